@@ -1,0 +1,1 @@
+"""The commands and pipeline files: the one place that wires the other packages together."""

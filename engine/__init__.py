@@ -1,0 +1,5 @@
+"""Streams, stages, models, statistics and the run loop. No files, sockets or Qt."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

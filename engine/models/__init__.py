@@ -1,0 +1,1 @@
+"""Lagged linear models, fitted from streaming moments."""

@@ -1,0 +1,1 @@
+"""Stages: the streaming operations that a pipeline applies to its streams."""

@@ -1,0 +1,226 @@
+"""What flows through the engine: streams, their chunks and their events.
+
+All times are seconds on the run's clock, which reads 0 at the response's first sample.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Kind = Literal["signal", "audio", "events"]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The frozen description of a stream.
+
+    Attributes:
+        name: What the user calls it.
+        sfreq: The nominal rate in Hz. Events have none (0) until a pipeline gives them the rate
+            of its grid.
+        ch_names: The columns of a signal; for events, the labels that are known in advance.
+        ch_types: MNE's channel types, "misc" where unknown.
+        units: Such as "T" or "V"; "" where unknown.
+        kind: Sampled "signal", "audio" or "events".
+        positions: Each sensor's (x, y, z) in metres, or None where unknown.
+        bads: Channels that the recording marks as bad.
+        columns: For events, the names of the numbers that each carries in `Events.values`.
+    """
+
+    name: str
+    sfreq: float
+    ch_names: tuple[str, ...]
+    ch_types: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+    kind: Kind = "signal"
+    positions: tuple[tuple[float, ...] | None, ...] = ()
+    bads: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.kind != "events" and not 0 < self.sfreq < np.inf:
+            raise ValueError(f"sfreq={self.sfreq} of {self.name!r} must be a positive rate in Hz.")
+        n = len(self.ch_names)
+        positions = [None if p is None else tuple(map(float, p)) for p in self.positions]
+        for key, values, unknown in [
+            ("ch_names", self.ch_names, ""),
+            ("ch_types", self.ch_types, "misc"),
+            ("units", self.units, ""),
+            ("positions", positions, None),
+        ]:
+            if len(values) not in (0, n):
+                raise ValueError(f"{self.name!r} has {n} channels but {len(values)} {key}.")
+            object.__setattr__(self, key, tuple(values) or (unknown,) * n)
+        object.__setattr__(self, "sfreq", float(self.sfreq))
+        object.__setattr__(self, "bads", tuple(self.bads))
+        object.__setattr__(self, "columns", tuple(self.columns))
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.ch_names)
+
+    def indices(self, names: Sequence[str]) -> list[int]:
+        """Find channels by name."""
+        return match_names(names, self.ch_names, repr(self.name))
+
+    def pick(self, indices: Sequence[int]) -> Self:
+        """Describe these channels alone, in this order."""
+        ch_names = tuple(self.ch_names[i] for i in indices)
+        return replace(
+            self,
+            ch_names=ch_names,
+            ch_types=tuple(self.ch_types[i] for i in indices),
+            units=tuple(self.units[i] for i in indices),
+            positions=tuple(self.positions[i] for i in indices),
+            bads=tuple(name for name in self.bads if name in ch_names),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form; `Stream(**form)` restores it."""
+        return asdict(self)
+
+
+def match_names(wanted: Sequence[str], available: Sequence[str], owner: str) -> list[int]:
+    """The position of each wanted channel among the available ones; a missing one is named."""
+    position = {name: i for i, name in enumerate(available)}
+    if missing := [name for name in wanted if name not in position]:
+        raise ValueError(f"{owner} has no channel {listed(missing)}. It has {listed(available)}.")
+    return [position[name] for name in wanted]
+
+
+def listed(names: Sequence[object], most: int = 12) -> str:
+    """Names for a message, cut short when there are many."""
+    shown = ", ".join(repr(str(name)) for name in names[:most]) or "none"
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def true_spans(mask: Array) -> list[tuple[int, int]]:
+    """The (start, stop) of each run of True."""
+    if mask.all():
+        return [(0, len(mask))] if len(mask) else []
+    changes = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(changes[::2], changes[1::2], strict=True))
+
+
+def finite_rows(data: Array) -> Array:
+    """Which rows of (n_times, n_channels) hold neither NaN nor infinity."""
+    return np.isfinite(data).all(axis=1)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive samples of one stream.
+
+    A *segment* is a trial: indices count from its own beginning. Inside one, samples that are
+    invalid, or skipped by a jump in `start`, are a gap. The valid samples between two gaps are a
+    *stretch*, and no filter or lag window reaches from one stretch into another.
+
+    Attributes:
+        data: (n_times, n_channels), float32 or float64, read-only.
+        start: The index of the first sample within its segment.
+        times: (n_times,) increasing seconds on the run's clock.
+        valid: (n_times,) False where a sample must not be used.
+        segment: The trial's number.
+    """
+
+    data: Array
+    start: int
+    times: Array
+    valid: Array
+    segment: int = 0
+
+    def __post_init__(self) -> None:
+        if self.data.ndim != 2 or not len(self.data) == len(self.times) == len(self.valid):
+            raise ValueError(
+                f"A chunk is (n_times, n_channels) with one time and one validity per row; got "
+                f"{self.data.shape}, {self.times.shape} and {self.valid.shape}."
+            )
+        view = self.data.view()
+        view.flags.writeable = False
+        object.__setattr__(self, "data", view)
+
+    @classmethod
+    def regular(
+        cls,
+        data: ArrayLike,
+        sfreq: float,
+        *,
+        start: int = 0,
+        offset: float = 0.0,
+        valid: Array | None = None,
+        segment: int = 0,
+    ) -> Self:
+        """Wrap samples of which index i falls at `offset + i / sfreq`.
+
+        Rows that are not finite become invalid.
+        """
+        data = np.asarray(data)
+        data = np.ascontiguousarray(data, dtype=np.promote_types(data.dtype, np.float32))
+        times = offset + np.arange(start, start + len(data)) / sfreq
+        finite = finite_rows(data)
+        return cls(data, start, times, finite if valid is None else finite & valid, segment)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.data)
+
+    def cut(self, start: int, stop: int) -> Self:
+        """Rows `start:stop` of this chunk, without a copy."""
+        rows = slice(start, stop)
+        return type(self)(
+            self.data[rows], self.start + start, self.times[rows], self.valid[rows], self.segment
+        )
+
+    def stretches(self) -> Iterator[Self]:
+        """Its wholly valid parts."""
+        for start, stop in true_spans(self.valid):
+            yield self if stop - start == len(self) else self.cut(start, stop)
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events in order of onset.
+
+    Attributes:
+        onsets: (n_events,) seconds.
+        durations: (n_events,) seconds; 0 for an instant.
+        labels: One text per event.
+        values: Numbers that the events carry, each (n_events,), by column name.
+        until: Every event with an earlier onset has been delivered, here or before. Without this
+            promise, silence could mean either no event or a late one.
+    """
+
+    onsets: Array
+    durations: Array
+    labels: list[str]
+    values: Mapping[str, Array] = field(default_factory=dict)
+    until: float = np.inf
+
+    def __len__(self) -> int:
+        return len(self.onsets)
+
+    def take(self, indices: ArrayLike) -> Self:
+        """The events at these positions."""
+        rows = np.asarray(indices, dtype=np.intp)
+        return replace(
+            self,
+            onsets=self.onsets[rows],
+            durations=self.durations[rows],
+            labels=[self.labels[i] for i in rows],
+            values={name: column[rows] for name, column in self.values.items()},
+        )
+
+    def between(self, start: float, stop: float) -> Self:
+        """The events with start <= onset < stop, complete until `stop`."""
+        first, last = np.searchsorted(self.onsets, [start, stop])
+        return replace(self.take(np.arange(first, last)), until=stop)
+
+    def shifted(self, seconds: float) -> Self:
+        return replace(self, onsets=self.onsets + seconds, until=self.until + seconds)
