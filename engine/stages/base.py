@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,15 @@ class Processor(ABC):
 class Stage(ABC):
     """The settings of one streaming operation. Fields are JSON values, so pipelines serialise."""
 
+    def __post_init__(self) -> None:
+        """Freeze the lists that JSON and TOML give; a lone name stands for a list of one."""
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, list):
+                object.__setattr__(self, field.name, tuple(value))
+            elif isinstance(value, str) and "tuple[str" in str(field.type):
+                object.__setattr__(self, field.name, (value,))
+
     @abstractmethod
     def bind(self, stream: Stream) -> Processor:
         """Check the settings against the stream and start with fresh state."""
@@ -52,23 +61,46 @@ def first_output(start: int, step: float) -> int:
     return math.ceil(start / step - 1e-9)
 
 
+def check_width(stream: Stream, chunk: Chunk) -> None:
+    if chunk.data.shape[1] != stream.n_channels:
+        raise ValueError(
+            f"{stream.name!r} had {stream.n_channels} channels and now has "
+            f"{chunk.data.shape[1]}. A stream cannot change while it runs."
+        )
+
+
+def resting_level(stream: Stream, edge: Array) -> Array:
+    """What a filter takes each channel to be beyond a stretch whose outermost sample is `edge`.
+
+    A signal holds its level. Event channels rest at zero, or an impulse there would become a step.
+    """
+    return np.where([kind == "stim" for kind in stream.ch_types], 0.0, edge.astype(np.float64))
+
+
 class SignalProcessor(Processor):
     """Keeps the books on gaps, indices and times, so that a stage is only arithmetic.
 
     Each stretch is processed on its own: `begin`, any number of `process`, then `end`. Output
     sample k stands for input position `k * step`, where step is the ratio of the two rates, so a
     centred filter just returns its samples late. Over a stretch of inputs `start:stop`, the calls
-    must return outputs `first_output(start, step):first_output(stop, step)`.
+    must return outputs `first_output(start, step):first_output(stop, step)`. A gap too
+    short to hold an output sample costs the next one, so that later stages still see it.
     """
 
     def __init__(
         self, source: Stream, stream: Stream, *, lookahead: float = 0.0, memory: float = 0.0
     ) -> None:
+        if source.kind == "events":
+            raise ValueError(
+                f"{source.name!r} holds events, and this stage needs a sampled signal. "
+                "Put Impulses or Boxcars before it."
+            )
         super().__init__(stream, lookahead=lookahead, memory=memory)
         self.source = source
         self.step = source.sfreq / stream.sfreq
         self._open = False
         self._segment = self._stop = self._emitted = 0
+        self._seam: tuple[int, int] | None = None  # the (segment, index) after the last stretch
         self._times = np.empty(0)  # of the inputs just before `_stop`
 
     def begin(self, first: Array, start: int) -> None:
@@ -83,11 +115,7 @@ class SignalProcessor(Processor):
         return np.empty((0, self.stream.n_channels))
 
     def push(self, chunk: Chunk, /) -> list[Chunk]:
-        if chunk.data.shape[1] != self.source.n_channels:
-            raise ValueError(
-                f"{self.source.name!r} had {self.source.n_channels} channels and now has "
-                f"{chunk.data.shape[1]}. A stream cannot change while it runs."
-            )
+        check_width(self.source, chunk)
         out: list[Chunk] = []
         for part in chunk.stretches():
             if self._open and (part.segment, part.start) != (self._segment, self._stop):
@@ -105,13 +133,17 @@ class SignalProcessor(Processor):
         return out
 
     def flush(self) -> list[Chunk]:
-        return self._close()
+        out = self._close()
+        self._seam = None
+        return out
 
     def _close(self) -> list[Chunk]:
         if not self._open:
             return []
         self._open = False
-        return self._label(self.end())
+        out = self._label(self.end())
+        self._seam = (self._segment, self._emitted)
+        return out
 
     def _label(self, y: Array) -> list[Chunk]:
         if not len(y):
@@ -123,7 +155,10 @@ class SignalProcessor(Processor):
         else:
             times = self._times_at(np.arange(start, self._emitted) * self.step - first)
         self._times = self._times[max(int(self._emitted * self.step) - first - 1, 0) :]
-        return [Chunk(y, start, times, np.ones(len(y), dtype=bool), self._segment)]
+        chunk = Chunk(y, start, times, np.ones(len(y), dtype=bool), self._segment)
+        if self.step > 1 and self._seam == (self._segment, start):
+            return [chunk.cut(1, len(y))] if len(y) > 1 else []
+        return [chunk]
 
     def _times_at(self, positions: Array) -> Array:
         """Step forward from the sample before, so that no later timestamp is needed."""

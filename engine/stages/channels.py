@@ -1,0 +1,102 @@
+"""Choosing channels and changing their reference."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..streams import Array, Stream, listed
+from .base import Processor, SignalProcessor, Stage
+
+DATA_TYPES = frozenset(
+    {"mag", "grad", "eeg", "csd", "seeg", "ecog", "dbs", "bold", "source", "hbo", "hbr"}
+)
+
+
+def _good(stream: Stream, types: Sequence[str]) -> list[int]:
+    bads = set(stream.bads)
+    channels = enumerate(zip(stream.ch_names, stream.ch_types, strict=True))
+    return [i for i, (name, kind) in channels if kind in types and name not in bads]
+
+
+@dataclass(frozen=True)
+class Pick(Stage):
+    """Keep some channels; by default the good ones that record the brain.
+
+    A stream with no channel of such a type gives its "misc" channels instead.
+
+    Attributes:
+        names: Channels to keep, in this order, even if marked bad.
+        types: Also keep the good channels of these MNE types; "meg" is "mag" and "grad".
+        exclude: Channels to leave out.
+    """
+
+    names: tuple[str, ...] = ()
+    types: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def indices(self, stream: Stream) -> list[int]:
+        """The positions of the channels kept."""
+        present = sorted(set(stream.ch_types))
+        types = [*self.types, *(("mag", "grad") if "meg" in self.types else ())]
+        if not self.names and not types:
+            types = [t for t in present if t in DATA_TYPES or t.startswith("fnirs_")] or ["misc"]
+        excluded = set(stream.indices(self.exclude))
+        chosen = dict.fromkeys(stream.indices(self.names) + _good(stream, types))
+        if kept := [i for i in chosen if i not in excluded]:
+            return kept
+        raise ValueError(
+            f"No channel of {stream.name!r} is left to use. Its types are {listed(present)}, and "
+            f"its bad channels are {listed(stream.bads)}. Pick channels by name or by type."
+        )
+
+    def bind(self, stream: Stream) -> Processor:
+        return Selection(stream, self.indices(stream))
+
+
+class Selection(SignalProcessor):
+    """Passes on the given columns, without a copy if that is all of them."""
+
+    def __init__(self, source: Stream, indices: Sequence[int]) -> None:
+        super().__init__(source, source.pick(indices))
+        self._indices = np.array(indices, dtype=np.intp)
+        self._adjacent = bool((np.diff(self._indices) == 1).all())
+
+    def process(self, x: Array) -> Array:
+        if self._adjacent:
+            return np.ascontiguousarray(x[:, self._indices[0] : self._indices[-1] + 1])
+        return x.take(self._indices, axis=1, mode="clip")  # "clip" skips the bounds checks
+
+
+@dataclass(frozen=True)
+class Rereference(Stage):
+    """Subtract the mean of the reference channels from every channel of their type.
+
+    Attributes:
+        channels: The references; by default all good EEG channels.
+    """
+
+    channels: tuple[str, ...] = ()
+
+    def bind(self, stream: Stream) -> Processor:
+        references = stream.indices(self.channels) or _good(stream, ["eeg"])
+        if not references:
+            raise ValueError(
+                f"{stream.name!r} has no good EEG channel to average; its types are "
+                f"{listed(sorted(set(stream.ch_types)))}. Name the reference channels."
+            )
+        return _Rereferencer(stream, references)
+
+
+class _Rereferencer(SignalProcessor):
+    def __init__(self, source: Stream, references: list[int]) -> None:
+        super().__init__(source, source)
+        self._references = np.array(references)
+        types = {source.ch_types[i] for i in references}
+        if types & {"misc", "eog"}:  # mastoids and earlobes are often typed so
+            types.add("eeg")
+        self._affected = np.array([kind in types for kind in source.ch_types], dtype=float)
+
+    def process(self, x: Array) -> Array:
+        reference = x.take(self._references, axis=1).mean(axis=1, dtype=np.float64, keepdims=True)
+        return x - reference * self._affected

@@ -1,0 +1,91 @@
+"""Events as impulses and boxcars."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..streams import Array, Events, Stream, listed
+from .base import Processor, Stage
+from .scatter import BOXCAR, Kernel, Scatter, impulse_kernel
+
+MOST_LABELS = 32  # more than this are words rather than conditions
+
+
+@dataclass(frozen=True)
+class Impulses(Stage):
+    """A pulse that sums to one at each onset.
+
+    Attributes:
+        labels: One column for each of these labels; other events are ignored. () pools all events
+            in one column. None takes the stream's labels if it has 1 to 32, and otherwise pools.
+        weights: Numeric columns of the events. Each adds a column of pulses scaled by its values;
+            NaN is no event.
+        kernel: "linear" shares a pulse between two samples, which keeps its exact time; "nearest"
+            gives it to one; "lanczos" spreads it over six.
+    """
+
+    labels: tuple[str, ...] | None = None
+    weights: tuple[str, ...] = ()
+    kernel: str = "linear"
+
+    def bind(self, stream: Stream) -> Processor:
+        return _Labelled(stream, self.labels, self.weights, impulse_kernel(self.kernel))
+
+
+@dataclass(frozen=True)
+class Boxcars(Stage):
+    """One while an event lasts: each sample is the share of its period that events cover.
+
+    Overlapping events add. An event of no duration counts as one sample long.
+
+    Attributes:
+        labels: As for `Impulses`.
+        weights: As for `Impulses`.
+    """
+
+    labels: tuple[str, ...] | None = None
+    weights: tuple[str, ...] = ()
+
+    def bind(self, stream: Stream) -> Processor:
+        return _Labelled(stream, self.labels, self.weights, BOXCAR)
+
+
+class _Labelled(Scatter):
+    """A column per label, or one for all, then a column per weight."""
+
+    def __init__(
+        self,
+        source: Stream,
+        labels: tuple[str, ...] | None,
+        weights: tuple[str, ...],
+        kernel: Kernel,
+    ) -> None:
+        self._selects = labels is not None
+        if labels is None:
+            labels = source.ch_names if source.n_channels <= MOST_LABELS else ()
+        labels = tuple(dict.fromkeys(map(str, labels)))  # trigger codes may come as numbers
+        super().__init__(source, (*(labels or [source.name]), *weights), self._encode, kernel)
+        if source.ch_names:
+            _require(source, "label", labels, source.ch_names)
+        _require(source, "numeric column", weights, source.columns)
+        self._columns = {label: i for i, label in enumerate(labels)}
+        self._weights = weights
+
+    def _encode(self, events: Events) -> Array:
+        unlisted = -1 if self._columns else 0
+        columns = np.array([self._columns.get(label, unlisted) for label in events.labels])
+        rows = np.flatnonzero(columns >= 0)
+        if not self._selects:
+            self._strays["had an unknown label and were left out"] += len(events) - len(rows)
+        vectors = np.zeros((len(events), self.stream.n_channels))
+        vectors[rows, columns[rows]] = 1
+        for i, name in enumerate(self._weights, start=-len(self._weights)):
+            vectors[rows, i] = np.nan_to_num(events.values[name][rows], posinf=0, neginf=0)
+        return vectors
+
+
+def _require(source: Stream, what: str, wanted: tuple[str, ...], found: tuple[str, ...]) -> None:
+    if missing := [name for name in wanted if name not in found]:
+        raise ValueError(
+            f"{source.name!r} has no {what} {listed(missing)}. It has {listed(found, MOST_LABELS)}."
+        )
