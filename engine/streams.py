@@ -108,7 +108,12 @@ def true_spans(mask: Array) -> list[tuple[int, int]]:
 
 def finite_rows(data: Array) -> Array:
     """Which rows of (n_times, n_channels) hold neither NaN nor infinity."""
-    return np.isfinite(data).all(axis=1)
+    # A row's sum is finite unless an entry is not, or the sum overflows; BLAS sums fastest.
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(data @ np.ones(data.shape[1], data.dtype))
+    if not finite.all():
+        finite[~finite] = np.isfinite(data[~finite]).all(axis=1)
+    return finite
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,12 @@
 """What every finite source is: a stream that can be read in pieces."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
 
 from ..engine.streams import Array, Chunk, Events, Stream
 
@@ -11,8 +15,11 @@ class Signal(ABC):
     """Samples that are read lazily, so that memory does not grow with the recording.
 
     Sample i falls at `offset + i / rate` seconds on the run's clock. `rate` differs from the
-    nominal `stream.sfreq` by the drift of the device's clock.
+    nominal `stream.sfreq` by the drift of the device's clock. `timed` is False for bare arrays,
+    which say nothing about when they were recorded.
     """
+
+    timed = True
 
     def __init__(self, stream: Stream, n_times: int) -> None:
         self.stream = stream
@@ -23,6 +30,14 @@ class Signal(ABC):
     @abstractmethod
     def read(self, start: int, stop: int) -> Array:
         """Samples `start:stop` as (n_times, n_channels)."""
+
+    def read_channels(self, start: int, stop: int, indices: Sequence[int]) -> Array:
+        """Some columns of `read`; a format that can skip the others overrides this."""
+        return np.take(self.read(start, stop), indices, axis=1)
+
+    def pick(self, indices: Sequence[int]) -> "Signal":
+        """A view on these channels, in this order, with its own copy of the timing."""
+        return _Picked(self, indices)
 
     def valid(self, start: int, stop: int) -> Array | None:
         """Which of these samples the recording marks as usable; None if it marks nothing."""
@@ -46,6 +61,29 @@ class Signal(ABC):
             yield Chunk.regular(data, self.rate, start=start, offset=self.offset, valid=valid)
 
 
+class _Picked(Signal):
+    def __init__(self, whole: Signal, indices: Sequence[int]) -> None:
+        self._whole, self._indices = whole, [int(i) for i in indices]
+        self._everything = self._indices == list(range(whole.stream.n_channels))
+        super().__init__(whole.stream.pick(self._indices), whole.n_times)
+        self.offset, self.rate, self.timed = whole.offset, whole.rate, whole.timed
+
+    def read(self, start: int, stop: int) -> Array:
+        if self._everything:
+            return self._whole.read(start, stop)
+        return self._whole.read_channels(start, stop, self._indices)
+
+    def read_channels(self, start: int, stop: int, indices: Sequence[int]) -> Array:
+        return self._whole.read_channels(start, stop, [self._indices[i] for i in indices])
+
+    def valid(self, start: int, stop: int) -> Array | None:
+        return self._whole.valid(start, stop)
+
+    @property
+    def chunk_size(self) -> int:
+        return self._whole.chunk_size
+
+
 @dataclass(frozen=True)
 class EventList:
     """All the events of one stream."""
@@ -53,8 +91,36 @@ class EventList:
     stream: Stream
     events: Events
 
+    @classmethod
+    def named(cls, name: str, events: Events) -> "EventList":
+        """Describe events by the labels and the numbers that they carry."""
+        labels = tuple(sorted(set(events.labels)))
+        return cls(Stream(name, 0, labels, kind="events", columns=tuple(events.values)), events)
+
 
 Source = Signal | EventList
+
+
+class LazyStreams(Mapping[str, list[Source]]):
+    """Streams that are opened when first asked for, so that unused ones cost nothing."""
+
+    def __init__(self, openers: Mapping[str, Callable[[], Sequence[Source]]]) -> None:
+        self._openers = openers
+        self._opened: dict[str, list[Source]] = {}
+
+    def __getitem__(self, name: str) -> list[Source]:
+        if name not in self._opened:
+            self._opened[name] = list(self._openers[name]())
+        return self._opened[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._openers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._openers)
+
+    def __len__(self) -> int:
+        return len(self._openers)
 
 
 @dataclass
@@ -66,5 +132,38 @@ class Recording:
         notes: Sentences about how the file was read that the user should see.
     """
 
-    streams: dict[str, list[Source]]
+    streams: Mapping[str, list[Source]]
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user may have to tell a reader, where a file does not say.
+
+    Attributes:
+        sfreq: The rate in Hz of signals that state none, and of times counted in samples.
+        time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
+        decimal: A table's decimal mark, "." or ",".
+    """
+
+    sfreq: float | None = None
+    time_unit: str | None = None
+    decimal: str | None = None
+
+
+class MissingRateError(ValueError):
+    """A signal's file does not say how fast it was sampled."""
+
+
+@contextmanager
+def reading(path: Path | str, what: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into one paragraph that names the file."""
+    try:
+        yield
+    except (PermissionError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+        raise ValueError(
+            f"Cannot read {path} as {what}: {cause}. Check that it is complete and of that kind."
+        ) from error

@@ -1,0 +1,234 @@
+"""Writing zarr stores, such that a failure never costs data or leaves false ones."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import zarr
+
+from ..engine import layout
+from ..engine.streams import Array, Chunk, Events, Stream
+
+_CHUNK_BYTES = 2**22
+
+
+def check_output(path: Path | str, overwrite: bool) -> None:
+    """Refuse a path at which a new store would destroy something."""
+    path = Path(path)
+    if not os.path.lexists(path):
+        return
+    if not _is_store(path):
+        raise FileExistsError(
+            f"{path} exists and is not a neurill store, so even --overwrite leaves it alone. "
+            "Choose another --out."
+        )
+    if not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite.")
+
+
+def _is_store(path: Path) -> bool:
+    try:
+        return layout.FORMAT in json.loads((path / "zarr.json").read_bytes())["attributes"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+@contextmanager
+def create_store(
+    path: Path | str,
+    *,
+    overwrite: bool = False,
+    kind: str,
+    attrs: Mapping[str, Any] | None = None,
+) -> Iterator[zarr.Group]:
+    """Build a store beside `path`, and move it there once the block has succeeded.
+
+    Args:
+        path: Where the store belongs. Missing parent folders are made.
+        overwrite: Whether an earlier neurill store there may be replaced.
+        kind: "recording" or "result".
+        attrs: Further attributes of the root, as JSON values.
+    """
+    check_output(path, overwrite)
+    path = Path(path).resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".neurill-partial-", dir=path.parent))
+    new, old = scratch / "new", scratch / "old"
+    own = {layout.FORMAT: layout.FORMAT_VERSION, layout.VERSION: version("neurill")}
+    try:
+        yield zarr.create_group(new, attributes={**(attrs or {}), **own, layout.KIND: kind})
+        check_output(path, overwrite)
+        if path.exists():
+            path.rename(old)
+        new.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+class StreamWriter:
+    """Appends one stream to a store. Use it in a `with` block, or call `flush` at the end.
+
+    Args:
+        group: The store's root.
+        stream: What will be appended.
+        timed: False for a signal that has no timing of its own.
+
+    Attributes:
+        group: The stream's own group, where more arrays, such as raw timestamps, may be added.
+    """
+
+    def __init__(self, group: zarr.Group, stream: Stream, *, timed: bool = True) -> None:
+        streams = group.require_group(layout.STREAMS)
+        self.stream = stream
+        self.group = streams.create_group(
+            _free_key(stream.name, streams),
+            attributes={layout.DESCRIPTION: stream.to_dict(), layout.TIMED: timed},
+        )
+        self._arrays: dict[str, GrowingArray] = {}
+        self._segments: list[dict[str, Any]] = []
+        self._saved_segments = 0
+        self._n_rows = 0
+        self._next_sample = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.flush()
+
+    def append(self, piece: Chunk | Events, *, segment: int | None = None) -> None:
+        """Add samples or events to trial `segment`: by default a chunk's own, and 0 for events."""
+        if isinstance(piece, Events):
+            self._append_events(piece, segment or 0)
+        elif len(piece):
+            self._append_chunk(piece, piece.segment if segment is None else segment)
+
+    def flush(self) -> None:
+        """Write what is still waiting for a chunk to fill."""
+        self._save_segments()
+        for array in self._arrays.values():
+            array.flush()
+
+    def _append_events(self, events: Events, segment: int) -> None:
+        self._enter(segment)
+        values = np.empty((len(events), len(self.stream.columns)))
+        for i, name in enumerate(self.stream.columns):
+            values[:, i] = events.values[name]
+        rows = {
+            layout.ONSETS: np.asarray(events.onsets, float),
+            layout.DURATIONS: np.asarray(events.durations, float),
+            layout.LABELS: np.array(events.labels, np.dtypes.StringDType()),
+        }
+        self._write(rows | ({layout.VALUES: values} if self.stream.columns else {}), len(events))
+
+    def _append_chunk(self, chunk: Chunk, segment: int) -> None:
+        if chunk.data.shape[1] != self.stream.n_channels:
+            raise ValueError(
+                f"{self.stream.name!r} has {self.stream.n_channels} channels, "
+                f"but a chunk of shape {chunk.data.shape} arrived."
+            )
+        if self._enter(segment, offset=float(chunk.times[0]), rate=self.stream.sfreq):
+            self._next_sample = chunk.start
+        if chunk.start < self._next_sample:
+            raise ValueError(
+                f"Sample {chunk.start} of {self.stream.name!r} arrived after sample "
+                f"{self._next_sample - 1}; chunks must come in order."
+            )
+        while (gap := min(chunk.start - self._next_sample, 4096)) > 0:
+            blank = np.full((gap, self.stream.n_channels), np.nan, chunk.data.dtype)
+            self._write({layout.DATA: blank, layout.VALID: np.zeros(gap, bool)}, gap)
+            self._next_sample += gap
+        self._write({layout.DATA: chunk.data, layout.VALID: chunk.valid}, len(chunk))
+        self._next_sample = chunk.stop
+        self._measure_rate(float(chunk.times[-1]))
+
+    def _measure_rate(self, last_time: float) -> None:
+        """Keep the nominal rate unless the times show that the clock drifts."""
+        segment, sfreq = self._segments[-1], self.stream.sfreq
+        steps, elapsed = self._n_rows - 1 - segment["row"], last_time - segment["offset"]
+        drifts = elapsed > 0 and abs(elapsed * sfreq - steps) > 1e-3
+        segment["rate"] = steps / elapsed if drifts else sfreq
+
+    def _enter(self, segment: int, **timing: float) -> bool:
+        """Start the segment unless it is the current one, and say which."""
+        if self._segments and self._segments[-1]["segment"] == segment:
+            return False
+        self._segments.append({"segment": int(segment), "row": self._n_rows, **timing})
+        return True
+
+    def _save_segments(self) -> None:
+        self.group.attrs[layout.SEGMENTS] = self._segments
+        self._saved_segments = len(self._segments)
+
+    def _write(self, rows: Mapping[str, Array], n_rows: int) -> None:
+        for name, values in rows.items():
+            if name not in self._arrays:
+                self._arrays[name] = GrowingArray(self.group, name, like=values)
+            array = self._arrays[name]
+            # No row may reach the disk before the trial that it belongs to.
+            if len(self._segments) > self._saved_segments and n_rows >= array.room:
+                self._save_segments()
+            array.append(values)
+        self._n_rows += n_rows
+
+
+def _free_key(name: str, streams: zarr.Group) -> str:
+    """The name itself if every file system takes it, and otherwise something like it."""
+    stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64].strip("_") or "stream"
+    taken = {key.lower() for key in streams.group_keys()}
+    keys = [stem, *(f"{stem}-{i + 2}" for i in range(len(taken)))]
+    return next(key for key in keys if key.lower() not in taken)
+
+
+class GrowingArray:
+    """An uncompressed zarr array that grows by rows with the shape and type of those in `like`."""
+
+    def __init__(self, group: zarr.Group, name: str, *, like: Array) -> None:
+        row = like.shape[1:]
+        per_chunk = int(np.clip(_CHUNK_BYTES // (like.itemsize * np.prod(row)), 1, 2**15))
+        self._array = group.create_array(
+            name,
+            shape=(0, *row),
+            chunks=(per_chunk, *row),
+            dtype=str if like.dtype.kind == "T" else like.dtype,
+            fill_value=np.nan if like.dtype.kind == "f" else None,
+            compressors=None,
+        )
+        self._buffer = np.empty((per_chunk, *row), like.dtype)
+        self._start = self._filled = 0
+
+    @property
+    def room(self) -> int:
+        """How many more rows cause a write."""
+        return len(self._buffer) - self._filled
+
+    def append(self, rows: Array) -> None:
+        while len(rows):
+            n = min(self.room, len(rows))
+            self._buffer[self._filled : self._filled + n] = rows[:n]
+            self._filled, rows = self._filled + n, rows[n:]
+            if not self.room:
+                self.flush()
+                self._start, self._filled = self._start + self._filled, 0
+
+    def flush(self) -> None:
+        stop = self._start + self._filled
+        if stop == self._array.shape[0]:
+            return
+        # The larger shape exists only in memory until the rows are on disk. `Array.append`
+        # resizes first, and a kill in between leaves fill values that pass for data.
+        metadata: Any = self._array.metadata.update_shape((stop, *self._buffer.shape[1:]))
+        config: Any = {"write_empty_chunks": True}
+        grown = zarr.Array(zarr.AsyncArray(metadata, self._array.store_path, config))
+        grown[self._start : stop] = self._buffer[: self._filled]
+        self._array = grown.update_attributes({})

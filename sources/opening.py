@@ -1,0 +1,109 @@
+"""From a path, or PATH:STREAM, to sources."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from ..engine.streams import listed
+from .arrays import RESPONSE_NAMES, STIMULUS_NAMES
+from .base import EventList, ReadOptions, Recording, Source
+
+Role = Literal["response", "stimulus"]
+
+# Each reader is `function(path, options) -> Recording`, imported when its first file is opened.
+# Every other suffix goes to MNE.
+_READERS = {
+    (".npy",): ("arrays", "read_npy"),
+    (".npz",): ("arrays", "read_npz"),
+    (".zarr",): ("store", "read_zarr"),
+    (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".1d"): ("tabular", "read_tabular"),
+}
+
+
+def open_recording(
+    path: Path | str,
+    *,
+    sfreq: float | None = None,
+    time_unit: str | None = None,
+    decimal: str | None = None,
+) -> Recording:
+    """Open a file or store, reading no more than is needed to name its streams.
+
+    Args:
+        path: Its suffix, in any letter case, chooses the reader.
+        sfreq: The rate in Hz of signals that state none, and of times counted in samples.
+        time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
+        decimal: A table's decimal mark, "." or ",".
+    """
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError(f"{path} is empty.")
+    if sfreq is not None and not 0 < sfreq < float("inf"):
+        raise ValueError(f"--sfreq {sfreq} must be a positive rate in Hz.")
+    is_zarr = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+    name = ".zarr" if is_zarr else path.name.lower()
+    readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
+    module, function = next(readers, ("raw", "read_raw"))
+    read = getattr(import_module(f".{module}", __package__), function)
+    return read(path, ReadOptions(sfreq, time_unit, decimal))
+
+
+def split_spec(spec: Path | str) -> tuple[Path, str | None]:
+    """Split PATH:STREAM after the longest part that exists."""
+    text = str(spec)
+    for end in [len(text), *(i for i in range(len(text) - 1, 0, -1) if text[i] == ":")]:
+        if os.path.lexists(path := Path(text[:end]).expanduser()):
+            return path, text[end + 1 :] or None
+    return Path(text), None
+
+
+def select(
+    spec: Path | str,
+    *,
+    role: Role,
+    sfreq: float | None = None,
+    time_unit: str | None = None,
+    decimal: str | None = None,
+) -> tuple[list[Source], Recording]:
+    """Open PATH or PATH:STREAM, with the options of `open_recording`.
+
+    Returns:
+        One source per trial of the named stream, or of the only one that suits the role; and the
+        recording that it is part of.
+    """
+    path, name = split_spec(spec)
+    recording = open_recording(path, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
+    names = list(recording.streams)
+    name = name or _obvious(recording, role)
+    if name is None:
+        raise ValueError(
+            f"No stream of {path} is clearly the {role}. It has {listed(names)}; "
+            f"name one as {path}:STREAM."
+        )
+    alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
+    if len(alike) != 1:
+        raise ValueError(f"{path} has no stream {name!r}. It has {listed(names)}.")
+    sources = recording.streams[alike[0]]
+    if not sources:
+        raise ValueError(f"{name!r} in {path} is empty.")
+    if role == "response" and isinstance(sources[0], EventList):
+        raise ValueError(f"{name!r} in {path} holds events, but a response must be a signal.")
+    return sources, recording
+
+
+def _obvious(recording: Recording, role: Role) -> str | None:
+    names = list(recording.streams)
+    usual = RESPONSE_NAMES if role == "response" else STIMULUS_NAMES
+    if matches := [name for name in names if name.lower() in usual]:
+        return matches[0] if len(matches) == 1 else None
+    if role == "stimulus":
+        for name in ("events", "triggers", "annotations"):
+            trials = recording.streams.get(name, [])
+            if any(not isinstance(trial, EventList) or len(trial.events) for trial in trials):
+                return name
+        if "signal" in names:  # a recording without events is not its own stimulus
+            return None
+    return names[0] if len(names) == 1 else None
