@@ -1,0 +1,175 @@
+"""Events from tables and from the label files of audio editors."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.streams import Array, Events, listed
+from .base import ReadOptions
+from .tables import Table, read_table
+
+# Within each list, earlier names win. Names are compared without case, spacing or unit.
+CLOCKS = ("time", "timestamp", "times", "timestamps", "t", "")
+_ONSETS = ("onset", "start", "begin", "tmin", "xmin", "latency", *CLOCKS)
+_OFFSETS = ("offset", "end", "stop", "tmax", "xmax")
+_DURATIONS = ("duration", "dur")
+_LABELS = (
+    *("trialtype", "label", "word", "phoneme", "phone", "text", "description", "annotation"),
+    *("condition", "event", "eventtype", "type", "name", "marker", "stimulus", "trigger", "code"),
+    *("eventid", "value"),
+)
+_UNITS = {
+    "s": ("s", "sec", "secs", "second", "seconds"),
+    "ms": ("ms", "msec", "millisecond", "milliseconds"),
+    "us": ("us", "µs", "μs", "microseconds"),
+    "min": ("min", "minutes"),
+    "samples": ("sample", "samples"),
+}
+_UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words}
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 60}
+_CLOCK_TIME = r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)"
+
+
+def read_events(
+    path: Path | str,
+    *,
+    sfreq: float | None = None,
+    time_unit: str | None = None,
+    decimal: str | None = None,
+) -> Events:
+    """Read events, sorted by onset, with times in seconds and other numeric columns as `values`.
+
+    Args:
+        path: A table with an onset column, or labels from Audacity, Audition or Reaper.
+        sfreq: The rate in Hz, for times counted in samples.
+        time_unit: "s", "ms", "us" or "samples", for columns whose header names no unit.
+        decimal: "." or ",", where the numbers leave it open.
+    """
+    table = read_table(path, decimal=decimal, is_heading=is_onset)
+    return table_events(table, ReadOptions(sfreq, time_unit, decimal))
+
+
+def _words(heading: str) -> tuple[list[str], str | None]:
+    """A heading's words, and the unit that it ends with."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading).lower())
+    if words and words[-1] in _UNIT_OF:
+        return [word for word in words[:-1] if word != "in"], _UNIT_OF[words[-1]]
+    return words, None
+
+
+def _named(heading: str, wanted: str, *, loosely: bool = False) -> bool:
+    words, unit = _words(heading)
+    if loosely:  # "Word Onset", "start_time"
+        return wanted not in CLOCKS and len(words) <= 3 and wanted in words
+    return "".join(words) in (wanted, wanted and wanted + "s") and bool(words or unit)
+
+
+def is_onset(heading: str) -> bool:
+    return any(_named(heading, name) or _named(heading, name, loosely=True) for name in _ONSETS)
+
+
+def is_clock(heading: str) -> bool:
+    return any(_named(heading, name) for name in CLOCKS)
+
+
+def _find(table: Table, wanted: tuple[str, ...], *, loosely: bool = True) -> str | None:
+    for name in wanted:
+        found = [heading for heading in table.names if _named(heading, name)]
+        if loosely and not found:
+            found = [heading for heading in table.names if _named(heading, name, loosely=True)]
+        timed = [heading for heading in found if _words(heading)[1] != "samples"] or found
+        if len({tuple(_words(heading)[0]) for heading in timed}) > 1:
+            raise ValueError(
+                f"{table.path} has several columns that could be the {wanted[0]}: "
+                f"{listed(found)}. Rename the right one to {wanted[0]!r}."
+            )
+        if timed:
+            return timed[0]
+    return None
+
+
+def as_labels(table: Table) -> Table | None:
+    """A headerless table of start, end and text, as Audacity writes it, with those names."""
+    if table.has_header or len(table.names) not in (2, 3):
+        return None
+    # A line that starts with a backslash gives the frequency range of the label above it.
+    cells = table.cells.loc[table.column(table.names[0]) != "\\"]
+    names = ["onset", "offset", "label"][: len(table.names)]
+    named = replace(table, cells=cells.set_axis(names, axis=1))
+    if not (named.is_numeric("onset") and named.is_numeric("offset")):
+        return None
+    return named if (named.numbers("offset") >= named.numbers("onset")).all() else None
+
+
+def table_events(table: Table, options: ReadOptions) -> Events:
+    table = as_labels(table) or table
+    onset = _find(table, _ONSETS)
+    if onset is None:
+        raise ValueError(
+            f"{table.path} has no column of onsets among {listed(table.names)}. "
+            "Give it a header that names one 'onset'."
+        )
+    if _words(onset)[1] and not options.time_unit:
+        options = replace(options, time_unit=_words(onset)[1])
+    onsets = seconds(table, onset, options)
+    table.refuse(onset, ~np.isfinite(onsets), "is no onset. Fill it in, or delete the row")
+    durations, used = _durations(table, onsets, options)
+    if not options.time_unit:
+        _check_seconds(table, onset, onsets)
+    others = [name for name in table.names if name not in (onset, *used)]
+    numeric = [name for name in others if table.is_numeric(name)]
+    label = _find(replace(table, cells=table.cells[others]), _LABELS, loosely=False)
+    texts = (n for n in others if n not in numeric and table.column(n).ne("").any())
+    label = label or next(texts, None)
+    labels = table.column(label).replace("n/a", "").tolist() if label else ["event"] * len(onsets)
+    events = Events(onsets, durations, labels, {name: table.numbers(name) for name in numeric})
+    return events.take(np.argsort(onsets, kind="stable"))
+
+
+def _durations(table: Table, onsets: Array, options: ReadOptions) -> tuple[Array, list[str]]:
+    """Durations, 0 where blank, and the columns that state them."""
+    duration = _find(table, _DURATIONS)
+    offset = _find(table, _OFFSETS, loosely=duration is None)
+    if duration is None and offset is None:
+        duration = _find(table, ("length",), loosely=False) if "#" in table.names else None
+    if (name := duration or offset) is None:
+        return np.zeros(len(onsets)), []
+    durations = seconds(table, name, options) - (0 if duration else onsets)
+    table.refuse(name, (durations < 0) | np.isinf(durations), "gives no duration of 0 or more")
+    return np.nan_to_num(durations), [name for name in (duration, offset) if name]
+
+
+def seconds(table: Table, name: str, options: ReadOptions) -> Array:
+    """A column of times, given in the header's unit, the option's, seconds or [h:]m:s."""
+    if options.time_unit not in (None, *_UNITS):
+        raise ValueError(f"--time-unit {options.time_unit!r} is none of {listed(list(_UNITS))}.")
+    text = table.column(name)
+    if text.str.contains(":").any():
+        parts = text.str.extract(f"^{_CLOCK_TIME}$")
+        wrong = (parts[2].isna() & ~text.isin(("", "n/a"))).to_numpy()
+        table.refuse(name, wrong, "is not a time as [hours:]minutes:seconds. Export seconds")
+        parts = parts.fillna({0: "0"}).replace(",", ".", regex=True)
+        return parts.to_numpy(float) @ [3600, 60, 1]
+    unit = _words(name)[1] or options.time_unit or "s"
+    if unit != "samples":
+        return table.numbers(name) / _PER_SECOND[unit]
+    if options.sfreq is None:
+        raise ValueError(f"{name!r} in {table.path} counts samples. Give their rate with --sfreq.")
+    return table.numbers(name) / options.sfreq
+
+
+def _check_seconds(table: Table, name: str, onsets: Array) -> None:
+    """Refuse times without a unit that are implausible as seconds."""
+    steps = np.diff(np.unique(onsets))
+    sparse = len(steps) > 0 and np.median(steps) >= 100 and onsets.max() >= 1000
+    whole = bool((onsets == np.round(onsets)).all())
+    beyond_a_day = len(onsets) > 0 and onsets.max() > 86_400
+    if (beyond_a_day or (sparse and whole) or _named(name, "latency")) and not (
+        table.column(name).str.contains(":").any()
+    ):
+        raise ValueError(
+            f"{name!r} in {table.path} runs to {onsets.max(initial=0):g} and names no unit, so it "
+            "may not be in seconds. Give --time-unit s, ms or samples."
+        )

@@ -1,0 +1,233 @@
+"""The one table reader. Separators, titles, headers and decimal marks are settled here."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.streams import Array
+from .base import reading
+
+_NUMBER = re.compile(r"[-+−]?(?:\d[\d.,:]*|[.,]\d+)(?:[eE][-+]?\d+)?")
+_MISSING = ("", "n/a")
+_NOT_A_NUMBER = (*_MISSING, "na", "nan", "null", "none", "#n/a")
+_MAX_CELLS = 200_000_000
+_SAMPLE_ROWS = 200
+
+
+def _grouped(mark: str, decimal: str) -> str:
+    """A number with `mark` between its thousands."""
+    return rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{decimal}]\d*)?"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, without padding; the index is each row's line in the file.
+
+    Attributes:
+        path: The file, for messages.
+        cells: Columns have the header's names, or "column1" and so on where it has none.
+        has_header: False for a table that begins with its data.
+        decimal: The decimal mark, if the user or the format settled it.
+    """
+
+    path: Path
+    cells: pd.DataFrame
+    has_header: bool
+    decimal: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.cells.columns)
+
+    def column(self, name: str) -> Any:
+        return self.cells[name]
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether the column has a number, and nothing but numbers and blanks."""
+        numbers, wrong = self._parse(name)
+        return not wrong.any() and bool(np.isfinite(numbers).any())
+
+    def numbers(self, name: str) -> Array:
+        """A column as floats, NaN where blank; any other cell is refused with its line."""
+        numbers, wrong = self._parse(name)
+        self.refuse(name, wrong, "is not a number. Correct it, or write n/a")
+        return numbers
+
+    def refuse(self, name: str, rows: Array, problem: str) -> None:
+        """Raise for the first of the marked rows, if there is one."""
+        if rows.any():
+            row = int(rows.argmax())
+            raise ValueError(
+                f"{self.path}, line {self.cells.index[row]}: "
+                f"{self.column(name).iloc[row]!r} in column {name!r} {problem}."
+            )
+
+    def _parse(self, name: str) -> tuple[Array, Array]:
+        text = self.column(name)
+        if self.decimal != "," and "," not in (joined := "".join(text.tolist())):
+            try:
+                if "_" not in joined and (self.decimal or self._evident_decimal) != ",":
+                    return text.to_numpy(object).astype(float), np.zeros(len(text), bool)
+            except ValueError:
+                pass
+        text = text.str.replace("−", "-")
+        decimal = self.decimal or self._evident_decimal
+        if decimal is None:
+            unclear = text.str.fullmatch(_grouped(",", ".")).to_numpy(bool)
+            self.refuse(name, unclear, "may hold decimals or thousands. Give --decimal , or .")
+        marks = " '’\u00a0\u202f" + ("." if decimal == "," else ",")
+        grouped = text.str.fullmatch(_grouped(marks, decimal or "."))
+        text = text.mask(grouped, text.str.replace(f"[{marks}]", "", regex=True))
+        text = text.str.replace(",", ".") if self.decimal != "." else text
+        numbers = np.array(pd.to_numeric(text, errors="coerce"), float)
+        return numbers, np.isnan(numbers) & ~text.str.lower().isin(_NOT_A_NUMBER).to_numpy()
+
+    @cached_property
+    def _evident_decimal(self) -> str | None:
+        """The mark that some cell can only mean as a decimal one, unless both are."""
+        step = max(self.cells.size // 20_000, 1)
+        cells = {cell for cell in self.cells.to_numpy()[::step].ravel() if _NUMBER.fullmatch(cell)}
+        found = [
+            mark
+            for mark, other in (".,", ",.")
+            if any(
+                re.fullmatch(rf"[-+−]?[\d{other}]*[{mark}]\d+(?:[eE].+)?", cell)
+                and not re.fullmatch(_grouped(mark, other), cell)
+                for cell in cells
+            )
+        ]
+        return found[0] if len(found) == 1 else None
+
+
+def read_table(
+    path: Path | str,
+    *,
+    decimal: str | None = None,
+    is_heading: Callable[[str], bool] = lambda _: False,
+) -> Table:
+    """Read delimited UTF-8 text, or the first sheet with any content of an .xlsx file.
+
+    Args:
+        path: The file.
+        decimal: "." or ",", needed only where the numbers themselves leave it open.
+        is_heading: Recognises a column's name, to tell the header from a title above it.
+    """
+    path = Path(path)
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal {decimal!r} must be '.' or ','.")
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    cells = _read_sheet(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
+    cells = cells.fillna("").astype(object).map(lambda cell: str(cell).strip())
+    cells.index = cells.index + 1
+    filled = cells.to_numpy() != ""
+    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
+    if cells.empty:
+        raise ValueError(f"{path} is empty.")
+    header, first = _find_header(cells.head(_SAMPLE_ROWS).to_numpy().tolist(), is_heading)
+    names = [""] * cells.shape[1] if header is None else cells.iloc[header].tolist()
+    body = cells.iloc[first:]
+    if header is not None:  # files that were joined repeat their header
+        body = body.loc[(body.to_numpy() != np.array(names, object)).any(axis=1)]
+    body = body.set_axis(_distinct(names), axis=1)
+    return Table(path, body, header is not None, decimal)
+
+
+def _read_sheet(path: Path) -> Any:
+    with reading(path, "an Excel workbook"):
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
+    return next((sheet for sheet in sheets.values() if not sheet.empty), pd.DataFrame())
+
+
+def _read_text(path: Path) -> Any:
+    with reading(path, "a table in UTF-8 text (in Excel, save as CSV UTF-8)"):
+        text = path.read_text(encoding="utf-8-sig")
+        if "\0" in text:
+            raise ValueError("it holds binary data")
+        lines = text.split("\n")
+        sample = [line for line in lines[: 10 * _SAMPLE_ROWS] if line.strip()][:_SAMPLE_ROWS]
+        if not sample:
+            return pd.DataFrame()
+        separator = _separator(sample)
+        if separator == " ":
+            lines = [" ".join(line.split()) for line in lines]
+        lines = [_escape_quotes(line, separator) if '"' in line else line for line in lines]
+        width = max(line.count(separator) for line in lines) + 1
+        if width * len(lines) > _MAX_CELLS:
+            raise ValueError(f"it has more than {_MAX_CELLS:,} cells; use .npy or zarr")
+        return pd.read_csv(
+            io.StringIO("\n".join([separator * (width - 1) + "x", *lines])),
+            sep=separator,
+            header=0,  # the line added above, which gives ragged rows one width
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+
+
+def _separator(lines: list[str]) -> str:
+    """The first candidate that splits most lines. One column gets a tab, which splits none."""
+    tail = lines[len(lines) // 2 :]
+    if "," not in lines[0] and all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in tail):
+        return "\t"
+    for separator in "\t;|, ":
+        rows = [next(csv.reader([line.strip(" ")], delimiter=separator)) for line in tail]
+        if separator == "," and all(_spaced_numbers(line) for line in tail):
+            continue
+        if 2 * sum(len(row) > 1 for row in rows) > len(rows):
+            return separator
+    return next((separator for separator in "\t;," if separator in lines[0]), "\t")
+
+
+def _spaced_numbers(line: str) -> bool:
+    return len(words := line.split()) > 1 and all(
+        _NUMBER.fullmatch(word) and not word.endswith(",") for word in words
+    )
+
+
+def _escape_quotes(line: str, separator: str) -> str:
+    """Quote the cells that merely contain a quote, so that none swallows the rows after it."""
+    mark = re.escape(separator)
+    cell = rf'(?:^|(?<={mark}))(?: *("(?:[^"]|"")*") *(?={mark}|$)|[^{mark}]+)'
+    if separator == "\t":  # no cell holds a tab, so two lone quotes never pair up across one
+        cell = cell.replace('[^"]', '[^"\t]')
+    return re.sub(cell, lambda m: m[1] or '"' + m[0].replace('"', '""') + '"', line)
+
+
+def _find_header(
+    rows: list[list[str]], is_heading: Callable[[str], bool]
+) -> tuple[int | None, int]:
+    """The header's row, if any, and the first row of data."""
+    filled = [sum(cell != "" for cell in row) for row in rows]
+    least = min(2, int(np.median(filled[len(rows) // 2 :])))
+    numeric = [any(_NUMBER.fullmatch(cell) for cell in row) for row in rows]
+    wide = [i for i, n in enumerate(filled) if n >= least]
+    worded = [i for i in wide if any(cell.lower() not in _NOT_A_NUMBER for cell in rows[i])]
+    first = next((i for i in wide if numeric[i]), len(rows))
+    known = [i for i in worded if not numeric[i] and any(map(is_heading, rows[i]))]
+    above = [i for i in worded if i < first]
+    if not known and not above:
+        # pandas numbers its columns from 0 unless told to write no header.
+        counted = [str(i) for i in range(filled[0])]
+        if len(counted) > 2 and [cell for cell in rows[0] if cell] == counted:
+            return 0, 1
+        return None, wide[0]
+    header = max(known or above, key=lambda i: filled[i])
+    return header, header + 1
+
+
+def _distinct(names: list[str]) -> list[str]:
+    distinct: dict[str, None] = {}
+    for i, name in enumerate(names):
+        name = name or f"column{i + 1}"
+        distinct[f"{name} ({i + 1})" if name in distinct else name] = None
+    return list(distinct)
