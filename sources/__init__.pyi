@@ -1,0 +1,10 @@
+from .arrays import ArraySignal as ArraySignal
+from .base import EventList as EventList
+from .base import Recording as Recording
+from .base import Signal as Signal
+from .events import read_events as read_events
+from .opening import open_recording as open_recording
+from .opening import select as select
+from .raw import from_mne as from_mne
+from .store import open_store as open_store
+from .tables import read_table as read_table

@@ -45,12 +45,17 @@ class ArraySignal(Signal):
 
 @dataclass(frozen=True)
 class Entry:
-    """An array in a file, with what the file says about it, not loaded yet."""
+    """An array in a file, with what the file says about it, not loaded yet.
+
+    `named` is False where the array merely takes its file's name, which differs from run to run
+    and so must not name its channels.
+    """
 
     shape: tuple[int, ...]
     load: Callable[[], Any]
     sfreq: Any = None
     ch_names: Sequence[str] = ()
+    named: bool = True
 
 
 def holds_samples(shape: Sequence[int], dtype: np.dtype) -> bool:
@@ -65,7 +70,7 @@ def read_npy(path: Path, options: ReadOptions) -> Recording:
             f"{path} holds {array.dtype} of shape {array.shape}. Save real numbers as (n_times,), "
             "(n_times, n_channels) or (n_trials, n_times, n_channels)."
         )
-    return from_entries(path, {path.stem: Entry(array.shape, lambda: array)}, options)
+    return from_entries(path, {path.stem: Entry(array.shape, lambda: array, named=False)}, options)
 
 
 def read_npz(path: Path, options: ReadOptions) -> Recording:
@@ -114,8 +119,10 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
         shape = entry.shape
         if len(shape) == 2 and any(shape == t or t[0] == shape[0] < shape[1] for t in trials):
             shape = (*shape, 1)
-        sfreq = _rate(entry.sfreq, options.sfreq, where, notes)
-        stream = _describe(name, shape, sfreq, entry.ch_names, where)
+        sfreq = _rate(entry.sfreq, options.sfreq, where)
+        if options.sfreq not in (None, sfreq):
+            notes.append(f"{name!r} in {path.name} keeps the {sfreq:g} Hz that the file states.")
+        stream = _describe(name, shape, sfreq, entry, where)
         array = entry.load()
         if len(shape) < 3:
             return [ArraySignal(array, stream)]
@@ -124,7 +131,7 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
     return Recording(LazyStreams({name: partial(signals, name) for name in entries}), notes)
 
 
-def _rate(stated: Any, given: float | None, where: str, notes: list[str]) -> float:
+def _rate(stated: Any, given: float | None, where: str) -> float:
     if stated is None:
         if given is None:
             raise MissingRateError(f"{where} states no sampling rate. Give it with --sfreq HZ.")
@@ -132,14 +139,11 @@ def _rate(stated: Any, given: float | None, where: str, notes: list[str]) -> flo
     rate = np.ravel(stated)
     if rate.size != 1 or rate.dtype.kind not in "fiu" or not 0 < rate[0] < np.inf:
         raise ValueError(f"The rate of {where} is {stated}; it must be one positive number of Hz.")
-    if given is not None and given != rate[0]:
-        notes.append(f"{where} states {rate[0]:g} Hz, so --sfreq {given:g} does not apply to it.")
     return float(rate[0])
 
 
-def _describe(
-    name: str, shape: tuple[int, ...], sfreq: float, ch_names: Sequence[str], where: str
-) -> Stream:
+def _describe(name: str, shape: tuple[int, ...], sfreq: float, entry: Entry, where: str) -> Stream:
+    ch_names, prefix = entry.ch_names, name if entry.named else "ch"
     n_times, n = (*shape, 1) if len(shape) == 1 else shape[-2:]
     named = len(ch_names) == n and name.lower() not in STIMULUS_NAMES
     if not named and n > n_times and (sfreq >= FAST_SFREQ or n_times in (1, len(ch_names))):
@@ -150,5 +154,5 @@ def _describe(
     if named and len(set(ch_names)) < n:
         raise ValueError(f"The ch_names of {where} repeat a name. Give each channel its own.")
     if not named:
-        ch_names = [name] if n == 1 else [f"{name}{i}" for i in range(n)]
+        ch_names = [prefix] if n == 1 else [f"{prefix}{i}" for i in range(n)]
     return Stream(name, sfreq, tuple(ch_names), (_CH_TYPES.get(name.lower(), "misc"),) * n)

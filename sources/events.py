@@ -1,6 +1,8 @@
 """Events from tables and from the label files of audio editors."""
 
 import re
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +18,9 @@ _ONSETS = ("onset", "start", "begin", "tmin", "xmin", "latency", *CLOCKS)
 _OFFSETS = ("offset", "end", "stop", "tmax", "xmax")
 _DURATIONS = ("duration", "dur")
 _LABELS = (
-    *("trialtype", "label", "word", "phoneme", "phone", "text", "description", "annotation"),
-    *("condition", "event", "eventtype", "type", "name", "marker", "stimulus", "trigger", "code"),
-    *("eventid", "value"),
+    *("trialtype", "label", "word", "phoneme", "phone", "text", "name", "description"),
+    *("condition", "event", "eventtype", "type", "annotation", "marker", "stimulus", "trigger"),
+    *("code", "eventid", "value"),
 )
 _UNITS = {
     "s": ("s", "sec", "secs", "second", "seconds"),
@@ -48,7 +50,7 @@ def read_events(
         decimal: "." or ",", where the numbers leave it open.
     """
     table = read_table(path, decimal=decimal, is_heading=is_onset)
-    return table_events(table, ReadOptions(sfreq, time_unit, decimal))
+    return table_events(table, ReadOptions(sfreq, time_unit, decimal), warnings.warn)
 
 
 def _words(heading: str) -> tuple[list[str], str | None]:
@@ -103,7 +105,7 @@ def as_labels(table: Table) -> Table | None:
     return named if (named.numbers("offset") >= named.numbers("onset")).all() else None
 
 
-def table_events(table: Table, options: ReadOptions) -> Events:
+def table_events(table: Table, options: ReadOptions, note: Callable[[str], None]) -> Events:
     table = as_labels(table) or table
     onset = _find(table, _ONSETS)
     if onset is None:
@@ -111,24 +113,40 @@ def table_events(table: Table, options: ReadOptions) -> Events:
             f"{table.path} has no column of onsets among {listed(table.names)}. "
             "Give it a header that names one 'onset'."
         )
+    table = _timed_rows(table, onset, note)
     if _words(onset)[1] and not options.time_unit:
         options = replace(options, time_unit=_words(onset)[1])
     onsets = seconds(table, onset, options)
     table.refuse(onset, ~np.isfinite(onsets), "is no onset. Fill it in, or delete the row")
-    durations, used = _durations(table, onsets, options)
+    durations, used = _durations(table, onsets, options, note)
     if not options.time_unit:
         _check_seconds(table, onset, onsets)
     others = [name for name in table.names if name not in (onset, *used)]
     numeric = [name for name in others if table.is_numeric(name)]
-    label = _find(replace(table, cells=table.cells[others]), _LABELS, loosely=False)
-    texts = (n for n in others if n not in numeric and table.column(n).ne("").any())
-    label = label or next(texts, None)
+    filled = [name for name in others if not table.column(name).isin(("", "n/a")).all()]
+    label = _find(replace(table, cells=table.cells[filled]), _LABELS, loosely=False)
+    label = label or next((name for name in filled if name not in numeric), None)
     labels = table.column(label).replace("n/a", "").tolist() if label else ["event"] * len(onsets)
     events = Events(onsets, durations, labels, {name: table.numbers(name) for name in numeric})
     return events.take(np.argsort(onsets, kind="stable"))
 
 
-def _durations(table: Table, onsets: Array, options: ReadOptions) -> tuple[Array, list[str]]:
+def _timed_rows(table: Table, onset: str, note: Callable[[str], None]) -> Table:
+    """Without rows whose start and end are both empty, as for the "ll" of an aligned "she'll"."""
+    ends = [name for name in table.names if any(_named(name, n, loosely=True) for n in _OFFSETS)]
+    untimed = (table.cells[[onset, *ends]].to_numpy() == "").all(axis=1)
+    if not ends or not untimed.any():
+        return table
+    note(
+        f"Left out the {untimed.sum()} rows of {table.path.name} that have neither start nor end: "
+        f"lines {listed(table.cells.index[untimed].tolist(), 6)}."
+    )
+    return replace(table, cells=table.cells.loc[~untimed])
+
+
+def _durations(
+    table: Table, onsets: Array, options: ReadOptions, note: Callable[[str], None]
+) -> tuple[Array, list[str]]:
     """Durations, 0 where blank, and the columns that state them."""
     duration = _find(table, _DURATIONS)
     offset = _find(table, _OFFSETS, loosely=duration is None)
@@ -137,6 +155,11 @@ def _durations(table: Table, onsets: Array, options: ReadOptions) -> tuple[Array
     if (name := duration or offset) is None:
         return np.zeros(len(onsets)), []
     durations = seconds(table, name, options) - (0 if duration else onsets)
+    backward = durations < 0
+    if duration is None and 0 < backward.sum() <= 0.01 * len(onsets):  # slips of an aligner
+        lines = listed(table.cells.index[backward].tolist(), 6)
+        note(f"In {table.path.name}, ends before their starts count as duration 0: lines {lines}.")
+        durations[backward] = 0
     table.refuse(name, (durations < 0) | np.isinf(durations), "gives no duration of 0 or more")
     return np.nan_to_num(durations), [name for name in (duration, offset) if name]
 

@@ -104,6 +104,7 @@ def _obvious(recording: Recording, role: Role) -> str | None:
             trials = recording.streams.get(name, [])
             if any(not isinstance(trial, EventList) or len(trial.events) for trial in trials):
                 return name
-        if "signal" in names:  # a recording without events is not its own stimulus
+        # A recording without events is not its own stimulus.
+        if any(getattr(trial, "timed", False) for trial in recording.streams.get("signal", [])):
             return None
     return names[0] if len(names) == 1 else None

@@ -36,7 +36,7 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
         raw: Any = mne.io.read_raw(path, verbose="warning")
         # MNE's warnings can quote the patient's fields, so none is passed on verbatim.
         warned = " ".join(str(warning.message) for warning in caught)
-        if "Invalid tag" in warned or ("match the file size" in warned and _states_length(path)):
+        if _is_cut_short(path, raw, warned):
             raise ValueError("its size is not what its header says")
         raw.get_data(start=raw.n_times - 1, verbose="error")
     recording = from_mne(raw)
@@ -45,10 +45,15 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
     return recording
 
 
-def _states_length(path: Path) -> bool:
-    """Whether an EDF or BDF header counts its records; a recorder that was not stopped puts -1."""
-    with path.open("rb") as file:
-        return file.read(244)[236:].strip() not in (b"-1", b"0")
+def _is_cut_short(path: Path, raw: Any, warned: str) -> bool:
+    """MNE opens these files all the same, and reads zeros past the end of a KIT file."""
+    if path.suffix.lower() in (".sqd", ".con"):
+        first_byte = int(np.fromfile(path, "<u4", 1, offset=9 * 16)[0])  # from its directory
+        return path.stat().st_size < first_byte + 2 * raw.n_times * (raw.info["nchan"] - 1)
+    if "match the file size" in warned:  # EDF or BDF; a recorder that was not stopped puts -1
+        with path.open("rb") as file:
+            return file.read(244)[236:].strip() not in (b"-1", b"0")
+    return "Invalid tag" in warned
 
 
 def from_mne(raw: Any) -> Recording:
@@ -93,7 +98,7 @@ class RawSignal(Signal):
 
     def read_channels(self, start: int, stop: int, indices: Sequence[int]) -> Array:
         picks = np.asarray(indices)
-        mixed = self._coupled[picks].any(axis=0)
+        mixed = np.asarray(self._coupled[picks].any(axis=0))
         needed = np.union1d(picks, np.flatnonzero(mixed))
         data = _get_data(self._raw, needed, start, stop)
         if mixed.any():

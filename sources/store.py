@@ -57,7 +57,9 @@ def _read_foreign(path: Path, root: Any, options: ReadOptions) -> Recording:
             attrs = {k.lower(): v for k, v in {**shared, **root.attrs, **array.attrs}.items()}
             sfreq = next((attrs[key] for key in RATE_NAMES if key in attrs), None)
             ch_names = [str(name) for name in attrs.get("ch_names", ())]
-            entries[name] = Entry(array.shape, partial(arrays.get, name), sfreq, ch_names)
+            entries[name] = Entry(
+                array.shape, partial(arrays.get, name), sfreq, ch_names, named=array is not root
+            )
     return from_entries(path, entries, options)
 
 

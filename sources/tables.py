@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -126,7 +127,7 @@ def read_table(
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     cells = _read_sheet(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
-    cells = cells.fillna("").astype(object).map(lambda cell: str(cell).strip())
+    cells = cells.fillna("").astype(object).map(lambda cell: normalize("NFC", str(cell).strip()))
     cells.index = cells.index + 1
     filled = cells.to_numpy() != ""
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
@@ -159,12 +160,14 @@ def _read_text(path: Path) -> Any:
         separator = _separator(sample)
         if separator == " ":
             lines = [" ".join(line.split()) for line in lines]
+        if '"' in text:
+            _join_broken_cells(lines, separator, sample)
         lines = [_escape_quotes(line, separator) if '"' in line else line for line in lines]
         width = max(line.count(separator) for line in lines) + 1
         if width * len(lines) > _MAX_CELLS:
             raise ValueError(f"it has more than {_MAX_CELLS:,} cells; use .npy or zarr")
         return pd.read_csv(
-            io.StringIO("\n".join([separator * (width - 1) + "x", *lines])),
+            io.StringIO("\n".join([separator.join("x" * width), *lines])),
             sep=separator,
             header=0,  # the line added above, which gives ragged rows one width
             dtype=object,
@@ -192,6 +195,21 @@ def _spaced_numbers(line: str) -> bool:
     return len(words := line.split()) > 1 and all(
         _NUMBER.fullmatch(word) and not word.endswith(",") for word in words
     )
+
+
+def _join_broken_cells(lines: list[str], separator: str, sample: list[str]) -> None:
+    """Rejoin rows that a line break in a quoted cell has split, keeping the line numbers.
+
+    A lone quote looks the same, except that the lines around it are whole rows.
+    """
+    usual = np.median([line.count(separator) for line in sample])
+    for i, line in enumerate(lines):
+        if line.count('"') % 2 and f'{separator}"' in separator + line:
+            end = next((j for j, rest in enumerate(lines[i + 1 : i + 50], i + 1) if '"' in rest), i)
+            parts = lines[i : end + 1]
+            closed = end > i and parts[-1].count('"') % 2
+            if closed and sum(part.count(separator) >= usual for part in parts) <= 1:
+                lines[i : end + 1] = ["\n".join(parts), *[""] * (end - i)]
 
 
 def _escape_quotes(line: str, separator: str) -> str:

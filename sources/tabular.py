@@ -15,37 +15,52 @@ from .tables import Table, read_table
 
 def read_tabular(path: Path, options: ReadOptions) -> Recording:
     table = read_table(path, decimal=options.decimal, is_heading=is_onset)
-    clock = next(filter(is_clock, table.names), None)
+    clock = min(filter(is_clock, table.names), key=lambda n: "sample" in n.lower(), default=None)
     channels = [name for name in table.names if not is_clock(name)]
-    openers: dict[str, Callable[[], Sequence[Source]]] = {
-        "events": lambda: [EventList.named("events", table_events(table, options))]
-    }
-    if table.has_header and any(map(is_onset, channels)):
-        return Recording(LazyStreams(openers))
-    if clock is None:
-        # Two or three columns of numbers are labels only if they run forward without overlap.
-        labels = as_labels(table)
-        if labels and (not all(map(table.is_numeric, channels)) or _in_sequence(labels)):
-            return Recording(LazyStreams(openers))
-        if not all(map(table.is_numeric, channels)) and table.has_header:
-            _explain(table, channels, options)
+    if clock is None and not _lists_events(table, options):
         data = _samples(table, channels)
         entry = Entry(data.shape, lambda: data, ch_names=channels if table.has_header else ())
         return from_entries(path, {"data": entry}, options)
-    if channels and all(map(table.is_numeric, channels)):
+    notes: list[str] = []
+    openers: dict[str, Callable[[], Sequence[Source]]] = {
+        "events": lambda: [EventList.named("events", table_events(table, options, notes.append))]
+    }
+    if clock and channels and not _has_onsets(table) and all(map(table.is_numeric, channels)):
         times = seconds(table, clock, options)
         table.refuse(clock, ~np.isfinite(times), "is no time. Fill it in, or delete the row")
         if grid := _grid(np.sort(times)):
             if grid[1] >= FAST_SFREQ:
                 openers.clear()
             openers["data"] = partial(_timed_signal, table, channels, times, *grid)
-    return Recording(LazyStreams(openers))
+    return Recording(LazyStreams(openers), notes)
 
 
-def _explain(table: Table, channels: list[str], options: ReadOptions) -> None:
-    """Refuse a table with a column of words as events without onsets, rather than as a signal."""
-    if any(not table.column(name).str.contains(r"^[-+.]?\d").any() for name in channels):
-        table_events(table, options)
+def _has_onsets(table: Table) -> bool:
+    """Whether a column gives onset times. Beside an envelope, "onsets" is a feature instead."""
+    names = [name for name in table.names if is_onset(name) and not is_clock(name)]
+    if not names or not all(map(table.is_numeric, table.names)):
+        return bool(names)
+    if any(name.lower().startswith("dur") for name in table.names):
+        return True
+    # Times mostly rise from row to row, and a feature falls or rests as often as it rises.
+    steps = [np.diff(table.numbers(name)) for name in names]
+    return any(len(step) < 500 or (step > 0).sum() > 3 * (step < 0).sum() for step in steps)
+
+
+def _lists_events(table: Table, options: ReadOptions) -> bool:
+    if table.has_header:
+        is_signal = options.sfreq is not None and not _has_onsets(table)
+        has_onsets = any(map(is_onset, table.names)) and not is_signal
+        return has_onsets or any(_is_words(table, name) for name in table.names)
+    # Two or three columns of numbers are labels only if they run forward without overlap.
+    labels = as_labels(table)
+    return labels is not None and (
+        not all(map(table.is_numeric, table.names)) or _in_sequence(labels)
+    )
+
+
+def _is_words(table: Table, name: str) -> bool:
+    return not table.is_numeric(name) and not table.column(name).str.contains(r"^[-+.]?\d").any()
 
 
 def _in_sequence(labels: Table) -> bool:
