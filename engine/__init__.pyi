@@ -1,3 +1,15 @@
+from .defaults import Choices as Choices
+from .defaults import default_pipeline as default_pipeline
+from .models.boosting import Boosting as Boosting
+from .models.estimators import Decoder as Decoder
+from .models.estimators import Encoder as Encoder
+from .models.ridge import Ridge as Ridge
+from .models.scores import Scores as Scores
+from .models.training import TooLittleData as TooLittleData
+from .pipeline import Feature as Feature
+from .pipeline import Pipeline as Pipeline
+from .result import Result as Result
+from .run import Engine as Engine
 from .streams import Chunk as Chunk
 from .streams import Events as Events
 from .streams import Stream as Stream

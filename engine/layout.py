@@ -23,3 +23,6 @@ ONSETS = "onsets"
 DURATIONS = "durations"
 LABELS = "labels"
 VALUES = "values"
+
+# The group that holds a fitted model; `Result.to_stored` names what is in it.
+RESULT = "result"

@@ -1,0 +1,1 @@
+from .results import save_result as save_result

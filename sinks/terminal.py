@@ -25,7 +25,7 @@ def say(text: object, style: str = "") -> None:
 
 
 @contextmanager
-def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Show a bar while the block runs; the block reports how much of `total` is complete."""
     terminal = console()
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bar:

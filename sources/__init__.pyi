@@ -6,5 +6,10 @@ from .events import read_events as read_events
 from .opening import open_recording as open_recording
 from .opening import select as select
 from .raw import from_mne as from_mne
+from .results import load_result as load_result
+from .runs import Run as Run
+from .runs import common_streams as common_streams
+from .runs import open_runs as open_runs
+from .simulation import simulate_meg as simulate_meg
 from .store import open_store as open_store
 from .tables import read_table as read_table

@@ -11,12 +11,11 @@ from typing import Any
 
 import mne
 import numpy as np
-from mne.io.constants import FIFF
 
-from ..engine.streams import Array, Events, Stream, listed
+from ..engine.mne_objects import describe_info
+from ..engine.streams import Array, Events, listed
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
 
-_UNITS = {FIFF.FIFF_UNIT_V: "V", FIFF.FIFF_UNIT_T: "T", FIFF.FIFF_UNIT_T_M: "T/m"}
 _BAD = re.compile(r"bad|edge", re.IGNORECASE)
 # Where EEGLAB cut data out, and where a BrainVision recording was paused.
 _SEAM = re.compile(r"boundary$|New Segment")
@@ -85,7 +84,7 @@ class RawSignal(Signal):
     """All channels of a Raw, with its projectors applied and its bad spans invalid."""
 
     def __init__(self, raw: Any) -> None:
-        super().__init__(_describe(raw), int(raw.n_times))
+        super().__init__(describe_info(raw.info), int(raw.n_times))
         self._raw = raw
         self._bad_spans = _bad_spans(_annotations(raw), self.rate)
         self._removed = _removed_directions(raw.info)
@@ -120,20 +119,6 @@ def _get_data(raw: Any, picks: Array, start: int, stop: int) -> Array:
     with reading(raw.filenames[0] or "the Raw object", "a recording"):
         data = raw.get_data(picks, start=start, stop=stop, verbose="error")
     return data.copy() if raw.preload and not data.flags.owndata else data
-
-
-def _describe(raw: Any) -> Stream:
-    channels, types = raw.info["chs"], raw.get_channel_types()
-    places = [channel["loc"][:3] for channel in channels]
-    return Stream(
-        "signal",
-        raw.info["sfreq"],
-        tuple(map(str, raw.ch_names)),
-        tuple(types),
-        tuple(_UNITS.get(channel["unit"], "") for channel in channels),
-        positions=tuple(tuple(p) if np.isfinite(p).all() and p.any() else None for p in places),
-        bads=tuple(map(str, raw.info["bads"])),
-    )
 
 
 def _removed_directions(info: Any) -> Array:

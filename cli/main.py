@@ -1,0 +1,48 @@
+"""The `neurill` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, Parameter
+
+from .commands import demo, fit
+from .files import import_files, info
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("neurill")
+
+
+app = App(
+    name="neurill",
+    help="Fit encoding and decoding models of MEG, EEG and fMRI while the data arrive.",
+    version=_version,
+    help_format="markdown",
+    default_parameter=Parameter(negative=""),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for rank, command in enumerate([demo, fit, import_files, info]):
+    app.command(command, name=command.__name__.removesuffix("_files"), sort_key=rank)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. NEURILL_DEBUG=1 shows the traceback of an error."""
+    try:
+        app(arguments)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if os.environ.get("NEURILL_DEBUG"):
+            raise
+        from ..sinks.terminal import say
+
+        expected = isinstance(error, ValueError | OSError)
+        bug = f"{type(error).__name__}: {error}. NEURILL_DEBUG=1 shows where."
+        say(f"Error: {error if expected else bug}", "red")
+        return 1
+    return 0

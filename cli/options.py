@@ -1,0 +1,122 @@
+"""The options that every command which runs a pipeline takes."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+_INPUTS, _PREPARATION, _MODEL, _OUTPUT = (
+    Group.create_ordered(name) for name in ("Inputs", "Preparation", "Model", "Output")
+)
+Words = Annotated[list[str], Parameter(consume_multiple=True)]
+
+
+@Parameter(name="*", show_default=False, group=_INPUTS)
+@dataclass(kw_only=True)
+class Inputs:
+    """What to read.
+
+    Attributes:
+        response: The brain recording, as PATH or PATH:STREAM. Repeat it for each run.
+        stimulus: Each run's stimulus, or one for all. By default, the response's own triggers.
+        stimulus_start: When the stimulus starts: seconds from the recording's first sample, or a
+            trigger's name (trigger:7 for a numeric code).
+        sfreq: The rate in Hz of arrays that state none.
+        time_unit: The unit of a table's times, where its header does not say.
+        decimal: A table's decimal mark, where its numbers are ambiguous.
+    """
+
+    response: Words = field(default_factory=list)
+    stimulus: Words = field(default_factory=list)
+    stimulus_start: list[str] = field(default_factory=list)
+    sfreq: float | None = None
+    time_unit: Literal["s", "ms", "us", "samples"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+@Parameter(name="*", show_default=False, group=_PREPARATION)
+@dataclass(kw_only=True)
+class Preparation:
+    """What happens before the model.
+
+    Attributes:
+        pipeline: A TOML file that spells out stages, features and model.
+        features: What to take from the stimulus. For events: impulses (the default), boxcars or a
+            numeric column. For a signal: its columns.
+        labels: The events to model, each as a predictor. By default all, if there are at most 32.
+        channels: Names or types of the channels to use. By default the good data channels.
+        exclude: Channels to leave out.
+        nuisance: Names or types (eog, ecg) of channels to regress out.
+        reference: Re-reference to these channels, or to "average".
+        notch: Remove this line frequency and its harmonics.
+        resample: The model's rate in Hz. By default 100, or the recording's own up to 130.
+        band: The pass band in Hz, where 0 leaves a side open. By default 1 15.
+    """
+
+    pipeline: Path | None = None
+    features: Words = field(default_factory=list)
+    labels: Words = field(default_factory=list)
+    channels: Words = field(default_factory=list)
+    exclude: Words = field(default_factory=list)
+    nuisance: Words = field(default_factory=list)
+    reference: Words = field(default_factory=list)
+    notch: float | None = None
+    resample: float | None = None
+    band: tuple[float, float] | None = None
+
+
+@Parameter(name="*", show_default=False, group=_MODEL)
+@dataclass(kw_only=True)
+class Model:
+    """What is fitted.
+
+    Attributes:
+        tmin: The first lag in seconds, by default -0.1. Positive is brain after stimulus.
+        tmax: The last lag in seconds, by default 0.5.
+        backward: Fit a decoder, which reconstructs the stimulus from the brain.
+        solver: By default ridge.
+        alpha: Ridge's penalty, or a grid of them. By default the grid adapts to the data.
+        per_target: Choose a ridge penalty for each channel.
+        error: The error that boosting lowers, by default l2.
+        basis: The length in seconds of boosting's basis window.
+        cv: The number of cross-validation folds, by default 5.
+        half_life: Forget old data with this half-life in seconds.
+        pad: Pad the edges of trials with zeros, which suits short epochs.
+    """
+
+    tmin: float | None = None
+    tmax: float | None = None
+    backward: Annotated[bool, Parameter(alias="--decoder")] = False
+    solver: Literal["ridge", "boosting"] | None = None
+    alpha: Annotated[list[float], Parameter(consume_multiple=True)] = field(default_factory=list)
+    per_target: bool = False
+    error: Literal["l1", "l2"] | None = None
+    basis: float | None = None
+    cv: int | None = None
+    half_life: float | None = None
+    pad: bool = False
+
+
+@Parameter(name="*", show_default=False, group=_OUTPUT)
+@dataclass(kw_only=True)
+class Output:
+    """Where the result goes.
+
+    Attributes:
+        out: The zarr store to write.
+        overwrite: Replace an earlier store at --out.
+        json: Print one JSON object on stdout.
+    """
+
+    out: Path | None = None
+    overwrite: bool = False
+    json: bool = False
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Analysis:
+    preparation: Preparation = field(default_factory=Preparation)
+    model: Model = field(default_factory=Model)
+    output: Output = field(default_factory=Output)

@@ -1,0 +1,121 @@
+"""Pipelines as JSON or TOML values. Tables name constructors, so defaults and checks exist once."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from .models.estimators import LaggedModel
+from .models.solver import Solver
+from .pipeline import Feature, Pipeline
+from .stages import Stage
+from .streams import listed
+
+TYPE = "type"
+# TOML has no null, so it is written as this word.
+NONE = "none"
+
+# Where the constructors that a table may name are defined.
+_HOMES = (".models.boosting", ".models.ridge", ".stages")
+# The kind of table that each key holds.
+_NESTED: dict[str, type] = {
+    "model": LaggedModel,
+    "solver": Solver,
+    "response": Stage,
+    "stages": Stage,
+    "filters": Stage,
+    "features": Feature,
+    "nuisance": Feature,
+}
+
+
+def describe(value: Any) -> Any:
+    """A pipeline, or any part of one, as JSON values with every setting spelt out."""
+    if isinstance(value, Pipeline | Feature | Stage | Solver | LaggedModel):
+        settings = {key: describe(getattr(value, key)) for key in _parameters(type(value))}
+        typed = not isinstance(value, Pipeline | Feature)
+        return {TYPE: type(value).__name__, **settings} if typed else settings
+    if isinstance(value, Mapping):
+        return {key: describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def build_pipeline(table: Mapping[str, Any]) -> Pipeline:
+    return build(table, Pipeline, "")
+
+
+def build(table: Any, base: type = LaggedModel, place: str = "model") -> Any:
+    """Construct what a table describes. A mistake is reported with its place."""
+    if not isinstance(table, Mapping):
+        raise ValueError(f"{place or 'The pipeline'} must be a table, not {table!r}.")
+    table, kind = dict(table), base
+    if base not in (Pipeline, Feature):
+        for module in _HOMES:
+            import_module(module, __package__)
+        kinds = _constructors(base)
+        name = table.pop(TYPE, None)
+        if not isinstance(name, str) or name not in kinds:
+            problem = "is missing" if name is None else f"cannot be {name!r}"
+            raise ValueError(f"{_join(place, TYPE)} {problem}. {suggest(name, kinds)}")
+        kind = kinds[name]
+    parameters = _parameters(kind)
+    for key in table.keys() - parameters.keys():
+        problem = f"{_join(place, key)} is no setting of {kind.__name__}."
+        raise ValueError(f"{problem} {suggest(key, parameters)}")
+    for key in parameters.keys() - table.keys():
+        if parameters[key].default is inspect.Parameter.empty:
+            raise ValueError(f"{_join(place, key)} is missing; {kind.__name__} needs it.")
+    hints = get_type_hints(kind.__init__)
+    settings = {key: _setting(v, key, hints[key], _join(place, key)) for key, v in table.items()}
+    try:
+        return kind(**settings)
+    except ValueError as error:
+        raise ValueError(f"{place or 'The pipeline'}: {error}") from None
+
+
+def suggest(wrong: object, valid: Iterable[str]) -> str:
+    """The nearest valid name, or else all of them."""
+    names = {name.lower(): name for name in valid}
+    if close := get_close_matches(str(wrong).lower(), names, n=1):
+        return f"Did you mean {names[close[0]]!r}?"
+    return f"Choose from {listed(sorted(names.values()), 60)}."
+
+
+def _setting(value: Any, key: str, hint: Any, place: str) -> Any:
+    if key in _NESTED and value not in (None, NONE):
+        if key in ("model", "solver"):
+            return build(value, _NESTED[key], place)
+        if not isinstance(value, list):
+            raise ValueError(f"{place} must be a list of tables, such as [[{place}]].")
+        return [build(item, _NESTED[key], f"{place}[{i + 1}]") for i, item in enumerate(value)]
+    from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+    adapter = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
+    try:
+        nullable = value == NONE and type(None) in getattr(hint, "__args__", ())
+        return adapter.validate_python(None if nullable else value)
+    except ValidationError as error:
+        raise ValueError(f"{place} cannot be {value!r}. {error.errors()[0]['msg']}.") from None
+
+
+def _join(place: str, key: str) -> str:
+    return f"{place}.{key}" if place else key
+
+
+def _parameters(kind: type) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind).parameters
+
+
+def _constructors(base: type) -> dict[str, type]:
+    """The concrete public subclasses, including any that the user's program has defined."""
+    found = {}
+    for kind in base.__subclasses__():
+        if not inspect.isabstract(kind) and not kind.__name__.startswith("_"):
+            found[kind.__name__] = kind
+        found |= _constructors(kind)
+    return found

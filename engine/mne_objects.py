@@ -1,0 +1,57 @@
+"""The border with MNE: its objects in, evoked responses out."""
+
+from typing import Any
+
+import numpy as np
+
+from .streams import Array, Stream
+
+
+def is_mne(value: object) -> bool:
+    return hasattr(value, "info") and hasattr(value, "get_data")
+
+
+def describe_info(info: Any, name: str = "signal") -> Stream:
+    """The channels of an `mne.Info`, and nothing about the person recorded."""
+    from mne.io.constants import FIFF
+
+    units = {FIFF.FIFF_UNIT_V: "V", FIFF.FIFF_UNIT_T: "T", FIFF.FIFF_UNIT_T_M: "T/m"}
+    places = [channel["loc"][:3] for channel in info["chs"]]
+    return Stream(
+        name,
+        info["sfreq"],
+        tuple(map(str, info["ch_names"])),
+        tuple(info.get_channel_types()),
+        tuple(units.get(channel["unit"], "") for channel in info["chs"]),
+        positions=tuple(tuple(p) if np.isfinite(p).all() and p.any() else None for p in places),
+        bads=tuple(map(str, info["bads"])),
+    )
+
+
+def mne_trials(inst: Any) -> list[Array]:
+    """Each trial of a Raw, Epochs or Evoked as (n_times, n_channels), with projectors applied.
+
+    Spans that are marked bad become NaN.
+    """
+    import mne
+
+    with mne.use_log_level("error"):
+        if not all(proj["active"] for proj in inst.info["projs"]):
+            inst = inst.copy()
+            inst = (inst.load_data() if hasattr(inst, "load_data") else inst).apply_proj()
+        marked = {"reject_by_annotation": "NaN"} if isinstance(inst, mne.io.BaseRaw) else {}
+        data = inst.get_data(picks=np.arange(len(inst.ch_names)), **marked)
+    return [trial.T for trial in data.reshape(-1, *data.shape[-2:])]
+
+
+def make_evoked(data: Array, stream: Stream, tmin: float, comment: str) -> Any:
+    """An `mne.EvokedArray` of (n_channels, n_times) data."""
+    import mne
+
+    known = mne.io.get_channel_type_constants(include_defaults=True)
+    types: Any = [kind if kind in known else "misc" for kind in stream.ch_types]
+    info = mne.create_info(list(stream.ch_names), stream.sfreq, types, verbose="error")
+    for channel, position in zip(info["chs"], stream.positions, strict=True):
+        if position is not None:
+            channel["loc"][:3] = position
+    return mne.EvokedArray(data.copy(), info, tmin=tmin, comment=comment, verbose="error")

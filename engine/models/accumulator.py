@@ -1,0 +1,181 @@
+"""From samples, as they arrive, to the moments of each fold."""
+
+from copy import copy
+from typing import Self
+
+import numpy as np
+
+from ..streams import Array
+from .folds import Dealer, Hand
+from .moments import Moments
+from .rows import Span, Windower
+from .training import TooLittleData, Training
+
+MAX_KEPT_BYTES = 4 * 2**30
+
+_INBOX_ROWS = 2048
+_STEPS_PER_HALF_LIFE = 8
+
+
+class Accumulator:
+    """Windows, deals and sums a stream of inputs and targets.
+
+    Args:
+        first, last: The lag window, as input offsets from the target sample.
+        n_folds: With 1, nothing is held out.
+        gap: Samples between a fold's rows and any that train the model it scores.
+        n_nuisance: How many of the first target columns are nuisance regressors.
+        n_slots: How many sums to keep for each fold.
+        half_life: Rows after which a row's weight has halved, in eight equal steps.
+        pad: Take inputs beyond the edges as zero.
+        keep_samples: Keep the rows as well, for a solver that needs them.
+    """
+
+    def __init__(
+        self,
+        first: int,
+        last: int,
+        *,
+        n_folds: int = 1,
+        gap: int = 1,
+        n_nuisance: int = 0,
+        n_slots: int = 1,
+        half_life: float = np.inf,
+        pad: bool = False,
+        keep_samples: bool = False,
+    ) -> None:
+        self.half_life, self.keep_samples = half_life, keep_samples
+        self.n_rows = 0
+        self._windower = Windower(first, last, pad=pad)
+        # Blocks stay short against the half-life, or the latest fold would outweigh the others.
+        self._dealer = Dealer(n_folds, gap, longest=half_life / (2 * n_folds))
+        self._moments = Moments(last - first + 1, n_nuisance=n_nuisance, n_slots=n_slots)
+        self._hands: list[Hand] = []
+        self._kept_bytes = 0
+        self._borrowing = False
+        self._inbox: list[tuple[Array, Array, Array | None]] = []
+        self._trial = self._start = self._stop = 0
+        self._age = 0  # rows since the weights were last rescaled
+
+    def new_trial(self) -> None:
+        self._drain()
+        self._trial, self._start, self._stop = self._trial + 1, 0, 0
+
+    def push(
+        self,
+        x: Array,
+        y: Array,
+        *,
+        groups: Array | None = None,
+        start: int | None = None,
+        borrowed: bool = False,
+    ) -> None:
+        """Continue the trial, after a gap if `start` jumps.
+
+        The arrays must never change, or if they are `borrowed`, not until `release`.
+        """
+        if borrowed and (self.keep_samples or len(x) < _INBOX_ROWS):
+            x, y = x.copy(), y.copy()
+        else:
+            self._borrowing |= borrowed
+        if start is not None and start != self._stop:
+            self._drain()
+            self._start = self._stop = start
+        self._inbox.append((x, y, groups))
+        self._stop += len(x)
+        if self._stop - self._start >= _INBOX_ROWS:
+            self._drain()
+        if self._moments.is_full and not self._borrowing:
+            self._moments.flush()
+
+    def release(self) -> None:
+        """Finish with the borrowed arrays."""
+        if self._borrowing:
+            self._moments.flush()
+            self._borrowing = False
+
+    def snapshot(self) -> Training:
+        """The data so far, as if they ended here. Later pushes are unaffected."""
+        twin = self._finished()
+        if not twin.n_rows:
+            raise TooLittleData(
+                f"No row has a valid target and a whole lag window of {self._moments.n_lags} valid "
+                f"samples ({twin._windower.n_invalid:,} hold NaN or infinity). Give longer trials, "
+                "shorten the window, pad the edges, or drop channels that are NaN throughout."
+            )
+        return Training.of(twin._moments, twin._hands, twin.n_rows, twin._windower.n_invalid)
+
+    def merge(self, other: Self) -> None:
+        """Add another accumulator's data as further trials."""
+        other = other._finished()
+        self.new_trial()
+        if other.n_rows:
+            other._moments.scale(self._weight() / other._weight())
+            self._moments.merge(other._moments)
+            self._hands += other._hands
+            self.n_rows += other.n_rows
+            self._windower.n_invalid += other._windower.n_invalid
+
+    def _finished(self) -> Self:
+        self._drain()
+        twin = copy(self)
+        twin._windower, twin._dealer = copy(self._windower), self._dealer.copy()
+        twin._moments, twin._hands, twin._inbox = self._moments.copy(), self._hands.copy(), []
+        twin._deal(twin._windower.flush())
+        twin._add(twin._dealer.finish())
+        twin._moments.close()
+        return twin
+
+    def _drain(self) -> None:
+        if not self._inbox:
+            return
+        (x, y, groups), inbox, self._inbox = self._inbox[0], self._inbox, []
+        if len(inbox) > 1:
+            xs, ys, labels = zip(*inbox, strict=True)
+            x, y = np.concatenate(xs), np.concatenate(ys)
+            groups = None if groups is None else np.concatenate(labels)
+        start, self._start = self._start, self._stop
+        self._deal(self._windower.push(x, y, groups, self._trial, start))
+
+    def _deal(self, spans: list[Span]) -> None:
+        for span in spans:
+            self._add(self._dealer.push(span))
+
+    def _add(self, hands: list[Hand]) -> None:
+        for hand in hands:
+            self.n_rows += len(hand.span)
+            if self.keep_samples:
+                self._keep(hand)
+            if self.half_life == np.inf:
+                self._moments.add(hand)
+            else:
+                self._add_fading(hand)
+
+    def _keep(self, hand: Hand) -> None:
+        self._hands.append(hand)
+        self._kept_bytes += hand.span.x.nbytes + hand.span.y.nbytes
+        if self._kept_bytes > MAX_KEPT_BYTES:
+            raise ValueError(
+                f"This solver keeps its samples, and they have passed the limit of "
+                f"{MAX_KEPT_BYTES / 2**30:g} GB. Use fewer channels, a lower rate, or the L2 error."
+            )
+
+    @property
+    def _step(self) -> int:
+        return max(round(self.half_life / _STEPS_PER_HALF_LIFE), 1)
+
+    def _weight(self) -> float:
+        if self.half_life == np.inf:
+            return 1.0
+        return 2 ** (self._age // self._step * self._step / self.half_life)
+
+    def _add_fading(self, hand: Hand) -> None:
+        """Newer rows weigh more, which spares touching all the old sums at every step."""
+        done = 0
+        while done < len(hand.span):
+            piece = hand.span.cut(done, done + self._step - self._age % self._step)
+            self._moments.add(Hand(piece, hand.part, hand.turn), self._weight())
+            done, self._age = done + len(piece), self._age + len(piece)
+            if self._weight() > 2**20:
+                self._moments.scale(1 / self._weight())
+                self._age = 0

@@ -1,0 +1,335 @@
+"""`Encoder` and `Decoder`: lagged linear models with scikit-learn's conventions."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from ..mne_objects import make_evoked
+from ..streams import Array, Stream, finite_rows, match_names
+from .design import Design, Seconds
+from .fit import Fit
+from .learner import Learner
+from .ridge import Ridge
+from .scores import Scores, correlations, explained_variance
+from .solver import Solver
+from .training import Training
+from .trials import Trials, common_length, pair_up
+
+
+class LaggedModel(RegressorMixin, BaseEstimator):
+    """What encoders and decoders share; see `Encoder` for the options."""
+
+    backward: ClassVar[bool]
+
+    _learner: Learner | None = None
+    _fit: Fit | None = None
+    _snapshot: Training | None = None
+    # Whether columns are matched by name, and whether the target had one axis.
+    _named = (True, True)
+    _vector = False
+
+    def __init__(
+        self,
+        tmin: Seconds = -0.1,
+        tmax: Seconds = 0.5,
+        sfreq: float | None = None,
+        *,
+        solver: Solver | None = None,
+        cv: int = 5,
+        gap: float | None = None,
+        half_life: float | None = None,
+        pad: bool = False,
+    ) -> None:
+        self.tmin, self.tmax, self.sfreq, self.solver = tmin, tmax, sfreq, solver
+        self.cv, self.gap, self.half_life, self.pad = cv, gap, half_life, pad
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, nuisance: Any = None) -> Self:
+        """Fit from scratch.
+
+        Args:
+            X, y: Inputs and targets: (n_times, n) arrays, DataFrames, MNE Raw or Epochs, or lists
+                of trials. A dictionary names predictors. Samples that are NaN are left out.
+            groups: A label for each trial, or for each sample. Groups go whole to the folds, in
+                turn. By default blocks of time do.
+            nuisance: Regressors shaped like y, such as EOG or motion. They are fitted without
+                lags or penalty, and take no part in predictions or scores.
+        """
+        self._learner = None
+        notes = self._learn(X, y, groups, nuisance, whole=True)
+        for note in [*notes, *self.fit_.notes]:
+            warnings.warn(note, stacklevel=2)
+        self.fit_.notes += notes
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, *, groups: Any = None, nuisance: Any = None, new_trial: bool = False
+    ) -> Self:
+        """Continue the stream, as `fit` on all of it would; solving waits until it is needed.
+
+        Arrays continue the last trial unless `new_trial` is set. A list holds new trials.
+        """
+        if self._fit is not None and self._learner is None:
+            raise ValueError("A saved model keeps its weights but not its moments. Call `fit`.")
+        if new_trial and self._learner is not None:
+            self._learner.accumulator.new_trial()
+        self._learn(X, y, groups, nuisance, whole=False)
+        return self
+
+    def merge(self, other: Self) -> Self:
+        """Add the data that another model with the same channels and lags has seen."""
+        mine, theirs = self.learner_, other.learner_
+        if _layout(mine) != _layout(theirs):
+            raise ValueError(
+                "Only models with the same channels, rate, lags, folds, nuisance regressors and "
+                "kind of solver can merge."
+            )
+        mine.accumulator.merge(theirs.accumulator)
+        self.expire()
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """One row for each row of X; a list of arrays for trials.
+
+        Inputs that are NaN or beyond the edges count as their training mean (with `pad`, those
+        beyond the edges as zero). Named channels are matched by name.
+        """
+        inputs = self._conform(Trials.of(X, "X"), 0, self.fit_.inputs)
+        predictions = [self.fit_.kernel.predict(x, pad=self.pad) for x in inputs.arrays]
+        predictions = [p[:, 0] for p in predictions] if self._vector else predictions
+        return predictions if inputs.several else predictions[0]
+
+    def score(self, X: Any, y: Any) -> float:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """R² on new data, averaged over the outputs that vary."""
+        return float(np.nanmean(explained_variance(*self._compare(X, y))))
+
+    def correlate(self, X: Any, y: Any) -> Array:
+        """Pearson's r on new data, (n_outputs,)."""
+        return correlations(*self._compare(X, y))
+
+    def to_evoked(self, feature: str | int = 0) -> Any:
+        """One stimulus feature's kernel (a decoder's pattern) as an `mne.Evoked`."""
+        fit = self.fit_
+        stimulus, brain = (fit.outputs, fit.inputs) if self.backward else (fit.inputs, fit.outputs)
+        if isinstance(feature, str):
+            [feature] = match_names([feature], stimulus.ch_names, "The stimulus")
+        data = fit.kernel.coef[:, feature] if fit.patterns is None else fit.patterns[feature]
+        return make_evoked(data, brain, self.times_[0], stimulus.ch_names[feature])
+
+    @property
+    def coef_(self) -> Array:
+        """(n_outputs, n_inputs, n_lags), in the data's units."""
+        return self.fit_.kernel.coef
+
+    @property
+    def intercept_(self) -> Array:
+        return self.fit_.kernel.intercept
+
+    @property
+    def times_(self) -> Array:
+        """The lags in seconds. A positive lag is brain after stimulus."""
+        return (self._learner or self.fit_.kernel).design.times
+
+    @property
+    def kernels_(self) -> dict[str, Array]:
+        """`coef_` by predictor."""
+        names = np.array(self.fit_.kernel.design.predictors)
+        return {name: self.coef_[:, names == name] for name in dict.fromkeys(names.tolist())}
+
+    @property
+    def scores_(self) -> Scores:
+        """Nested cross-validated scores and p-values, computed when first asked for."""
+        fit = self.fit_
+        if fit.scores is None:
+            fit.scores = self.learner_.score(self._data)
+        return fit.scores
+
+    @property
+    def fit_(self) -> Fit:
+        """The weights with all that goes with them, such as `tuned` penalties and `notes`."""
+        if self._fit is None:
+            self._fit = self.learner_.solve(self._data)
+        return self._fit
+
+    @property
+    def learner_(self) -> Learner:
+        if self._learner is None:
+            raise NotFittedError(f"This {type(self).__name__} has seen no data. Call `fit` first.")
+        return self._learner
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._learner is not None or self._fit is not None
+
+    def start(
+        self, inputs: Stream, outputs: Stream, predictors: Sequence[str], n_nuisance: int = 0
+    ) -> Learner:
+        """Begin afresh on these channels. Whoever then feeds the learner calls `expire`."""
+        design = Design.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
+        solver = Ridge() if self.solver is None else self.solver
+        if not isinstance(solver, Solver):
+            raise ValueError(f"solver={solver!r} must be a solver such as Ridge() or Boosting().")
+        options = {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
+        self._learner = Learner(design, solver, inputs, outputs, n_nuisance=n_nuisance, **options)
+        self._groups: dict[object, int] | None = None
+        self.expire()
+        return self._learner
+
+    def expire(self) -> None:
+        """Drop the solution, because there are new data."""
+        self._fit = self._snapshot = None
+
+    def adopt(self, fit: Fit) -> Self:
+        """Become a model that was fitted elsewhere."""
+        self._learner, self._snapshot, self._fit = None, None, fit
+        return self
+
+    @property
+    def _data(self) -> Training:
+        if self._snapshot is None:
+            self._snapshot = self.learner_.accumulator.snapshot()
+        return self._snapshot
+
+    def _learn(self, X: Any, y: Any, groups: Any, nuisance: Any, *, whole: bool) -> list[str]:
+        sides = [Trials.of(X, "X"), Trials.of(y, "y")]
+        sides += [] if nuisance is None else [Trials.of(nuisance, "nuisance")]
+        if whole:
+            _refuse_transposed(sides)
+        if self._learner is None:
+            self._start_on(sides, grouped=groups is not None)
+        learner = self.learner_
+        for i, stream in enumerate((learner.inputs, learner.outputs)):
+            sides[i] = self._conform(sides[i], i, stream)
+        if sum(side.stream.n_channels for side in sides[2:]) != learner.n_nuisance:
+            raise ValueError(f"Every call needs the same {learner.n_nuisance} nuisance regressors.")
+        several = any(side.several for side in sides)
+        trials = pair_up(*(side.without_dead_columns() if whole else side for side in sides))
+        what = f"X {sides[0].shapes} and y {sides[1].shapes}"
+        lengths = [
+            common_length([*map(len, t)], what, exact=not (whole or several)) for t in trials
+        ]
+        notes = _length_notes(trials, lengths, 1 if self.pad else learner.design.n_lags)
+        labels = self._number_groups(groups, lengths, several)
+        self.expire()
+        for (x, y, *others), n, own in zip(trials, lengths, labels, strict=True):
+            if several:
+                learner.accumulator.new_trial()
+            y = np.hstack([others[0][:n], y[:n]]) if others else y[:n]
+            learner.accumulator.push(x[:n], y, groups=own, borrowed=True)
+        learner.accumulator.release()
+        return notes
+
+    def _start_on(self, sides: list[Trials], *, grouped: bool) -> None:
+        sfreq = self.sfreq or next((side.stream.sfreq for side in sides if side.timed), None)
+        if sfreq is None:
+            raise ValueError("Arrays do not state their rate. Give it as sfreq, in Hz.")
+        x, y = sides[0].good(), sides[1].good()
+        inputs, outputs = (replace(side.stream, sfreq=sfreq) for side in (x, y))
+        self.start(inputs, outputs, x.predictors, sum(s.stream.n_channels for s in sides[2:]))
+        self._named, self._vector = (x.named, y.named), y.vector
+        self._groups = {} if grouped else None
+
+    def _conform(self, side: Trials, which: int, stream: Stream) -> Trials:
+        if side.timed and not np.isclose(side.stream.sfreq, stream.sfreq):
+            raise ValueError(
+                f"{side.stream.name} is sampled at {side.stream.sfreq:g} Hz and the model at "
+                f"{stream.sfreq:g} Hz. Resample it."
+            )
+        return side.matched(stream, by_name=self._named[which])
+
+    def _number_groups(self, groups: Any, lengths: list[int], several: bool) -> list[Array | None]:
+        """For each trial, the group of each sample, counted in order of appearance."""
+        numbers = self._groups
+        if (groups is None) != (numbers is None):
+            raise ValueError("Give `groups` in every call or in none.")
+        if numbers is None:
+            return [None] * len(lengths)
+        per_trial, out = groups if several else [groups], []
+        if len(per_trial) != len(lengths):
+            raise ValueError(f"There are {len(per_trial)} groups for {len(lengths)} trials.")
+        for labels, n in zip(per_trial, lengths, strict=True):
+            labels = np.asarray(labels)
+            if labels.ndim:
+                common_length([len(labels), n], "The groups and the data")
+            names, first, which = np.unique(labels, return_index=True, return_inverse=True)
+            for name in names[np.argsort(first)].tolist():
+                numbers.setdefault(name, len(numbers))
+            out.append(np.resize(np.array([numbers[name] for name in names.tolist()])[which], n))
+        return out
+
+    def _compare(self, X: Any, y: Any) -> tuple[Array, Array]:
+        """Targets and predictions, without the rows whose target is NaN."""
+        inputs = self._conform(Trials.of(X, "X"), 0, self.fit_.inputs)
+        targets = self._conform(Trials.of(y, "y"), 1, self.fit_.outputs).without_dead_columns()
+        pairs = []
+        for x, target in pair_up(inputs, targets):
+            n = common_length([len(x), len(target)], "X and y")
+            pairs.append((target[:n], self.fit_.kernel.predict(x[:n], pad=self.pad)))
+        target, prediction = (
+            np.concatenate(side, dtype=float) for side in zip(*pairs, strict=True)
+        )
+        valid = finite_rows(target)
+        return target[valid], prediction[valid]
+
+
+def _refuse_transposed(sides: list[Trials]) -> None:
+    lengths = [max(map(len, side.arrays)) for side in sides]
+    widths = [side.stream.n_channels for side in sides]
+    if min(lengths) < 2 or (widths[0] > lengths[0] and widths[0] in (widths[1], lengths[1])):
+        raise ValueError(
+            f"X is {sides[0].shapes} and y is {sides[1].shapes}, but arrays are "
+            "(n_times, n_channels). Transpose them."
+        )
+
+
+def _length_notes(trials: list[tuple[Array, ...]], lengths: list[int], n_lags: int) -> list[str]:
+    notes = []
+    if n := sum(max(map(len, trial)) - n for trial, n in zip(trials, lengths, strict=True)):
+        notes.append(f"Inputs and targets differ in length; {n} samples were trimmed off the end.")
+    if n := sum(n < n_lags for n in lengths):
+        notes.append(f"{n} trials are shorter than the lag window and were left out.")
+    return notes
+
+
+def _layout(learner: Learner) -> tuple[object, ...]:
+    design = learner.design
+    channels = (learner.inputs.ch_names, learner.outputs.ch_names, learner.n_nuisance)
+    lags = (design.sfreq, design.first, design.mask.tobytes())
+    return (*channels, *lags, learner.cv, learner.solver.needs_samples)
+
+
+class Encoder(LaggedModel):
+    """Predicts brain channels from the stimulus: y[t] = intercept + Σ coef[lag] x[t - lag].
+
+    Args:
+        tmin, tmax: The first and last lag in seconds, both included: one number, one for each
+            input, or a dictionary by predictor. A positive lag is brain after stimulus.
+        sfreq: The rate of the data in Hz; MNE objects state their own.
+        solver: `Ridge()` by default, or `Boosting()`.
+        cv: The number of cross-validation folds.
+        gap: Seconds left out between folds, if the noise remembers more than the least gap: the
+            lag window, half a second or four samples.
+        half_life: Seconds of data after which a sample's weight has halved; None never forgets.
+        pad: Take inputs beyond a trial's edges as zero, instead of dropping those rows.
+    """
+
+    backward = False
+
+
+class Decoder(LaggedModel):
+    """Reconstructs the stimulus from the brain: y[t] = intercept + Σ coef[lag] x[t + lag].
+
+    It takes the options of `Encoder`; here X is the brain and y the stimulus.
+    """
+
+    backward = True
+
+    @property
+    def patterns_(self) -> Array:
+        """Haufe's activation patterns, shaped like `coef_`. Unlike weights, they can be read."""
+        patterns = self.fit_.patterns
+        assert patterns is not None
+        return patterns

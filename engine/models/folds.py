@@ -1,0 +1,164 @@
+"""Dealing rows to cross-validation folds, by their position alone.
+
+Blocks of time go to the folds in turn, and position restarts with each trial, so a repeated
+stimulus is held out along with its responses. Noise is autocorrelated, so the first rows of each
+block are a *guard*: they are never scored, and train only models that are scored on neither
+neighbour.
+"""
+
+from bisect import bisect_right
+from copy import copy
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from .rows import Span
+
+# The fold that some rows belong to, or the two that a guard lies between.
+Part = frozenset[int]
+
+_GAPS_PER_BLOCK = 5
+
+
+@dataclass(frozen=True)
+class Hand:
+    """A span, its part, and how many blocks its fold had been dealt before this one."""
+
+    span: Span
+    part: Part
+    turn: int = 0
+
+
+class Dealer:
+    """Assigns spans to folds as they arrive.
+
+    Blocks start at five gaps and lengthen, so that half a minute and eight hours both fill every
+    fold. A trial shorter than one round of blocks is dealt whole. Rows that carry groups go to
+    their group's fold instead.
+
+    Args:
+        n_folds: With 1, nothing is held out.
+        gap: The length of a guard, in samples.
+        longest: Blocks do not grow beyond about this many samples.
+    """
+
+    def __init__(self, n_folds: int, gap: int, *, longest: float = np.inf) -> None:
+        self.n_folds, self.gap, self.longest = n_folds, gap, longest
+        self._shortest = _GAPS_PER_BLOCK * gap
+        self._borders = [0]
+        self._waiting: list[Span] = []  # of trials whose length, or number, is still too small
+        self._started = False
+        self._long_trial: int | None = None
+        self._n_whole = 0
+        self._turns = [-1] * n_folds
+        self._block: tuple[object, ...] = ()
+        self._group_border = (-1, 0, 0, 0)  # trial, fold, the fold before, end of the guard
+
+    def copy(self) -> Self:
+        twin = copy(self)
+        twin._waiting, twin._turns = self._waiting.copy(), self._turns.copy()
+        twin._borders = self._borders.copy()
+        return twin
+
+    def push(self, span: Span) -> list[Hand]:
+        if self.n_folds == 1:
+            return [Hand(span, frozenset([0]))]
+        if span.groups is not None:
+            return self._by_group(span, span.groups % self.n_folds)
+        if span.trial == self._long_trial:
+            return self._by_block(span)
+        hands = []
+        if self._waiting and span.trial != self._waiting[-1].trial and self._enough_trials():
+            hands = self._whole(self._take_waiting())
+        if span.stop < self.n_folds * self._shortest:
+            self._waiting.append(replace(span, x=span.x.copy(), y=span.y.copy()))
+        else:
+            self._long_trial = span.trial
+            waiting = [*self._take_waiting(), span]
+            hands += self._whole([s for s in waiting if s.trial != span.trial])
+            hands += [h for s in waiting if s.trial == span.trial for h in self._by_block(s)]
+        return hands
+
+    def finish(self) -> list[Hand]:
+        """Deal what is still waiting, as no more will come."""
+        deal = self._whole if self._enough_trials() else self._evenly
+        return deal(self._take_waiting()) if self._waiting else []
+
+    def _enough_trials(self) -> bool:
+        return self._started or len({span.trial for span in self._waiting}) >= self.n_folds
+
+    def _take_waiting(self) -> list[Span]:
+        waiting, self._waiting, self._started = self._waiting, [], True
+        return waiting
+
+    def _hand(self, span: Span, fold: int, block: object) -> Hand:
+        if self._block != (span.trial, fold, block):
+            self._block = (span.trial, fold, block)
+            self._turns[fold] += 1
+        return Hand(span, frozenset([fold]), self._turns[fold])
+
+    def _guarded(self, span: Span, fold: int, block: int, before: int, n: int) -> list[Hand]:
+        """Deal a span of one block, whose first n rows border on the fold `before`."""
+        n = min(max(n, 0), len(span)) if before != fold else 0
+        hands = [Hand(span.cut(0, n), frozenset([before, fold]))] if n else []
+        if n < len(span):
+            hands.append(self._hand(span.cut(n, len(span)), fold, block))
+        return hands
+
+    def _blocks(self, span: Span) -> list[tuple[int, Span]]:
+        while self._borders[-1] <= span.stop:
+            round_ = (len(self._borders) - 1) // self.n_folds
+            length = min(self._shortest * ((round_ + 1) // 2), self.longest)
+            self._borders.append(self._borders[-1] + int(max(length, self._shortest)))
+        return _cut_at(span, self._borders, span.start)
+
+    def _by_block(self, span: Span) -> list[Hand]:
+        hands = []
+        for block, piece in self._blocks(span):
+            guard = self._borders[block] + self.gap - piece.start if block else 0
+            fold, before = block % self.n_folds, (block - 1) % self.n_folds
+            hands += self._guarded(piece, fold, block, before, guard)
+        return hands
+
+    def _whole(self, spans: list[Span]) -> list[Hand]:
+        trials = {trial: i for i, trial in enumerate(dict.fromkeys(s.trial for s in spans))}
+        first, self._n_whole = self._n_whole, self._n_whole + len(trials)
+        return [self._hand(s, (first + trials[s.trial]) % self.n_folds, 0) for s in spans]
+
+    def _evenly(self, spans: list[Span]) -> list[Hand]:
+        """All the data are less than one round: cut them into one block per fold."""
+        length = -(-sum(map(len, spans)) // self.n_folds)
+        borders = [length * fold for fold in range(self.n_folds + 1)]
+        hands, position = [], 0
+        for span in spans:
+            for fold, piece in _cut_at(span, borders, position):
+                guard = borders[fold] + min(self.gap, length // 3) - position if fold else 0
+                hands += self._guarded(piece, fold, 0, fold - 1, guard)
+                position += len(piece)
+        return hands
+
+    def _by_group(self, span: Span, folds: np.ndarray) -> list[Hand]:
+        hands = []
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(folds)) + 1), len(span)]):
+            run, fold = span.cut(int(start), int(stop)), int(folds[start])
+            trial, current, before, guard_end = self._group_border
+            if trial != run.trial:
+                before, guard_end = fold, 0
+            elif current != fold:
+                before, guard_end = current, run.start + self.gap
+            self._group_border = (run.trial, fold, before, guard_end)
+            for block, piece in self._blocks(run):
+                hands += self._guarded(piece, fold, block, before, guard_end - piece.start)
+        return hands
+
+
+def _cut_at(span: Span, borders: list[int], position: int) -> list[tuple[int, Span]]:
+    """Cut a span whose first row is at `position`; give each piece with its block's number."""
+    first = bisect_right(borders, position) - 1
+    last = bisect_right(borders, position + len(span) - 1) - 1
+    return [
+        (block, span.cut(max(borders[block] - position, 0), borders[block + 1] - position))
+        for block in range(first, last + 1)
+    ]

@@ -1,0 +1,57 @@
+"""A fitted lagged model, and its predictions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..streams import Array
+from .design import Design
+from .products import convolve
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """y[t] = intercept + x[t + first : t + last + 1].ravel() @ weights.
+
+    Attributes:
+        weights: (n_weights, n_outputs).
+        intercept: (n_outputs,), with any nuisance regressors at their means.
+        x_mean: (n_inputs,), which stands in for inputs that are missing.
+    """
+
+    design: Design
+    weights: Array
+    intercept: Array
+    x_mean: Array
+
+    @cached_property
+    def coef(self) -> Array:
+        """(n_outputs, n_inputs, n_lags), in the order of `design.times`."""
+        return self.design.to_coef(self.weights)
+
+    @cached_property
+    def _level(self) -> Array:
+        return self.intercept + np.tile(self.x_mean, self.design.n_lags) @ self.weights
+
+    def apply(self, x: Array) -> Array:
+        """Predict the rows whose whole window lies in x; NaN counts as the mean."""
+        centred = np.subtract(x, self.x_mean, order="C")
+        centred[~np.isfinite(centred)] = 0
+        prediction = convolve(centred, self.weights)
+        prediction += self._level
+        return prediction
+
+    def predict(self, x: Array, *, pad: bool = False) -> Array:
+        """One row for each of x's, with the mean, or with `pad` zero, beyond the edges."""
+        first, last = self.design.first, self.design.last
+        before, after = max(-first, 0), max(last, 0)
+        extended = np.full((before + len(x) + after, x.shape[1]), 0.0 if pad else np.nan)
+        extended[before : before + len(x)] = x
+        return self.apply(extended[before + first : before + len(x) + last])
+
+    @property
+    def peak_latency(self) -> Array:
+        """For each output, the lag with the largest sum of squared weights; NaN if all are 0."""
+        power = np.einsum("oil,oil->ol", self.coef, self.coef)
+        return np.where(power.any(axis=1), self.design.times[power.argmax(axis=1)], np.nan)

@@ -1,0 +1,134 @@
+"""A model at work on a stream: it takes rows, and solves when it is asked."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import psutil
+
+from ..streams import Array, Stream, listed
+from .accumulator import Accumulator
+from .design import Design
+from .fit import Fit
+from .kernel import Kernel
+from .scores import Scores
+from .solver import Solver
+from .training import Training, inverse_root
+from .validation import cross_validate
+
+_LEAST_GAP_SECONDS = 0.5
+_LEAST_GAP_SAMPLES = 4
+_SLOT_BYTES = 2**29
+
+
+class Learner:
+    """The accumulator of one model, with its solver. The options are those of `Encoder`."""
+
+    def __init__(
+        self,
+        design: Design,
+        solver: Solver,
+        inputs: Stream,
+        outputs: Stream,
+        *,
+        n_nuisance: int,
+        cv: int,
+        gap: float | None,
+        half_life: float | None,
+        pad: bool,
+    ) -> None:
+        self.design, self.solver, self.inputs, self.outputs = design, solver, inputs, outputs
+        self.n_nuisance, self.cv = n_nuisance, cv
+        self._check(gap, half_life)
+        least = max(design.n_lags, round(_LEAST_GAP_SECONDS * design.sfreq), _LEAST_GAP_SAMPLES)
+        self.gap = max(least, round((gap or 0) * design.sfreq))
+        slot = 8 * design.n_weights * (1 + n_nuisance + outputs.n_channels)
+        n_slots = int(np.clip(_SLOT_BYTES // (slot * cv), 3, 6))
+        self.memory = (
+            slot * cv * (n_slots + 4)
+            + 8 * design.n_weights * design.n_inputs * 3 * cv
+            + solver.memory(design, outputs.n_channels, cv)
+        )
+        self._check_memory()
+        self.accumulator = Accumulator(
+            design.first,
+            design.last,
+            n_folds=cv,
+            gap=self.gap,
+            n_nuisance=n_nuisance,
+            n_slots=n_slots,
+            half_life=np.inf if half_life is None else half_life * design.sfreq,
+            pad=pad,
+            keep_samples=solver.needs_samples,
+        )
+
+    def _check(self, gap: float | None, half_life: float | None) -> None:
+        self.solver.check(self.design)
+        if not isinstance(self.cv, int | np.integer) or not 3 <= self.cv <= 100:
+            raise ValueError(
+                f"cv={self.cv!r} must be a number of folds from 3 to 100: one to score, one to "
+                "tune and one to train. To set the folds yourself, pass `groups` when fitting."
+            )
+        if gap is not None and not 0 <= gap < np.inf:
+            raise ValueError(f"gap={gap} must be 0 or more seconds.")
+        window = self.design.n_lags / self.design.sfreq
+        if half_life is not None and not window <= half_life:
+            raise ValueError(f"half_life={half_life} s must exceed the lag window, {window:g} s.")
+        if half_life is not None and self.solver.needs_samples:
+            raise ValueError(f"{self.solver} keeps its samples and cannot forget. Drop half_life.")
+
+    def _check_memory(self) -> None:
+        if self.memory > (installed := psutil.virtual_memory().total):
+            raise ValueError(
+                f"{self.design.n_inputs:,} inputs × {self.design.n_lags:,} lags for "
+                f"{self.outputs.n_channels:,} outputs need about {self.memory / 1e9:,.0f} GB with "
+                f"{self.solver}, and this machine has {installed / 1e9:.0f} GB. Shorten the lag "
+                "window, resample, or pick fewer channels."
+            )
+
+    def solve(self, data: Training) -> Fit:
+        """Fit a snapshot of the accumulator."""
+        solution = self.solver.solve(self._validatable(data), self.design)
+        weights, mask = solution.weights, self.design.mask
+        x_mean = np.mean(data.x_mean.reshape(mask.shape), axis=0, where=mask)
+        kernel = Kernel(self.design, weights, data.y_mean - data.x_mean @ weights, x_mean)
+        patterns = self.design.to_coef(_patterns(data, weights)) if self.design.backward else None
+        return Fit(
+            kernel,
+            self.inputs,
+            self.outputs,
+            solution.tuned,
+            data.centred.nuisance_weights(weights).T,
+            patterns,
+            data.n_rows,
+            [*self._notes(data), *solution.notes],
+        )
+
+    def score(self, data: Training) -> Scores:
+        return cross_validate(self.solver, self._validatable(data), self.design)
+
+    def _validatable(self, data: Training) -> Training:
+        """Folds shorter than the lag window would validate nothing, so they do not count."""
+        enough = data.n_rows >= self.cv * max(self.design.n_lags, 2 * _LEAST_GAP_SAMPLES)
+        return data if enough else data.unfolded()
+
+    def _notes(self, data: Training) -> list[str]:
+        notes = []
+        if data.n_invalid:
+            notes.append(f"{data.n_invalid:,} samples hold NaN or infinity and were left out.")
+        varies = (data.gram.diagonal.reshape(self.design.mask.shape) * self.design.mask).any(axis=0)
+        if flat := _where(self.inputs.ch_names, ~varies):
+            notes.append(f"Constant inputs get no weight: {listed(flat)}.")
+        if flat := _where(self.outputs.ch_names, data.centred.yy == 0):
+            notes.append(f"Flat channels get no score: {listed(flat)}.")
+        return notes
+
+
+def _where(names: Sequence[str], chosen: Array) -> list[str]:
+    return [names[i] for i in np.flatnonzero(chosen)]
+
+
+def _patterns(data: Training, weights: Array) -> Array:
+    """Haufe's forward model of a decoder: Cov(x) W Cov(ŷ)⁻¹."""
+    mixed = data.gram.dot(weights)
+    root = inverse_root(weights.T @ mixed)
+    return mixed @ root @ root.T

@@ -1,0 +1,82 @@
+"""Products with the lag matrix of a signal, without building it."""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from scipy import fft
+
+from ..streams import Array
+
+# Transforming one sample takes about as long as this many flops of a matrix product.
+FFT_FLOPS = 300
+_BLOCK_VALUES = 2**18
+
+
+def correlate(x: Array, y: Array, n_lags: int) -> Array:
+    """Xᵀy, (n_lags * n_inputs, n_targets), where X is the lag matrix of x.
+
+    x is (n_rows + n_lags - 1, n_inputs) and y is (n_rows, n_targets).
+    """
+    (n_rows, n_targets), n_inputs = y.shape, x.shape[1]
+    size = _fft_size(n_rows, n_lags, n_inputs, n_targets)
+    if size is None:
+        total = np.zeros((n_lags * n_inputs, n_targets))
+        for rows in _row_blocks(n_rows, n_lags * n_inputs):
+            total += lag_matrix(x, n_lags)[rows].copy().T @ y[rows]
+        return total
+    hop = size - n_lags + 1
+    inputs, targets = _spectra(x, size, hop, size), _spectra(y, hop, hop, size)
+    cross = inputs.conj().transpose(0, 2, 1) @ targets
+    # Conjugating the smaller factor mirrors the lags.
+    return fft.irfft(cross, size, axis=0)[-np.arange(n_lags)].reshape(-1, n_targets)
+
+
+def convolve(x: Array, weights: Array) -> Array:
+    """X @ weights, (n_rows, n_outputs), where X is the lag matrix of x."""
+    n_inputs, n_outputs = x.shape[1], weights.shape[1]
+    n_lags = len(weights) // n_inputs
+    n_rows = max(len(x) - n_lags + 1, 0)
+    out = np.empty((n_rows, n_outputs))
+    size = _fft_size(n_rows, n_lags, n_inputs, n_outputs)
+    if size is None:
+        for rows in _row_blocks(n_rows, len(weights)):
+            np.matmul(lag_matrix(x, n_lags)[rows].copy(), weights, out=out[rows])
+        return out
+    hop = size - n_lags + 1
+    response = fft.rfft(weights.reshape(n_lags, n_inputs, -1), size, axis=0).conj()
+    for start in range(0, n_rows, 32 * hop):
+        part = out[start : start + 32 * hop]
+        spectra = _spectra(x[start : start + len(part) + n_lags - 1], size, hop, size) @ response
+        blocks = fft.irfft(spectra.transpose(1, 0, 2), size, axis=1)[:, :hop]
+        part[:] = blocks.reshape(-1, n_outputs)[: len(part)]
+    return out
+
+
+def lag_matrix(x: Array, n_lags: int) -> Array:
+    """A read-only view whose rows overlap; BLAS needs a copy of it."""
+    x = np.ascontiguousarray(x)
+    shape = (max(len(x) - n_lags + 1, 0), n_lags * x.shape[1])
+    return as_strided(x, shape, (x.shape[1] * x.itemsize, x.itemsize), writeable=False)
+
+
+def _fft_size(n_rows: int, n_lags: int, n_inputs: int, n_outputs: int) -> int | None:
+    """The length of the transforms, or None where plain products are quicker."""
+    size = max(1 << (3 * n_lags - 1).bit_length(), 64)
+    pairs = n_inputs * n_outputs
+    plain = n_rows * n_lags * (2 * pairs + 20 * n_inputs)
+    spectral = n_rows * (FFT_FLOPS * (n_inputs + n_outputs) + 10 * pairs) + FFT_FLOPS * size * pairs
+    return size if spectral < plain else None
+
+
+def _row_blocks(n_rows: int, width: int) -> list[slice]:
+    step = max(_BLOCK_VALUES // width, 256)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def _spectra(x: Array, length: int, hop: int, size: int) -> Array:
+    """(n_frequencies, n_blocks, n_channels) of the blocks of `length` samples at every `hop`."""
+    n_blocks = -(-(len(x) - length + hop) // hop)
+    blocks = np.zeros((n_blocks, size, x.shape[1]))
+    for i, block in enumerate(blocks):
+        samples = x[i * hop : i * hop + length]
+        block[: len(samples)] = samples
+    return fft.rfft(blocks, axis=1).transpose(1, 0, 2)

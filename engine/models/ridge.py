@@ -1,0 +1,163 @@
+"""Ridge regression from moments."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+
+from ..streams import Array
+from ..threads import map_threads
+from .basis import Basis, matrix_root, reciprocal
+from .design import Design
+from .gram import DENSE_LIMIT
+from .scores import Agreement, Criterion, agreement_by_input
+from .solver import Solution, Solver
+from .systems import Preconditioner, System
+from .training import Training
+from .tuning import Choice, Judge, search_bands
+
+_PATH_VALUES = 2**21
+
+
+@dataclass(eq=False, repr=False)
+class Ridge(Solver):
+    """Minimises mean((y - Xw)²) + α‖w‖², with each column of X standardised.
+
+    So α depends on neither the units nor the length of the recording.
+
+    Args:
+        alpha: A penalty, a grid to choose from, or None for a grid that adapts to the data.
+        per_target: Choose for each output, rather than for their mean score.
+        bands: True gives each predictor a penalty of its own (banded ridge). A sequence names the
+            band of each input instead.
+        smoothness: Seconds. Adds (smoothness × sfreq)² times the squared differences between
+            neighbouring lags to ‖w‖². Nothing is smoothed across inputs.
+        prior: The (n_inputs, n_inputs) prior covariance of the weights at one lag. It speaks of
+            the data's own units, so inputs then share one scale instead of being standardised.
+        criterion: Choose by held-out "r2", or by "r", which ignores the prediction's size.
+    """
+
+    alpha: float | Sequence[float] | Array | None = None
+    per_target: bool = False
+    _: KW_ONLY
+    bands: bool | Sequence[int | str] = False
+    smoothness: float = 0.0
+    prior: Sequence[Sequence[float]] | Array | None = None
+    criterion: Criterion = "r2"
+
+    def check(self, design: Design) -> None:
+        grid = self.grid
+        if grid is not None and not (grid.size and np.all((grid >= 0) & (grid < np.inf))):
+            raise ValueError(f"alpha={self.alpha} must be finite and not negative, or None.")
+        if self.criterion not in ("r", "r2"):
+            raise ValueError(f"criterion={self.criterion!r} must be 'r' or 'r2'.")
+        if not 0 <= self.smoothness < np.inf:
+            raise ValueError(f"smoothness={self.smoothness} must be 0 or more seconds.")
+        n = design.n_inputs
+        if len(self.band_numbers(design)) != n:
+            raise ValueError(f"bands={self.bands} must name a band for each of the {n} inputs.")
+        if self.prior is not None:
+            _check_covariance(np.asarray(self.prior, dtype=float), n)
+
+    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
+        size = design.n_weights
+        iterative = size > DENSE_LIMIT and 20 * n_outputs < size
+        return 8 * n_folds * size * (12 * design.n_inputs if iterative else 2 * size)
+
+    @property
+    def grid(self) -> Array | None:
+        return None if self.alpha is None else np.unique(np.asarray(self.alpha, dtype=float))
+
+    def band_numbers(self, design: Design) -> Array:
+        """The band of each input, counted from 0."""
+        if self.bands is False:
+            return np.zeros(design.n_inputs, dtype=int)
+        labels = design.predictors if self.bands is True else self.bands
+        return np.unique(np.asarray(labels), return_inverse=True)[1]
+
+    def solve(self, data: Training, design: Design) -> Solution:
+        basis, bands = self._basis(data, design), self.band_numbers(design)
+        choice = self._choose(data, basis, bands)
+        weights = np.empty_like(data.centred.cross)
+        for candidate in np.unique(choice.candidate):
+            chosen = choice.candidate == candidate
+            scaled = basis.scaled(np.sqrt(choice.gains[candidate][bands]))
+            system = System(data.gram, data.centred.cross[:, chosen], scaled)
+            weights[:, chosen] = system.weights(choice.alpha[chosen])
+        tuned = {"alpha": choice.alpha}
+        if self.bands is not False:
+            gains = np.array(choice.gains)[choice.candidate]
+            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, bands]
+        return Solution(weights, tuned, self.edge_notes(choice.alpha[data.centred.yy > 0]))
+
+    def edge_notes(self, alphas: Array) -> list[str]:
+        grid = self.grid
+        if grid is None or len(grid) < 2 or not (n := np.isin(alphas, grid[[0, -1]]).sum()):
+            return []
+        return [
+            f"The penalty chosen for {n} of {len(alphas)} outputs is at the edge of its grid, "
+            f"{grid[0]:g} to {grid[-1]:g}. Widen the grid, or leave alpha unset so that it adapts."
+        ]
+
+    def _basis(self, data: Training, design: Design) -> Basis:
+        basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
+        if self.prior is not None:
+            prior, gram = np.asarray(self.prior, dtype=float), data.gram
+            removed = gram.removed[: design.n_inputs]
+            power = np.sum((gram.first[: design.n_inputs] - removed @ removed.T) * prior)
+            gain = np.sqrt(reciprocal(np.asarray(power / design.n_inputs)))
+            basis = Basis(design.mask * gain, inputs=matrix_root(prior))
+        if self.smoothness:
+            steps = np.diff(np.eye(design.n_lags), axis=0) * self.smoothness * design.sfreq
+            precision = np.eye(design.n_lags) + steps.T @ steps
+            basis = replace(basis, lags=matrix_root(np.linalg.inv(precision)))
+        return basis
+
+    def _choose(self, data: Training, basis: Basis, bands: Array) -> Choice:
+        n_outputs, n_bands, grid = len(data.centred.yy), bands.max() + 1, self.grid
+        choice = Choice(n_outputs, per_target=self.per_target)
+        if grid is not None and len(grid) == 1 and n_bands == 1:
+            choice.offer(np.ones(1), grid, np.zeros((1, n_outputs)))
+            return choice
+        data.require_folds("choose the penalty")
+        splits = [(data.without(fold), data.only(fold)) for fold in data.folds]
+
+        def attempt(gains: Array) -> bool:
+            judge = _judge(data, splits, basis.scaled(np.sqrt(gains[bands])), self.criterion)
+            tried = choice.adapt_grid(judge) if grid is None else (grid, judge(grid))
+            return choice.offer(gains, *tried)
+
+        search_bands(n_bands, attempt)
+        return choice
+
+
+def _judge(
+    data: Training, splits: list[tuple[Training, Training]], basis: Basis, criterion: Criterion
+) -> Judge:
+    """Scales and the summed penalty come from all the rows, so that α means the same in the end."""
+    shared = Preconditioner(data.gram, basis)
+    systems = [System(train.gram, train.centred.cross, basis, shared) for train, _ in splits]
+    tests = [test for _, test in splits]
+    n = np.array([test.centred.n for test in tests])
+    yy = np.array([test.centred.yy[None] for test in tests])
+    step = max(_PATH_VALUES // data.centred.cross.size, 1)
+
+    def judge(alphas: Array) -> Array:
+        def held_out(i: int) -> Array:
+            paths = (systems[i].path(alphas[k : k + step]) for k in range(0, len(alphas), step))
+            sums = [np.sum(agreement_by_input(tests[i], path), axis=1) for path in paths]
+            return np.concatenate(sums, axis=1)
+
+        product, power = np.stack(map_threads(held_out, range(len(tests))), axis=1)
+        return Agreement(n, yy, product, power).score(criterion)
+
+    return judge
+
+
+def _check_covariance(prior: Array, n: int) -> None:
+    if prior.shape != (n, n):
+        raise ValueError(f"prior has shape {prior.shape}, but {n} inputs need ({n}, {n}).")
+    tolerance = 1e-6 * np.abs(prior).max()
+    symmetric = np.isfinite(prior).all() and np.abs(prior - prior.T).max() <= tolerance
+    if not symmetric or not np.linalg.eigvalsh(prior)[0] > -n * tolerance:
+        raise ValueError("prior must be a covariance: symmetric and positive semi-definite.")

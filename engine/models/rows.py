@@ -1,0 +1,96 @@
+"""Which rows enter a model: those whose target sample and whole lag window are valid."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..streams import Array, finite_rows, true_spans
+
+
+@dataclass(frozen=True)
+class Span:
+    """Consecutive rows of the lag matrix, which is never built.
+
+    Attributes:
+        x: (n_rows + n_lags - 1, n_inputs); row i is `x[i : i + n_lags].ravel()`.
+        y: (n_rows, n_targets).
+        trial: Counts the trials.
+        start: The position of its first target sample in the trial.
+        groups: (n_rows,) the number of each row's group, if the caller sets the folds.
+    """
+
+    x: Array
+    y: Array
+    trial: int
+    start: int
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.y)
+
+    def cut(self, start: int, stop: int) -> Self:
+        """Rows `start:stop`, without a copy."""
+        stop = min(stop, len(self))
+        x = self.x[start : stop + len(self.x) - len(self.y)]
+        groups = None if self.groups is None else self.groups[start:stop]
+        return type(self)(x, self.y[start:stop], self.trial, self.start + start, groups)
+
+
+class Windower:
+    """Turns consecutive samples into spans. Samples that are not finite are invalid.
+
+    With `pad`, inputs beyond the ends of a trial or a gap count as zero, so every target sample
+    gives a row.
+    """
+
+    def __init__(self, first: int, last: int, *, pad: bool = False) -> None:
+        self.first, self.last, self.pad = first, last, pad
+        self.before, self.after = max(-first, 0), max(last, 0)
+        self.n_invalid = 0
+        self._tail: tuple[Array, ...] = ()  # x, y, groups, and which x and y rows are valid
+        self._trial = self._stop = 0
+
+    def push(self, x: Array, y: Array, groups: Array | None, trial: int, start: int) -> list[Span]:
+        """Take samples from position `start` on; a jump in position is a gap."""
+        spans = [] if (trial, start) == (self._trial, self._stop) else self.flush()
+        labels = np.full(len(x), -1) if groups is None else groups
+        columns = (x, y, labels, finite_rows(x), finite_rows(y))
+        self.n_invalid += len(x) - int(np.count_nonzero(columns[3] & columns[4]))
+        self._trial, self._stop = trial, start + len(x)
+        if self.pad and not self._tail:
+            self._tail = _padding(columns, self.before)
+        return spans + self._advance(columns, self._stop)
+
+    def flush(self) -> list[Span]:
+        spans = []
+        if self.pad and self._tail:
+            spans = self._advance(_padding(self._tail, self.after), self._stop + self.after)
+        self._tail = ()
+        return spans
+
+    def _advance(self, columns: tuple[Array, ...], stop: int) -> list[Span]:
+        if self._tail:
+            columns = tuple(map(np.concatenate, zip(self._tail, columns, strict=True)))
+        x, y, groups, x_valid, y_valid = columns
+        kept = max(len(x) - self.before - self.after, 0)
+        self._tail = tuple(column[kept:].copy() for column in columns)
+        targets = np.arange(self.before, self.before + kept)
+        faults = np.concatenate([[0], np.cumsum(~x_valid)])
+        whole = faults[targets + self.last + 1] == faults[targets + self.first]
+        spans = []
+        for low, high in true_spans(whole & y_valid[targets]):
+            low, high = low + self.before, high + self.before
+            labels = groups[low:high] if groups[low] >= 0 else None
+            inputs = x[low + self.first : high + self.last]
+            spans.append(Span(inputs, y[low:high], self._trial, stop - len(x) + low, labels))
+        return spans
+
+
+def _padding(like: tuple[Array, ...], n: int) -> tuple[Array, ...]:
+    x, y, groups, x_valid, y_valid = (np.zeros((n, *a.shape[1:]), a.dtype) for a in like)
+    return x, y, groups, ~x_valid, y_valid

@@ -1,0 +1,99 @@
+"""How well weights predict rows that neither trained, scaled nor tuned them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..streams import Array
+from .basis import reciprocal
+from .training import Training
+
+Criterion = Literal["r", "r2"]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Held-out scores, each (n_outputs,) and NaN for an output that is constant.
+
+    Attributes:
+        r: Pearson's r of prediction and target, averaged over the folds by their size.
+        r2: The share of the target's variance that the prediction explains.
+        p: The p-value, uncorrected, of "the inputs predict nothing of this output".
+        shares: For each predictor, its part of `r2`; the parts sum to it.
+    """
+
+    r: Array
+    r2: Array
+    p: Array
+    shares: dict[str, Array]
+
+    @property
+    def q(self) -> Array:
+        """The p-values adjusted for the false discovery rate over the outputs."""
+        return false_discovery(self.p)
+
+
+def false_discovery(p: Array) -> Array:
+    """Benjamini and Hochberg's adjustment, over the entries that are not NaN."""
+    from scipy.stats import false_discovery_control
+
+    q, tested = np.full(p.shape, np.nan), ~np.isnan(p)
+    if tested.any():
+        q[tested] = false_discovery_control(p[tested])
+    return q
+
+
+def correlations(a: Array, b: Array) -> Array:
+    """Pearson's r of each column of a with that of b; NaN where a is constant, 0 where b is."""
+    a, b = _deviations(a), _deviations(b)
+    norms = np.linalg.norm(a, axis=0)
+    r = np.einsum("ij,ij->j", a, b) * reciprocal(norms * np.linalg.norm(b, axis=0))
+    return np.where(norms > 0, np.clip(r, -1, 1), np.nan)
+
+
+def explained_variance(target: Array, prediction: Array) -> Array:
+    """R² of each column; NaN where the target is constant."""
+    total = (_deviations(target) ** 2).sum(axis=0)
+    error = ((target - prediction) ** 2).sum(axis=0)
+    return np.where(total > 0, 1 - error * reciprocal(total), np.nan)
+
+
+def _deviations(a: Array) -> Array:
+    """Exactly 0 for a constant column."""
+    a = np.subtract(a, a[:1], dtype=float)
+    a -= a.mean(axis=0)
+    return a
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Sums of squares and products of targets y and predictions ŷ, centred within each fold.
+
+    The arrays are (n_folds, ..., n_outputs), and `n` is (n_folds,).
+    """
+
+    n: Array
+    yy: Array
+    product: Array
+    power: Array
+
+    def score(self, criterion: Criterion) -> Array:
+        """(..., n_outputs), 0 where the target is constant."""
+        if criterion == "r2":
+            return (2 * self.product - self.power).sum(axis=0) * reciprocal(self.yy.sum(axis=0))
+        r = self.product * reciprocal(np.sqrt(self.yy) * np.sqrt(np.maximum(self.power, 0)))
+        sizes = self.n.reshape(-1, *[1] * (r.ndim - 1)) * (self.yy > 0)
+        return (np.clip(r, -1, 1) * sizes).sum(axis=0) * reciprocal(sizes.sum(axis=0))
+
+
+def agreement_by_input(test: Training, weights: Array) -> tuple[Array, Array]:
+    """Each input's part of yᵀŷ and of ŷᵀŷ, both (n_inputs, n_models, n_outputs).
+
+    `weights` is (n_weights, n_models * n_outputs).
+    """
+    gram, cross = test.gram, test.centred.cross
+    shape = (gram.n_lags, gram.n_inputs, -1, cross.shape[1])
+    blocks = weights.reshape(shape)
+    product = np.einsum("limc,lic->imc", blocks, cross.reshape(*shape[:2], -1))
+    return product, np.einsum("limc,limc->imc", blocks, gram.dot(weights).reshape(shape))

@@ -1,0 +1,160 @@
+"""What callers pass to an estimator, brought to one form: a list of (n_times, n) arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..mne_objects import describe_info, is_mne, mne_trials
+from ..stages.channels import Pick
+from ..streams import Array, Stream, listed
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Arrays that share their columns.
+
+    Attributes:
+        arrays: Each (n_times, n_channels).
+        stream: The columns; its rate counts only if `timed`.
+        predictors: For each column, the key under which a dictionary held it, or else its name.
+        named: Whether the caller named the columns.
+        timed: Whether the caller's object knew its rate.
+        several: Whether the caller passed trials rather than one array.
+        vector: Whether the arrays had one axis.
+    """
+
+    arrays: list[Array]
+    stream: Stream
+    predictors: tuple[str, ...]
+    named: bool = False
+    timed: bool = False
+    several: bool = False
+    vector: bool = False
+
+    @classmethod
+    def of(cls, value: Any, name: str) -> Self:
+        """Take an array, DataFrame or MNE object; trials of them; or a dictionary of predictors."""
+        if isinstance(value, Mapping):
+            return cls._beside({str(key): cls.of(v, str(key)) for key, v in value.items()}, name)
+        if is_mne(value):
+            stream, arrays = describe_info(value.info, name), mne_trials(value)
+            several = hasattr(value, "drop_log")
+            return cls(arrays, stream, stream.ch_names, named=True, timed=True, several=several)
+        if _holds_trials(value):
+            return cls._after([cls.of(trial, name) for trial in value], name)
+        array = _numbers(value, name)
+        columns = array[:, None] if array.ndim == 1 else array
+        named = all(isinstance(column, str) for column in getattr(value, "columns", [0]))
+        names = tuple(value.columns) if named else _numbered(name, columns.shape[1])
+        return cls([columns], Stream(name, 1, names), names, named, vector=array.ndim == 1)
+
+    @classmethod
+    def _after(cls, parts: list[Self], name: str) -> Self:
+        first = parts[0]
+        if len({part.stream.sfreq for part in parts}) > 1:
+            raise ValueError(f"The trials of {name} differ in rate. Resample them to one.")
+        arrays = [array for part in parts for array in part.matched(first.stream).arrays]
+        bads = tuple(dict.fromkeys(bad for part in parts for bad in part.stream.bads))
+        return replace(first, arrays=arrays, stream=replace(first.stream, bads=bads), several=True)
+
+    @classmethod
+    def _beside(cls, parts: dict[str, Self], name: str) -> Self:
+        lengths = {key: [len(array) for array in part.arrays] for key, part in parts.items()}
+        if len({tuple(n) for n in lengths.values()}) != 1:
+            raise ValueError(f"The predictors of {name} must be equally long, not {lengths}.")
+        together = zip(*(part.arrays for part in parts.values()), strict=True)
+        names = {key: _numbered(key, part.stream.n_channels) for key, part in parts.items()}
+        return cls(
+            [np.hstack(arrays) for arrays in together],
+            Stream(name, 1, tuple(column for own in names.values() for column in own)),
+            tuple(key for key, own in names.items() for _ in own),
+            named=True,
+            several=any(part.several for part in parts.values()),
+        )
+
+    def good(self) -> Self:
+        """An MNE object's good data channels; all the columns of anything else."""
+        return self._pick(Pick().indices(self.stream)) if self.timed else self
+
+    def matched(self, stream: Stream, *, by_name: bool = True) -> Self:
+        """The columns of `stream`: by name if the caller gave names, and else by position."""
+        if self.named and by_name:
+            return self._pick(self.stream.indices(stream.ch_names))
+        good = self.good()
+        if good.stream.n_channels != stream.n_channels:
+            raise ValueError(
+                f"{self.stream.name} has shape {good.arrays[0].shape}, but (n_times, "
+                f"{stream.n_channels}) is needed, for {listed(stream.ch_names, 4)}."
+            )
+        return good
+
+    def _pick(self, indices: list[int]) -> Self:
+        if indices == list(range(self.stream.n_channels)):
+            return self
+        return replace(
+            self,
+            arrays=[array[:, indices] for array in self.arrays],
+            stream=self.stream.pick(indices),
+            predictors=tuple(self.predictors[i] for i in indices),
+        )
+
+    def without_dead_columns(self) -> Self:
+        """A column that is NaN throughout counts as flat, rather than costing every row."""
+        dead = np.arange(self.stream.n_channels)
+        for array in self.arrays:
+            for rows in (array[:1], array):
+                dead = dead[~np.isfinite(rows[:, dead]).any(axis=0)]
+        if len(dead) in (0, self.stream.n_channels):
+            return self
+        flat = np.isin(np.arange(self.stream.n_channels), dead)
+        return replace(self, arrays=[np.where(flat, 0, array) for array in self.arrays])
+
+    @property
+    def shapes(self) -> str:
+        return ", ".join(str(a.shape) for a in self.arrays[:3]) + ", ..." * (len(self.arrays) > 3)
+
+
+def _holds_trials(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) > 0 and all(map(_is_trial, value))
+    return getattr(value, "ndim", 0) == 3 and len(value) > 0
+
+
+def _is_trial(value: Any) -> bool:
+    return getattr(value, "ndim", 0) > 0 or is_mne(value) or isinstance(value, Mapping)
+
+
+def _numbers(value: Any, name: str) -> Array:
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub" or array.ndim not in (1, 2) or not all(array.shape[1:]):
+        raise ValueError(
+            f"{name} is {array.dtype} of shape {array.shape}. Give real numbers as (n_times,) or "
+            "(n_times, n_channels), or a list of such trials."
+        )
+    return array.astype(np.promote_types(array.dtype, np.float32), copy=False)
+
+
+def _numbered(name: str, n: int) -> tuple[str, ...]:
+    return (name,) if n == 1 else tuple(f"{name}{i}" for i in range(n))
+
+
+def pair_up(*sides: Trials) -> list[tuple[Array, ...]]:
+    """The arrays of each trial. One that was passed alone is repeated for every trial."""
+    n = max(len(side.arrays) for side in sides)
+    if any(side.several and len(side.arrays) != n for side in sides):
+        counts = " and ".join(f"{side.stream.name} has {len(side.arrays)}" for side in sides)
+        raise ValueError(f"The numbers of trials differ: {counts}.")
+    return list(zip(*(side.arrays * (n // len(side.arrays)) for side in sides), strict=True))
+
+
+def common_length(lengths: Sequence[int], what: str, *, exact: bool = False) -> int:
+    """The shortest, if the others are longer only by what rounding in a resampler explains."""
+    shortest = min(lengths)
+    if max(lengths) - shortest > (0 if exact else max(min(2, shortest // 20), shortest // 1000)):
+        raise ValueError(
+            f"{what} differ in length: {' and '.join(map(str, lengths))} samples. Time is the "
+            "first axis; both need the same rate and must cover the same time."
+        )
+    return shortest

@@ -1,0 +1,76 @@
+"""Choosing ridge penalties by cross-validation: a grid that adapts, and a search over bands."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..streams import Array
+
+# Takes (n_alphas,) penalties; gives their held-out scores, (n_alphas, n_outputs).
+Judge = Callable[[Array], Array]
+
+_LOWEST, _HIGHEST = -8, 6
+
+
+class Choice:
+    """The best penalty and band gains that have been tried, shared or for each output."""
+
+    def __init__(self, n_outputs: int, *, per_target: bool) -> None:
+        self.per_target = per_target
+        self.score = np.full(n_outputs, -np.inf)
+        self.alpha = np.ones(n_outputs)
+        self.candidate = np.zeros(n_outputs, dtype=int)
+        self.gains: list[Array] = []
+
+    def best(self, scores: Array) -> Array:
+        """For each output, the row of (n_alphas, n_outputs) scores to take."""
+        if self.per_target:
+            return scores.argmax(axis=0)
+        return np.full(scores.shape[1], scores.mean(axis=1).argmax())
+
+    def offer(self, gains: Array, alphas: Array, scores: Array) -> bool:
+        """Adopt what is better; say whether that was a real gain."""
+        rows, before = self.best(scores), self.score.mean()
+        score = scores[rows, np.arange(len(rows))]
+        better = score > self.score if self.per_target else score.mean() > before
+        self.score = np.where(better, score, self.score)
+        self.alpha = np.where(better, alphas[rows], self.alpha)
+        self.candidate = np.where(better, len(self.gains), self.candidate)
+        self.gains.append(gains)
+        return bool(self.score.mean() - before > 2e-3 * abs(self.score.mean()))
+
+    def adapt_grid(self, judge: Judge) -> tuple[Array, Array]:
+        """Widen a grid of decades until the best lie inside, then try half-decades beside them."""
+        centre = np.rint(np.log10(np.median(self.alpha)))
+        reach = 1 if self.gains else 2
+        untried = np.unique(np.clip(centre + np.arange(-reach, reach + 1), _LOWEST, _HIGHEST))
+        powers, scores = np.empty(0), np.empty((0, len(self.alpha)))
+        while len(untried):
+            powers, scores = np.append(powers, untried), np.vstack([scores, judge(10**untried)])
+            best = np.unique(powers[self.best(scores)])
+            ends = best[best == np.rint(best)]
+            wider = np.setdiff1d(np.clip([ends - 1, ends + 1], _LOWEST, _HIGHEST), powers)
+            finer = np.setdiff1d(np.clip([ends - 0.5, ends + 0.5], _LOWEST, _HIGHEST), powers)
+            untried = wider if len(wider) else finer
+        return 10**powers, scores
+
+
+def search_bands(n_bands: int, attempt: Callable[[Array], bool]) -> None:
+    """Move one band's prior variance at a time, for as long as `attempt` reports a gain."""
+    powers = np.zeros(n_bands)
+    tried = {tuple(powers)}
+    attempt(10**powers)
+    for step in (1.0, 1.0, 0.5) if n_bands > 1 else ():
+        for band in range(n_bands):
+            start = powers
+            for direction in (-step, step):
+                trial = start
+                while True:
+                    trial = trial + direction * np.eye(n_bands)[band]
+                    trial -= trial.max()
+                    if tuple(trial) in tried or trial.min() < _LOWEST:
+                        break
+                    tried.add(tuple(trial))
+                    if not attempt(10**trial):
+                        break
+                    powers = trial

@@ -1,0 +1,84 @@
+"""Nested cross-validation, and its p-values."""
+
+import numpy as np
+from scipy.special import gammaincc
+
+from ..streams import Array
+from ..threads import map_threads
+from .basis import Basis, reciprocal
+from .design import Design
+from .scores import Agreement, Scores, agreement_by_input
+from .solver import Solver
+from .systems import System
+from .training import Centred, Training
+
+_BLOCK_VALUES = 2**23
+
+
+def cross_validate(solver: Solver, data: Training, design: Design) -> Scores:
+    """Score each fold with a model that was scaled, tuned and trained on the others."""
+    data.require_folds("score the model")
+
+    def held_out(fold: int) -> tuple[float, Array, Array, Array]:
+        test, weights = data.only(fold), solver.solve(data.without(fold), design).weights
+        product, power = agreement_by_input(test, weights)
+        return test.centred.n, test.centred.yy, product[:, 0], power[:, 0]
+
+    # Small problems are mostly Python, and large ones keep the cores busy within each fold.
+    n, yy, product, power = map(np.array, zip(*map(held_out, data.folds), strict=True))
+    defined = np.where(yy.sum(axis=0) > 0, 1, np.nan)
+
+    def score(inputs: Array | slice) -> Agreement:
+        return Agreement(n, yy, product[:, inputs].sum(axis=1), power[:, inputs].sum(axis=1))
+
+    predictors, whole = np.array(design.predictors), score(slice(None))
+    return Scores(
+        r=whole.score("r") * defined,
+        r2=whole.score("r2") * defined,
+        p=p_values(data, design) * defined,
+        shares={
+            name: score(predictors == name).score("r2") * defined
+            for name in dict.fromkeys(design.predictors)
+        },
+    )
+
+
+def p_values(data: Training, design: Design) -> Array:
+    """Test each output for any linear dependence on the lagged inputs.
+
+    Each slot u of time blocks has its own cross-product bᵤ = XᵤᵀYᵤ. A ridge model trained on slot
+    v predicts slot u with covariance bᵤᵀ(G + nI)⁻¹bᵥ. Without a response the bᵤ are independent
+    and symmetric about zero however the noise is autocorrelated, so their signs may be flipped.
+    The penalty is fixed, because one tuned on the same data would not be exchangeable.
+    """
+    cells = [cell for cell in data.moments.cells if len(cell[0]) == 1 and cell[0] in data.parts]
+    folds = np.array([min(part) for part, _ in cells])
+    basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
+    n_outputs = len(data.centred.yy)
+    step = max(_BLOCK_VALUES // (len(cells) * design.n_weights), design.n_weights // 50, 1)
+
+    def test(start: int) -> Array:
+        outputs = slice(start, start + step)
+        crosses = np.stack([Centred(data.moments.cells[c].outputs(outputs)).cross for c in cells])
+        flat = crosses.transpose(1, 2, 0).reshape(design.n_weights, -1)
+        solved = System(data.gram, flat, basis).weights(1.0)
+        left, right = (a.T.reshape(-1, len(cells), design.n_weights) for a in (flat, solved))
+        pairs = np.ascontiguousarray(left) @ np.ascontiguousarray(right).transpose(0, 2, 1)
+        return sign_flip_test(pairs * (folds[:, None] != folds))
+
+    return np.concatenate(map_threads(test, range(0, n_outputs, step)))
+
+
+def sign_flip_test(pairs: Array) -> Array:
+    """P(sᵀQs >= 1ᵀQ1) over random signs s, for symmetric Q (..., n, n) with a zero diagonal.
+
+    The form has mean 0, variance 2 tr Q² and third moment 8 tr Q³. The gamma distribution with
+    those moments follows its tail closely, and needs no sampling.
+    """
+    axes = (-2, -1)
+    pairs = pairs * reciprocal(np.abs(pairs).max(axis=axes, keepdims=True))
+    pairs = pairs * reciprocal(np.sqrt(2 * (pairs**2).sum(axis=axes, keepdims=True)))
+    skew = np.maximum(8 * (pairs @ pairs * pairs).sum(axis=axes), 0.01)
+    shape = 4 / skew**2
+    p = gammaincc(shape, np.maximum(shape + pairs.sum(axis=axes) * np.sqrt(shape), 0))
+    return np.where(pairs.any(axis=axes), np.maximum(p, 2.0 ** (1 - pairs.shape[-1])), 1.0)

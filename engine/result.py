@@ -1,0 +1,124 @@
+"""The outcome of a run, and its form as named arrays and JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .models.design import Design
+from .models.fit import Fit
+from .models.kernel import Kernel
+from .models.scores import Scores
+from .streams import Array, Stream
+
+if TYPE_CHECKING:
+    from .models.estimators import Decoder, Encoder
+    from .pipeline import Pipeline
+
+
+@dataclass
+class Result:
+    """A scored model, with how it came about.
+
+    Attributes:
+        fit: Weights, channels and scores.
+        description: The pipeline as JSON values.
+        runs: For each run, the name of the file or stream in each role.
+        notes: Sentences that the user should read.
+    """
+
+    fit: Fit
+    description: dict[str, Any]
+    runs: list[dict[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def pipeline(self) -> "Pipeline":
+        from .description import build_pipeline
+
+        return build_pipeline(self.description)
+
+    @cached_property
+    def model(self) -> "Encoder | Decoder":
+        """The estimator, ready to predict from features that the pipeline has prepared."""
+        from .description import build
+
+        return build(self.description["model"]).adopt(self.fit)
+
+    @property
+    def scores(self) -> Scores:
+        assert self.fit.scores is not None
+        return self.fit.scores
+
+    def to_evoked(self, feature: str | int = 0) -> Any:
+        """One stimulus feature's kernel (a decoder's pattern) as an `mne.Evoked`."""
+        return self.model.to_evoked(feature)
+
+    def summary(self) -> dict[str, Any]:
+        """The figures of each output as JSON values, with None where one is undefined."""
+        scores, kernel = self.scores, self.fit.kernel
+        columns = {"r": scores.r, "r2": scores.r2, "p": scores.p, "q": scores.q}
+        return {
+            "channels": list(self.fit.outputs.ch_names),
+            **{key: _nullable(values) for key, values in columns.items()},
+            "peak_latency": _nullable(kernel.peak_latency),
+            "shares": {name: _nullable(share) for name, share in scores.shares.items()},
+            "sfreq": kernel.design.sfreq,
+            "n_rows": self.fit.n_rows,
+            "pipeline": self.description,
+            "notes": self.notes,
+        }
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """JSON attributes and named arrays, which `from_stored` turns back."""
+        fit, scores, design = self.fit, self.scores, self.fit.kernel.design
+        attrs = {
+            "pipeline": self.description,
+            "runs": self.runs,
+            "notes": self.notes,
+            "inputs": fit.inputs.to_dict(),
+            "outputs": fit.outputs.to_dict(),
+            "predictors": list(design.predictors),
+            "backward": design.backward,
+            "n_rows": fit.n_rows,
+        }
+        arrays = {
+            "coef": fit.kernel.coef,
+            "intercept": fit.kernel.intercept,
+            "times": design.times,
+            "window": design.to_coef(design.mask.reshape(-1, 1))[0],
+            "input_mean": fit.kernel.x_mean,
+            "nuisance_coef": fit.nuisance_coef,
+            **({} if fit.patterns is None else {"patterns": fit.patterns}),
+            **{key: getattr(scores, key) for key in ("r", "r2", "p", "q")},
+            "shares": np.column_stack(list(scores.shares.values())),
+            **{f"tuned/{key}": values for key, values in fit.tuned.items()},
+        }
+        return attrs, arrays
+
+    @classmethod
+    def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        inputs, outputs = Stream(**attrs["inputs"]), Stream(**attrs["outputs"])
+        lags, window = np.rint(arrays["times"] * inputs.sfreq), arrays["window"].T
+        backward, predictors = attrs["backward"], tuple(attrs["predictors"])
+        first, mask = (lags[0], window) if backward else (-lags[-1], window[::-1])
+        design = Design(inputs.sfreq, int(first), mask, predictors, backward)
+        weights = design.to_weights(arrays["coef"])
+        shares = dict(zip(dict.fromkeys(predictors), arrays["shares"].T, strict=True))
+        fit = Fit(
+            Kernel(design, weights, arrays["intercept"], arrays["input_mean"]),
+            inputs,
+            outputs,
+            {key[6:]: values for key, values in arrays.items() if key.startswith("tuned/")},
+            arrays["nuisance_coef"],
+            arrays.get("patterns"),
+            attrs["n_rows"],
+            scores=Scores(arrays["r"], arrays["r2"], arrays["p"], shares),
+        )
+        return cls(fit, attrs["pipeline"], attrs["runs"], attrs["notes"])
+
+
+def _nullable(values: Array) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.tolist()]

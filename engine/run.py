@@ -1,0 +1,83 @@
+"""The engine: push chunks in, ask for the model at any time."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .description import describe
+from .frontend import Frontend
+from .models.estimators import Decoder, Encoder
+from .pipeline import Pipeline
+from .result import Result
+from .streams import Array, Chunk, Events, Stream
+
+# A stream's role and its next piece; None once it has ended.
+Delivery = tuple[str, Chunk | Events | None]
+
+
+class Engine:
+    """Runs a pipeline on streams, synchronously. Batch, replay and live differ only in who pushes.
+
+    Args:
+        streams: By role: "response", "stimulus", and any other that a feature names.
+
+    Attributes:
+        model: A copy of the pipeline's model, which solves for the data so far when asked.
+    """
+
+    def __init__(self, pipeline: Pipeline, streams: Mapping[str, Stream]) -> None:
+        self.pipeline, self.streams = pipeline, dict(streams)
+        self.frontend = front = Frontend(pipeline, streams)
+        sfreq, stated = front.response.sfreq, pipeline.model.sfreq
+        if stated is not None and not np.isclose(stated, sfreq):
+            raise ValueError(
+                f"The model's sfreq is {stated:g} Hz, but the response reaches it at {sfreq:g} Hz. "
+                "Leave sfreq out, or add a Resample stage."
+            )
+        model: Any = clone(pipeline.model)
+        self.model: Encoder | Decoder = model.set_params(sfreq=sfreq)
+        self.model.gap = max(model.gap or 0, front.memory)
+        sides = (front.features, front.response, front.predictors)
+        if self.model.backward:
+            sides = (front.response, front.features, front.response.ch_types)
+        self.learner = self.model.start(*sides, front.nuisance.n_channels)
+        self._segment: int | None = None
+
+    def push(self, role: str, piece: Chunk | Events | None) -> None:
+        """Take the next piece of a stream, with the columns in `frontend.inputs`."""
+        self.learn(self.frontend.push(role, piece))
+
+    def end_run(self) -> None:
+        self.learn(self.frontend.flush())
+
+    def run(self, deliveries: Iterable[Delivery]) -> None:
+        """Take one whole run."""
+        for role, piece in deliveries:
+            self.push(role, piece)
+        self.end_run()
+
+    def sides(self, rows: Chunk) -> tuple[Array, Array, Array]:
+        """The model's inputs, its targets and the nuisance regressors."""
+        response, features, nuisance = self.frontend.split(rows)
+        x, y = (response, features) if self.model.backward else (features, response)
+        return x, y, nuisance
+
+    def learn(self, chunks: Iterable[Chunk]) -> None:
+        """Add rows that the front end has finished."""
+        accumulator = self.learner.accumulator
+        for rows in chunks:
+            if rows.segment != self._segment:
+                accumulator.new_trial()
+                self._segment = rows.segment
+            x, y, nuisance = self.sides(rows)
+            accumulator.push(x, np.hstack([nuisance, y]) if nuisance.size else y, start=rows.start)
+            self.model.expire()
+
+    def result(self) -> Result:
+        """Solve and score the data so far."""
+        fit = replace(self.model.fit_, scores=self.model.scores_)
+        pipeline = replace(self.pipeline, model=clone(self.model))
+        return Result(fit, describe(pipeline), notes=[*self.frontend.notes(), *fit.notes])

@@ -1,0 +1,80 @@
+"""Pipelines and results in a few lines, for the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from rich.table import Table
+
+from ..engine.result import Result
+from .terminal import console, plain, say
+
+_FDR = 0.05
+_BEST = 8
+
+
+def call(table: Mapping[str, Any]) -> str:
+    """A described stage or model as the call that builds it, without what is unset."""
+    settings = {key: value for key, value in table.items() if _is_set(key, value)}
+    texts = (
+        f"{key}={call(value) if isinstance(value, dict) and 'type' in value else _brief(value)}"
+        for key, value in settings.items()
+    )
+    return f"{table['type']}({', '.join(texts)})"
+
+
+def _is_set(key: str, value: object) -> bool:
+    return key in ("tmin", "tmax") or (key != "type" and bool(value))
+
+
+def _brief(value: object) -> str:
+    text = f"{value:g}" if isinstance(value, float) else repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def pipeline_lines(description: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A heading and its stages for each part of a described pipeline."""
+
+    def chain(stages: list[dict[str, Any]]) -> str:
+        return " → ".join(map(call, stages)) or "as it is"
+
+    lines = [("response", chain(description["response"]))]
+    for feature in [*description["features"], *description["nuisance"]]:
+        lines.append((feature["name"], chain(feature["stages"])))
+    if description["filters"]:
+        lines.append(("both", chain(description["filters"])))
+    return [*lines, ("model", call(description["model"]))]
+
+
+def show_lines(lines: list[tuple[str, str]]) -> None:
+    grid = Table.grid(padding=(0, 2))
+    for heading, text in lines:
+        grid.add_row(plain(heading, "bold"), plain(text))
+    console().print(grid)
+
+
+def verdict(result: Result) -> str:
+    r, q = result.scores.r, result.scores.q
+    scored = np.isfinite(r)
+    if not scored.any():
+        return "Every channel is flat, so none has a score."
+    return (
+        f"Held-out r: mean {r[scored].mean():.3f}, best {r[scored].max():.3f}. "
+        f"{np.sum(q < _FDR)} of {scored.sum()} respond (false discovery rate {_FDR:.0%})."
+    )
+
+
+def show_result(result: Result) -> None:
+    """The notes, the best channels and the verdict."""
+    for note in result.notes:
+        say(f"Note: {note}", "yellow")
+    scores, latency = result.scores, result.fit.kernel.peak_latency
+    table = Table("channel", box=None, pad_edge=False)
+    for heading in ("r", "R²", "p", "peak (s)"):
+        table.add_column(heading, justify="right")
+    for i in np.argsort(-scores.r)[:_BEST]:
+        figures = [(scores.r, ".3f"), (scores.r2, ".4f"), (scores.p, ".1e"), (latency, ".3f")]
+        cells = [format(v[i], style) if np.isfinite(v[i]) else "-" for v, style in figures]
+        table.add_row(plain(result.fit.outputs.ch_names[i]), *cells)
+    console().print(table)
+    say(verdict(result), "bold")

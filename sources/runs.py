@@ -1,0 +1,226 @@
+"""Runs: a response with its stimuli on one clock, delivered to the engine in order of time."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..engine.models.trials import common_length
+from ..engine.pipeline import RESPONSE, STIMULUS
+from ..engine.run import Delivery
+from ..engine.streams import Chunk, Events, Stream, listed
+from .base import EventList, MissingRateError, Recording, Signal, Source
+from .opening import select, split_spec
+
+Item = TypeVar("Item")
+
+_EVENT_SECONDS = 10.0
+
+
+@dataclass
+class Run:
+    """Sources by role, on the clock that starts with the response's first sample.
+
+    Attributes:
+        names: What each role was read from, without its folder.
+        notes: Sentences about the files that the user should read.
+    """
+
+    sources: dict[str, Source]
+    names: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def response(self) -> Signal:
+        response = self.sources[RESPONSE]
+        assert isinstance(response, Signal)
+        return response
+
+    @property
+    def duration(self) -> float:
+        return self.response.span[1]
+
+    def deliveries(
+        self, wanted: Mapping[str, Stream], *, seconds: float | None = None
+    ) -> Iterator[Delivery]:
+        """Every piece of the wanted streams and channels, each as it becomes complete.
+
+        Args:
+            wanted: A front end's `inputs`. Channels are matched by name.
+            seconds: The length of a piece; by default whatever is quickest to read.
+        """
+        streams = [self._pieces(role, stream, seconds) for role, stream in wanted.items()]
+        return (delivery for _, delivery in heapq.merge(*streams, key=lambda item: item[0]))
+
+    def _pieces(
+        self, role: str, wanted: Stream, seconds: float | None
+    ) -> Iterator[tuple[float, Delivery]]:
+        source, time = self.sources[role], 0.0
+        # Centred stages look a little beyond the response's end.
+        end = self.duration + max(2.0, 8 / self.response.rate)
+        if isinstance(source, EventList):
+            pieces = _event_pieces(source.events, end, seconds or _EVENT_SECONDS)
+        else:
+            picked = source.pick(source.stream.indices(wanted.ch_names))
+            pieces = picked.chunks(max(round(seconds * source.rate), 1) if seconds else None)
+        for piece in pieces:
+            time = piece.times[-1] if isinstance(piece, Chunk) else piece.until
+            yield time, (role, piece)
+            if time > end:
+                break
+        yield time, (role, None)
+
+
+def _event_pieces(events: Events, end: float, seconds: float) -> Iterator[Events]:
+    """The last piece also holds the events after the end, so that they are counted."""
+    start = -np.inf
+    for stop in np.arange(seconds, end, seconds).tolist():
+        yield events.between(start, stop)
+        start = stop
+    yield replace(events.between(start, np.inf), until=end)
+
+
+def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Fetch the next item in a thread while the caller works on this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
+def open_runs(
+    responses: Sequence[Path | str],
+    stimuli: Sequence[Path | str] = (),
+    *,
+    starts: Sequence[float | str] = (),
+    **options: Any,
+) -> list[Run]:
+    """Pair each response with its stimulus. A file of trials gives one run for each.
+
+    Args:
+        responses, stimuli: PATH or PATH:STREAM. One stimulus may serve all responses; with none,
+            each response's own triggers or annotations do.
+        starts: When each stimulus starts (or one value for all): seconds from the response's
+            first sample, or the label of a trigger.
+        options: Those of `open_recording`.
+    """
+    stimuli = stimuli or [split_spec(spec)[0] for spec in responses]
+    each = zip(
+        responses,
+        _for_each(stimuli, len(responses), "--stimulus", "--response"),
+        _for_each(starts or [None], len(responses), "--stimulus-start", "--response"),
+        strict=True,
+    )
+    return [run for specs in each for run in _open_pair(*specs, options)]
+
+
+def common_streams(runs: Sequence[Run]) -> dict[str, Stream]:
+    """The streams of the first run, with the bad channels and the event labels of all."""
+    streams = {}
+    for role, first in runs[0].sources.items():
+        stream, others = first.stream, [run.sources[role].stream for run in runs]
+        for run, other in zip(runs, others, strict=True):
+            if other.kind != stream.kind or not np.isclose(other.sfreq, stream.sfreq, rtol=1e-6):
+                raise ValueError(
+                    f"{run.names[role]} is {other.kind} at {other.sfreq:g} Hz, but "
+                    f"{runs[0].names[role]} is {stream.kind} at {stream.sfreq:g} Hz. The runs of "
+                    "one model must be alike."
+                )
+        if stream.kind == "events":
+            labels = tuple(sorted({label for other in others for label in other.ch_names}))
+            columns = tuple(c for c in stream.columns if all(c in o.columns for o in others))
+            streams[role] = Stream(stream.name, 0, labels, kind="events", columns=columns)
+        else:
+            bads = {bad for other in others for bad in other.bads}
+            streams[role] = replace(stream, bads=tuple(n for n in stream.ch_names if n in bads))
+    return streams
+
+
+def _for_each(values: Sequence[Item], n: int, what: str, other: str) -> list[Item]:
+    if len(values) not in (1, n):
+        raise ValueError(f"There are {len(values)} of {what} for {n} of {other}; give 1 or {n}.")
+    return list(values) * (n // len(values))
+
+
+def _open_pair(
+    response: Path | str, stimulus: Path | str, start: float | str | None, options: dict[str, Any]
+) -> list[Run]:
+    trials, recording = select(response, role="response", **options)
+    try:
+        stimuli, other = select(stimulus, role="stimulus", **options)
+    except MissingRateError:
+        if start is not None:
+            raise
+        # If the response's rate is the wrong one, the lengths will not agree.
+        options = options | {"sfreq": trials[0].stream.sfreq}
+        stimuli, other = select(stimulus, role="stimulus", **options)
+    names = {RESPONSE: Path(response).name, STIMULUS: Path(stimulus).name}
+    stimuli = _for_each(stimuli, len(trials), f"trials of {stimulus}", str(response))
+    runs = []
+    for i, (trial, source) in enumerate(zip(trials, stimuli, strict=True)):
+        assert isinstance(trial, Signal)
+        notes = [] if start is not None else _length_notes(trial, source, names)
+        seconds = _start_time(start, recording, i)
+        if isinstance(source, EventList):
+            source = replace(source, events=source.events.shifted(seconds))
+        else:
+            source = copy(source)
+            source.offset += seconds
+        _check_overlap(trial, source, names)
+        notes = [*recording.notes, *other.notes, *notes]
+        runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes))
+    return runs
+
+
+def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> list[str]:
+    """A bare array says nothing of its timing, so it must be as long as the response."""
+    if isinstance(stimulus, EventList) or stimulus.timed:
+        return []
+    sfreq = min(response.rate, stimulus.rate)
+    lengths = [round(signal.n_times / signal.rate * sfreq) for signal in (response, stimulus)]
+    try:
+        common_length(lengths, f"At {sfreq:g} Hz, {names[RESPONSE]} and {names[STIMULUS]}")
+    except ValueError as error:
+        raise ValueError(f"{error} To use their overlap, give --stimulus-start.") from None
+    extra = max(lengths) - min(lengths)
+    return [f"Response and stimulus differ in length; {extra} samples were trimmed."] * (extra > 0)
+
+
+def _start_time(start: float | str | None, recording: Recording, trial: int) -> float:
+    """Seconds, or the first event with this label. `trigger:7` names a numeric code."""
+    if not isinstance(start, str):
+        return start or 0.0
+    try:
+        return float(start)
+    except ValueError:
+        label = start.removeprefix("trigger:")
+    found: dict[str, float] = {}
+    for sources in recording.streams.values():
+        if trial < len(sources) and isinstance(source := sources[trial], EventList):
+            for text, onset in zip(source.events.labels, source.events.onsets, strict=True):
+                found.setdefault(text, float(onset))
+    if label not in found:
+        raise ValueError(f"The trigger {label!r} never occurs. Found: {listed([*found], 30)}.")
+    return found[label]
+
+
+def _check_overlap(response: Signal, stimulus: Source, names: dict[str, str]) -> None:
+    start, stop = response.span
+    if isinstance(stimulus, Signal):
+        first, last = stimulus.span
+    elif len(stimulus.events):
+        first, last = stimulus.events.onsets[[0, -1]]
+    else:
+        raise ValueError(f"{names[STIMULUS]} holds no events.")
+    if not (first < stop and last >= start):
+        raise ValueError(
+            f"{names[STIMULUS]} runs from {first:g} to {last:g} s and {names[RESPONSE]} from "
+            f"{start:g} to {stop:g} s, so they do not overlap. Check --stimulus-start, and that "
+            "times are in seconds."
+        )
