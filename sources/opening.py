@@ -7,13 +7,19 @@ from typing import Literal
 
 from ..engine.streams import listed
 from .arrays import RESPONSE_NAMES, STIMULUS_NAMES
-from .base import EventList, ReadOptions, Recording, Source
+from .base import EventList, ReadOptions, Recording, Signal, Source
 
 Role = Literal["response", "stimulus"]
+
+AUDIO_SUFFIXES = (
+    *(".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au"),
+    *(".snd", ".caf", ".w64", ".rf64", ".sph", ".nist", ".voc", ".ircam", ".sf", ".paf", ".htk"),
+)
 
 # Each reader is `function(path, options) -> Recording`, imported when its first file is opened.
 # Every other suffix goes to MNE.
 _READERS = {
+    AUDIO_SUFFIXES: ("audio", "read_audio"),
     (".npy",): ("arrays", "read_npy"),
     (".npz",): ("arrays", "read_npz"),
     (".zarr",): ("store", "read_zarr"),
@@ -85,6 +91,8 @@ def select(
         )
     alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     if len(alike) != 1:
+        if role == "stimulus" and "signal" in names:
+            return [*channel_of(recording, name, path)], recording
         raise ValueError(f"{path} has no stream {name!r}. It has {listed(names)}.")
     sources = recording.streams[alike[0]]
     if not sources:
@@ -94,13 +102,27 @@ def select(
     return sources, recording
 
 
+def channel_of(recording: Recording, name: str, path: Path | str) -> list[Signal]:
+    """One channel of the recording's signal, for each trial."""
+    trials = [t for t in recording.streams.get("signal", []) if isinstance(t, Signal)]
+    stream = trials[0].stream if trials else None
+    if stream and name in stream.ch_names:
+        return [trial.pick(trial.stream.indices([name])) for trial in trials]
+    channels = zip(stream.ch_types, stream.ch_names, strict=True) if stream else ()
+    likeliest = [n for _, n in sorted(channels, key=lambda c: c[0] not in ("misc", "stim"))]
+    raise ValueError(
+        f"{path} has no stream or channel {name!r}. It has the streams "
+        f"{listed([*recording.streams])} and the channels {listed(likeliest)}."
+    )
+
+
 def _obvious(recording: Recording, role: Role) -> str | None:
     names = list(recording.streams)
     usual = RESPONSE_NAMES if role == "response" else STIMULUS_NAMES
     if matches := [name for name in names if name.lower() in usual]:
         return matches[0] if len(matches) == 1 else None
     if role == "stimulus":
-        for name in ("events", "triggers", "annotations"):
+        for name in ("events", "triggers", "annotations", "audio"):
             trials = recording.streams.get(name, [])
             if any(not isinstance(trial, EventList) or len(trial.events) for trial in trials):
                 return name

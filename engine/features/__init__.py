@@ -1,0 +1,1 @@
+"""Features: stages that turn sounds and tone lists into predictors."""

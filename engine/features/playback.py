@@ -1,0 +1,112 @@
+"""Events that start sounds, as one stream of audio."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+import numpy as np
+
+from ..stages import Processor
+from ..streams import Array, Chunk, Events, Stream, listed
+
+# A sound starts a trial if it lasts this long and follows this much silence, in seconds. The trial
+# begins a little before the sound, so that the lag window does not cost the onset response.
+_TRIAL, _SILENCE, _LEAD = 10.0, 1.0, 0.5
+
+
+class Sound(Protocol):
+    """One channel of samples, which may stay on disk until they are needed."""
+
+    n_times: int
+
+    def read(self, start: int, stop: int) -> Array: ...
+
+
+def mix(playing: Iterable[tuple[int, Sound]], start: int, stop: int) -> Array:
+    """Samples `start:stop`, as (n_times, 1), of sounds that each begin at the given sample."""
+    out = np.zeros((stop - start, 1), np.float32)
+    for first, sound in playing:
+        low, high = max(first, start), min(first + sound.n_times, stop)
+        if low < high:
+            out[low - start : high - start] += sound.read(low - first, high - first)
+    return out
+
+
+class Playback(Processor):
+    """Takes `Events` and puts out what was heard from time 0: silence, plus each event's sound.
+
+    A sound of at least 10 s after at least 1 s of silence starts a new segment, half a second
+    before its onset. The folds then hold out the same part of every repeat. Only silence waits for
+    that half second; a sound comes out as soon as the events are complete.
+
+    Args:
+        sounds: By the label that starts them, all at `sfreq`.
+        delay: Seconds from an event to its sound.
+    """
+
+    def __init__(self, sounds: Mapping[str, Sound], sfreq: float, *, delay: float = 0.0) -> None:
+        if not math.isfinite(delay):
+            raise ValueError(f"The audio delay must be a number of seconds, not {delay}.")
+        stream = Stream("audio", sfreq, ("audio",), kind="audio")
+        super().__init__(stream, lookahead=max(_LEAD - delay, 0))
+        self._sounds, self._delay = sounds, delay
+        self._lead, self._silence = round(_LEAD * sfreq), round(_SILENCE * sfreq)
+        self._unknown: Counter[str] = Counter()
+        self._n_late = 0
+        self._restart()
+
+    def _restart(self) -> None:
+        self._playing: list[tuple[int, Sound]] = []
+        self._borders: deque[int] = deque()
+        self._emitted = self._known = self._segment = self._origin = 0
+        self._quiet_from = -self._silence
+
+    def schedule(self, events: Events) -> list[tuple[int, Sound]]:
+        """The first sample and the sound of each event that has one."""
+        return [
+            (round((onset + self._delay) * self.stream.sfreq), self._sounds[label])
+            for onset, label in zip(events.onsets.tolist(), events.labels, strict=True)
+            if label in self._sounds
+        ]
+
+    def push(self, events: Events, /) -> list[Chunk]:
+        if not events.until < math.inf:
+            raise ValueError(f"until={events.until} must be a finite time in seconds.")
+        self._unknown.update(label for label in events.labels if label not in self._sounds)
+        for first, sound in self.schedule(events):
+            self._n_late += max(first, 0) < self._emitted
+            alone = first - self._quiet_from >= self._silence
+            long = sound.n_times >= _TRIAL * self.stream.sfreq
+            if alone and long and first - self._lead >= self._emitted:
+                self._borders.append(first - self._lead)
+            self._playing.append((first, sound))
+            self._quiet_from = max(self._quiet_from, first + sound.n_times)
+        known = max(events.until + self._delay, 0) * self.stream.sfreq
+        self._known = max(self._known, math.floor(known))
+        next_trial = max(self._known, self._quiet_from + self._silence) - self._lead
+        return self._emit(min(self._known, next_trial))
+
+    def flush(self) -> list[Chunk]:
+        out = self._emit(self._known)
+        self._restart()
+        return out
+
+    def notes(self) -> list[str]:
+        notes = [f"No sound belongs to {listed(sorted(self._unknown))}."] * bool(self._unknown)
+        late = f"{self._n_late} events arrived too late for their sounds to be used in full."
+        return notes + [late] * bool(self._n_late)
+
+    def _emit(self, stop: int) -> list[Chunk]:
+        out = []
+        while (start := self._emitted) < stop:
+            if self._borders and self._borders[0] == start:
+                self._segment, self._origin = self._segment + 1, self._borders.popleft()
+            self._emitted = min(stop, self._borders[0]) if self._borders else stop
+            data, sfreq = mix(self._playing, start, self._emitted), self.stream.sfreq
+            index, offset = start - self._origin, self._origin / sfreq
+            out.append(
+                Chunk.regular(data, sfreq, start=index, offset=offset, segment=self._segment)
+            )
+        self._playing = [(i, sound) for i, sound in self._playing if i + sound.n_times > stop]
+        return out
