@@ -1,7 +1,7 @@
 """The engine: push chunks in, ask for the model at any time."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from sklearn.base import clone
 
 from .description import describe
 from .frontend import Frontend
+from .models.accumulator import Accumulator
 from .models.estimators import Decoder, Encoder
-from .pipeline import Pipeline
+from .pipeline import Feature, Pipeline
 from .result import Result
 from .streams import Array, Chunk, Events, Stream
 
@@ -18,19 +19,43 @@ from .streams import Array, Chunk, Events, Stream
 Delivery = tuple[str, Chunk | Events | None]
 
 
+@dataclass(frozen=True)
+class Lesson:
+    """Consecutive rows as a learner takes them: inputs x, and nuisance then targets in y."""
+
+    x: Array
+    y: Array
+    start: int
+    new_trial: bool
+
+    def teach(self, accumulator: Accumulator) -> None:
+        if self.new_trial:
+            accumulator.new_trial()
+        accumulator.push(self.x, self.y, start=self.start)
+
+
 class Engine:
     """Runs a pipeline on streams, synchronously. Batch, replay and live differ only in who pushes.
 
     Args:
         streams: By role: "response", "stimulus", and any other that a feature names.
+        extras: Features that are prepared like the pipeline's, but are no part of the model.
 
     Attributes:
         model: A copy of the pipeline's model, which solves for the data so far when asked.
     """
 
-    def __init__(self, pipeline: Pipeline, streams: Mapping[str, Stream]) -> None:
+    def __init__(
+        self, pipeline: Pipeline, streams: Mapping[str, Stream], *, extras: Sequence[Feature] = ()
+    ) -> None:
         self.pipeline, self.streams = pipeline, dict(streams)
-        self.frontend = front = Frontend(pipeline, streams)
+        self.frontend = front = Frontend(
+            replace(pipeline, features=(*pipeline.features, *extras)), streams
+        )
+        own = {feature.name for feature in pipeline.features}
+        predictors = [name for name in front.predictors if name in own]
+        self._n_features = len(predictors)
+        features = front.features.pick(range(self._n_features))
         sfreq, stated = front.response.sfreq, pipeline.model.sfreq
         if stated is not None and not np.isclose(stated, sfreq):
             raise ValueError(
@@ -40,9 +65,9 @@ class Engine:
         model: Any = clone(pipeline.model)
         self.model: Encoder | Decoder = model.set_params(sfreq=sfreq)
         self.model.gap = max(model.gap or 0, front.memory)
-        sides = (front.features, front.response, front.predictors)
+        sides = (features, front.response, predictors)
         if self.model.backward:
-            sides = (front.response, front.features, front.response.ch_types)
+            sides = (front.response, features, front.response.ch_types)
         self.learner = self.model.start(*sides, front.nuisance.n_channels)
         self._segment: int | None = None
 
@@ -62,18 +87,22 @@ class Engine:
     def sides(self, rows: Chunk) -> tuple[Array, Array, Array]:
         """The model's inputs, its targets and the nuisance regressors."""
         response, features, nuisance = self.frontend.split(rows)
+        features = features[:, : self._n_features]
         x, y = (response, features) if self.model.backward else (features, response)
         return x, y, nuisance
 
+    def extras(self, rows: Chunk) -> Array:
+        return self.frontend.split(rows)[1][:, self._n_features :]
+
+    def lesson(self, rows: Chunk) -> Lesson:
+        """The next rows that the front end has finished, for the learner."""
+        x, y, nuisance = self.sides(rows)
+        new_trial, self._segment = rows.segment != self._segment, rows.segment
+        return Lesson(x, np.hstack([nuisance, y]) if nuisance.size else y, rows.start, new_trial)
+
     def learn(self, chunks: Iterable[Chunk]) -> None:
-        """Add rows that the front end has finished."""
-        accumulator = self.learner.accumulator
         for rows in chunks:
-            if rows.segment != self._segment:
-                accumulator.new_trial()
-                self._segment = rows.segment
-            x, y, nuisance = self.sides(rows)
-            accumulator.push(x, np.hstack([nuisance, y]) if nuisance.size else y, start=rows.start)
+            self.lesson(rows).teach(self.learner.accumulator)
             self.model.expire()
 
     def result(self) -> Result:

@@ -1,0 +1,64 @@
+"""Attention decoding on real EEG, beside mTRFpy: accuracy against the length of the window.
+
+Both get the same 1–8 Hz data and lags of 0 to 250 ms, and tune their penalty without the test
+trial. A window ends every second, so they overlap.
+"""
+
+import numpy as np
+from scipy import signal
+
+from neurill.engine import Decoder
+from neurill.engine.online.attention import decode_attention
+
+from .harness import DATA, heading, row
+
+SFREQ = 64
+WINDOWS = (2, 5, 10, 20, 30)
+
+
+def load(folder):
+    """The EEG, the attended and the ignored envelope, each a list of standardised trials."""
+    sos = signal.butter(2, (1, 8), "bandpass", fs=SFREQ, output="sos")
+    with np.load(folder / "cocktail_eeg" / "s1.npz") as file:
+        arrays = [np.atleast_3d(file[key]).astype(float) for key in ("eeg", "attended", "ignored")]
+    return [list(x / x.std()) for x in (signal.sosfiltfilt(sos, a, axis=1) for a in arrays)]
+
+
+def ours(eeg, envelope, test):
+    return Decoder(0, 0.25, SFREQ).fit(eeg, envelope).predict(test)
+
+
+def mtrfpy(eeg, envelope, test):
+    from mtrf.model import TRF
+
+    model = TRF(direction=-1)
+    model.train(envelope, eeg, SFREQ, 0, 0.25, list(10.0 ** np.arange(-1, 5)), verbose=False)
+    return model.predict(response=[test])[0]
+
+
+def held_out(decode, eeg, attended):
+    return [
+        decode(eeg[:i] + eeg[i + 1 :], attended[:i] + attended[i + 1 :], eeg[i])
+        for i in range(len(eeg))
+    ]
+
+
+def decisions(reconstructions, attended, ignored, window):
+    """Whether each whole window was decided rightly, and with what confidence."""
+    talkers = {"attended": np.vstack(attended), "ignored": np.vstack(ignored)}
+    made = decode_attention(np.vstack(reconstructions), talkers, SFREQ, window=window)
+    whole = [d for d in made if d.time % (len(attended[0]) / SFREQ) > window - 0.5]
+    return np.array([(d.talker == "attended", d.confidence) for d in whole]).T
+
+
+def main():
+    eeg, attended, ignored = load(DATA)
+    both = [held_out(decode, eeg, attended) for decode in (ours, mtrfpy)]
+    heading("Window", "neurill", "Its mean confidence", "mTRFpy")
+    for window in WINDOWS:
+        (right, confidence), (peer, _) = (decisions(x, attended, ignored, window) for x in both)
+        row(f"{window} s", *(f"{values.mean():.1%}" for values in (right, confidence, peer)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Alerts about the raw response's channels."""
+
+import numpy as np
+
+from ..denoising.health import ChannelHealth
+from ..streams import Chunk, Stream, listed
+
+_SECONDS = 2.0
+_LEAST_SAMPLES = 16
+_FLAT_SHARE = 0.5
+_SATURATED_SHARE = 0.05
+_NOISY = 5.0  # times the median of the channel's type
+
+
+class ChannelWatch:
+    """Every two seconds, names the channels that were flat, saturated or noisy in them.
+
+    Attributes:
+        alerts: One sentence for each kind of fault that is present.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self.alerts: tuple[str, ...] = ()
+        self._names, self._health = stream.ch_names, ChannelHealth(stream)
+        self._watched = np.array([kind != "stim" for kind in stream.ch_types])
+        self._due = self._period = max(round(_SECONDS * stream.sfreq), _LEAST_SAMPLES)
+        self._seconds = self._period / stream.sfreq
+        self._totals = np.zeros((2, stream.n_channels))
+
+    def push(self, chunk: Chunk) -> None:
+        for part in chunk.stretches():
+            x = part.data
+            while len(x) >= self._due:
+                self._health.update(x[: self._due])
+                x, self._due = x[self._due :], self._period
+                self._judge()
+            self._health.update(x)
+            self._due -= len(x)
+
+    def _judge(self) -> None:
+        totals = np.array([self._health.flat_seconds, self._health.saturated_seconds])
+        (flat, saturated), self._totals = (totals - self._totals) / self._seconds, totals
+        faults = {
+            "Flat": flat > _FLAT_SHARE,
+            "Saturated": saturated > _SATURATED_SHARE,
+            "Noisy": self._health.noise > _NOISY,
+        }
+        self.alerts = tuple(
+            f"{fault}: {listed([self._names[i] for i in found])}."
+            for fault, mask in faults.items()
+            if len(found := np.flatnonzero(mask & self._watched))
+        )

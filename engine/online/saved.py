@@ -1,0 +1,48 @@
+"""Starting from a model that was fitted earlier."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..models.fit import Fit
+from ..models.kernel import Kernel
+from ..models.learner import Learner
+from ..streams import Stream, match_names
+
+
+def conform(saved: Fit, learner: Learner) -> Kernel:
+    """The saved kernel on a learner's channels, matched by name. New channels get no weight."""
+    old, design = saved.kernel, learner.design
+    lags = [(d.backward, d.first, d.n_lags, round(d.sfreq, 2)) for d in (old.design, design)]
+    if lags[0] != lags[1]:
+        was, now = (
+            f"{'a decoder' if d.backward else 'an encoder'} of {d.times[0]:g} to {d.times[-1]:g} s "
+            f"at {d.sfreq:g} Hz"
+            for d in (old.design, design)
+        )
+        raise ValueError(
+            f"The saved model is {was}, but this one is {now}. Use the saved pipeline, and "
+            "resample to its rate."
+        )
+    inputs = _positions(saved.inputs, learner.inputs, brain=design.backward)
+    outputs = _positions(saved.outputs, learner.outputs, brain=not design.backward)
+    n_outputs = learner.outputs.n_channels
+    coef = np.zeros((n_outputs, design.n_inputs, design.n_lags))
+    intercept, x_mean = np.zeros(n_outputs), np.zeros(design.n_inputs)
+    coef[np.ix_(outputs, inputs)] = old.coef
+    intercept[outputs], x_mean[inputs] = old.intercept, old.x_mean
+    return Kernel(design, design.to_weights(coef), intercept, x_mean)
+
+
+def _positions(saved: Stream, present: Stream, *, brain: bool) -> list[int]:
+    if not brain and saved.n_channels == present.n_channels == 1:
+        return [0]  # a lone feature is often named after its file
+    owner = "The response" if brain else "The stimulus"
+    return match_names(saved.ch_names, present.ch_names, f"{owner}, unlike the saved model,")
+
+
+def blend(saved: Kernel, new: Kernel, share: float) -> Kernel:
+    """Give the saved weights this share, and keep the level of the new data."""
+    change = share * (saved.weights - new.weights)
+    intercept = new.intercept - np.tile(new.x_mean, new.design.n_lags) @ change
+    return replace(new, weights=new.weights + change, intercept=intercept)

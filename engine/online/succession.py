@@ -1,0 +1,83 @@
+"""Which model predicts which row: the schedule of refits, the gap after them, and the history."""
+
+import math
+from collections import deque
+from collections.abc import Iterable
+
+from ..models.fit import Fit
+from ..models.kernel import Kernel
+from ..models.learner import Learner
+from ..streams import Array
+from .saved import blend, conform
+from .training import Refit, Refitter
+from .updates import Change
+
+_NOISE_SECONDS = 1.0
+_LEAST_SECONDS = 5.0
+_GROWTH = 0.1
+_PER_HALF_LIFE = 4
+
+
+class Succession:
+    """Asks for refits, and puts each to work once its training rows are old enough.
+
+    A refit is due every 5 s, or when the data have grown by a tenth, so eight hours take under 80.
+    One that falls due while another runs is skipped.
+
+    Attributes:
+        gap: The least number of rows between a model's last training row and its first prediction.
+        due: The number of rows after which to call `request`.
+        error: Why the last refit failed, if it did.
+    """
+
+    def __init__(
+        self, learner: Learner, saved: Fit | None, frozen: bool, script: Iterable[Change] | None
+    ) -> None:
+        if frozen and saved is None:
+            raise ValueError("Only a saved model can be frozen. Give one to start from.")
+        design, self._half_life = learner.design, learner.accumulator.half_life
+        self.gap = design.n_lags + learner.gap + round(_NOISE_SECONDS * design.sfreq)
+        self._least = max(round(_LEAST_SECONDS * design.sfreq), learner.gap)
+        self._saved = None if saved is None else conform(saved, learner)
+        self._saved_rows = 0 if saved is None else saved.n_rows
+        self.kernel: Kernel | None = self._saved
+        self.filters: Array | None = None
+        self.history: list[Change] = []
+        self.error = ""
+        script = () if frozen else script
+        self._script = None if script is None else {int(n): int(row) for row, n in script}
+        self._coming: deque[tuple[int, Refit]] = deque()
+        self._busy = False
+        self.due = self._after(0)
+
+    def _after(self, rows: int) -> float:
+        if self._script is not None:
+            return min((n for n in self._script if n > rows), default=math.inf)
+        return rows + max(self._least, int(min(_GROWTH * rows, self._half_life / _PER_HALF_LIFE)))
+
+    def request(self, refitter: Refitter) -> None:
+        if not self._busy:
+            self._busy = True
+            refitter.request()
+        self.due = self._after(int(self.due))
+
+    def advance(self, refitter: Refitter, row: int) -> float:
+        """Settle the model for this row; return the row at which it will next change."""
+        while refitter.answers:
+            refit = refitter.answers.popleft()
+            self._busy, self.error = False, refit.error
+            if refit.kernel is not None:
+                recorded = self._script[refit.trained] if self._script else row
+                self._coming.append((max(refit.trained + self.gap, recorded), refit))
+        while self._coming and self._coming[0][0] <= row:
+            self._adopt(*self._coming.popleft())
+        return self._coming[0][0] if self._coming else math.inf
+
+    def _adopt(self, row: int, refit: Refit) -> None:
+        self.kernel, self.filters = refit.kernel, refit.filters
+        self.history.append(Change(row, refit.trained))
+        if self._saved is not None and refit.kernel is not None:
+            # The saved model counts for as many rows as it learned from.
+            old = self._saved_rows * 0.5 ** (refit.trained / self._half_life)
+            new = min(refit.trained, self._half_life / math.log(2))
+            self.kernel = blend(self._saved, refit.kernel, old / (old + new))

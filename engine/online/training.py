@@ -1,0 +1,100 @@
+"""The learning half of a live model, which may run in another process."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg
+
+from ..models.accumulator import Accumulator
+from ..models.kernel import Kernel
+from ..models.learner import Learner
+from ..models.training import TooLittleData, Training
+from ..run import Lesson
+from ..streams import Array, finite_rows
+from .evidence import N_COMPONENTS
+
+_MOST_FILTERED = 1024  # outputs; the covariance of more would cost more than the model
+_SHRINKAGE = 0.02
+
+
+@dataclass(frozen=True)
+class Refit:
+    """The answer to a request for a new model.
+
+    Attributes:
+        trained: How many rows the learner had been given.
+        kernel: None if they were too few, or if the refit failed with `error`.
+        filters: Spatial filters for the `Scoreboard`.
+    """
+
+    trained: int
+    kernel: Kernel | None = None
+    filters: Array | None = None
+    error: str = ""
+
+
+class Refitter(Protocol):
+    """Where learning happens. Lessons and requests are served in order.
+
+    Attributes:
+        answers: One for each request, once it is ready.
+    """
+
+    answers: deque[Refit]
+
+    def learn(self, lesson: Lesson) -> None: ...
+
+    def request(self) -> None: ...
+
+    def finish(self) -> Accumulator:
+        """All that was learned."""
+        ...
+
+
+class Trainer:
+    """The `Refitter` that works in its caller's thread, and so answers at once."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.answers: deque[Refit] = deque()
+        self._learner, self._trained = learner, 0
+        n = learner.outputs.n_channels
+        self._scatter = np.zeros((n, n)) if 1 < n <= _MOST_FILTERED else None
+
+    def learn(self, lesson: Lesson) -> None:
+        accumulator = self._learner.accumulator
+        lesson.teach(accumulator)
+        self._trained += len(lesson.y)
+        if self._scatter is not None:
+            y = lesson.y[finite_rows(lesson.y), self._learner.n_nuisance :]
+            y -= y[:1]
+            y -= y.sum(axis=0) / max(len(y), 1)
+            self._scatter *= 0.5 ** (len(y) / accumulator.half_life)
+            self._scatter += y.T @ y
+
+    def request(self) -> None:
+        try:
+            data = self._learner.accumulator.snapshot()
+            kernel = self._learner.solve(data).kernel
+            answer = Refit(self._trained, kernel, self._filters(data, kernel.weights))
+        except TooLittleData:
+            answer = Refit(self._trained)
+        except Exception as error:
+            answer = Refit(self._trained, error=f"{type(error).__name__}: {error}")
+        self.answers.append(answer)
+
+    def finish(self) -> Accumulator:
+        return self._learner.accumulator
+
+    def _filters(self, data: Training, weights: Array) -> Array:
+        """The mixtures of outputs in which the model explains the largest share of the variance."""
+        if self._scatter is None:
+            return np.ones((weights.shape[1], N_COMPONENTS))
+        deviations = np.sqrt(np.diagonal(self._scatter))
+        scales = 1 / np.where(deviations > 0, deviations, np.inf)
+        scaled, n = weights * scales, len(scales)
+        total = self._scatter * np.outer(scales, scales) + _SHRINKAGE * np.eye(n)
+        explained = scaled.T @ data.gram.dot(scaled)
+        _, vectors = linalg.eigh(explained, total, subset_by_index=(n - N_COMPONENTS, n - 1))
+        return np.ascontiguousarray(vectors * scales[:, None])

@@ -1,0 +1,60 @@
+"""What a live engine gives out. All of it is plain data that never changes afterwards."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..models.kernel import Kernel
+from ..streams import Array
+from .attention import Decision
+from .evidence import Score
+
+
+class Change(NamedTuple):
+    """From `row` on, predictions came from the model of the first `trained` rows."""
+
+    row: int
+    trained: int
+
+
+@dataclass(frozen=True)
+class State:
+    """Where a run stands. A new one appears only when something changed, about once a second.
+
+    Attributes:
+        kernel: The model that is predicting; None until there is one.
+        since: The row at which it took effect.
+        alerts: Sentences about what is wrong now.
+        decision: The latest one about attention.
+    """
+
+    score: Score
+    kernel: Kernel | None = None
+    since: int = 0
+    alerts: tuple[str, ...] = ()
+    decision: Decision | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    """Consecutive rows that have just been predicted.
+
+    Attributes:
+        row: The number of the first, counting every row of the session.
+        segment: Its trial.
+        times: (n_times,) seconds on the run's clock.
+        inputs: (n_times, n_inputs): the features of an encoder, or the brain for a decoder.
+        targets, predictions: (n_times, n_outputs). Predictions are NaN until there is a model.
+        talkers: (n_times, n_talkers * n_outputs), when decoding attention.
+        decisions: Those that these rows completed.
+        state: As of the last row.
+    """
+
+    row: int
+    segment: int
+    times: Array
+    inputs: Array
+    targets: Array
+    predictions: Array
+    talkers: Array
+    decisions: tuple[Decision, ...]
+    state: State

@@ -1,0 +1,39 @@
+"""Compiling everything on the real-time path before the first sample arrives."""
+
+import numpy as np
+
+from ..models.fit import Fit
+from ..models.kernel import Kernel
+from ..streams import Chunk, Events, Stream
+from .engine import OnlineEngine
+
+_SECONDS = 4.0
+_PIECES = 8
+
+
+def warm_up(online: OnlineEngine) -> None:
+    """Run noise of both precisions through a twin, leaving this engine untouched."""
+    engine, design, rng = online.engine, online.design, np.random.default_rng(0)
+    inputs, outputs = engine.learner.inputs, engine.learner.outputs
+    weights = np.ones((design.n_weights, outputs.n_channels))
+    kernel = Kernel(design, weights, weights[0], np.zeros(design.n_inputs))
+    blank = Fit(kernel, inputs, outputs, {}, np.empty(0), None, 1)
+    seconds = online.lookahead + design.n_lags / design.sfreq + _SECONDS
+    for dtype in (np.float32, np.float64):
+        twin = OnlineEngine(
+            engine.pipeline, engine.streams, start=blank, frozen=True, attention=online.attention
+        )
+        for i in range(_PIECES):
+            for role, stream in twin.inputs.items():
+                n = int(seconds / _PIECES * stream.sfreq) + 1
+                if stream.kind == "events":
+                    twin.push(role, _event(stream, i * seconds / _PIECES, seconds / _PIECES))
+                else:
+                    noise = rng.random((n, stream.n_channels), dtype)
+                    twin.push(role, Chunk.regular(noise, stream.sfreq, start=i * n))
+        twin.end_run()
+
+
+def _event(stream: Stream, onset: float, seconds: float) -> Events:
+    label, values = (*stream.ch_names, "")[0], {name: np.ones(1) for name in stream.columns}
+    return Events(np.array([onset]), np.zeros(1), [label], values, onset + seconds)

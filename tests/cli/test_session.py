@@ -1,0 +1,142 @@
+import io
+import math
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+from numpy.testing import assert_allclose
+from rich.console import Console
+
+from neurill.cli.options import Analysis, Model
+from neurill.cli.pacing import Pacer
+from neurill.cli.replay import replay, replay_runs
+from neurill.cli.session import Session
+from neurill.engine.defaults import default_pipeline
+from neurill.engine.online.attention import Attention
+from neurill.engine.online.engine import OnlineEngine
+from neurill.engine.run import Engine
+from neurill.engine.streams import Chunk
+from neurill.sinks.status import show_status
+from neurill.sources.cocktail import CUED, TALKERS, simulate_cocktail
+from neurill.sources.runs import common_streams
+
+
+@pytest.fixture(scope="module")
+def run():
+    return simulate_cocktail(40, n_channels=6, noise=1).run
+
+
+def bound(run, kind=OnlineEngine, **options):
+    streams = common_streams([run])
+    return kind(default_pipeline(streams), streams, **options)
+
+
+def fitted(run):
+    engine = bound(run, Engine)
+    engine.run(run.deliveries(engine.frontend.inputs))
+    return engine.result()
+
+
+def test_background_refits_are_repeated_from_their_history(run):
+    live, updates = bound(run), []
+    with Session(live, [updates.append]) as session:
+        session.run([Pacer(25).pace(run.deliveries(live.inputs, seconds=0.1))])
+        result = session.result()
+    assert live.history
+    assert live.refitter.process.poll() is not None
+    assert_allclose(result.scores.r, fitted(run).scores.r, atol=1e-9)
+    again = []
+    replay(run, speed=math.inf, history=live.history, sinks=[again.append])
+    first, second = (np.vstack([u.predictions for u in each]) for each in (updates, again))
+    assert_allclose(first, second, rtol=0, atol=1e-9 * np.nanstd(first))
+
+
+def test_a_killed_learner_and_a_failing_callback_cost_no_data(run):
+    others = set(psutil.Process().children())
+
+    def sabotage(update):
+        for learner in set(psutil.Process().children()) - others:
+            others.add(learner)
+            learner.kill()
+        raise RuntimeError("no port")
+
+    result = replay(run, speed=100, sinks=[sabotage])
+    assert_allclose(result.scores.r, fitted(run).scores.r, atol=1e-9)
+    notes = " ".join(result.notes)
+    assert "learner stopped" in notes
+    assert "sabotage failed" in notes
+
+
+def test_the_learner_ends_with_a_killed_script_that_has_no_main_guard(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import psutil\n"
+        "from neurill.cli.replay import replay\n"
+        "from neurill.sources.cocktail import simulate_cocktail\n"
+        "tell = lambda _: print(psutil.Process().children()[0].pid, flush=True)\n"
+        "replay(simulate_cocktail(30, n_channels=4).run, sinks=[tell])\n"
+    )
+    with subprocess.Popen(
+        [sys.executable, script], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as parent:
+        assert int(parent.stdout.readline()) != parent.pid
+        parent.kill()
+        parent.communicate(timeout=10)  # stderr stays open for as long as the learner lives
+
+
+def test_ctrl_c_keeps_everything_so_far(run):
+    seen = []
+
+    def press(update):
+        seen.append(len(update.times))
+        if len(seen) == 15:
+            signal.raise_signal(signal.SIGINT)
+
+    result = replay(run, speed=math.inf, sinks=[press])
+    assert result.fit.n_rows == sum(seen) == 30 * 64 - 38
+    assert "Stopped after 30.0 s." in result.notes
+
+
+def test_the_pacer_follows_speed_pause_and_skip():
+    now, arrivals = [0.0], []
+
+    def sleep(seconds):
+        now[0] += seconds
+        pacer.paused &= now[0] < 9.99
+
+    pacer = Pacer(2, clock=lambda: now[0], sleep=sleep)
+    controls = {1: ("speed", 1), 2: ("paused", True), 3: ("skip_to", 6), 7: ("stopped", True)}
+    pieces = [("response", Chunk.regular([[0]], 1, start=i)) for i in range(1, 10)]
+    for _, piece in pacer.pace(pieces):
+        arrivals.append(now[0])
+        if piece.start in controls:
+            setattr(pacer, *controls[piece.start])
+    assert arrivals == pytest.approx([0.5, 1.5, 11, 11, 11, 11, 12])
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_the_status_shows_alerts_and_names_as_typed(run, terminal):
+    online, file = bound(run), io.StringIO()
+    with Session(online, background=False, alerts=lambda: ["[red] is silent."]) as session:
+        session.run([run.deliveries(online.inputs)])
+    with show_status(session.status, ["<b>x</b>"] * 6, Console(file=file, force_terminal=terminal)):
+        pass
+    for text in ("Response detected", "<b>x</b>", "[red] is silent.", "Data age"):
+        assert text in file.getvalue()
+
+
+def test_a_learned_and_then_frozen_decoder_follows_switches_of_attention():
+    options = {"speed": math.inf, "attention": Attention(TALKERS)}
+    analysis = replace(Analysis(), model=Model(backward=True, tmin=0, tmax=0.25))
+    first, second = (simulate_cocktail(180, n_channels=12, seed=seed) for seed in (0, 1))
+    saved = replay_runs([first.run], analysis, attended=CUED, **options)
+    assert len(saved.scores.r) == 1
+    updates = []
+    options |= {"start": saved, "frozen": True, "sinks": [updates.append]}
+    replay_runs([second.run], Analysis(), attended="left", **options)
+    made = [d for update in updates for d in update.decisions]
+    assert np.mean([d.talker == TALKERS[second.attended[int(d.time * 64)]] for d in made]) > 0.75
