@@ -2,13 +2,22 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+import numpy as np
+
+from ..engine.denoising.calibration import Calibrated, calibrate, processed
 from ..engine.description import describe
+from ..engine.pipeline import RESPONSE
 from ..engine.result import Result
 from ..engine.run import Engine
+from ..engine.stages import Stage
 from ..engine.streams import Chunk
 from ..sinks.summary import pipeline_lines, show_lines, show_result
 from ..sinks.terminal import progress, say
+from ..sources.repeats import passes
 from ..sources.runs import Run, common_streams, open_runs, read_ahead
 from .options import Analysis, Inputs, Output
 from .pipelines import make_pipeline
@@ -32,7 +41,8 @@ def check_output(output: Output) -> None:
 def start_engine(runs: Sequence[Run], analysis: Analysis) -> Engine:
     """Build the engine, and print what it will do."""
     streams = common_streams(runs)
-    engine = Engine(make_pipeline(analysis, streams), streams)
+    pipeline = make_pipeline(analysis, streams)
+    engine = Engine(replace(pipeline, response=calibrated(pipeline.response, runs)), streams)
     design, front = engine.learner.design, engine.frontend
     data = (
         f"{sum(run.duration for run in runs):,.0f} s in {len(runs)} run{'s' * (len(runs) > 1)}; "
@@ -41,6 +51,37 @@ def start_engine(runs: Sequence[Run], analysis: Analysis) -> Engine:
     )
     show_lines([("data", data), *pipeline_lines(describe(engine.pipeline))])
     return engine
+
+
+def calibrated(stages: Sequence[Stage], runs: Sequence[Run]) -> list[Stage]:
+    """The response's stages, after a pass over the runs for each one that needs it."""
+    if not any(isinstance(stage, Calibrated) for stage in stages):
+        return list(stages)
+    with progress("Calibrating", None):
+        return calibrate(stages, common_streams(runs)[RESPONSE], partial(passes, runs))
+
+
+def save_cleaned(
+    stages: Sequence[Stage], runs: Sequence[Run], path: Path, *, overwrite: bool = False
+) -> None:
+    """Write what calibrated stages make of the response as a recording, a trial for each run."""
+    from ..sinks.store import StreamWriter, create_store
+
+    stream, cleaned = processed(stages, common_streams(runs)[RESPONSE], partial(passes, runs))
+    attrs = {"inputs": [run.names[RESPONSE] for run in runs], "stages": describe(list(stages))}
+    with (
+        create_store(path, overwrite=overwrite, kind="recording", attrs=attrs) as root,
+        StreamWriter(root, replace(stream, name="signal")) as writer,
+    ):
+        for segment, run in enumerate(cleaned):
+            for i, chunk in enumerate(run.chunks):
+                if not i and chunk.start:  # a gap at the beginning must not move the clock
+                    blank = np.full((1, stream.n_channels), np.nan, chunk.data.dtype)
+                    offset = chunk.times[0] - chunk.start / stream.sfreq
+                    writer.append(
+                        Chunk.regular(blank, stream.sfreq, offset=offset), segment=segment
+                    )
+                writer.append(chunk, segment=segment)
 
 
 def fit_runs(engine: Engine, runs: Sequence[Run]) -> Result:
