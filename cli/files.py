@@ -1,10 +1,11 @@
 """The commands that look into files and convert them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ..engine.streams import Stream
     from ..sinks.store import StreamWriter
     from ..sources.base import Source
 
@@ -30,29 +31,21 @@ def import_files(
     from dataclasses import replace
 
     from ..engine import layout
-    from ..sinks.store import StreamWriter, check_output, create_store
+    from ..sinks.store import StreamWriter, check_output, create_store, write_batches
     from ..sinks.terminal import progress, say
-    from ..sources.opening import open_recording
+    from ..sources.stamped import StampedSignal
 
     if not files:
         raise ValueError("Name at least one file to import.")
     check_output(out, overwrite)
-    recordings = [
-        open_recording(file, sfreq=sfreq, time_unit=time_unit, decimal=decimal) for file in files
-    ]
-    names = [name for recording in recordings for name in recording.streams]
-    streams: dict[str, list[Source]] = {}
-    for file, recording in zip(files, recordings, strict=True):
-        for name, trials in recording.streams.items():
-            name = f"{file.stem}/{name}" if names.count(name) > 1 else name
-            if name in streams:
-                raise ValueError(f"Two files would both give the stream {name!r}. Rename one.")
-            streams[name] = trials
-    notes = [note for recording in recordings for note in recording.notes]
+    streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
     attrs = {"inputs": [file.name for file in files], layout.NOTES: notes}
     with create_store(out, overwrite=overwrite, kind="recording", attrs=attrs) as root:
         for name, trials in streams.items():
-            if trials:
+            if trials and isinstance(first := trials[0], StampedSignal):
+                batches = first.log.batches(first.chunk_size)
+                write_batches(root, replace(first.stream, name=name), batches, first.origin)
+            elif trials:
                 stream, timed = trials[0].stream, getattr(trials[0], "timed", True)
                 with (
                     StreamWriter(root, replace(stream, name=name), timed=timed) as writer,
@@ -62,6 +55,22 @@ def import_files(
     for note in notes:
         say(note)
     say(f"Wrote {', '.join(streams)} to {out}.")
+
+
+def open_all(files: Sequence[Path], **options: Any) -> "tuple[dict[str, list[Source]], list[str]]":
+    """Every stream of the files, and the notes. Streams that share a name get their file's too."""
+    from ..sources.opening import open_recording
+
+    recordings = [open_recording(file, **options) for file in files]
+    names = [name for recording in recordings for name in recording.streams]
+    streams: dict[str, list[Source]] = {}
+    for file, recording in zip(files, recordings, strict=True):
+        for name, trials in recording.streams.items():
+            name = f"{file.stem}/{name}" if names.count(name) > 1 else name
+            if name in streams:
+                raise ValueError(f"Two files would both give the stream {name!r}. Rename one.")
+            streams[name] = trials
+    return streams, [note for recording in recordings for note in recording.notes]
 
 
 def _copy(trials: "list[Source]", writer: "StreamWriter", update: Callable[[float], None]) -> None:
@@ -84,23 +93,40 @@ def info(
     time_unit: str | None = None,
     decimal: str | None = None,
 ) -> None:
-    """List the streams of a file or a store.
+    """List the streams of a file, a store or the network.
 
     Args:
-        path: A recording, an array file, a table or a zarr store.
+        path: A recording, an array file, a table, a zarr store, or `lsl`.
         json: Print one JSON object.
         sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
         time_unit: The unit of a table's times: s, ms, us or samples.
         decimal: A table's decimal mark, where its numbers leave that open.
     """
-    from functools import cache, partial
     from json import dumps
 
     from ..sinks.terminal import say
+
+    if path in ("lsl", "lsl:"):
+        streams, notes = _live_streams()
+    else:
+        streams, notes = _stored_streams(path, sfreq, time_unit=time_unit, decimal=decimal)
+    if json:
+        print(dumps({"streams": streams, "notes": notes}))
+    elif streams:
+        _show(streams)
+    for note in notes:
+        say(note)
+
+
+def _stored_streams(
+    path: str, sfreq: float | None, **options: Any
+) -> tuple[list[dict[str, Any]], list[str]]:
+    from functools import cache, partial
+
     from ..sources.base import MissingRateError
     from ..sources.opening import open_recording
 
-    opened = cache(partial(open_recording, path, time_unit=time_unit, decimal=decimal))
+    opened = cache(partial(open_recording, path, **options))
     recording, streams = opened(sfreq=sfreq), []
     for name in recording.streams:
         try:
@@ -108,12 +134,27 @@ def info(
         except MissingRateError:  # any rate will do to learn the shape
             described = _describe(name, opened(sfreq=1.0).streams[name])
             streams.append(described | {"sfreq": None, "duration": None})
-    if json:
-        print(dumps({"streams": streams, "notes": recording.notes}))
-    else:
-        _show(streams)
-    for note in recording.notes:
-        say(note)
+    return streams, recording.notes or ["It holds no streams."] * (not streams)
+
+
+def _live_streams() -> tuple[list[dict[str, Any]], list[str]]:
+    from ..sources.lsl import list_streams
+
+    streams = [
+        _contents(stream.name, stream)
+        | {"sfreq": stream.sfreq or None, "n_times": None, "n_trials": None, "duration": None}
+        for stream in list_streams()
+    ]
+    return streams, [] if streams else ["No LSL stream answered."]
+
+
+def _contents(name: str, stream: "Stream | None") -> dict[str, Any]:
+    return {
+        "name": name,
+        "kind": stream.kind if stream else "empty",
+        "n_channels": stream.n_channels if stream else 0,
+        **{key: getattr(stream, key, ()) for key in ("ch_names", "ch_types", "bads", "columns")},
+    }
 
 
 def _describe(name: str, trials: "list[Source]") -> dict[str, Any]:
@@ -122,16 +163,11 @@ def _describe(name: str, trials: "list[Source]") -> dict[str, Any]:
 
     signals = [trial for trial in trials if isinstance(trial, Signal)]
     n_events = sum(len(trial.events) for trial in trials if isinstance(trial, EventList))
-    stream = trials[0].stream if trials else None
-    return {
-        "name": name,
-        "kind": stream.kind if stream else "empty",
+    return _contents(name, trials[0].stream if trials else None) | {
         "sfreq": signals[0].stream.sfreq if signals else None,
         "n_times": n_events + sum(signal.n_times for signal in signals),
-        "n_channels": stream.n_channels if stream else 0,
         "n_trials": len(trials),
-        "duration": sum(signal.n_times / signal.rate for signal in signals) if signals else None,
-        **{key: getattr(stream, key, ()) for key in ("ch_names", "ch_types", "bads", "columns")},
+        "duration": sum(s.span[1] - s.span[0] for s in signals) if signals else None,
     }
 
 
@@ -145,15 +181,17 @@ def _show(streams: list[dict[str, Any]]) -> None:
 
     table = Table("Stream", "Rate", "Length", "Trials", "Contents", box=None)
     for stream in streams:
-        if stream["kind"] == "events":
-            length, contents = f"{stream['n_times']:,} events", listed(stream["ch_names"], 6)
+        live, events = stream["n_times"] is None, stream["kind"] == "events"
+        length = "live" if live else f"{stream['n_times']:,} {'events' if events else 'samples'}"
+        if events:
+            contents = "markers" if live else listed(stream["ch_names"], 6)
         else:
-            length = f"{stream['n_times']:,} samples"
             contents = ", ".join(f"{n} {kind}" for kind, n in Counter(stream["ch_types"]).items())
         if stream["duration"]:
             length += f" ({stream['duration']:,.1f} s)"
         for key, title in [("bads", "bad"), ("columns", "values")]:
             contents += f"; {title}: {listed(stream[key], 6)}" if stream[key] else ""
         rate = f"{stream['sfreq']:g} Hz" if stream["sfreq"] else "-"
-        table.add_row(*map(plain, [stream["name"], rate, length, stream["n_trials"], contents]))
+        trials = "-" if live else stream["n_trials"]
+        table.add_row(*map(plain, [stream["name"], rate, length, trials, contents]))
     console(stderr=False).print(table)

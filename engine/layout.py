@@ -24,5 +24,21 @@ DURATIONS = "durations"
 LABELS = "labels"
 VALUES = "values"
 
+# A stream that keeps its device's timing has DATA or LABELS, and these. A row of CORRECTIONS is
+# (first row, seconds to add, connection). ORIGIN, an attribute, is the corrected stamp at time 0;
+# without it, that is the response's first.
+TIMESTAMPS = "timestamps"
+CORRECTIONS = "corrections"
+ORIGIN = "origin"
+
+# Attributes of a live recording's root: the stream's name by role, and the markers' allowance.
+ROLES = "roles"
+ALLOWANCE = "allowance"
+
+# The group of arrays that grow during a live run. A row of PULLS is (stream, number of rows), in
+# order of arrival, with the streams numbered in order of their names.
+LIVE = "live"
+PULLS = "pulls"
+
 # The group that holds a fitted model; `Result.to_stored` names what is in it.
 RESULT = "result"

@@ -5,8 +5,9 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +16,7 @@ import numpy as np
 import zarr
 
 from ..engine import layout
+from ..engine.batches import Batch
 from ..engine.streams import Array, Chunk, Events, Stream
 
 _CHUNK_BYTES = 2**22
@@ -88,12 +90,8 @@ class StreamWriter:
     """
 
     def __init__(self, group: zarr.Group, stream: Stream, *, timed: bool = True) -> None:
-        streams = group.require_group(layout.STREAMS)
         self.stream = stream
-        self.group = streams.create_group(
-            _free_key(stream.name, streams),
-            attributes={layout.DESCRIPTION: stream.to_dict(), layout.TIMED: timed},
-        )
+        self.group = create_stream(group, stream, {layout.TIMED: timed})
         self._arrays: dict[str, GrowingArray] = {}
         self._segments: list[dict[str, Any]] = []
         self._saved_segments = 0
@@ -182,6 +180,39 @@ class StreamWriter:
         self._n_rows += n_rows
 
 
+def create_stream(root: zarr.Group, stream: Stream, attrs: Mapping[str, Any]) -> zarr.Group:
+    streams = root.require_group(layout.STREAMS)
+    attributes = {layout.DESCRIPTION: stream.to_dict(), **attrs}
+    return streams.create_group(_free_key(stream.name, streams), attributes=attributes)
+
+
+class BatchRows:
+    """Says which rows one stream's batches add to which arrays of its group."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._samples = layout.LABELS if stream.kind == "events" else layout.DATA
+        self._n_rows, self._timing = 0, None
+
+    def __call__(self, batch: Batch) -> list[tuple[str, Array]]:
+        rows = [(self._samples, batch.data), (layout.TIMESTAMPS, batch.stamps)]
+        if (timing := (batch.correction, batch.connection)) != self._timing:
+            rows.insert(0, (layout.CORRECTIONS, np.array([[self._n_rows, *timing]], float)))
+        self._n_rows, self._timing = self._n_rows + len(batch.stamps), timing
+        return rows
+
+
+def write_batches(
+    root: zarr.Group, stream: Stream, batches: Iterable[Batch], origin: float
+) -> None:
+    """Add a whole stream that keeps its device's timing."""
+    arrays = GrowingArrays(create_stream(root, stream, {layout.ORIGIN: origin}))
+    rows_of = BatchRows(stream)
+    for batch in batches:
+        for name, rows in rows_of(batch):
+            arrays.append(name, rows)
+    arrays.flush()
+
+
 def _free_key(name: str, streams: zarr.Group) -> str:
     """The name itself if every file system takes it, and otherwise something like it."""
     stem = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64].strip("_") or "stream"
@@ -193,9 +224,13 @@ def _free_key(name: str, streams: zarr.Group) -> str:
 class GrowingArray:
     """An uncompressed zarr array that grows by rows with the shape and type of those in `like`."""
 
-    def __init__(self, group: zarr.Group, name: str, *, like: Array) -> None:
+    def __init__(
+        self, group: zarr.Group, name: str, *, like: Array, chunk_bytes: int = _CHUNK_BYTES
+    ) -> None:
         row = like.shape[1:]
-        per_chunk = int(np.clip(_CHUNK_BYTES // (like.itemsize * np.prod(row)), 1, 2**15))
+        per_chunk = int(np.clip(chunk_bytes // (like.itemsize * np.prod(row)), 1, 2**15))
+        if like.dtype.kind == "T":  # texts can be long, and each flush rewrites their chunk
+            per_chunk = min(per_chunk, 256)
         self._array = group.create_array(
             name,
             shape=(0, *row),
@@ -232,3 +267,23 @@ class GrowingArray:
         grown = zarr.Array(zarr.AsyncArray(metadata, self._array.store_path, config))
         grown[self._start : stop] = self._buffer[: self._filled]
         self._array = grown.update_attributes({})
+
+
+class GrowingArrays:
+    """The growing arrays under one group, each created by its first rows."""
+
+    def __init__(self, group: zarr.Group, *, chunk_bytes: int = _CHUNK_BYTES) -> None:
+        self._create = partial(GrowingArray, group, chunk_bytes=chunk_bytes)
+        self._arrays: dict[str, GrowingArray] = {}
+
+    def append(self, path: str, rows: Array) -> None:
+        if path not in self._arrays:
+            self._arrays[path] = self._create(path, like=rows)
+        self._arrays[path].append(rows)
+        # No sample may reach the disk before the correction that applies to it.
+        if path.rpartition("/")[2] == layout.CORRECTIONS:
+            self._arrays[path].flush()
+
+    def flush(self) -> None:
+        for array in self._arrays.values():
+            array.flush()

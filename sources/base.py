@@ -130,10 +130,12 @@ class Recording:
     Attributes:
         streams: By name, each as a list with one source per trial; continuous data have one.
         notes: Sentences about how the file was read that the user should see.
+        roles: The names of its "response" and "stimulus", where the file says which they are.
     """
 
     streams: Mapping[str, list[Source]]
     notes: list[str] = field(default_factory=list)
+    roles: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ..engine import layout
 from ..engine.streams import Array, Events, Stream
 from .arrays import RATE_NAMES, Entry, from_entries, holds_samples
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
+from .stamped import Log
 
 
 def open_store(path: Path | str) -> zarr.Group:
@@ -40,10 +41,42 @@ def read_zarr(path: Path, options: ReadOptions) -> Recording:
         return _read_foreign(path, root, options)
     open_store(path)
     with reading(path, "a neurill store"):
-        groups = root[layout.STREAMS].groups() if layout.STREAMS in root else []
-        streams = {g.attrs[layout.DESCRIPTION]["name"]: g for _, g in sorted(groups)}
-    openers = {name: partial(_read_stream, path, group) for name, group in streams.items()}
-    return Recording(LazyStreams(openers), list(root.attrs.get(layout.NOTES, [])))
+        groups = stream_groups(root)
+    notes, roles = list(root.attrs.get(layout.NOTES, [])), root.attrs.get(layout.ROLES, {})
+    openers = {
+        name: partial(_read_stamped, path, group, groups.get(roles.get("response")), notes)
+        if roles or layout.ORIGIN in group.attrs
+        else partial(_read_stream, path, group)
+        for name, group in groups.items()
+    }
+    return Recording(LazyStreams(openers), notes, roles)
+
+
+def stream_groups(root: Any) -> dict[str, Any]:
+    """The group of each stream, by the stream's name."""
+    groups = root[layout.STREAMS].groups() if layout.STREAMS in root else []
+    return {group.attrs[layout.DESCRIPTION]["name"]: group for _, group in sorted(groups)}
+
+
+def read_log(path: Path, group: Any) -> Log:
+    """A stream that was stored with its device's timing."""
+    stream = Stream(**group.attrs[layout.DESCRIPTION])
+    events = stream.kind == "events"
+    names = [layout.LABELS if events else layout.DATA, layout.TIMESTAMPS, layout.CORRECTIONS]
+    if not all(name in group for name in names):
+        return Log.of(stream, np.empty(0), np.empty(0), np.empty((0, 3)))
+    data, stamps, corrections = (group[name] for name in names)
+    rows = partial(read_rows, path)
+    n_times = min(data.shape[0], stamps.shape[0])
+    return Log(stream, n_times, partial(rows, data), partial(rows, stamps), corrections[:])
+
+
+def _read_stamped(path: Path, group: Any, response: Any, notes: list[str]) -> list[Source]:
+    with reading(path, "a neurill store"):
+        origin = group.attrs.get(layout.ORIGIN)
+        origin = read_log(path, response).start if origin is None else origin
+        log = read_log(path, group)
+    return log.sources(origin, notes)
 
 
 def _read_foreign(path: Path, root: Any, options: ReadOptions) -> Recording:
@@ -102,29 +135,30 @@ class _Samples:
         self.per_chunk = self._data.chunks[0]
 
     def data(self, start: int, stop: int) -> Array:
-        return self._rows(self._data, start, stop)
+        return read_rows(self._path, self._data, start, stop)
 
     def valid(self, start: int, stop: int) -> Array:
-        return self._rows(self._valid, start, stop)
+        return read_rows(self._path, self._valid, start, stop)
 
-    def _rows(self, array: Any, start: int, stop: int) -> Array:
-        """Read chunk files straight into the result, which saves zarr's copy and event loop."""
-        size, row = array.chunks[0], array.shape[1:]
-        with reading(self._path, "a neurill store"):
-            codecs = [codec.to_dict() for codec in array.metadata.codecs]
-            if array.chunks[1:] != row or [codec["name"] for codec in codecs] != ["bytes"]:
-                return array[start:stop]  # rechunked or compressed since it was written
-            big = codecs[0].get("configuration", {}).get("endian") == "big"
-            out = np.empty((stop - start, *row), array.dtype.newbyteorder(">" if big else "<"))
-            for index in range(start // size, -(-stop // size)):
-                first = max(start, index * size)
-                part = out[first - start : (index + 1) * size - start]
-                key = array.metadata.encode_chunk_key((index, *[0] * len(row)))
-                with (self._path / array.path / key).open("rb") as file:
-                    file.seek((first - index * size) * out.strides[0])
-                    if file.readinto(part.data) != part.nbytes:
-                        raise ValueError(f"{array.path}/{key} is cut short")
-        return out
+
+def read_rows(path: Path, array: Any, start: int, stop: int) -> Array:
+    """Read chunk files straight into the result, which saves zarr's copy and event loop."""
+    size, row = array.chunks[0], array.shape[1:]
+    with reading(path, "a neurill store"):
+        codecs = [codec.to_dict() for codec in array.metadata.codecs]
+        if array.chunks[1:] != row or [codec["name"] for codec in codecs] != ["bytes"]:
+            return array[start:stop]  # rechunked or compressed since it was written
+        big = codecs[0].get("configuration", {}).get("endian") == "big"
+        out = np.empty((stop - start, *row), array.dtype.newbyteorder(">" if big else "<"))
+        for index in range(start // size, -(-stop // size)):
+            first = max(start, index * size)
+            part = out[first - start : (index + 1) * size - start]
+            key = array.metadata.encode_chunk_key((index, *[0] * len(row)))
+            with (path / array.path / key).open("rb") as file:
+                file.seek((first - index * size) * out.strides[0])
+                if file.readinto(part.data) != part.nbytes:
+                    raise ValueError(f"{array.path}/{key} is cut short")
+    return out
 
 
 class _StoredSignal(Signal):

@@ -1,0 +1,104 @@
+"""The command that impersonates a device."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..engine.streams import Chunk, Events
+    from ..sources.base import Source
+
+_BLOCK = 0.01
+_PAUSE = 1.0  # between trials; a consumer sees it as a gap
+# A consumer's buffer holds two minutes, and LSL cannot be told to wait for it.
+_FASTEST = 50.0
+
+
+def play(
+    *files: Path,
+    speed: str = "1",
+    wait: float = 15.0,
+    network: bool = False,
+    sfreq: float | None = None,
+    time_unit: str | None = None,
+    decimal: str | None = None,
+) -> None:
+    """Publish recordings over LSL, as a device would.
+
+    Args:
+        files: Every stream of each is published, all starting together.
+        speed: Times real time, up to 50, which is `max`.
+        wait: Seconds to wait for a consumer before starting.
+        network: Let other machines discover the streams too.
+        sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
+        time_unit: The unit of a table's times: s, ms, us or samples.
+        decimal: A table's decimal mark, where its numbers leave that open.
+    """
+    from dataclasses import replace
+
+    from ..sinks.outlet import Outlet
+    from ..sinks.player import await_consumers, publish
+    from ..sinks.terminal import say
+    from ..sources.base import Signal
+    from ..sources.liblsl import load_lsl
+    from .files import open_all
+
+    factor = _factor(speed)
+    streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
+    if not any(streams.values()):
+        raise ValueError("Name at least one file with a stream to play.")
+    lsl, starts, pieces = load_lsl(local=not network), _starts(streams), {}
+    for name, trials in streams.items():
+        if trials:
+            first = trials[0]
+            dtype = first.read(0, 1).dtype if isinstance(first, Signal) else "f4"
+            outlet = Outlet(lsl, replace(first.stream, name=name), dtype=dtype)
+            pieces[outlet] = _pieces(trials, starts, _BLOCK * max(factor, 1))
+            say(f"lsl:{name}  ({outlet.type})")
+    for note in notes:
+        say(note)
+    if wait > 0:
+        say(f"Waiting up to {wait:g} s for a consumer.")
+        await_consumers(pieces, wait)
+    say(f"Playing {starts[-1] - _PAUSE:,.0f} s at {factor:g}×. Ctrl-C stops.")
+    publish(pieces, lsl.local_clock, speed=factor)
+
+
+def _factor(speed: str) -> float:
+    try:
+        factor = _FASTEST if speed == "max" else float(speed)
+    except ValueError:
+        factor = 0
+    if not 0 < factor <= _FASTEST:
+        raise ValueError(f"--speed {speed} must be above 0 and at most {_FASTEST:g}, or max.")
+    return factor
+
+
+def _starts(streams: "dict[str, list[Source]]") -> list[float]:
+    """When each trial starts, and when one more would."""
+    from ..sources.base import Signal
+
+    starts = [0.0]
+    for i in range(max(map(len, streams.values()))):
+        sources = [trials[i] for trials in streams.values() if i < len(trials)]
+        ends = [s.span[1] if isinstance(s, Signal) else max([0, *s.events.onsets]) for s in sources]
+        starts.append(starts[-1] + max(ends) + _PAUSE)
+    return starts
+
+
+def _pieces(
+    trials: "list[Source]", starts: list[float], seconds: float
+) -> "Iterator[Chunk | Events]":
+    from dataclasses import replace
+
+    from ..sources.base import Signal
+
+    for source, start in zip(trials, starts, strict=False):
+        if not isinstance(source, Signal):
+            events = source.events.shifted(start)
+            yield from (events.take([i]) for i in range(len(events)))
+            continue
+        size = max(round(seconds * source.rate), 1)
+        for chunk in source.chunks(size * max(round(0.5 / seconds), 1)):
+            chunk = replace(chunk, times=chunk.times + start)
+            yield from (chunk.cut(i, i + size) for i in range(0, len(chunk), size))

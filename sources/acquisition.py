@@ -1,0 +1,238 @@
+"""Live LSL streams as deliveries for the engine."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from ..engine.batches import ALLOWANCE, Batch
+from ..engine.clock import Clock
+from ..engine.pipeline import RESPONSE
+from ..engine.streams import Stream
+from ..engine.timeline import Timeline
+from .lsl import Directory, Inlet
+from .montage import with_positions
+
+if TYPE_CHECKING:
+    from ..engine.run import Delivery
+
+_TICK = 0.05
+_GLANCE = 0.004  # how long one signal is awaited before the others are looked at
+
+
+class StreamStatus(NamedTuple):
+    """How one stream is doing.
+
+    Attributes:
+        state: "ok", "silent" or "disconnected".
+        age: Seconds since the newest delivered sample arrived.
+        backlog: Seconds of samples that wait to be delivered.
+        n_lost: Samples that never arrived.
+    """
+
+    name: str
+    state: str
+    age: float
+    backlog: float
+    n_lost: int
+
+
+class Acquisition:
+    """Subscribes to LSL streams; from then on their samples wait until they are delivered.
+
+    Args:
+        names: By role, the name of a stream, or else its type. "response" must be among them.
+        timeout: Seconds to look for them.
+        montage: A standard montage or a FIF file with the response's sensor positions.
+        allowance: Seconds by which a marker may trail the response and still count live.
+
+    Attributes:
+        streams: By role.
+        timeline: Its `origin` is `pylsl.local_clock` at time 0, and its `time` the run's.
+    """
+
+    def __init__(
+        self,
+        names: Mapping[str, str],
+        *,
+        timeout: float = 10.0,
+        montage: Path | str | None = None,
+        allowance: float = ALLOWANCE,
+    ) -> None:
+        self._directory, self.allowance = Directory(), allowance
+        _compile_clock()
+        found = self._directory.find([n.removeprefix("lsl:") for n in names.values()], timeout)
+        outlets = {outlet.name(): outlet for outlet in found}
+        with ThreadPoolExecutor(len(outlets)) as pool:
+            inlets = dict(zip(outlets, pool.map(Inlet, outlets.values()), strict=True))
+        self._by_role = {role: inlets[o.name()] for role, o in zip(names, found, strict=True)}
+        self._response = self._by_role[RESPONSE]
+        self._inlets = [i for i in inlets.values() if i is not self._response] + [self._response]
+        self.streams = {role: inlet.stream for role, inlet in self._by_role.items()}
+        if (response := self._response.stream).kind == "events":
+            raise ValueError(f"{response.name!r} holds markers, but a response must be a signal.")
+        if montage:
+            placed = with_positions(response, montage)
+            self.streams = {r: placed if s is response else s for r, s in self.streams.items()}
+        self.timeline = Timeline(self.streams, self.streams)
+        self._stopping, self._closed = False, threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="lsl", daemon=True)
+        self._watcher.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._watcher.join()
+        for inlet in self._inlets:
+            inlet.close()
+
+    def stop(self) -> None:
+        """End the deliveries after what has already arrived. Any thread may call this."""
+        self._stopping = True
+
+    def status(self) -> dict[str, StreamStatus]:
+        """By role. It takes microseconds, and any thread may ask."""
+        status, tracks = {}, self.timeline.tracks
+        for role, inlet in self._by_role.items():
+            backlog = inlet.waiting / (inlet.stream.sfreq or math.inf)
+            age = max(time.monotonic() - inlet.arrival, backlog)
+            n_lost = tracks[role].clock.n_lost if role in tracks else 0
+            status[role] = StreamStatus(inlet.stream.name, inlet.state, age, backlog, n_lost)
+        return status
+
+    def notes(self) -> list[str]:
+        """Faulty descriptions, restarts, gaps and other faults of timing so far."""
+        return [note for inlet in self._inlets for note in inlet.notes] + self.timeline.notes()
+
+    def deliveries(
+        self,
+        inputs: Mapping[str, Stream],
+        *,
+        duration: float | None = None,
+        record: Callable[[Batch], None] | None = None,
+    ) -> "Iterator[Delivery | None]":
+        """Pieces as they arrive, and None about every 50 ms while none does.
+
+        They end after `duration`, `stop`, Ctrl-C or SIGTERM; a second Ctrl-C interrupts as usual.
+
+        Args:
+            inputs: A front end's. Only these channels are delivered.
+            duration: Seconds of the response; its silence counts too.
+            record: Is given every batch, with all channels, before it is delivered.
+
+        Raises:
+            ValueError: After the last piece, if an outlet returned with other channels.
+        """
+        self.timeline = timeline = Timeline(self.streams, inputs, allowance=self.allowance)
+        with _stopped_by_signals(self.stop):
+            for batch in self._batches(math.inf if duration is None else duration):
+                if batch is None:
+                    yield None
+                    continue
+                if record:
+                    record(batch)
+                yield from timeline.push(batch)
+            yield from timeline.flush()
+        for inlet in self._inlets:
+            if inlet.refusal:
+                raise ValueError(inlet.refusal)
+
+    def _batches(self, duration: float) -> Iterator[Batch | None]:
+        ticked = time.monotonic()
+        while not self._over(duration):
+            for batch in self._round():
+                ticked = time.monotonic()
+                if batch := self._within(batch, duration):
+                    yield batch
+            if time.monotonic() - ticked >= _TICK:
+                ticked = time.monotonic()
+                yield None
+        yield from self._drain(duration)
+
+    def _round(self) -> Iterator[Batch]:
+        """Wait for the signal that is furthest behind, and take what the others have."""
+        tracks = self.timeline.tracks
+        if not tracks:  # the others wait in their inlets until the response sets time 0
+            yield from filter(None, [self._response.pull(_TICK)])
+            return
+        behind = min(tracks, key=lambda role: tracks[role].clock.time)
+        awaited = self._by_role[behind]
+        idle = not any(inlet.waiting for inlet in self._inlets)
+        first = awaited.pull((_GLANCE if len(tracks) > 1 else _TICK) if idle else 0)
+        for inlet in self._inlets:  # the response comes last, so that its markers are in
+            if batch := first if inlet is awaited else inlet.pull():
+                yield batch
+
+    def _within(self, batch: Batch, duration: float) -> Batch | None:
+        """Cut the response at the run's end."""
+        if duration == math.inf or batch.name != self._response.stream.name:
+            return batch
+        stamps = batch.stamps + batch.correction
+        origin = self.timeline.origin if self.timeline.tracks else stamps[0]
+        beyond = stamps > origin + duration - 0.5 / self._response.stream.sfreq
+        if not beyond.any():
+            return batch
+        self._stopping, n = True, int(beyond.argmax())
+        return batch._replace(data=batch.data[:n], stamps=batch.stamps[:n]) if n else None
+
+    def _over(self, duration: float) -> bool:
+        silence = time.monotonic() - self._response.arrival
+        late = self.timeline.time + silence > duration and self._response.state != "ok"
+        return self._stopping or late or any(inlet.refusal for inlet in self._inlets)
+
+    def _drain(self, duration: float) -> Iterator[Batch]:
+        """What had arrived by the end, and the markers that trail it."""
+        for inlet in reversed(self._inlets):
+            left = inlet.waiting
+            while left > 0 and (batch := inlet.pull()):
+                left -= len(batch.stamps)
+                if not (batch := self._within(batch, duration)):
+                    break
+                yield batch
+            if not self.timeline.tracks:
+                return
+            time.sleep(self.allowance if inlet is self._response else 0)
+
+    def _watch(self) -> None:
+        while not self._closed.wait(0.1):
+            outlets = self._directory.outlets()
+            for inlet in self._inlets:
+                with suppress(RuntimeError, ConnectionError):  # it is tried again
+                    inlet.watch(outlets)
+
+
+def _compile_clock() -> None:
+    Clock(Stream("", 1, ("",)), 0.0).push(np.zeros((1, 1)), np.zeros(1))
+
+
+@contextmanager
+def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
+    main = threading.current_thread() is threading.main_thread()
+    earlier = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if main}
+
+    def restore() -> None:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+    def handle(*_: object) -> None:
+        stop()
+        restore()
+
+    for number in earlier:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        restore()

@@ -1,0 +1,51 @@
+"""Sensor positions for streams that state none."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..engine.streams import Stream, listed
+from .base import reading
+
+
+def with_positions(stream: Stream, montage: Path | str) -> Stream:
+    """Take positions from one of MNE's standard montages, or from a FIF file.
+
+    Channels are matched by name, whatever its case and spaces. A FIF file also gives their types
+    and marks the bad ones.
+    """
+    import mne
+
+    from ..engine.mne_objects import describe_info
+
+    info: Any
+    if (path := Path(montage).expanduser()).is_file():
+        with reading(path, "a FIF file"):
+            info = mne.io.read_info(path, verbose="error")
+    elif montage in (standard := mne.channels.get_builtin_montages()):
+        layout: Any = mne.channels.make_standard_montage(str(montage))
+        info = mne.create_info(layout.ch_names, 1.0, "eeg")
+        info.set_montage(layout, verbose="error")
+    else:
+        raise ValueError(
+            f"The montage {str(montage)!r} is neither a file nor one of {listed(standard, 50)}."
+        )
+    known = describe_info(info)
+    place = {_key(name): i for i, name in enumerate(known.ch_names)}
+    matches = {i: place[_key(n)] for i, n in enumerate(stream.ch_names) if _key(n) in place}
+    if not matches:
+        raise ValueError(
+            f"{montage} has none of the channels of {stream.name!r}: it has "
+            f"{listed(known.ch_names, 5)}, and the stream has {listed(stream.ch_names, 5)}."
+        )
+    positions, types, bads = list(stream.positions), list(stream.ch_types), list(stream.bads)
+    for i, j in matches.items():
+        positions[i] = known.positions[j] or positions[i]
+        types[i] = known.ch_types[j] if path.is_file() or types[i] == "misc" else types[i]
+        if known.ch_names[j] in known.bads and stream.ch_names[i] not in bads:
+            bads.append(stream.ch_names[i])
+    return replace(stream, positions=tuple(positions), ch_types=tuple(types), bads=tuple(bads))
+
+
+def _key(name: str) -> str:
+    return name.replace(" ", "").lower()
