@@ -39,8 +39,8 @@ def mne_trials(inst: Any) -> list[Array]:
         if not all(proj["active"] for proj in inst.info["projs"]):
             inst = inst.copy()
             inst = (inst.load_data() if hasattr(inst, "load_data") else inst).apply_proj()
-        marked = {"reject_by_annotation": "NaN"} if isinstance(inst, mne.io.BaseRaw) else {}
-        data = inst.get_data(picks=np.arange(len(inst.ch_names)), **marked)
+        marked: Any = {"reject_by_annotation": "NaN"} if isinstance(inst, mne.io.BaseRaw) else {}
+        data: Any = inst.get_data(picks=np.arange(len(inst.ch_names)), **marked)
     return [trial.T for trial in data.reshape(-1, *data.shape[-2:])]
 
 

@@ -33,5 +33,7 @@ def map_threads(job: Callable[[Item], Outcome], items: Iterable[Item]) -> list[O
     workers = min(n_threads(), len(items))
     if workers < 2:
         return [job(item) for item in items]
+    if len(items) < 3 * workers:  # five jobs on two cores would leave one idle in the last round
+        workers = len(items)
     with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
         return list(pool.map(job, items))

@@ -1,6 +1,7 @@
 """Saving a result."""
 
 from pathlib import Path
+from typing import Any
 
 import zarr
 
@@ -22,6 +23,6 @@ def write_result(root: zarr.Group, result: Result) -> None:
     for name, values in arrays.items():
         chunks = (max(2**22 // max(values[0].nbytes, 1), 1), *values.shape[1:])
         chunks = tuple(max(min(c, n), 1) for c, n in zip(chunks, values.shape, strict=True))
-        config = {"write_empty_chunks": True}
+        config: Any = {"write_empty_chunks": True}
         group.create_array(name, data=values, chunks=chunks, compressors=None, config=config)
     group.update_attributes(attrs)

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -13,3 +14,17 @@ def data():
         missing = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         missing(f"no real recordings at {DATA}; set NEURILL_TEST_DATA")
     return DATA
+
+
+@pytest.fixture
+def neurill(capsys):
+    """Run a command in this process; gives its JSON, or with `fails` its error message."""
+    from neurill.cli.main import main
+
+    def run(*arguments, fails=False):
+        status = main([*map(str, arguments), *([] if fails else ["--json"])])
+        out, run.stderr = capsys.readouterr()
+        assert status == fails and "NEURILL_DEBUG" not in run.stderr, run.stderr
+        return run.stderr[run.stderr.index("Error:") :] if fails else json.loads(out)
+
+    return run

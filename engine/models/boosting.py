@@ -98,7 +98,8 @@ class _Plan:
     @property
     def allowed(self) -> Array:
         """(n_positions, n_inputs): where a basis window fits."""
-        return sliding_window_view(self.design.mask, len(self.window), axis=0).all(axis=2)
+        windows = sliding_window_view(self.design.mask, len(self.window), axis=0)
+        return np.asarray(windows.all(axis=2))
 
     def barred(self, x_gain: Array) -> Array:
         return np.where(self.allowed & (x_gain > 0), 0, np.inf).ravel()

@@ -177,7 +177,8 @@ def descend_l1(
                 near[n_near] = t
                 # A residual that has just changed sign is within the last step's reach.
                 n_near += abs(residual[t]) <= deltas[0] * reach[t] or last < 0
-        for t in near[:n_near]:
+        for i in range(n_near):
+            t = int(near[i])
             sign = 1.0 if residual[t] >= 0 else -1.0
             if sign != signs[t]:
                 _add_row(x[t * n_inputs :], sign - signs[t], slope)
@@ -185,7 +186,8 @@ def descend_l1(
         for k in range(size):
             way[k] = 1.0 if slope[k] >= 0 else -1.0
             gains[k] = delta * abs(slope[k]) - cost[k]
-        for t in near[:n_near]:
+        for i in range(n_near):
+            t = int(near[i])
             if abs(residual[t]) < delta * reach[t]:
                 row = x[t * n_inputs :]
                 _subtract_overshoot(row, delta * signs[t], abs(residual[t]), way, gains)

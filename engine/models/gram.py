@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy import fft
+from numpy import fft
+from scipy.fft import next_fast_len
 
 from ..streams import Array
 from .products import FFT_FLOPS
@@ -34,7 +35,6 @@ class Gram:
         self.first, self.edges, self.signs, self.removed = first, edges, signs, removed
         self.size, self.n_inputs = first.shape
         self.n_lags = self.size // self.n_inputs
-        self._dense: Array | None = None
 
     @cached_property
     def diagonal(self) -> Array:
@@ -63,16 +63,18 @@ class Gram:
             np.subtract(row, np.dot(own, self.removed.T), out=out)
         return matrix.reshape(self.size, self.size)
 
-    def dot(self, weights: Array) -> Array:
-        """The product with (n_weights, n_columns), by whichever route is quicker."""
-        n_edges, n_columns = len(self.edges), weights.shape[1]
+    def dense_is_quicker(self, n_columns: int) -> bool:
+        """Whether forming the matrix pays for a product with this many columns."""
+        n_edges = len(self.edges)
         transforms = 2 * FFT_FLOPS * (n_edges + self.n_inputs)
         spectral = self.n_lags * (8 * self.n_inputs * (self.n_inputs + 2 * n_edges) + transforms)
-        plain = 2 * self.size**2 * (1 + n_edges / n_columns)
-        if self._dense is None and plain < spectral and self.size <= DENSE_LIMIT:
-            self._dense = self.dense()
-        if self._dense is not None:
-            return self._dense @ weights
+        return 2 * self.size**2 * (1 + n_edges / n_columns) < spectral and self.size <= DENSE_LIMIT
+
+    def dot(self, weights: Array) -> Array:
+        """The product with (n_weights, n_columns)."""
+        n_columns = weights.shape[1]
+        if self.dense_is_quicker(n_columns):
+            return self.dense() @ weights
         blocks = np.array_split(weights, -(-n_columns // 64), axis=1)
         product = np.hstack([self._spectral_dot(block) for block in blocks])
         return product - self.removed @ (self.removed.T @ weights)
@@ -80,7 +82,7 @@ class Gram:
     @cached_property
     def _spectra(self) -> tuple[int, Array, Array, Array]:
         n_lags, n = self.n_lags, self.n_inputs
-        size = fft.next_fast_len(2 * n_lags - 1, real=True) or 1
+        size = next_fast_len(2 * n_lags - 1, real=True) or 1
         blocks = self.first.reshape(n_lags, n, n)
         circulant = np.zeros((size, n, n))
         circulant[:n_lags] = blocks

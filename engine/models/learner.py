@@ -1,6 +1,6 @@
 """A model at work on a stream: it takes rows, and solves when it is asked."""
 
-from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import psutil
@@ -116,15 +116,11 @@ class Learner:
         if data.n_invalid:
             notes.append(f"{data.n_invalid:,} samples hold NaN or infinity and were left out.")
         varies = (data.gram.diagonal.reshape(self.design.mask.shape) * self.design.mask).any(axis=0)
-        if flat := _where(self.inputs.ch_names, ~varies):
+        if flat := list(compress(self.inputs.ch_names, np.ravel(~varies))):
             notes.append(f"Constant inputs get no weight: {listed(flat)}.")
-        if flat := _where(self.outputs.ch_names, data.centred.yy == 0):
+        if flat := list(compress(self.outputs.ch_names, data.centred.yy == 0)):
             notes.append(f"Flat channels get no score: {listed(flat)}.")
         return notes
-
-
-def _where(names: Sequence[str], chosen: Array) -> list[str]:
-    return [names[i] for i in np.flatnonzero(chosen)]
 
 
 def _patterns(data: Training, weights: Array) -> Array:

@@ -1,8 +1,8 @@
 """Products with the lag matrix of a signal, without building it."""
 
 import numpy as np
+from numpy import fft
 from numpy.lib.stride_tricks import as_strided
-from scipy import fft
 
 from ..streams import Array
 

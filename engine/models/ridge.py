@@ -10,9 +10,9 @@ from ..threads import map_threads
 from .basis import Basis, matrix_root, reciprocal
 from .design import Design
 from .gram import DENSE_LIMIT
-from .scores import Agreement, Criterion, agreement_by_input
+from .scores import Agreement, Criterion
 from .solver import Solution, Solver
-from .systems import Preconditioner, System
+from .systems import Preconditioner, System, column_dots
 from .training import Training
 from .tuning import Choice, Judge, search_bands
 
@@ -34,7 +34,9 @@ class Ridge(Solver):
             neighbouring lags to ‖w‖². Nothing is smoothed across inputs.
         prior: The (n_inputs, n_inputs) prior covariance of the weights at one lag. It speaks of
             the data's own units, so inputs then share one scale instead of being standardised.
-        criterion: Choose by held-out "r2", or by "r", which ignores the prediction's size.
+        criterion: The held-out score to choose by. "r" ignores the prediction's size, so it may
+            shrink the weights to nothing; "r2" gives up some r to get the size right. "balanced"
+            is r|r| + R²/10, which follows r but sizes the weights where r does not care.
     """
 
     alpha: float | Sequence[float] | Array | None = None
@@ -43,14 +45,14 @@ class Ridge(Solver):
     bands: bool | Sequence[int | str] = False
     smoothness: float = 0.0
     prior: Sequence[Sequence[float]] | Array | None = None
-    criterion: Criterion = "r2"
+    criterion: Criterion = "balanced"
 
     def check(self, design: Design) -> None:
         grid = self.grid
         if grid is not None and not (grid.size and np.all((grid >= 0) & (grid < np.inf))):
             raise ValueError(f"alpha={self.alpha} must be finite and not negative, or None.")
-        if self.criterion not in ("r", "r2"):
-            raise ValueError(f"criterion={self.criterion!r} must be 'r' or 'r2'.")
+        if self.criterion not in ("balanced", "r", "r2"):
+            raise ValueError(f"criterion={self.criterion!r} must be 'balanced', 'r' or 'r2'.")
         if not 0 <= self.smoothness < np.inf:
             raise ValueError(f"smoothness={self.smoothness} must be 0 or more seconds.")
         n = design.n_inputs
@@ -135,21 +137,29 @@ def _judge(
     data: Training, splits: list[tuple[Training, Training]], basis: Basis, criterion: Criterion
 ) -> Judge:
     """Scales and the summed penalty come from all the rows, so that α means the same in the end."""
-    shared = Preconditioner(data.gram, basis)
-    systems = [System(train.gram, train.centred.cross, basis, shared) for train, _ in splits]
-    tests = [test for _, test in splits]
-    n = np.array([test.centred.n for test in tests])
-    yy = np.array([test.centred.yy[None] for test in tests])
+    shared, gain = Preconditioner(data.gram, basis), reciprocal(np.sqrt(data.centred.yy))
+    trains, tests = (
+        [System(rows.gram, rows.centred.cross * gain, basis, shared) for rows in side]
+        for side in zip(*splits, strict=True)
+    )
+    n = np.array([test.centred.n for _, test in splits])
+    yy = np.array([test.centred.yy[None] * gain**2 for _, test in splits])
     step = max(_PATH_VALUES // data.centred.cross.size, 1)
 
     def judge(alphas: Array) -> Array:
-        def held_out(i: int) -> Array:
-            paths = (systems[i].path(alphas[k : k + step]) for k in range(0, len(alphas), step))
-            sums = [np.sum(agreement_by_input(tests[i], path), axis=1) for path in paths]
-            return np.concatenate(sums, axis=1)
+        sums = np.empty((2, len(splits), len(alphas), len(gain)))
 
-        product, power = np.stack(map_threads(held_out, range(len(tests))), axis=1)
-        return Agreement(n, yy, product, power).score(criterion)
+        def held_out(fold: int) -> None:
+            trains[fold].prepare(min(len(alphas), step))
+            for start in range(0, len(alphas), step):
+                u, test = trains[fold].path(alphas[start : start + step]), tests[fold]
+                product, power = sums[:, fold, start : start + step]
+                rhs = test.rhs.astype(u.dtype, copy=False)
+                product[:] = np.einsum("iac,ic->ac", u.reshape(len(u), *product.shape), rhs)
+                power[:] = column_dots(u, test.dot(u)).reshape(power.shape)
+
+        map_threads(held_out, range(len(splits)))
+        return Agreement(n, yy, *sums).score(criterion)
 
     return judge
 

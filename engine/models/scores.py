@@ -7,9 +7,8 @@ import numpy as np
 
 from ..streams import Array
 from .basis import reciprocal
-from .training import Training
 
-Criterion = Literal["r", "r2"]
+Criterion = Literal["balanced", "r", "r2"]
 
 
 @dataclass(frozen=True)
@@ -80,20 +79,11 @@ class Agreement:
 
     def score(self, criterion: Criterion) -> Array:
         """(..., n_outputs), 0 where the target is constant."""
+        if criterion == "balanced":
+            r = self.score("r")
+            return r * np.abs(r) + 0.1 * self.score("r2")
         if criterion == "r2":
             return (2 * self.product - self.power).sum(axis=0) * reciprocal(self.yy.sum(axis=0))
         r = self.product * reciprocal(np.sqrt(self.yy) * np.sqrt(np.maximum(self.power, 0)))
         sizes = self.n.reshape(-1, *[1] * (r.ndim - 1)) * (self.yy > 0)
         return (np.clip(r, -1, 1) * sizes).sum(axis=0) * reciprocal(sizes.sum(axis=0))
-
-
-def agreement_by_input(test: Training, weights: Array) -> tuple[Array, Array]:
-    """Each input's part of yᵀŷ and of ŷᵀŷ, both (n_inputs, n_models, n_outputs).
-
-    `weights` is (n_weights, n_models * n_outputs).
-    """
-    gram, cross = test.gram, test.centred.cross
-    shape = (gram.n_lags, gram.n_inputs, -1, cross.shape[1])
-    blocks = weights.reshape(shape)
-    product = np.einsum("limc,lic->imc", blocks, cross.reshape(*shape[:2], -1))
-    return product, np.einsum("limc,limc->imc", blocks, gram.dot(weights).reshape(shape))

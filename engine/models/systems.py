@@ -1,18 +1,22 @@
 """The penalised normal equations (BᵀGB + αI)u = Bᵀb, for many penalties α."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
 from ..streams import Array
 from .basis import Basis, reciprocal
 from .gram import DENSE_LIMIT, Gram
+from .lapack import lapack
 from .tridiagonal import Tridiagonal
 
 # Keeps duplicate inputs solvable with no penalty; the columns have unit variance.
 _LEAST_ALPHA = 1e-12
 _TYPICAL_ITERATIONS = 40
+# Penalties are compared in float32 where that saves time and leaves three digits.
+_SINGLE_ABOVE = 300
+_SINGLE_CONDITION = 2e4
 
 
 class Preconditioner:
@@ -55,7 +59,7 @@ class Preconditioner:
 
 
 class System:
-    """The ridge problem on some rows. It picks the quickest of three exact methods.
+    """The ridge problem on some rows, in the coordinates u. It picks the quickest method.
 
     Args:
         gram, cross: The centred XᵀX and XᵀY.
@@ -68,50 +72,66 @@ class System:
     ) -> None:
         self.gram, self.basis, self.rhs = gram, basis, basis.project(cross)
         self._preconditioner = preconditioner or Preconditioner(gram, basis)
-        self._reduced: Tridiagonal | None = None
-        self._active = np.empty(0, dtype=bool)
+        self._reductions: dict[type, Tridiagonal] = {}
+        self._matrices: dict[np.dtype, Array] = {}
+
+    def dot(self, u: Array) -> Array:
+        """BᵀGBu."""
+        if u.dtype not in self._matrices:
+            if not self.gram.dense_is_quicker(u.shape[1]):
+                return self.basis.project(self.gram.dot(self.basis.expand(u)))
+            self._matrices[u.dtype] = self._dense().astype(u.dtype, copy=False)
+        return self._matrices[u.dtype] @ u
+
+    def prepare(self, n_alphas: int) -> None:
+        """Do the part of `path` that serves every penalty."""
+        if not self._iterations(n_alphas * self.rhs.shape[1]):
+            self._reduced(np.float32 if self.gram.size > _SINGLE_ABOVE else np.float64)
 
     def path(self, alphas: Array) -> Array:
-        """(n_weights, n_alphas * n_outputs), precise enough to compare the penalties."""
-        grid = np.repeat(alphas[:, None], self.rhs.shape[1], axis=1)
-        return self._solve(np.maximum(grid, _LEAST_ALPHA), 1e-3)
+        """(n_coordinates, n_alphas * n_outputs), only precise enough to compare the penalties.
+
+        The right-hand side should be of order 1, since it may be rounded to float32.
+        """
+        grid = np.repeat(np.maximum(alphas, _LEAST_ALPHA)[:, None], self.rhs.shape[1], axis=1)
+        if single := self._reductions.get(np.float32):
+            low, high = single.extremes
+            if high < _SINGLE_CONDITION * (low + grid.min()):
+                return single.solve(grid)
+        return self._solve(grid, 1e-3)
 
     def weights(self, alpha: Array | float) -> Array:
-        """(n_weights, n_outputs), for one penalty or one per output."""
+        """Bu, (n_weights, n_outputs), for one penalty or one per output."""
         alphas = np.maximum(np.broadcast_to(alpha, (1, self.rhs.shape[1])), _LEAST_ALPHA)
         if np.ptp(alphas) == 0 and self.gram.size <= DENSE_LIMIT:
-            matrix = self._dense()
-            matrix.flat[:: len(matrix) + 1] += alphas[0, 0]
-            factor, failed = linalg.lapack.dpotrf(matrix.T, lower=1, clean=0, overwrite_a=1)
-            if not failed:
-                rhs = self.rhs[self._active]
-                return self._expand(linalg.cho_solve((factor, True), rhs, check_finite=False))
-        return self._solve(alphas, 1e-13)
-
-    def _solve(self, alphas: Array, tolerance: float) -> Array:
-        if self._reduced is None:
-            # A reduction costs about as much as one product with a column for each weight.
-            affordable = self.gram.size // alphas.size
-            if self.gram.size > DENSE_LIMIT:
-                affordable *= 10
-            if affordable >= _TYPICAL_ITERATIONS:
-                solved = self._conjugate_gradients(alphas, tolerance, 3 * affordable)
-                if solved is not None:
-                    return self.basis.expand(solved)
-            self._reduced = Tridiagonal(self._dense(), self.rhs[self._active])
-        return self._expand(self._reduced.solve(alphas))
+            with suppress(np.linalg.LinAlgError):  # rounding outweighs a tiny penalty
+                return self.basis.expand(self._cholesky(alphas[0, 0]))
+        return self.basis.expand(self._solve(alphas, 1e-13))
 
     def _dense(self) -> Array:
-        matrix = self.basis.transform(self.gram.dense())
-        self._active = np.diagonal(matrix) > 0
-        self._active[0] = True  # LAPACK refuses an empty matrix
-        return matrix if self._active.all() else matrix[np.ix_(self._active, self._active)]
+        return self.basis.transform(self.gram.dense())
 
-    def _expand(self, solved: Array) -> Array:
-        if not self._active.all():
-            active, solved = solved, np.zeros((len(self._active), solved.shape[1]))
-            solved[self._active] = active
-        return self.basis.expand(solved)
+    def _cholesky(self, alpha: float) -> Array:
+        matrix, solved = self._dense(), np.array(self.rhs.T, order="C")
+        m, n = solved.shape
+        matrix.flat[:: n + 1] += alpha
+        lapack("posv", b"L", n, m, matrix, n, solved, n)
+        return solved.T
+
+    def _reduced(self, dtype: type) -> Tridiagonal:
+        if dtype not in self._reductions:
+            self._reductions[dtype] = Tridiagonal(self._dense().astype(dtype, copy=False), self.rhs)
+        return self._reductions[dtype]
+
+    def _iterations(self, n_columns: int) -> int:
+        """How many iterations to try before a reduction, which costs a product per weight."""
+        even = self.gram.size // n_columns * (10 if self.gram.size > DENSE_LIMIT else 1)
+        return 3 * even if even >= _TYPICAL_ITERATIONS and not self._reductions else 0
+
+    def _solve(self, alphas: Array, tolerance: float) -> Array:
+        most = self._iterations(alphas.size)
+        solved = self._conjugate_gradients(alphas, tolerance, most) if most else None
+        return self._reduced(np.float64).solve(alphas) if solved is None else solved
 
     def _conjugate_gradients(self, grid: Array, tolerance: float, most: int) -> Array | None:
         """All columns at once, each until its preconditioned residual is small; None if slow."""
@@ -126,8 +146,7 @@ class System:
                 columns, energy, alphas = columns[open_], energy[open_], alphas[open_]
                 if not len(columns):
                     return solved
-            image = self.basis.project(self.gram.dot(self.basis.expand(direction)))
-            image += alphas * direction
+            image = self.dot(direction) + alphas * direction
             step = energy * reciprocal(column_dots(direction, image))
             solved[:, columns] += step * direction
             residual -= step * image

@@ -3,41 +3,74 @@
 That is the first third of an eigendecomposition, and all that ridge needs of one.
 """
 
-import ctypes
-from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 from numba import njit
-from numba.extending import get_cython_function_address
+from scipy.linalg import eigvalsh_tridiagonal
 
 from ..streams import Array
+from .lapack import lapack
 
 
 class Tridiagonal:
-    """G = QTQᵀ for a symmetric float64 matrix, which it overwrites, with a right-hand side b."""
+    """G = QTQᵀ for a symmetric matrix, which it overwrites, with a right-hand side b.
+
+    All the work is done in G's precision, float32 or float64.
+    """
 
     def __init__(self, gram: Array, rhs: Array) -> None:
-        n = len(gram)
+        n, self._dtype = len(gram), gram.dtype
         self._reflectors = np.ascontiguousarray(gram)
-        self._diagonal, self._beside, self._tau = np.empty((3, n))
-        work = np.empty(32 * n)
+        self._diagonal, self._beside, self._tau = np.empty((3, n), self._dtype)
+        work = np.empty(32 * n, self._dtype)
         factors = (self._diagonal, self._beside, self._tau)
-        _lapack("dsytrd", b"L", n, self._reflectors, n, *factors, work, len(work))
-        self._rhs = self._rotate(np.array(rhs, order="C"), b"N")
+        lapack("sytrd", b"L", n, self._reflectors, n, *factors, work, len(work))
+        self._blocks = self._block_reflectors()
+        self._rhs = self._rotate(np.array(rhs, self._dtype, order="C"), b"N")
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The smallest and the largest eigenvalue."""
+        t = (self._diagonal, self._beside[:-1])
+        low, high = (eigvalsh_tridiagonal(*t, "i", (i, i))[0] for i in (0, len(t[0]) - 1))
+        return float(low), float(high)
 
     def solve(self, alphas: Array) -> Array:
         """(n, n_rows * n_columns), for penalties given as (n_rows, n_columns of b)."""
-        out = np.empty((len(self._rhs), alphas.size))
-        _solve(self._diagonal, self._beside, self._rhs, np.ascontiguousarray(alphas), out)
+        out = np.empty((len(self._rhs), alphas.size), self._dtype)
+        _solve(
+            self._diagonal, self._beside, self._rhs, np.array(alphas, self._dtype, order="C"), out
+        )
         return self._rotate(out, b"T")
+
+    def _block_reflectors(self) -> Array:
+        """Larger blocks than LAPACK's own 32 apply Q at the speed of a matrix product."""
+        n = len(self._reflectors)
+        size = int(np.clip(n - 1, 1, 128))
+        blocks = np.zeros((n, size), self._dtype)
+        for i in range(0, n - 1, size):
+            v = (self._reflectors[i, i + 1 :], n, self._tau[i:])
+            lapack(
+                "larft",
+                b"F",
+                b"C",
+                n - 1 - i,
+                min(size, n - 1 - i),
+                *v,
+                blocks[i:],
+                size,
+                fails=False,
+            )
+        return blocks
 
     def _rotate(self, rows: Array, transpose: bytes) -> Array:
         """In place. LAPACK sees the transpose, so its XQ is Qᵀx here, and XQᵀ is Qx."""
         n, m = rows.shape
-        work = np.empty(64 * (m + 65))
-        q = (self._reflectors, n, self._tau)
-        _lapack("dormtr", b"R", b"L", transpose, m, n, *q, rows, m, work, len(work))
+        if n > 1:
+            size, work = self._blocks.shape[1], np.empty(m * self._blocks.shape[1], self._dtype)
+            q = (size, self._reflectors[0, 1:], n, self._blocks, size)
+            lapack("gemqrt", b"R", transpose, m, n - 1, n - 1, *q, rows[1:], m, work)
         return rows
 
 
@@ -45,7 +78,7 @@ class Tridiagonal:
 def _solve(diagonal: Array, beside: Array, rhs: Array, alphas: Array, out: Array) -> None:
     """Gaussian elimination, which needs no pivoting as T + αI is positive definite."""
     n, m = rhs.shape
-    ratios = np.empty((n, m))
+    ratios = np.empty((n, m), out.dtype)
     for k in range(alphas.shape[0]):
         alpha, u = alphas[k], out[:, k * m : (k + 1) * m]
         for c in range(m):
@@ -59,18 +92,3 @@ def _solve(diagonal: Array, beside: Array, rhs: Array, alphas: Array, out: Array
         for i in range(n - 2, -1, -1):
             for c in range(m):
                 u[i, c] -= beside[i] * ratios[i, c] * u[i + 1, c]
-
-
-@cache
-def _routine(name: str, n_arguments: int) -> Callable[..., None]:
-    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)
-
-
-def _lapack(name: str, *arguments: bytes | int | Array) -> None:
-    """Call SciPy's LAPACK without the GIL, which its Python wrappers would hold."""
-    info = np.zeros(1, dtype=np.intc)
-    arrays = [np.array([a], dtype=np.intc) if isinstance(a, int) else a for a in (*arguments, info)]
-    _routine(name, len(arrays))(*(a if isinstance(a, bytes) else a.ctypes.data for a in arrays))
-    if info[0]:
-        raise np.linalg.LinAlgError(f"{name} failed with code {info[0]}")

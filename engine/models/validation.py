@@ -7,7 +7,7 @@ from ..streams import Array
 from ..threads import map_threads
 from .basis import Basis, reciprocal
 from .design import Design
-from .scores import Agreement, Scores, agreement_by_input
+from .scores import Agreement, Scores
 from .solver import Solver
 from .systems import System
 from .training import Centred, Training
@@ -21,10 +21,13 @@ def cross_validate(solver: Solver, data: Training, design: Design) -> Scores:
 
     def held_out(fold: int) -> tuple[float, Array, Array, Array]:
         test, weights = data.only(fold), solver.solve(data.without(fold), design).weights
-        product, power = agreement_by_input(test, weights)
-        return test.centred.n, test.centred.yy, product[:, 0], power[:, 0]
+        # Each input's part of yᵀŷ and of ŷᵀŷ.
+        product, power = (
+            (weights * side).reshape(*design.mask.shape, -1).sum(axis=0)
+            for side in (test.centred.cross, test.gram.dot(weights))
+        )
+        return test.centred.n, test.centred.yy, product, power
 
-    # Small problems are mostly Python, and large ones keep the cores busy within each fold.
     n, yy, product, power = map(np.array, zip(*map(held_out, data.folds), strict=True))
     defined = np.where(yy.sum(axis=0) > 0, 1, np.nan)
 

@@ -80,7 +80,9 @@ def test_scores_equal_a_nested_loop_over_explicit_folds():
     x, y, _ = planted(1, 4000, 2, 3, noise=3)
     grid, lags = [1e-2, 1e-1, 1, 10], range(12)
     xs, ys = np.split(x, 4), np.split(y, 4)
-    model = Encoder(0, 0.11, 100, solver=Ridge(grid), cv=4).fit(xs, ys, groups=list("abcd"))
+    model = Encoder(0, 0.11, 100, solver=Ridge(grid, criterion="r2"), cv=4).fit(
+        xs, ys, groups=list("abcd")
+    )
     folds = [valid_rows([a], [b], lags) for a, b in zip(xs, ys, strict=True)]
 
     def stack(chosen):

@@ -1,0 +1,221 @@
+import datetime
+
+import mne
+import numpy as np
+import pytest
+import zarr
+from lagged import assert_close, smooth_noise
+
+from neurill.engine import Decoder, Encoder, Engine, Ridge
+from neurill.sources import common_streams, load_result, open_runs
+
+
+@pytest.fixture
+def arrays(tmp_path):
+    """A response that is the white stimulus 100 ms later, beside noise and a flat channel."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(8010)
+    np.save(tmp_path / "stim.npy", x[10:])
+    np.save(tmp_path / "resp.npy", np.c_[x[:-10], rng.standard_normal(8000), np.full(8000, 0.3)])
+    return "--response", tmp_path / "resp.npy", "--stimulus", tmp_path / "stim.npy", "--sfreq", 100
+
+
+def write_raw(path, *, dated=False, sfreq=500.0, seed=0):
+    """Cropped EEG with a 100 ms peak after each trigger, under a 20 mV offset."""
+    rng, n = np.random.default_rng(seed), round(70 * sfreq)
+    pulses = np.cumsum(rng.integers(0.3 * sfreq, sfreq, 200))
+    pulses = pulses[pulses < n - sfreq]
+    trigger = np.zeros(n)
+    trigger[pulses] = 7
+    wave = np.exp(-0.5 * ((np.arange(round(0.3 * sfreq)) / sfreq - 0.1) / 0.015) ** 2)
+    eog = smooth_noise(rng, n, 0.98)
+    eeg = np.outer([1, -1, 1], np.convolve(trigger / 7, wave)[:n])
+    eeg += 0.1 * rng.standard_normal((3, n)) + np.outer([0, 1, 0], eog)
+    names = ["Cz", "[red]Fz", "T7", "VEOG", "STI"]
+    info = mne.create_info(names, sfreq, ["eeg", "eeg", "eeg", "eog", "stim"])
+    raw = mne.io.RawArray(np.vstack([0.02 + 1e-5 * eeg, 1e-5 * eog, trigger]), info, verbose=False)
+    raw.set_meas_date(datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC) if dated else None)
+    raw.info["bads"] = ["T7"]
+    raw.set_annotations(mne.Annotations(pulses / sfreq, 0, "click"))
+    raw.crop(3.3).save(path, fmt="double", verbose=False)
+    return (pulses[pulses > raw.first_samp] - raw.first_samp) / sfreq
+
+
+@pytest.mark.parametrize("solver", ["ridge", "boosting"])
+def test_a_delay_is_found_by_every_route(neurill, arrays, tmp_path, solver):
+    forward = neurill("fit", *arrays, "--solver", solver)
+    assert forward["channels"] == ["ch0", "ch1", "ch2"]
+    assert forward["peak_latency"][0] == pytest.approx(0.1) and forward["r"][0] > 0.99
+    assert forward["p"][0] < 1e-4 < forward["p"][1]
+    assert [forward[key][2] for key in ("r", "p", "peak_latency")] == [None] * 3
+    assert "'ch2'" in neurill.stderr
+    out = tmp_path / "décodeur 1.zarr"
+    backward = neurill("fit", *arrays, "--solver", solver, "--backward", "--out", out)
+    assert backward["r"][0] > 0.99
+    prediction = load_result(out).model.predict(np.load(arrays[1]))
+    assert np.corrcoef(prediction[:, 0], np.load(arrays[3]))[0, 1] > 0.99
+    early = neurill("fit", *arrays, "--tmin", -0.3, "--tmax", -0.01, "--band", 0, 0)
+    assert abs(early["r"][0]) < 0.04
+
+
+def test_the_command_and_the_estimator_are_one_model(neurill, arrays, tmp_path):
+    summary = neurill("fit", *arrays, "--band", 0, 0, "--out", tmp_path / "r.zarr")
+    with pytest.warns(UserWarning, match="Flat"):
+        model = Encoder(-0.1, 0.5, 100).fit(np.load(arrays[3]), np.load(arrays[1]))
+    result = load_result(tmp_path / "r.zarr")
+    assert_close(result.model.coef_, model.coef_)
+    assert_close(summary["r"][:2], model.scores_.r[:2])
+    assert result.summary() == summary
+    stored = zarr.open_group(tmp_path / "r.zarr", mode="r")
+    np.testing.assert_array_equal(stored["result/coef"], result.model.coef_)
+    assert stored["result"].attrs["runs"] == [{"response": "resp.npy", "stimulus": "stim.npy"}]
+
+
+@pytest.mark.parametrize("dated", [False, True])
+def test_triggers_annotations_and_tables_agree_in_a_cropped_file(neurill, tmp_path, dated):
+    raw, table, out = tmp_path / "a_raw.fif", tmp_path / "events.csv", tmp_path / "r.zarr"
+    onsets = write_raw(raw, dated=dated)
+    table.write_text("onset,label\n" + "".join(f"{t},click\n" for t in onsets))
+    fits = [
+        neurill("fit", "--response", raw, *stimulus, "--out", out, "--overwrite")
+        for stimulus in ([], ["--stimulus", f"{raw}:annotations"], ["--stimulus", table])
+    ]
+    for fit in fits:
+        assert fit["channels"] == ["Cz", "[red]Fz"] and "[red]Fz" in neurill.stderr
+        assert fit["peak_latency"] == pytest.approx([0.1, 0.1])
+        np.testing.assert_allclose(fit["r"], fits[0]["r"], atol=1e-6)
+    evoked = load_result(out).to_evoked("click")
+    assert evoked.get_peak()[1:] == pytest.approx((0.1,))
+    assert evoked.data[0].max() == pytest.approx(1e-5, rel=0.15)
+
+
+def test_runs_are_matched_by_name_and_a_nuisance_cleans_its_channel(neurill, tmp_path):
+    first, second = tmp_path / "a_raw.fif", tmp_path / "b_raw.fif"
+    write_raw(first), write_raw(second, seed=1)
+    raw = mne.io.read_raw(second, preload=True, verbose=False)
+    raw.reorder_channels(raw.ch_names[::-1]).save(second, overwrite=True, verbose=False)
+    runs = "--response", first, "--response", second
+    plain, cleaned = neurill("fit", *runs), neurill("fit", *runs, "--nuisance", "eog")
+    assert plain["r"][0] > 0.95 and plain["r"][1] < 0.5 and cleaned["r"][1] > 0.95
+    raw.drop_channels(["Cz"]).save(second, overwrite=True, verbose=False)
+    assert "no channel 'Cz'" in neurill("fit", *runs, fails=True)
+
+
+@pytest.mark.parametrize("seconds", [0.013, 1.7])
+def test_the_result_does_not_depend_on_the_chunks(neurill, tmp_path, seconds):
+    write_raw(raw := tmp_path / "a_raw.fif", sfreq=300.3)
+    neurill("fit", "--response", raw, "--out", tmp_path / "r.zarr")
+    batch, runs = load_result(tmp_path / "r.zarr"), open_runs([raw])
+    engine = Engine(batch.pipeline, common_streams(runs))
+    engine.run(runs[0].deliveries(engine.frontend.inputs, seconds=seconds))
+    assert_close(engine.model.coef_, batch.model.coef_)
+    assert_close(engine.result().scores.r, batch.scores.r)
+
+
+def test_an_imported_recording_fits_like_the_original(neurill, tmp_path):
+    from neurill.cli.main import main
+
+    write_raw(raw := tmp_path / "a_raw.fif")
+    original = neurill("fit", "--response", raw)
+    assert main(["import", str(raw), "--out", str(tmp_path / "a.zarr")]) == 0
+    assert_close(neurill("fit", "--response", tmp_path / "a.zarr")["r"], original["r"], 1e-6)
+
+
+def test_a_stimulus_can_start_at_a_time_or_a_trigger(neurill, tmp_path):
+    onsets = write_raw(raw := tmp_path / "a_raw.fif")
+    (table := tmp_path / "e.tsv").write_text("onset\n" + "\n".join(map(str, onsets - onsets[0])))
+    inputs = "fit", "--response", raw, "--stimulus", table, "--stimulus-start"
+    for start in (onsets[0], "click", "trigger:7"):
+        assert neurill(*inputs, start)["peak_latency"][0] == pytest.approx(0.1)
+    assert "'7', 'click'" in neurill(*inputs, "go", fails=True)
+    assert "do not overlap" in neurill(*inputs, 500, fails=True)
+
+
+def test_faults_mid_stream_are_left_out_and_counted(neurill, arrays):
+    response = np.load(arrays[1])
+    response[3000, 0], response[5000, 1] = np.nan, np.inf
+    np.save(arrays[1], response)
+    summary = neurill("fit", *arrays)
+    assert summary["r"][0] > 0.99 and any(note.startswith("2 samples") for note in summary["notes"])
+    response[:, 1] = np.nan
+    np.save(arrays[1], response)
+    assert neurill("fit", *arrays, "--exclude", "ch1")["r"][0] > 0.99
+    assert "'ch1'" in neurill("fit", *arrays, fails=True)
+
+
+def test_lengths_of_bare_arrays_must_agree(neurill, arrays):
+    stimulus = np.load(arrays[3])
+    np.save(arrays[3], np.r_[stimulus, 0])
+    assert any("trimmed" in note for note in neurill("fit", *arrays)["notes"])
+    np.save(arrays[3], np.r_[stimulus, stimulus[:800]])
+    assert "8000 and 8800" in neurill("fit", *arrays, fails=True)
+
+
+def test_an_earlier_result_survives(neurill, arrays, tmp_path):
+    before = neurill("fit", *arrays, "--out", out := tmp_path / "r.zarr")
+    assert "--overwrite" in neurill("fit", *arrays, "--out", out, fails=True)
+    assert "Too little" in neurill(
+        "fit", *arrays, "--out", out, "--overwrite", "--tmax", 30, fails=True
+    )
+    assert load_result(out).summary() == before
+
+
+PIPELINE = """
+[[response]]
+type = "Pick"
+names = ["ch0"]
+
+[[filters]]
+type = "FIRFilter"
+l_freq = "none"
+h_freq = 20
+
+[model]
+type = "Decoder"
+tmin = 0
+tmax = 0.2
+solver = { type = "Ridge", alpha = 0.001 }
+"""
+
+
+def test_a_pipeline_file_names_the_constructors(neurill, arrays, tmp_path):
+    (path := tmp_path / "study.toml").write_text(PIPELINE)
+    assert neurill("fit", *arrays, "--pipeline", path, "--out", tmp_path / "r.zarr")["r"][0] > 0.99
+    model = load_result(tmp_path / "r.zarr").model
+    assert isinstance(model, Decoder) and model.coef_.shape == (1, 1, 21)
+    assert model.solver.get_params() == Ridge(0.001).get_params()
+    assert "Keep one" in neurill("fit", *arrays, "--pipeline", path, "--tmax", 1, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "FIRFilter",
+            "FirFiltr",
+            "filters[1].type cannot be 'FirFiltr'. Did you mean 'FIRFilter'?",
+        ),
+        ("alpha", "alpah", "model.solver.alpah is no setting of Ridge. Did you mean 'alpha'?"),
+        ("[[filters]]", "[[filter]]", "Did you mean 'filters'?"),
+        ("[[filters]]", "[filters]", "filters must be a list of tables"),
+        ("= 20", '= "high"', "filters[1].h_freq cannot be 'high'"),
+        ("= 20", "= 80", "80 Hz must be below 50 Hz"),
+        ("= 20", "20", "line 9"),
+        (
+            '"Pick"\nnames = ["ch0"]',
+            '"IIRFilter"\nl_freq = 1\nh_freq = 9',
+            "move the kernel's peaks",
+        ),
+    ],
+)
+def test_a_mistake_in_a_pipeline_file_is_located(neurill, arrays, tmp_path, old, new, message):
+    (path := tmp_path / "study.toml").write_text(PIPELINE.replace(old, new))
+    assert message in neurill("fit", *arrays, "--pipeline", path, fails=True)
+
+
+@pytest.mark.parametrize(("listener", "floor"), [("s1", 0.036), ("s4", 0.054)])
+def test_real_eeg_reaches_its_reference(neurill, data, listener, floor):
+    inputs = "fit", "--response", data / "speech_eeg" / f"{listener}.npz", "--band", 1, 8
+    assert np.mean(neurill(*inputs)["r"]) > floor - 0.002
+    backward = neurill(*inputs, "--backward", "--tmin", 0, "--tmax", 0.25)
+    assert backward["r"][0] > 0.125 and backward["p"][0] < 1e-3

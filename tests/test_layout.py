@@ -1,0 +1,54 @@
+"""The repository's structure: what imports what, and what is installed."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+ALLOWED = {
+    "engine": set(),
+    "sources": {"engine"},
+    "sinks": {"engine"},
+    "gui": {"engine", "sources", "sinks"},
+    "cli": {"engine", "sources", "sinks", "gui"},
+}
+NOT_IN_THE_ENGINE = {"pathlib", "socket", "zarr", "pylsl", "PySide6", "pyqtgraph", "time"}
+
+
+def imports(path):
+    """The absolute name of everything that a file imports."""
+    package = ["neurill", *path.relative_to(ROOT).parent.parts]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) + 1 - node.level] if node.level else []
+            base += node.module.split(".") if node.module else []
+            yield from ([*base, alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", ALLOWED)
+def test_imports_point_one_way(layer):
+    for path in (ROOT / layer).rglob("*.py"):
+        for name in imports(path):
+            assert name[0] != "neurill" or name[1] in {layer, *ALLOWED[layer]}, (path, name)
+            assert layer != "engine" or name[0] not in NOT_IN_THE_ENGINE, (path, name)
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent for layer in ALLOWED for path in (ROOT / layer).rglob("*.py")}
+    assert set(listed) == {".".join(["neurill", *f.relative_to(ROOT).parts]) for f in folders}
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys; from neurill.cli.main import main; main(['fit', '--help']);"
+        "sys.exit(' '.join({'numpy', 'numba', 'mne', 'zarr'} & set(sys.modules)) or None)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "") and "--response" in done.stdout
