@@ -14,7 +14,7 @@ from scipy.linalg import blas
 from neurill.cli.session import Session
 from neurill.engine import Encoder
 from neurill.engine.defaults import default_pipeline
-from neurill.engine.features import Spectrogram
+from neurill.engine.features.audio import Gammatone
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.pipeline import Feature, Pipeline
 from neurill.engine.stages import IIRFilter, Resample
@@ -51,7 +51,7 @@ def w7():
     pipeline = Pipeline(
         Encoder(-0.1, 0.53),
         response=[Resample(100)],
-        features=[Feature("spectrogram", [Spectrogram(n_bands=N_BANDS)])],
+        features=[Feature("spectrogram", [Gammatone(N_BANDS)])],
         filters=[IIRFilter(1, 15, order=2)],
     )
     audio = named("audio", 44100, 1, kind="audio")

@@ -13,15 +13,15 @@ class Blocks:
     def __init__(self, n_rows: int, *widths: int) -> None:
         self.n_rows = n_rows
         self._stores = [np.empty((n_rows, width)) for width in widths]
-        self._filled = 0
+        self.filled = 0
 
     def push(self, *arrays: Array) -> Iterator[list[Array]]:
         """Yield each block that these rows complete; the next one overwrites it."""
         done, total = 0, len(arrays[0])
         while done < total:
-            n = min(total - done, self.n_rows - self._filled)
+            n = min(total - done, self.n_rows - self.filled)
             for store, array in zip(self._stores, arrays, strict=True):
-                store[self._filled : self._filled + n] = array[done : done + n]
-            done, self._filled = done + n, (self._filled + n) % self.n_rows
-            if not self._filled:
+                store[self.filled : self.filled + n] = array[done : done + n]
+            done, self.filled = done + n, (self.filled + n) % self.n_rows
+            if not self.filled:
                 yield self._stores

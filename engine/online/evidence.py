@@ -62,7 +62,7 @@ class Scoreboard:
     ) -> None:
         self.filters = self._filters = np.zeros((n_outputs, N_COMPONENTS))
         self._sfreq, self._fading = sfreq, 0.5 ** (block / half_life)
-        self._blocks = Blocks(block, n_outputs, n_outputs, 1)
+        self._blocks = Blocks(block, n_outputs, n_outputs)
         self._sums = np.zeros((4, n_outputs))
         self._channels, self._pools = _Bets(n_outputs), _Bets(3)
         self._best = np.ones(n_outputs)
@@ -71,9 +71,10 @@ class Scoreboard:
 
     def push(self, predictions: Array, targets: Array, row: int) -> None:
         """Take (n_times, n_outputs) of each, which begin at this row."""
-        ends = np.arange(row + 1, row + 1 + len(targets))[:, None]
-        for p, y, rows in self._blocks.push(predictions, targets, ends):
-            self._close(p, y, float(rows[-1, 0]) / self._sfreq)
+        row -= self._blocks.filled
+        for p, y in self._blocks.push(predictions, targets):
+            row += len(y)
+            self._close(p, y, row / self._sfreq)
 
     def _close(self, predictions: Array, targets: Array, seconds: float) -> None:
         products, r = block_products(predictions, targets)

@@ -3,6 +3,7 @@ import math
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -43,8 +44,15 @@ def fitted(run):
 
 def test_background_refits_are_repeated_from_their_history(run):
     live, updates = bound(run), []
-    with Session(live, [updates.append]) as session:
-        session.run([Pacer(25).pace(run.deliveries(live.inputs, seconds=0.1))])
+
+    def wait_for_a_refit(update):
+        deadline = time.monotonic() + 60
+        while update.times[-1] > 20 and not (live.history or live.refitter.answers):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    with Session(live, [updates.append, wait_for_a_refit]) as session:
+        session.run([run.deliveries(live.inputs, seconds=0.1)])
         result = session.result()
     assert live.history
     assert live.refitter.process.poll() is not None
@@ -93,7 +101,7 @@ def test_ctrl_c_keeps_everything_so_far(run):
 
     def press(update):
         seen.append(len(update.times))
-        if len(seen) == 15:
+        if update.times[-1] > 29:
             signal.raise_signal(signal.SIGINT)
 
     result = replay(run, speed=math.inf, sinks=[press])
