@@ -11,7 +11,7 @@ def fit(*, inputs: Inputs | None = None, analysis: Analysis | None = None) -> No
 
     analysis = analysis or Analysis()
     batch.check_output(analysis.output)
-    runs = batch.open_inputs(inputs or Inputs())
+    runs = (inputs or Inputs()).open()
     batch.deliver(batch.fit_runs(batch.start_engine(runs, analysis), runs), analysis.output)
 
 
@@ -34,5 +34,8 @@ def demo(
 
     analysis = analysis or Analysis()
     batch.check_output(analysis.output)
+    preparation = analysis.preparation
+    if not preparation.features and preparation.pipeline is None:
+        preparation.features = ["filterbank"]
     runs = [simulate_meg(duration, seed=seed).run]
     batch.deliver(batch.fit_runs(batch.start_engine(runs, analysis), runs), analysis.output)

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
+
+if TYPE_CHECKING:
+    from ..sources.runs import Run
 
 _INPUTS, _PREPARATION, _MODEL, _OUTPUT = (
     Group.create_ordered(name) for name in ("Inputs", "Preparation", "Model", "Output")
@@ -20,8 +23,12 @@ class Inputs:
     Attributes:
         response: The brain recording, as PATH or PATH:STREAM. Repeat it for each run.
         stimulus: Each run's stimulus, or one for all. By default, the response's own triggers.
-        stimulus_start: When the stimulus starts: seconds from the recording's first sample, or a
-            trigger's name (trigger:7 for a numeric code).
+        stimulus_start: When the stimulus starts: seconds from the recording's first sample, a
+            trigger's name (trigger:7 for a numeric code), or channel:NAME to find the sound in a
+            channel that recorded it.
+        stimulus_end: When it ends, as seconds or a trigger. This corrects the drift of its clock.
+        sounds: A table of trigger codes and the sound files that they start.
+        audio_delay: Seconds from a trigger, or the stimulus's start, to the sound at the ear.
         sfreq: The rate in Hz of arrays that state none.
         time_unit: The unit of a table's times, where its header does not say.
         decimal: A table's decimal mark, where its numbers are ambiguous.
@@ -30,9 +37,29 @@ class Inputs:
     response: Words = field(default_factory=list)
     stimulus: Words = field(default_factory=list)
     stimulus_start: list[str] = field(default_factory=list)
+    stimulus_end: list[str] = field(default_factory=list)
+    sounds: Path | None = None
+    audio_delay: float = 0.0
     sfreq: float | None = None
     time_unit: Literal["s", "ms", "us", "samples"] | None = None
     decimal: Literal[".", ","] | None = None
+
+    def open(self) -> "list[Run]":
+        from ..sources.runs import open_runs
+
+        if not self.response:
+            raise ValueError("Name the brain recording with --response.")
+        return open_runs(
+            self.response,
+            self.stimulus,
+            starts=self.stimulus_start,
+            ends=self.stimulus_end,
+            sounds=self.sounds,
+            delay=self.audio_delay,
+            sfreq=self.sfreq,
+            time_unit=self.time_unit,
+            decimal=self.decimal,
+        )
 
 
 @Parameter(name="*", show_default=False, group=_PREPARATION)
@@ -42,8 +69,12 @@ class Preparation:
 
     Attributes:
         pipeline: A TOML file that spells out stages, features and model.
-        features: What to take from the stimulus. For events: impulses (the default), boxcars or a
-            numeric column. For a signal: its columns.
+        features: What to take from the stimulus. For a sound: envelope (the default), onsets,
+            spectrogram, spectrogram-onsets, filterbank or filterbank-onsets. For events: impulses
+            (the default), boxcars or a numeric column. For tones: trigger, edge, derivative or
+            pulse. For a signal: its columns.
+        n_bands: The number of bands in the spectrogram, by default 16.
+        compress: Compress a sound's features: db, power (0.6) or an exponent.
         labels: The events to model, each as a predictor. By default all, if there are at most 32.
         channels: Names or types of the channels to use. By default the good data channels.
         exclude: Channels to leave out.
@@ -56,6 +87,8 @@ class Preparation:
 
     pipeline: Path | None = None
     features: Words = field(default_factory=list)
+    n_bands: int | None = None
+    compress: str | None = None
     labels: Words = field(default_factory=list)
     channels: Words = field(default_factory=list)
     exclude: Words = field(default_factory=list)

@@ -18,7 +18,7 @@ from .options import Analysis, Model
 # The options that say the same as each part of a pipeline file.
 _PARTS = {
     "response": ("channels", "exclude", "reference", "notch", "resample"),
-    "features": ("features", "labels"),
+    "features": ("features", "labels", "n_bands", "compress"),
     "nuisance": ("nuisance",),
     "filters": ("band",),
     "model": tuple(field.name for field in fields(Model)),

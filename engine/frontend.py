@@ -1,13 +1,80 @@
 """From raw streams to the rows of a model: every stage of a pipeline, and the alignment."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any, NamedTuple
 
 from .align import Aligner
 from .pipeline import RESPONSE, STIMULUS, Pipeline
-from .stages import Chain, Pick, Stage
+from .stages import Chain, Pick, Processor, Stage
 from .streams import Array, Chunk, Events, Stream, listed
+
+
+class _Tree:
+    """The stages that read one stream. Branches that begin alike share those stages' work."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._steps: list[tuple[int, Stage]] = []  # each node's parent and stage; 0 is the input
+        self._processors: list[Processor] = []
+
+    def grow(self, stages: Sequence[Stage]) -> "_Branch":
+        branch = _Branch(0, self._stream, 0.0, 0.0)
+        for stage in stages:
+            if (branch.node, stage) not in self._steps:
+                self._processors.append(stage.bind(branch.stream))
+                self._steps.append((branch.node, stage))
+            i = self._steps.index((branch.node, stage))
+            last = self._processors[i]
+            lookahead, memory = branch.lookahead + last.lookahead, branch.memory + last.memory
+            branch = _Branch(i + 1, last.stream, lookahead, memory)
+        return branch
+
+    def push(self, piece: Chunk | Events | None) -> list[list[Any]]:
+        """What each node puts out; None ends the run."""
+        outputs: list[list[Any]] = [[] if piece is None else [piece]]
+        for (parent, _), processor in zip(self._steps, self._processors, strict=True):
+            chunks = [out for chunk in outputs[parent] for out in processor.push(chunk)]
+            outputs.append(chunks + processor.flush() if piece is None else chunks)
+        return outputs
+
+    def notes(self) -> list[str]:
+        return [note for processor in self._processors for note in processor.notes()]
+
+
+class _Branch(NamedTuple):
+    node: int
+    stream: Stream
+    lookahead: float
+    memory: float
+
+
+class _SoundClock:
+    """Numbers rows from the start of the sound's segment, so that its repeats share their folds."""
+
+    def __init__(self, sound: Stream, sfreq: float) -> None:
+        self._sound, self._sfreq = sound, sfreq
+        self.restart()
+
+    def restart(self) -> None:
+        self._origins: deque[float] = deque()
+        self._heard = self._segment = None
+        self._shift = 0
+
+    def hear(self, sound: Chunk) -> None:
+        if len(sound) and sound.segment != self._heard:
+            self._heard = sound.segment
+            self._origins.append(sound.times[0] - sound.start / self._sound.sfreq)
+
+    def number(self, rows: Chunk) -> Chunk:
+        if self._origins and rows.segment != self._segment:
+            time, self._segment = rows.times[0], rows.segment
+            while len(self._origins) > 1 and self._origins[1] < time + 0.5 / self._sfreq:
+                self._origins.popleft()
+            self._shift = max(round((time - self._origins[0]) * self._sfreq), 0) - rows.start
+        return replace(rows, start=rows.start + self._shift) if self._shift else rows
 
 
 class Frontend:
@@ -33,6 +100,7 @@ class Frontend:
             raise ValueError(f"The pipeline reads {listed(missing)}; given {listed([*streams])}.")
         self._roles = [role for role, _ in branches]
         self.inputs = _used_streams(branches, streams)
+        self._trees: dict[str, _Tree] = {}
         self._chains = [self._bind(RESPONSE, pipeline.response, streams[RESPONSE])]
         sfreq = self._chains[0].stream.sfreq
         for role, stages in branches[1:]:
@@ -59,13 +127,15 @@ class Frontend:
         self.lookahead = max(self._chains[0].lookahead, *waits) + self._filters.lookahead
         self.memory = self._chains[0].memory + self._filters.memory
         self.n_invalid = 0
+        sound = self.inputs.get(STIMULUS)
+        self._clock = _SoundClock(sound, sfreq) if sound and sound.kind == "audio" else None
 
-    def _bind(self, role: str, stages: Sequence[Stage], stream: Stream) -> Chain:
+    def _bind(self, role: str, stages: Sequence[Stage], stream: Stream) -> _Branch:
         if stream.kind != "events":
             if stages and isinstance(first := stages[0], Pick):
                 stages = [Pick(stream.pick(first.indices(stream)).ch_names), *stages[1:]]
             stream = self.inputs[role]
-        chain = Chain(stages, stream)
+        chain = self._trees.setdefault(role, _Tree(stream)).grow(stages)
         if chain.stream.kind == "events":
             raise ValueError(f"{stream.name!r} holds events. Give it a stage such as Impulses.")
         return chain
@@ -74,11 +144,13 @@ class Frontend:
         """Take the next piece of a stream, or None once it has ended; return the finished rows."""
         if role == RESPONSE and isinstance(piece, Chunk):
             self.n_invalid += len(piece) - int(piece.valid.sum())
-        rows = []
+        if self._clock and role == STIMULUS and isinstance(piece, Chunk):
+            self._clock.hear(piece)
+        rows, outputs = [], self._trees[role].push(piece) if role in self._trees else []
         for i, chain in enumerate(self._chains):
             if self._roles[i] != role:
                 continue
-            for chunk in chain.flush() if piece is None else chain.push(piece):
+            for chunk in outputs[chain.node]:
                 aligner = self._aligner
                 rows += aligner.push_feature(i - 1, chunk) if i else aligner.push_response(chunk)
             if piece is None and i:
@@ -88,9 +160,13 @@ class Frontend:
     def flush(self) -> list[Chunk]:
         """End the run. The next one has its own clock, and starts a new trial."""
         rows = [row for role in dict.fromkeys(self._roles) for row in self.push(role, None)]
-        return rows + self._filter(self._aligner.flush()) + self._filters.flush()
+        rows += self._filter(self._aligner.flush()) + self._filters.flush()
+        if self._clock:
+            self._clock.restart()
+        return rows
 
     def _filter(self, rows: list[Chunk]) -> list[Chunk]:
+        rows = [*map(self._clock.number, rows)] if self._clock else rows
         return [filtered for chunk in rows for filtered in self._filters.push(chunk)]
 
     def split(self, rows: Chunk) -> tuple[Array, Array, Array]:
@@ -99,7 +175,7 @@ class Frontend:
         return rows.data[:, :first], rows.data[:, first:second], rows.data[:, second:]
 
     def notes(self) -> list[str]:
-        notes = [note for chain in [*self._chains, self._filters] for note in chain.notes()]
+        notes = [note for part in [*self._trees.values(), self._filters] for note in part.notes()]
         if self.n_invalid:
             notes.append(f"{self.n_invalid:,} samples are marked bad or not finite; left out.")
         if seconds := self._aligner.n_unmatched / self._aligner.stream.sfreq:

@@ -3,6 +3,7 @@ from .base import EventList as EventList
 from .base import Recording as Recording
 from .base import Signal as Signal
 from .events import read_events as read_events
+from .multitone import Multitone as Multitone
 from .opening import open_recording as open_recording
 from .opening import select as select
 from .raw import from_mne as from_mne
@@ -10,6 +11,9 @@ from .results import load_result as load_result
 from .runs import Run as Run
 from .runs import common_streams as common_streams
 from .runs import open_runs as open_runs
+from .simulation import Simulation as Simulation
 from .simulation import simulate_meg as simulate_meg
+from .sounds import SoundTrack as SoundTrack
+from .sounds import read_sounds as read_sounds
 from .store import open_store as open_store
 from .tables import read_table as read_table

@@ -3,19 +3,21 @@
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine.features.scales import band_name
 from ..engine.models.trials import common_length
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
-from ..engine.streams import Chunk, Events, Stream, listed
-from .base import EventList, MissingRateError, Recording, Signal, Source
+from ..engine.stages.events import MOST_LABELS
+from ..engine.streams import Chunk, Events, Stream
+from .base import EventList, MissingRateError, Signal, Source
 from .opening import select, split_spec
+from .placement import Moment, Placer
 
 Item = TypeVar("Item")
 
@@ -98,7 +100,10 @@ def open_runs(
     responses: Sequence[Path | str],
     stimuli: Sequence[Path | str] = (),
     *,
-    starts: Sequence[float | str] = (),
+    starts: Sequence[Moment] = (),
+    ends: Sequence[Moment] = (),
+    sounds: Path | str | None = None,
+    delay: float = 0.0,
     **options: Any,
 ) -> list[Run]:
     """Pair each response with its stimulus. A file of trials gives one run for each.
@@ -107,7 +112,10 @@ def open_runs(
         responses, stimuli: PATH or PATH:STREAM. One stimulus may serve all responses; with none,
             each response's own triggers or annotations do.
         starts: When each stimulus starts (or one value for all): seconds from the response's
-            first sample, or the label of a trigger.
+            first sample, the label of a trigger, or "channel:NAME" to find it in that channel.
+        ends: When each ends, as seconds or a trigger. Its rate is corrected to match.
+        sounds: A table of triggers and sound files. The stimuli are then those triggers.
+        delay: Seconds that are added to the stimulus's times.
         options: Those of `open_recording`.
     """
     stimuli = stimuli or [split_spec(spec)[0] for spec in responses]
@@ -115,9 +123,17 @@ def open_runs(
         responses,
         _for_each(stimuli, len(responses), "--stimulus", "--response"),
         _for_each(starts or [None], len(responses), "--stimulus-start", "--response"),
+        _for_each(ends or [None], len(responses), "--stimulus-end", "--response"),
         strict=True,
     )
-    return [run for specs in each for run in _open_pair(*specs, options)]
+    played, notes = {}, []
+    if sounds is not None:
+        from .sounds import read_sounds
+
+        played, notes = read_sounds(sounds)
+    runs = [run for specs in each for run in _open_pair(*specs, played, delay, options)]
+    runs[0].notes += notes
+    return runs
 
 
 def common_streams(runs: Sequence[Run]) -> dict[str, Stream]:
@@ -149,7 +165,13 @@ def _for_each(values: Sequence[Item], n: int, what: str, other: str) -> list[Ite
 
 
 def _open_pair(
-    response: Path | str, stimulus: Path | str, start: float | str | None, options: dict[str, Any]
+    response: Path | str,
+    stimulus: Path | str,
+    start: Moment | None,
+    end: Moment | None,
+    sounds: Mapping[str, Signal],
+    delay: float,
+    options: dict[str, Any],
 ) -> list[Run]:
     trials, recording = select(response, role="response", **options)
     try:
@@ -166,14 +188,11 @@ def _open_pair(
     for i, (trial, source) in enumerate(zip(trials, stimuli, strict=True)):
         assert isinstance(trial, Signal)
         notes = [] if start is not None else _length_notes(trial, source, names)
-        seconds = _start_time(start, recording, i)
-        if isinstance(source, EventList):
-            source = replace(source, events=source.events.shifted(seconds))
-        else:
-            source = copy(source)
-            source.offset += seconds
+        placer = Placer(recording, i)
+        source = placer.place(source, start, end, delay)
         _check_overlap(trial, source, names)
-        notes = [*recording.notes, *other.notes, *notes]
+        source = placer.play(source, sounds, trial.span[1]) if sounds else _by_frequency(source)
+        notes = [*recording.notes, *other.notes, *notes, *placer.notes]
         runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes))
     return runs
 
@@ -192,22 +211,17 @@ def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> 
     return [f"Response and stimulus differ in length; {extra} samples were trimmed."] * (extra > 0)
 
 
-def _start_time(start: float | str | None, recording: Recording, trial: int) -> float:
-    """Seconds, or the first event with this label. `trigger:7` names a numeric code."""
-    if not isinstance(start, str):
-        return start or 0.0
-    try:
-        return float(start)
-    except ValueError:
-        label = start.removeprefix("trigger:")
-    found: dict[str, float] = {}
-    for sources in recording.streams.values():
-        if trial < len(sources) and isinstance(source := sources[trial], EventList):
-            for text, onset in zip(source.events.labels, source.events.onsets, strict=True):
-                found.setdefault(text, float(onset))
-    if label not in found:
-        raise ValueError(f"The trigger {label!r} never occurs. Found: {listed([*found], 30)}.")
-    return found[label]
+def _by_frequency(source: Source) -> Source:
+    """Label tones by their frequency column, unless the events have labels of their own."""
+    if not isinstance(source, EventList):
+        return source
+    events = source.events
+    for name, values in events.values.items():
+        usable = (values > 0).all() and len(set(values)) <= MOST_LABELS
+        if usable and name.lower().startswith(("freq", "pitch")) and len(set(events.labels)) == 1:
+            labelled = replace(events, labels=[*map(band_name, values)])
+            return EventList.named(source.stream.name, labelled)
+    return source
 
 
 def _check_overlap(response: Signal, stimulus: Source, names: dict[str, str]) -> None:

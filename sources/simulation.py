@@ -153,7 +153,7 @@ def simulate_meg(
     sound = ArraySignal(scene.sound, Stream("audio", audio_sfreq, ("audio",), kind="audio"))
     triggers = Events(onsets, np.zeros(repeats), ["1"] * repeats)
     track = SoundTrack(triggers, {"1": sound}, len(data) / sfreq)
-    names = dict.fromkeys((RESPONSE, STIMULUS), "simulation")
+    names = {RESPONSE: "simulation", STIMULUS: "simulation"}
     run = Run({RESPONSE: ArraySignal(data, stream), STIMULUS: track}, names)
     return Simulation(run, kernel, times, latencies, field, source, scene, onsets)
 

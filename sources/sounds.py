@@ -70,15 +70,17 @@ def read_sounds(path: Path | str) -> tuple[dict[str, Signal], list[str]]:
     Returns:
         The sounds by code, all at the highest of their rates, and notes about their files.
     """
-    sounds, notes = {}, []
+    sounds: dict[str, Signal] = {}
+    notes: list[str] = []
     for code, spec in _sound_files(Path(path).expanduser()).items():
         (sound, *_), recording = select(spec, role="stimulus")
         assert isinstance(sound, Signal)
         sounds[code] = sound
         notes += recording.notes
     sfreq = max(sound.stream.sfreq for sound in sounds.values())
-    slower = {code: sound for code, sound in sounds.items() if sound.stream.sfreq < sfreq}
-    return sounds | {code: _Upsampled(sound, sfreq) for code, sound in slower.items()}, notes
+    for code, sound in sounds.items():
+        sounds[code] = _Upsampled(sound, sfreq) if sound.stream.sfreq < sfreq else sound
+    return sounds, notes
 
 
 def _sound_files(path: Path) -> dict[str, Path]:

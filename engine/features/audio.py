@@ -1,0 +1,223 @@
+"""The level of a sound, as a whole and in bands. A steady tone's level is its amplitude."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
+
+from ..stages.backlog import Backlog
+from ..stages.band import check_frequency
+from ..stages.base import Processor, SignalProcessor, Stage, first_output
+from ..streams import Array, Stream
+from .pooling import Pooler, check_mono, close_frame, level_stream
+from .scales import band_name, erb, erb_spaced, tone_frequencies
+
+_MOST_BANDS = 128
+_ROW = _MOST_BANDS + 8  # a fixed stride shows the compiler that the kernel's rows never overlap
+_TRICKLE = 1e-100  # keeps the filters off denormal numbers in silence, which are slow
+
+
+@dataclass(frozen=True)
+class Envelope(Stage):
+    """Each channel's magnitude, averaged over a triangle that reaches one frame either way.
+
+    Attributes:
+        sfreq: The rate of the frames in Hz.
+    """
+
+    sfreq: float = 500.0
+
+    def bind(self, stream: Stream) -> Processor:
+        levels = level_stream(stream, self.sfreq, stream.ch_names)
+        return _Rectifier(stream, levels, np.zeros(stream.n_channels))
+
+
+class _Rectifier(Pooler):
+    def pool(self, x: Array, out: Array) -> tuple[int, int]:
+        return _rectify(x, self._position, self.step, self._frame, self._sums, self._weights, out)
+
+
+@njit(cache=True, nogil=True)
+def _rectify(
+    x: Array, start: int, step: float, frame: int, sums: Array, weights: Array, out: Array
+) -> tuple[int, int]:
+    count = 0
+    for t in range(len(x)):
+        share = (start + t) / step - frame
+        if share >= 1:
+            close_frame(sums, weights, out[count])
+            frame, count, share = frame + 1, count + 1, share - 1
+        weights[0] += 1 - share
+        weights[1] += share
+        for c in range(x.shape[1]):
+            level = abs(x[t, c]) * (math.pi / 2)
+            sums[0, c] += (1 - share) * level
+            sums[1, c] += share * level
+    return frame, count
+
+
+@dataclass(frozen=True)
+class Gammatone(Stage):
+    """A spectrogram from fourth-order gammatone filters, evenly spaced on the ERB scale.
+
+    Each band is the root mean square, over a frame, of its filter's analytic output. It is moved
+    earlier by the filter's group delay, which is 19 ms at 80 Hz and less above.
+
+    Attributes:
+        fmin, fmax: The outermost centres in Hz. None is 8000, or 0.4 of the rate if that is less.
+        sfreq: The rate of the frames in Hz.
+    """
+
+    n_bands: int = 16
+    _: KW_ONLY
+    fmin: float = 80.0
+    fmax: float | None = None
+    sfreq: float = 500.0
+
+    def bind(self, stream: Stream) -> Processor:
+        check_mono(stream)
+        fmax = self.fmax or min(8000, 0.4 * stream.sfreq)
+        for name, value in [("fmin", self.fmin), ("fmax", fmax)]:
+            check_frequency(name, value, stream)
+        if not 1 <= self.n_bands <= min(_MOST_BANDS, (fmax - self.fmin) / 2):
+            raise ValueError(
+                f"n_bands={self.n_bands} must be from 1 to {_MOST_BANDS}, and fit between "
+                f"fmin={self.fmin:g} and fmax={fmax:g} Hz."
+            )
+        centres = erb_spaced(self.fmin, fmax, self.n_bands)
+        return _Cochlea(
+            stream, level_stream(stream, self.sfreq, [*map(band_name, centres)]), centres
+        )
+
+
+class _Cochlea(Pooler):
+    def __init__(self, source: Stream, stream: Stream, centres: Array) -> None:
+        radii = np.exp(-2 * np.pi * 1.019 * erb(centres) / source.sfreq)
+        super().__init__(source, stream, 4 * radii / (1 - radii))
+        self._poles = radii * np.exp(2j * np.pi * centres / source.sfreq)
+        self._gains = 2 * (1 - radii) ** 4
+
+    def begin(self, first: Array, start: int) -> None:
+        super().begin(first, start)
+        rows = np.zeros((12, _ROW))
+        rows[:2, : len(self._poles)] = np.real(self._poles), np.imag(self._poles)
+        self._state, self._sums = rows.ravel(), rows[10:]
+
+    def pool(self, x: Array, out: Array) -> tuple[int, int]:
+        state, sums, weights = self._state, self._sums, self._weights
+        frame, count = _resonate(
+            x, self._position, self.step, self._frame, state, sums, weights, out
+        )
+        out[:count] = self._gains * np.sqrt(out[:count])
+        return frame, count
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _ring(state: Array, band: int, row: int, real: float, imag: float) -> tuple[float, float]:
+    """One step of one filter. Unsigned indices cannot wrap, which lets the caller vectorise."""
+    i, j = np.uint64(row * _ROW + band), np.uint64((row + 1) * _ROW + band)
+    a, b, u, v = state[np.uint64(band)], state[np.uint64(_ROW + band)], state[i], state[j]
+    real, imag = real + a * u - b * v, imag + a * v + b * u
+    state[i], state[j] = real, imag
+    return real, imag
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+def _resonate(
+    x: Array,
+    start: int,
+    step: float,
+    frame: int,
+    state: Array,
+    sums: Array,
+    weights: Array,
+    out: Array,
+) -> tuple[int, int]:
+    """Four complex one-pole filters in a row, per band; pools the power of the last.
+
+    `state` is flattened rows: the poles and the four filters as real and imaginary, then `sums`.
+    """
+    count, n_bands = 0, (out.shape[1] + 3) // 4 * 4
+    for t in range(len(x)):
+        share = (start + t) / step - frame
+        if share >= 1:
+            close_frame(sums, weights, out[count])
+            frame, count, share = frame + 1, count + 1, share - 1
+        weights[0] += 1 - share
+        weights[1] += share
+        sample = x[t, 0] + _TRICKLE
+        for c in range(n_bands):  # innermost, so that bands vectorise
+            real, imag = _ring(state, c, 2, sample, 0.0)
+            real, imag = _ring(state, c, 4, real, imag)
+            real, imag = _ring(state, c, 6, real, imag)
+            real, imag = _ring(state, c, 8, real, imag)
+            power = real * real + imag * imag
+            state[np.uint64(10 * _ROW + c)] += (1 - share) * power
+            state[np.uint64(11 * _ROW + c)] += share * power
+    return frame, count
+
+
+@dataclass(frozen=True)
+class Filterbank(Stage):
+    """The Hilbert envelopes of centred Hamming-window filters that meet midway between centres.
+
+    Attributes:
+        centres: In Hz; by default the ten of the multitone stimulus, which span 143..2400 Hz.
+        length: Of the filters in seconds; by default order 1000 at 44.1 kHz.
+        sfreq: The rate of the frames in Hz.
+    """
+
+    centres: tuple[float, ...] | None = None
+    _: KW_ONLY
+    length: float = 1000 / 44_100
+    sfreq: float = 1000.0
+
+    def bind(self, stream: Stream) -> Processor:
+        check_mono(stream)
+        centres = tone_frequencies() if self.centres is None else np.array(self.centres, float)
+        if not (2 <= len(centres) <= _MOST_BANDS and np.diff(centres).min() > 1):
+            raise ValueError(f"centres={self.centres} must be 2 to {_MOST_BANDS} rising values.")
+        if not 0 < self.length <= 1:
+            raise ValueError(f"length={self.length} must be above 0 and at most 1 s.")
+        middles = (centres[1:] + centres[:-1]) / 2
+        edges = np.r_[2 * centres[0] - middles[0], middles, 2 * centres[-1] - middles[-1]]
+        if self.centres is None:
+            edges[[0, -1]] = 143, 2400
+        for edge in edges[[0, -1]]:
+            check_frequency("A band's edge", edge, stream)
+        half = round(self.length * stream.sfreq / 2)
+        lags = np.arange(-half, half + 1)[:, None] / stream.sfreq
+        taps = np.sinc(lags * np.diff(edges)) * np.hamming(len(lags))[:, None]
+        taps = 2 * taps / taps.sum(axis=0) * np.exp(1j * np.pi * lags * (edges[1:] + edges[:-1]))
+        return _Bank(stream, level_stream(stream, self.sfreq, [*map(band_name, centres)]), taps)
+
+
+class _Bank(SignalProcessor):
+    """Evaluates complex filters only at the sample nearest each frame."""
+
+    def __init__(self, source: Stream, stream: Stream, taps: Array) -> None:
+        self._taps, self._half = taps.view(np.float64), len(taps) // 2
+        reach = (self._half + 2) / source.sfreq
+        super().__init__(source, stream, lookahead=reach, memory=reach)
+
+    def begin(self, first: Array, start: int) -> None:
+        self._held = Backlog(np.zeros(self._half), start - self._half)
+        self._next = first_output(start, self.step)
+
+    def process(self, x: Array) -> Array:
+        held = self._held
+        held.append(x[:, 0])
+        stop = max(first_output(held.stop - self._half - 1, self.step), self._next)
+        centres = (np.arange(self._next, stop) * self.step + 0.5).astype(np.intp)
+        out = np.empty((len(centres), self._taps.shape[1]))
+        for i in range(0, len(out), 128):  # blocks that stay in the cache
+            starts = centres[i : i + 128] - self._half - held.start
+            out[i : i + 128] = sliding_window_view(held.rows, len(self._taps))[starts] @ self._taps
+        self._next = stop
+        held.drop_before(int(stop * self.step) - self._half)
+        return np.abs(out.view(np.complex128))
+
+    def end(self) -> Array:
+        return self.process(np.zeros((self._half + 1, 1)))

@@ -1,0 +1,79 @@
+"""Reshaping levels without moving them in time."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..stages.base import Processor, SignalProcessor, Stage
+from ..stages.fir import CentredFIR
+from ..streams import Array, Stream
+
+
+@dataclass(frozen=True)
+class Smooth(Stage):
+    """A centred binomial filter. It spreads a sample with an SD of √order / 2 samples."""
+
+    order: int = 4
+
+    def bind(self, stream: Stream) -> Processor:
+        if self.order % 2 or not 2 <= self.order <= 1000:
+            raise ValueError(f"order={self.order} must be even, and from 2 to 1000.")
+        taps = [math.comb(self.order, k) / 2**self.order for k in range(self.order + 1)]
+        return CentredFIR(stream, np.array(taps))
+
+
+@dataclass(frozen=True)
+class Onsets(Stage):
+    """How fast each channel rises, per second: the centred difference, with falls set to zero."""
+
+    def bind(self, stream: Stream) -> Processor:
+        return _Rises(replace(stream, units=()), np.array([0.5, 0, -0.5]) * stream.sfreq)
+
+
+class _Rises(CentredFIR):
+    def process(self, x: Array) -> Array:
+        return np.maximum(super().process(x), 0)
+
+
+@dataclass(frozen=True)
+class PowerLaw(Stage):
+    """max(x, 0) ** exponent. A change of volume only scales it."""
+
+    exponent: float = 0.6
+
+    def bind(self, stream: Stream) -> Processor:
+        if not 0 < self.exponent <= 2:
+            raise ValueError(f"exponent={self.exponent} must be above 0 and at most 2.")
+        return _Compressor(stream, self)
+
+    def apply(self, x: Array) -> Array:
+        return x**self.exponent
+
+
+@dataclass(frozen=True)
+class Decibels(Stage):
+    """20 log10(1 + max(x, 0) / floor): decibels above a soft floor, and 0 in silence.
+
+    Attributes:
+        floor: In the input's units; by default 80 dB below a sound file's full scale.
+    """
+
+    floor: float = 1e-4
+
+    def bind(self, stream: Stream) -> Processor:
+        if not 0 < self.floor < math.inf:
+            raise ValueError(f"floor={self.floor} must be a positive level.")
+        return _Compressor(stream, self)
+
+    def apply(self, x: Array) -> Array:
+        return 20 * np.log10(1 + x / self.floor)
+
+
+class _Compressor(SignalProcessor):
+    def __init__(self, source: Stream, stage: PowerLaw | Decibels) -> None:
+        super().__init__(source, replace(source, units=()))
+        self._stage = stage
+
+    def process(self, x: Array) -> Array:
+        return self._stage.apply(np.maximum(x, 0, dtype=np.float64))

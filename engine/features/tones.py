@@ -1,0 +1,46 @@
+"""Ideal forms of a list of tones."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from ..stages.base import Processor, Stage
+from ..stages.events import MOST_LABELS, _Labelled
+from ..stages.scatter import BOXCAR, Kernel, impulse_kernel
+from ..streams import Array, Stream, listed
+from .scales import band_frequency
+
+_IMPULSE = impulse_kernel("linear")
+
+
+def _both_ends(sign: int, offsets: Array, duration: float) -> Array:
+    return _IMPULSE.weights(offsets, 0) + sign * _IMPULSE.weights(offsets - duration, 0)
+
+
+TONE_FORMS = {
+    "trigger": _IMPULSE,
+    "edge": Kernel(1, partial(_both_ends, +1), lasting=True),
+    "derivative": Kernel(1, partial(_both_ends, -1), lasting=True),
+    "pulse": BOXCAR,
+}
+
+
+@dataclass(frozen=True)
+class Tones(Stage):
+    """One column for each label of the events; labels such as "180 Hz" go from low to high.
+
+    Attributes:
+        form: "trigger" is an impulse at each onset; "edge" adds one at each offset; "derivative"
+            subtracts that one instead; "pulse" is one while the tone lasts.
+        labels: As for `Impulses`.
+    """
+
+    form: str = "trigger"
+    labels: tuple[str, ...] | None = None
+
+    def bind(self, stream: Stream) -> Processor:
+        if self.form not in TONE_FORMS:
+            raise ValueError(f"form={self.form!r} must be one of {listed([*TONE_FORMS])}.")
+        if stream.n_channels <= MOST_LABELS:
+            pitches = [band_frequency(name) or 0 for name in stream.ch_names]
+            stream = stream.pick(sorted(range(len(pitches)), key=pitches.__getitem__))
+        return _Labelled(stream, self.labels, (), TONE_FORMS[self.form])
