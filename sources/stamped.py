@@ -67,7 +67,7 @@ class StampedSignal(Signal):
     """A signal whose `chunks` take their indices, segments and times from the clock model.
 
     `read` and `n_times` count the samples as they arrived, gaps left out, and `rate` is nominal.
-    Changing `offset` moves all times alike.
+    Changing `offset` moves the times, and changing `rate` stretches them.
     """
 
     def __init__(self, log: Log, origin: float) -> None:
@@ -87,7 +87,7 @@ class StampedSignal(Signal):
 
     @property
     def span(self) -> tuple[float, float]:
-        return self.offset, self.offset + self._length
+        return self.offset, self.offset + self._length * self.stream.sfreq / self.rate
 
     def read(self, start: int, stop: int) -> Array:
         return self.log.data(start, min(stop, self.n_times))
@@ -100,9 +100,10 @@ class StampedSignal(Signal):
         return picked
 
     def chunks(self, size: int | None = None) -> Iterator[Chunk]:
-        shift, size = self.offset - self._first, size or self.chunk_size
+        stretch, size = self.stream.sfreq / self.rate, size or self.chunk_size
+        shift = self.offset - self._first * stretch
         for chunk in self._timed(self.log, max(size, self.chunk_size), []):
-            chunk = replace(chunk, times=chunk.times + shift) if shift else chunk
+            chunk = replace(chunk, times=chunk.times * stretch + shift)
             for start in range(0, len(chunk), size):
                 yield chunk.cut(start, start + size)
 

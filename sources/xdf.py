@@ -98,7 +98,7 @@ def _corrections(stream: dict[str, Any]) -> Array:
         away = [np.abs(times[own] - stamps[start]).min() for own in clocks[current:]]
         current += next(i for i, seconds in enumerate(away) if seconds <= min(away) + 10)
         own, run = clocks[current], np.maximum.accumulate(stamps[start:stop])
-        rows[start] = values[own[0]], current
+        rows[start] = float(values[own[0]]), current
         for row, value in zip(start + run.searchsorted(times[own]), values[own], strict=True):
             if row < stop:
                 rows[int(row)] = value, current

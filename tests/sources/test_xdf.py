@@ -49,6 +49,9 @@ def test_a_file_cut_anywhere_gives_its_whole_chunks_and_says_so(tmp_path):
     assert f"last {n} bytes" in recording.notes[0]
     assert_allclose(joined(recording.streams["One"][0], "times"), [0.3])
     assert recording.streams["None"] == []
+    (moved,) = recording.streams["A"]
+    moved.offset, moved.rate = 3.0, 20.0
+    assert_allclose(joined(moved, "times"), 3 + np.arange(10) / 20)
 
 
 @pytest.mark.parametrize("name", ["minimal", "empty_streams"])
