@@ -1,6 +1,6 @@
 """STRFs of MEG to multitone scenes, from the sound and the raw recording to the figures.
 
-    python examples/meg_strf.py FOLDER [--quick]
+    python examples/meg_strf.py FOLDER [--quick] [--boosting]
 
 Everything is simulated: for each tone density, four repeats of 50 s in 157 sensors and 3
 references, with environmental, sensor and brain noise. The planted response follows the onsets.
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from sklearn.base import clone
 
 from neurill.cli.batch import calibrated
 from neurill.engine import Boosting, Choices, Encoder, analysis, default_pipeline
@@ -23,7 +24,6 @@ from neurill.sources.runs import common_streams
 from neurill.sources.simulation import Simulation, simulate_meg
 
 SFREQ = 100
-MODEL = Encoder(-0.1, 0.35, SFREQ, solver=Boosting(basis=0.03))
 FEATURES = ("filterbank-onsets", "filterbank")
 
 
@@ -42,7 +42,7 @@ class Condition:
         return self.power.model.coef_[0]
 
 
-def analyse(truth, density):
+def analyse(truth, density, model):
     """Denoise down to one virtual sensor, cut out the repeats, and fit their average."""
     streams = common_streams([truth.run])
     steps = [name for name in DENOISERS if name != "ica"]
@@ -61,7 +61,7 @@ def analyse(truth, density):
     field = sensors.to_evoked(streams["response"]).data[:, 0]
     sign = np.sign(field @ truth.field)  # a component's sign is arbitrary
     response, (onsets, envelopes) = sign * repeats[..., 0], np.split(repeats[0, :, 1:], 2, axis=1)
-    power = analysis.predictive_power(MODEL, onsets, response)
+    power = analysis.predictive_power(model, onsets, response)
     return Condition(truth, density, sign * field, onsets, envelopes, response.mean(axis=0), power)
 
 
@@ -88,7 +88,7 @@ def power_figure(conditions):
         bounds.axline((0, line.limit), slope=line.slope, color=colour, lw=1)
         bounds.plot([0, 0], line.interval, color=colour, lw=5, alpha=0.4)
     bounds.set(xlabel="Noise / signal power", ylabel="Predictive power", title="Noise-free limit")
-    curved = analysis.static_nonlinearity(MODEL, first.onsets, first.average)
+    curved = analysis.static_nonlinearity(first.power.model, first.onsets, first.average)
     bend.plot(first.power.prediction, first.average, ".", color="0.6", ms=2)
     bend.plot(*curved.curves[0].linspace(), color="C3")
     title = f"Held-out R² {curved.linear[0]:.3f}; quadratic {curved.nonlinear[0]:.3f}"
@@ -108,13 +108,15 @@ def strf_figure(conditions):
     strf = np.mean([s / np.linalg.norm(s) for s in strfs], axis=0)
     draw_strf(planted, times, kernel, frequencies, "Planted")
     draw_strf(fitted, times, strf, frequencies, "From onsets, mean over densities")
-    by_envelope = Encoder(**MODEL.get_params(deep=False))
+    by_envelope = clone(first.power.model)
     by_envelope.partial_fit(first.envelopes, first.average)
     draw_strf(other, times, amplitudes * by_envelope.coef_[0], frequencies, "From envelopes")
 
     found = analysis.find_peaks(strf, times)["100"].latency
     latency.semilogx(frequencies, 1000 * truth.latencies, color="0.6", label="planted")
     latency.semilogx(frequencies, 1000 * found, "o", color="C3", label="fitted")
+    latency.set_xticks(frequencies[::3], [f"{f:.0f}" for f in frequencies[::3]])
+    latency.minorticks_off()
     latency.set(xlabel="Frequency (Hz)", ylabel="Latency (ms)", title="The 100 ms component")
     for condition, own in zip(conditions, strfs, strict=True):
         trf = analysis.collapse(own)
@@ -122,9 +124,11 @@ def strf_figure(conditions):
     lags, evoked = analysis.evoked_average(
         first.average, truth.scene.tones.onsets, SFREQ, tmax=0.35
     )
-    trfs.plot(1000 * lags, evoked / np.abs(evoked).max(), "k:", label="evoked, band-passed")
+    trfs.plot(
+        1000 * lags, evoked / np.abs(evoked).max(), "k:", label="evoked, filter delay left in"
+    )
     trfs.set(xlabel="Lag (ms)", ylabel="Scaled to the peak", title="TRFs")
-    latency.legend(), trfs.legend(fontsize="small")
+    latency.legend(), trfs.legend(fontsize="small", loc="lower right")
     x, y, z = np.transpose(truth.run.response.stream.positions[: len(first.field)])
     spread, limit = np.arctan2(np.hypot(x, y), z) / np.hypot(x, y), np.abs(first.field).max() * 1e15
     levels = np.linspace(-limit, limit, 16)
@@ -147,7 +151,9 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the figures go")
     parser.add_argument("--quick", action="store_true", help="fewer, shorter, smaller recordings")
+    parser.add_argument("--boosting", action="store_true", help="the paper's solver, not ridge")
     options = parser.parse_args(arguments)
+    model = Encoder(-0.1, 0.35, SFREQ, solver=Boosting(basis=0.07) if options.boosting else None)
     size = {"duration": 50, "n_channels": 157, "sfreq": 1000}
     if options.quick:
         size = {"duration": 25, "n_channels": 40, "sfreq": 250, "audio_sfreq": 8000}
@@ -155,7 +161,7 @@ def main(arguments=None):
     conditions = []
     for seed, density in enumerate((2, 6, 10) if options.quick else (2, 4, 6, 8, 10)):
         truth = simulate_meg(**size, **room, density=density, sensor_noise=1 + seed, seed=seed)
-        conditions.append(analyse(truth, density))
+        conditions.append(analyse(truth, density, model))
     options.folder.mkdir(parents=True, exist_ok=True)
     summary = {}
     for name, draw in [("power", power_figure), ("strf", strf_figure)]:

@@ -65,5 +65,5 @@ class _Timing:
 def _fingerprint(sound: Sound) -> bytes:
     digest = sha256()
     for start in range(0, sound.n_times, _BLOCK):
-        digest.update(np.ascontiguousarray(sound.read(start, min(start + _BLOCK, sound.n_times))))
+        digest.update(sound.read(start, min(start + _BLOCK, sound.n_times)).tobytes())
     return digest.digest()
