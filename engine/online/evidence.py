@@ -29,7 +29,8 @@ class Score:
     """The held-out scores so far. Arrays are (n_outputs,).
 
     Attributes:
-        r: The correlation of prediction and target, both centred in each block; NaN if undefined.
+        r: The mean over the blocks of the correlation of prediction and target; NaN if undefined.
+            (One correlation over all rows is biased down, as bad luck shrinks the later models.)
         chance: Without a response, r lies within ± this at 95% of the readings.
         responsive: The channels shown to respond. The chance of any false one, ever, is 5%.
         p: The overall p-value, valid however often it is read. It never rises.
@@ -63,7 +64,7 @@ class Scoreboard:
         self.filters = self._filters = np.zeros((n_outputs, N_COMPONENTS))
         self._sfreq, self._fading = sfreq, 0.5 ** (block / half_life)
         self._blocks = Blocks(block, n_outputs, n_outputs)
-        self._sums = np.zeros((4, n_outputs))
+        self._sums = np.zeros((3, n_outputs))
         self._channels, self._pools = _Bets(n_outputs), _Bets(3)
         self._best = np.ones(n_outputs)
         unknown = np.full(n_outputs, np.nan)
@@ -78,19 +79,18 @@ class Scoreboard:
 
     def _close(self, predictions: Array, targets: Array, seconds: float) -> None:
         products, r = block_products(predictions, targets)
-        self._sums[:3] = self._fading * self._sums[:3] + products
-        self._sums[3] = self._fading**2 * self._sums[3] + products[0] ** 2
+        self._sums[:2] = self._fading * self._sums[:2] + (r, products[1] > 0)
+        self._sums[2] = self._fading**2 * self._sums[2] + r**2
         channels = self._channels.play(r)
         pools = self._pools.play(self._pooled(predictions, targets, r))
         self._filters = self.filters
         self._best = np.maximum(self._best, channels)
         p = min(self.score.p, (len(pools) + 1) / float(pools.sum() + channels.mean()))
         detected = self.score.detected or (seconds if p <= LEVEL else None)
-        norms = np.sqrt(self._sums[1]) * np.sqrt(self._sums[2])
-        norms[norms == 0] = np.nan
+        counts = np.where(self._sums[1] > 0, self._sums[1], np.nan)
         responsive = (self._best >= len(r) / LEVEL) & (p <= LEVEL)
-        chance = _NORMAL_95 * np.sqrt(self._sums[3]) / norms
-        self.score = Score(self._sums[0] / norms, chance, responsive, p, detected, seconds)
+        chance = _NORMAL_95 * np.sqrt(self._sums[2]) / counts
+        self.score = Score(self._sums[0] / counts, chance, responsive, p, detected, seconds)
 
     def _pooled(self, predictions: Array, targets: Array, r: Array) -> Array:
         """The mean r, and that of the spatial components, as they are and as slopes.
