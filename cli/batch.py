@@ -4,12 +4,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
 from ..engine.denoising.calibration import Calibrated, calibrate, processed
 from ..engine.description import describe
+from ..engine.models.training import TooLittleData
 from ..engine.pipeline import RESPONSE
 from ..engine.result import Result
 from ..engine.run import Engine
@@ -18,16 +20,9 @@ from ..engine.streams import Chunk
 from ..sinks.summary import pipeline_lines, show_lines, show_result
 from ..sinks.terminal import progress, say
 from ..sources.repeats import passes
-from ..sources.runs import Run, common_streams, open_runs, read_ahead
-from .options import Analysis, Inputs, Output
+from ..sources.runs import Run, common_streams, read_ahead
+from .options import Analysis, Output
 from .pipelines import make_pipeline
-
-
-def open_inputs(inputs: Inputs) -> list[Run]:
-    if not inputs.response:
-        raise ValueError("Name the brain recording with --response.")
-    reading = {"sfreq": inputs.sfreq, "time_unit": inputs.time_unit, "decimal": inputs.decimal}
-    return open_runs(inputs.response, inputs.stimulus, starts=inputs.stimulus_start, **reading)
 
 
 def check_output(output: Output) -> None:
@@ -88,14 +83,19 @@ def fit_runs(engine: Engine, runs: Sequence[Run]) -> Result:
     with progress("Reading", sum(run.duration for run in runs)) as update:
         done = 0.0
         for run in runs:
-            for role, piece in read_ahead(run.deliveries(engine.frontend.inputs)):
-                engine.push(role, piece)
-                if isinstance(piece, Chunk):
-                    update(done + min(piece.times[-1], run.duration))
+            # Reading, the stages and learning each have a thread.
+            deliveries = read_ahead(run.deliveries(engine.frontend.inputs))
+            for rows in read_ahead(starmap(engine.frontend.push, deliveries), depth=8):
+                engine.learn(rows)
+                if rows:
+                    update(done + rows[-1].times[-1])
             engine.end_run()
             done += run.duration
     with progress("Solving and scoring", None):
-        result = engine.result()
+        try:
+            result = engine.result()
+        except TooLittleData as error:
+            raise TooLittleData(" ".join([str(error), *engine.frontend.notes()])) from None
     result.runs = [run.names for run in runs]
     result.notes = list(dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes]))
     return result

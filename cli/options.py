@@ -80,6 +80,8 @@ class Preparation:
         exclude: Channels to leave out.
         nuisance: Names or types (eog, ecg) of channels to regress out.
         reference: Re-reference to these channels, or to "average".
+        denoise: Any of: channels (drop flat and saturated ones), tspca, ica (tspca with virtual
+            references), sns, dss.
         notch: Remove this line frequency and its harmonics.
         resample: The model's rate in Hz. By default 100, or the recording's own up to 130.
         band: The pass band in Hz, where 0 leaves a side open. By default 1 15.
@@ -94,6 +96,7 @@ class Preparation:
     exclude: Words = field(default_factory=list)
     nuisance: Words = field(default_factory=list)
     reference: Words = field(default_factory=list)
+    denoise: Words = field(default_factory=list)
     notch: float | None = None
     resample: float | None = None
     band: tuple[float, float] | None = None

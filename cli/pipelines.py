@@ -17,7 +17,7 @@ from .options import Analysis, Model
 
 # The options that say the same as each part of a pipeline file.
 _PARTS = {
-    "response": ("channels", "exclude", "reference", "notch", "resample"),
+    "response": ("channels", "exclude", "reference", "denoise", "notch", "resample"),
     "features": ("features", "labels", "n_bands", "compress"),
     "nuisance": ("nuisance",),
     "filters": ("band",),
@@ -30,7 +30,14 @@ def make_pipeline(analysis: Analysis, streams: Mapping[str, Stream]) -> Pipeline
     given = _given(analysis.preparation) | _given(analysis.model)
     path = given.pop("pipeline", None)
     choices = {field.name: given[field.name] for field in fields(Choices) if field.name in given}
-    for key in choices.keys() & {"features", "channels", "exclude", "nuisance", "reference"}:
+    for key in choices.keys() & {
+        "features",
+        "channels",
+        "exclude",
+        "nuisance",
+        "reference",
+        "denoise",
+    }:
         choices[key] = [word for text in choices[key] for word in text.split(",") if word]
     choices["solver"] = _solver(analysis.model, banded=len(choices.get("features", ())) > 1)
     default = default_pipeline(streams, Choices(**choices))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from .denoising.recipe import denoising_stages
 from .features import (
     Decibels,
     Envelope,
@@ -51,6 +52,7 @@ class Choices:
         labels: The events to model, each as a predictor of its own.
         channels, exclude, nuisance: Channel names or types of the response.
         reference: Channels to re-reference to, or ("average",).
+        denoise: Names of denoising steps.
         band: The pass band in Hz, where 0 leaves that side open.
     """
 
@@ -69,6 +71,7 @@ class Choices:
     exclude: Sequence[str] = ()
     nuisance: Sequence[str] = ()
     reference: Sequence[str] = ()
+    denoise: Sequence[str] = ()
     notch: float | None = None
     resample: float | None = None
     band: tuple[float, float] | None = None
@@ -111,7 +114,7 @@ def _response_stages(response: Stream, sfreq: float, choices: Choices) -> list[S
         stages.append(Resample(sfreq))
     if choices.reference:
         stages.append(Rereference(tuple(name for name in choices.reference if name != "average")))
-    return stages
+    return denoising_stages(choices.denoise, response, stages)
 
 
 def _band_pass(sfreq: float, band: tuple[float, float] | None) -> list[Stage]:

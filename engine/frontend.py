@@ -3,8 +3,10 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .align import Aligner
 from .pipeline import RESPONSE, STIMULUS, Pipeline
@@ -127,6 +129,7 @@ class Frontend:
         self.lookahead = max(self._chains[0].lookahead, *waits) + self._filters.lookahead
         self.memory = self._chains[0].memory + self._filters.memory
         self.n_invalid = 0
+        self._faults = np.zeros(self.inputs[RESPONSE].n_channels, dtype=int)
         sound = self.inputs.get(STIMULUS)
         self._clock = _SoundClock(sound, sfreq) if sound and sound.kind == "audio" else None
 
@@ -143,7 +146,7 @@ class Frontend:
     def push(self, role: str, piece: Chunk | Events | None) -> list[Chunk]:
         """Take the next piece of a stream, or None once it has ended; return the finished rows."""
         if role == RESPONSE and isinstance(piece, Chunk):
-            self.n_invalid += len(piece) - int(piece.valid.sum())
+            self._count_faults(piece)
         if self._clock and role == STIMULUS and isinstance(piece, Chunk):
             self._clock.hear(piece)
         rows, outputs = [], self._trees[role].push(piece) if role in self._trees else []
@@ -165,6 +168,11 @@ class Frontend:
             self._clock.restart()
         return rows
 
+    def _count_faults(self, chunk: Chunk) -> None:
+        if not chunk.valid.all():
+            self.n_invalid += len(chunk) - int(chunk.valid.sum())
+            self._faults += (~np.isfinite(chunk.data[~chunk.valid])).sum(axis=0)
+
     def _filter(self, rows: list[Chunk]) -> list[Chunk]:
         rows = [*map(self._clock.number, rows)] if self._clock else rows
         return [filtered for chunk in rows for filtered in self._filters.push(chunk)]
@@ -178,6 +186,9 @@ class Frontend:
         notes = [note for part in [*self._trees.values(), self._filters] for note in part.notes()]
         if self.n_invalid:
             notes.append(f"{self.n_invalid:,} samples are marked bad or not finite; left out.")
+        if self._faults.min() < (most := self._faults.max()):
+            worst = list(compress(self.inputs[RESPONSE].ch_names, self._faults == most))
+            notes.append(f"{listed(worst)} alone cost {most:,} of them; --exclude drops a channel.")
         if seconds := self._aligner.n_unmatched / self._aligner.stream.sfreq:
             notes.append(f"{seconds:,.2f} s of the response have no stimulus; left out.")
         return list(dict.fromkeys(notes))

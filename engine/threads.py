@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from threading import Lock
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_SPREADING = Lock()
 
 
 @cache
@@ -31,9 +34,13 @@ def map_threads(job: Callable[[Item], Outcome], items: Iterable[Item]) -> list[O
     """
     items = list(items)
     workers = min(n_threads(), len(items))
-    if workers < 2:
+    # The limit on BLAS is the whole process's, so only one caller at a time may set it.
+    if workers < 2 or not _SPREADING.acquire(blocking=False):
         return [job(item) for item in items]
     if len(items) < 3 * workers:  # five jobs on two cores would leave one idle in the last round
         workers = len(items)
-    with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(job, items))
+    try:
+        with _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(job, items))
+    finally:
+        _SPREADING.release()

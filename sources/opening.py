@@ -22,6 +22,7 @@ _READERS = {
     AUDIO_SUFFIXES: ("audio", "read_audio"),
     (".npy",): ("arrays", "read_npy"),
     (".npz",): ("arrays", "read_npz"),
+    (".xdf",): ("xdf", "read_xdf"),
     (".zarr",): ("store", "read_zarr"),
     (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".1d"): ("tabular", "read_tabular"),
 }
@@ -117,6 +118,8 @@ def channel_of(recording: Recording, name: str, path: Path | str) -> list[Signal
 
 
 def _obvious(recording: Recording, role: Role) -> str | None:
+    if role in recording.roles:
+        return recording.roles[role]
     names = list(recording.streams)
     usual = RESPONSE_NAMES if role == "response" else STIMULUS_NAMES
     if matches := [name for name in names if name.lower() in usual]:

@@ -28,11 +28,11 @@ def presentations(run: Run) -> list[Presentation]:
     """Stimuli are told apart by their contents, whatever their files are called."""
     source = run.sources.get(STIMULUS)
     if isinstance(source, SoundTrack):
-        prints = {id(sound): sound for _, sound in source._playing}
+        prints = {id(sound): sound for _, sound in source.playing}
         prints = {key: _fingerprint(sound) for key, sound in prints.items()}
         return [
             Presentation(prints[id(sound)], *(source.offset + n / source.rate for n in ends))
-            for first, sound in source._playing
+            for first, sound in source.playing
             for ends in [(first, first + sound.n_times)]
         ]
     if isinstance(source, EventList):

@@ -1,6 +1,7 @@
 """Runs: a response with its stimuli on one clock, delivered to the engine in order of time."""
 
 import heapq
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -87,12 +88,12 @@ def _event_pieces(events: Events, end: float, seconds: float) -> Iterator[Events
     yield replace(events.between(start, np.inf), until=end)
 
 
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Fetch the next item in a thread while the caller works on this one."""
+def read_ahead(items: Iterator[Item], depth: int = 1) -> Iterator[Item]:
+    """Fetch the next items in a thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+        coming = deque(pool.submit(next, items, None) for _ in range(depth))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
             yield item
 
 

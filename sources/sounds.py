@@ -30,13 +30,13 @@ class SoundTrack(Signal):
         self.rate = next(iter(sounds.values())).stream.sfreq
         playback = self._playback()
         super().__init__(playback.stream, int(duration * self.rate))
-        self._playing = playback.schedule(events)
+        self.playing = playback.schedule(events)
 
     def _playback(self) -> Playback:
         return Playback(self._sounds, self.rate, delay=self._delay)
 
     def read(self, start: int, stop: int) -> Array:
-        return mix(self._playing, start, stop)
+        return mix(self.playing, start, stop)
 
     def pick(self, indices: Sequence[int]) -> Signal:
         return copy(self)

@@ -100,8 +100,8 @@ class Accumulator:
         if not twin.n_rows:
             raise TooLittleData(
                 f"No row has a valid target and a whole lag window of {self._moments.n_lags} valid "
-                f"samples ({twin._windower.n_invalid:,} hold NaN or infinity). Give longer trials, "
-                "shorten the window, pad the edges, or drop channels that are NaN throughout."
+                "samples. Give longer trials, shorten the window, pad the edges, or drop channels "
+                "that are mostly NaN."
             )
         return Training.of(twin._moments, twin._hands, twin.n_rows, twin._windower.n_invalid)
 

@@ -12,7 +12,7 @@ from .solver import Solver
 from .systems import System
 from .training import Centred, Training
 
-_BLOCK_VALUES = 2**23
+_BLOCK_VALUES = 2**21
 
 
 def cross_validate(solver: Solver, data: Training, design: Design) -> Scores:

@@ -95,7 +95,8 @@ class _Rereferencer(SignalProcessor):
         types = {source.ch_types[i] for i in references}
         if types & {"misc", "eog"}:  # mastoids and earlobes are often typed so
             types.add("eeg")
-        self._affected = np.array([kind in types for kind in source.ch_types], dtype=float)
+        self._affected = np.zeros(source.n_channels)
+        self._affected[[*_good(source, sorted(types)), *references]] = 1
 
     def process(self, x: Array) -> Array:
         reference = x.take(self._references, axis=1).mean(axis=1, dtype=np.float64, keepdims=True)

@@ -127,7 +127,7 @@ def test_a_stimulus_can_start_at_a_time_or_a_trigger(neurill, tmp_path):
     inputs = "fit", "--response", raw, "--stimulus", table, "--stimulus-start"
     for start in (onsets[0], "click", "trigger:7"):
         assert neurill(*inputs, start)["peak_latency"][0] == pytest.approx(0.1)
-    assert "'7', 'click'" in neurill(*inputs, "go", fails=True)
+    assert "'click', '7'" in neurill(*inputs, "go", fails=True)
     assert "do not overlap" in neurill(*inputs, 500, fails=True)
 
 

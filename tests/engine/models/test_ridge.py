@@ -205,6 +205,7 @@ def test_matrix_free_decoders_choose_and_find_the_same_weights(monkeypatch, opti
     brain = apply_kernel(envelope, rng.standard_normal((40, 1, 20)), range(20))
     brain += 8 * smooth_noise(rng, (9000, 40)) @ rng.standard_normal((40, 40))
     brain = sosfilt(butter(4, [1, 10], "band", fs=100, output="sos"), brain, axis=0)
+    brain += 0.1 * rng.standard_normal(brain.shape)
 
     def fit():
         return Decoder(0, 0.24, 100, solver=Ridge(**options)).fit(brain, envelope)
