@@ -1,5 +1,6 @@
 """From samples, as they arrive, to the moments of each fold."""
 
+from collections.abc import Callable
 from copy import copy
 from typing import Self
 
@@ -29,6 +30,9 @@ class Accumulator:
         half_life: Rows after which a row's weight has halved, in eight equal steps.
         pad: Take inputs beyond the edges as zero.
         keep_samples: Keep the rows as well, for a solver that needs them.
+
+    Attributes:
+        on_deal: Sees each hand, and again any that a snapshot had dealt ahead of time.
     """
 
     def __init__(
@@ -46,6 +50,7 @@ class Accumulator:
     ) -> None:
         self.half_life, self.keep_samples = half_life, keep_samples
         self.n_rows = 0
+        self.on_deal: Callable[[Hand], None] | None = None
         self._windower = Windower(first, last, pad=pad)
         # Blocks stay short against the half-life, or the latest fold would outweigh the others.
         self._dealer = Dealer(n_folds, gap, longest=half_life / (2 * n_folds))
@@ -144,6 +149,8 @@ class Accumulator:
     def _add(self, hands: list[Hand]) -> None:
         for hand in hands:
             self.n_rows += len(hand.span)
+            if self.on_deal is not None:
+                self.on_deal(hand)
             if self.keep_samples:
                 self._keep(hand)
             if self.half_life == np.inf:

@@ -1,13 +1,15 @@
 """Scaling, lag windows and priors, all as one change of basis on the weights."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ..streams import Array
 from .design import Design
-from .training import Training
+
+if TYPE_CHECKING:
+    from .training import Training
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Basis:
     inputs: Array | None = None
 
     @classmethod
-    def standardising(cls, data: Training, design: Design) -> Self:
+    def standardising(cls, data: "Training", design: Design) -> Self:
         """Give each column of the lag matrix unit variance; leave out the constant ones."""
         variance = data.gram.diagonal.reshape(design.mask.shape) / data.centred.n
         return cls(design.mask * reciprocal(np.sqrt(variance)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +25,12 @@ class Kernel:
     weights: Array
     intercept: Array
     x_mean: Array
+
+    @classmethod
+    def through(cls, design: Design, weights: Array, x_mean: Array, y_mean: Array) -> Self:
+        """With the intercept that takes the mean row of the lag matrix to the mean target."""
+        level = np.mean(x_mean.reshape(design.mask.shape), axis=0, where=design.mask)
+        return cls(design, weights, y_mean - x_mean @ weights, level)
 
     @cached_property
     def coef(self) -> Array:

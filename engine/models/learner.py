@@ -13,7 +13,7 @@ from .kernel import Kernel
 from .scores import Scores
 from .solver import Solver
 from .training import Training, inverse_root
-from .validation import cross_validate
+from .validation import OnFold, cross_validate
 
 _LEAST_GAP_SECONDS = 0.5
 _LEAST_GAP_SAMPLES = 4
@@ -88,9 +88,8 @@ class Learner:
     def solve(self, data: Training) -> Fit:
         """Fit a snapshot of the accumulator."""
         solution = self.solver.solve(self._validatable(data), self.design)
-        weights, mask = solution.weights, self.design.mask
-        x_mean = np.mean(data.x_mean.reshape(mask.shape), axis=0, where=mask)
-        kernel = Kernel(self.design, weights, data.y_mean - data.x_mean @ weights, x_mean)
+        weights = solution.weights
+        kernel = Kernel.through(self.design, weights, data.x_mean, data.y_mean)
         patterns = self.design.to_coef(_patterns(data, weights)) if self.design.backward else None
         return Fit(
             kernel,
@@ -103,8 +102,8 @@ class Learner:
             [*self._notes(data), *solution.notes],
         )
 
-    def score(self, data: Training) -> Scores:
-        return cross_validate(self.solver, self._validatable(data), self.design)
+    def score(self, data: Training, *, on_fold: OnFold | None = None) -> Scores:
+        return cross_validate(self.solver, self._validatable(data), self.design, on_fold)
 
     def _validatable(self, data: Training) -> Training:
         """Folds shorter than the lag window would validate nothing, so they do not count."""

@@ -34,12 +34,13 @@ class Scores:
 
 
 def false_discovery(p: Array) -> Array:
-    """Benjamini and Hochberg's adjustment, over the entries that are not NaN."""
-    from scipy.stats import false_discovery_control
+    """Benjamini and Hochberg's adjustment, over the entries that are not NaN.
 
-    q, tested = np.full(p.shape, np.nan), ~np.isnan(p)
-    if tested.any():
-        q[tested] = false_discovery_control(p[tested])
+    SciPy has it too, but takes a second to import, which opening a result cannot spare.
+    """
+    q, ranked = np.full(p.shape, np.nan), np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = p[ranked] * len(ranked) / np.arange(1, len(ranked) + 1)
+    q[ranked] = np.minimum.accumulate(adjusted[::-1])[::-1]
     return q
 
 

@@ -1,5 +1,7 @@
 """Nested cross-validation, and its p-values."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import gammaincc
 
@@ -7,20 +9,29 @@ from ..streams import Array
 from ..threads import map_threads
 from .basis import Basis, reciprocal
 from .design import Design
+from .kernel import Kernel
 from .scores import Agreement, Scores
 from .solver import Solver
 from .systems import System
 from .training import Centred, Training
 
+# Sees each fold with the model that it is scored by.
+OnFold = Callable[[int, Kernel], None]
+
 _BLOCK_VALUES = 2**21
 
 
-def cross_validate(solver: Solver, data: Training, design: Design) -> Scores:
+def cross_validate(
+    solver: Solver, data: Training, design: Design, on_fold: OnFold | None = None
+) -> Scores:
     """Score each fold with a model that was scaled, tuned and trained on the others."""
     data.require_folds("score the model")
 
     def held_out(fold: int) -> tuple[float, Array, Array, Array]:
-        test, weights = data.only(fold), solver.solve(data.without(fold), design).weights
+        train, test = data.without(fold), data.only(fold)
+        weights = solver.solve(train, design).weights
+        if on_fold is not None:
+            on_fold(fold, Kernel.through(design, weights, train.x_mean, train.y_mean))
         # Each input's part of yᵀŷ and of ŷᵀŷ.
         product, power = (
             (weights * side).reshape(*design.mask.shape, -1).sum(axis=0)
