@@ -1,7 +1,7 @@
 """The outcome of a run, and its form as named arrays and JSON."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,6 +12,7 @@ from .models.fit import Fit
 from .models.kernel import Kernel
 from .models.scores import Scores
 from .streams import Array, Stream
+from .trace import Trace
 
 if TYPE_CHECKING:
     from .models.estimators import Decoder, Encoder
@@ -27,12 +28,49 @@ class Result:
         description: The pipeline as JSON values.
         runs: For each run, the name of the file or stream in each role.
         notes: Sentences that the user should read.
+        trace: An excerpt with held-out predictions, and the data's quality. None for a model that
+            was fitted on arrays.
     """
 
     fit: Fit
     description: dict[str, Any]
     runs: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    trace: Trace | None = None
+
+    @classmethod
+    def of(cls, model: "Result | Encoder | Decoder") -> "Result":
+        """The result of a fitted estimator, which is scored if it has not been yet."""
+        if isinstance(model, Result):
+            return model
+        from .description import describe
+        from .pipeline import STIMULUS, Feature, Pipeline
+
+        fit = replace(model.fit_, scores=model.scores_)
+        names = [STIMULUS] if model.backward else dict.fromkeys(fit.kernel.design.predictors)
+        pipeline = Pipeline(model, response=(), features=[Feature(name) for name in names])
+        return cls(fit, describe(pipeline), notes=list(fit.notes))
+
+    @property
+    def backward(self) -> bool:
+        """Whether the model is a decoder."""
+        return self.fit.kernel.design.backward
+
+    @property
+    def brain(self) -> Stream:
+        """The brain channels, whichever side of the model they are on."""
+        return self.fit.inputs if self.backward else self.fit.outputs
+
+    @property
+    def stimulus(self) -> Stream:
+        """The stimulus features."""
+        return self.fit.outputs if self.backward else self.fit.inputs
+
+    @property
+    def kernels(self) -> Array:
+        """(n_channels, n_features, n_lags): an encoder's weights, or a decoder's patterns."""
+        patterns = self.fit.patterns
+        return self.fit.kernel.coef if patterns is None else patterns.transpose(1, 0, 2)
 
     @cached_property
     def pipeline(self) -> "Pipeline":
@@ -96,6 +134,9 @@ class Result:
             "shares": np.column_stack(list(scores.shares.values())),
             **{f"tuned/{key}": values for key, values in fit.tuned.items()},
         }
+        if self.trace is not None:
+            attrs["trace"], traced = self.trace.to_stored()
+            arrays |= {f"trace/{key}": values for key, values in traced.items()}
         return attrs, arrays
 
     @classmethod
@@ -111,13 +152,20 @@ class Result:
             Kernel(design, weights, arrays["intercept"], arrays["input_mean"]),
             inputs,
             outputs,
-            {key[6:]: values for key, values in arrays.items() if key.startswith("tuned/")},
+            _under("tuned/", arrays),
             arrays["nuisance_coef"],
             arrays.get("patterns"),
             attrs["n_rows"],
             scores=Scores(arrays["r"], arrays["r2"], arrays["p"], shares),
         )
-        return cls(fit, attrs["pipeline"], attrs["runs"], attrs["notes"])
+        trace = None
+        if "trace" in attrs:
+            trace = Trace.from_stored(attrs["trace"], _under("trace/", arrays), backward=backward)
+        return cls(fit, attrs["pipeline"], attrs["runs"], attrs["notes"], trace)
+
+
+def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
 
 
 def _nullable(values: Array) -> list[float | None]:

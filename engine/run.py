@@ -11,9 +11,11 @@ from .description import describe
 from .frontend import Frontend
 from .models.accumulator import Accumulator
 from .models.estimators import Decoder, Encoder
-from .pipeline import Feature, Pipeline
+from .models.kernel import Kernel
+from .pipeline import RESPONSE, Feature, Pipeline
 from .result import Result
 from .streams import Array, Chunk, Events, Stream
+from .tracer import Tracer
 
 # A stream's role and its next piece; None once it has ended.
 Delivery = tuple[str, Chunk | Events | None]
@@ -34,6 +36,27 @@ class Lesson:
         accumulator.push(self.x, self.y, start=self.start)
 
 
+class _TracedFrontend(Frontend):
+    """Shows the tracer what only the raw streams hold, whoever pushes them."""
+
+    tracer: Tracer
+
+    def push(self, role: str, piece: Chunk | Events | None) -> list[Chunk]:
+        rows = super().push(role, piece)
+        if isinstance(piece, Events):
+            self.tracer.hear(piece)
+        elif piece is not None and role == RESPONSE:
+            self.tracer.watch(piece)
+        self.tracer.place(rows)
+        return rows
+
+    def flush(self) -> list[Chunk]:
+        rows = super().flush()
+        self.tracer.place(rows)
+        self.tracer.end_run()
+        return rows
+
+
 class Engine:
     """Runs a pipeline on streams, synchronously. Batch, replay and live differ only in who pushes.
 
@@ -49,7 +72,7 @@ class Engine:
         self, pipeline: Pipeline, streams: Mapping[str, Stream], *, extras: Sequence[Feature] = ()
     ) -> None:
         self.pipeline, self.streams = pipeline, dict(streams)
-        self.frontend = front = Frontend(
+        self.frontend = front = _TracedFrontend(
             replace(pipeline, features=(*pipeline.features, *extras)), streams
         )
         own = {feature.name for feature in pipeline.features}
@@ -69,6 +92,7 @@ class Engine:
         if self.model.backward:
             sides = (front.response, features, front.response.ch_types)
         self.learner = self.model.start(*sides, front.nuisance.n_channels)
+        self._tracer = front.tracer = Tracer(self.learner, front.inputs[RESPONSE])
         self._segment: int | None = None
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
@@ -98,6 +122,7 @@ class Engine:
         """The next rows that the front end has finished, for the learner."""
         x, y, nuisance = self.sides(rows)
         new_trial, self._segment = rows.segment != self._segment, rows.segment
+        self._tracer.keep(rows, x, y, new_trial=new_trial)
         return Lesson(x, np.hstack([nuisance, y]) if nuisance.size else y, rows.start, new_trial)
 
     def learn(self, chunks: Iterable[Chunk]) -> None:
@@ -107,6 +132,13 @@ class Engine:
 
     def result(self) -> Result:
         """Solve and score the data so far."""
-        fit = replace(self.model.fit_, scores=self.model.scores_)
+        data, kernels = self.learner.accumulator.snapshot(), {}
+
+        def keep(fold: int, kernel: Kernel) -> None:
+            kernels[fold] = self._tracer.narrow(kernel)
+
+        fit = replace(self.learner.solve(data), scores=self.learner.score(data, on_fold=keep))
+        trace = self._tracer.trace(data, kernels, self.frontend.n_invalid)
         pipeline = replace(self.pipeline, model=clone(self.model))
-        return Result(fit, describe(pipeline), notes=[*self.frontend.notes(), *fit.notes])
+        notes = [*self.frontend.notes(), *fit.notes]
+        return Result(fit, describe(pipeline), notes=notes, trace=trace)

@@ -1,0 +1,116 @@
+"""What a result keeps of its recording: an excerpt, scores over time, and the data's quality.
+
+Times are seconds from the start of the first run; later runs follow on end to end.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .streams import Array, Events
+
+FLAT_SHARE = 0.05
+SATURATED_SHARE = 0.01
+NOISY = 5.0
+
+_ARRAYS = ("times", "features", "responses", "predictions", "channels", "r_times", "r", "chance")
+_QUALITIES = ("std", "noise", "flat", "saturated")
+
+
+@dataclass(frozen=True)
+class Quality:
+    """The state of each brain channel over the whole recording. Arrays are (n_channels,).
+
+    Attributes:
+        std: The standard deviation after the pipeline's stages, in the channel's unit.
+        noise: `std` over the median of the channel's type.
+        flat, saturated: The share of the raw samples that were so, estimated from evenly spaced
+            stretches. NaN for a channel that a stage made.
+        seconds: The length of the recording.
+        used_seconds: How much of it gave rows to the model.
+        bad_seconds: How much of it was marked bad or was not finite.
+    """
+
+    std: Array
+    noise: Array
+    flat: Array
+    saturated: Array
+    seconds: float
+    used_seconds: float
+    bad_seconds: float
+
+    @property
+    def faults(self) -> dict[str, Array]:
+        """Which channels are "flat", "saturated" and "noisy"."""
+        return {
+            "flat": (self.flat > FLAT_SHARE) | (self.std == 0),
+            "saturated": self.saturated > SATURATED_SHARE,
+            "noisy": self.noise > NOISY,
+        }
+
+
+@dataclass(frozen=True)
+class Trace:
+    """The first minute or so of the model's rows, and held-out scores across the recording.
+
+    Attributes:
+        times: (n_times,) increasing; they jump at a gap.
+        features: (n_times, n_features) the stimulus, NaN where invalid.
+        responses: (n_times, len(channels)) the brain signal, NaN where invalid.
+        predictions: Shaped like `targets`, each by a model that its row's fold did not train, scale
+            or tune. NaN for a row without a whole lag window.
+        channels: Which of the result's brain channels these are: all, unless there are very many.
+        events: Those during the excerpt.
+        r_times: (n_points,).
+        r: (n_points, len(outputs)) the mean held-out r of the blocks up to each of `r_times`.
+        chance: Like `r`, which without a response lies within ± this at 95% of the points.
+        coverage: The share of the rows that `r` draws on; a long recording is sampled evenly.
+        backward: Whether the model is a decoder.
+    """
+
+    times: Array
+    features: Array
+    responses: Array
+    predictions: Array
+    channels: Array
+    events: Events
+    r_times: Array
+    r: Array
+    chance: Array
+    coverage: float
+    quality: Quality
+    backward: bool
+
+    @property
+    def targets(self) -> Array:
+        """What is predicted: an encoder's `responses` or a decoder's `features`."""
+        return self.features if self.backward else self.responses
+
+    @property
+    def outputs(self) -> Array:
+        """For each column of `targets`, `predictions` and `r`, its index among the outputs."""
+        return np.arange(self.features.shape[1]) if self.backward else self.channels
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        totals = {k: v for k, v in vars(self.quality).items() if k not in _QUALITIES}
+        attrs = {"labels": self.events.labels, "coverage": self.coverage, "quality": totals}
+        return attrs, {
+            **{key: getattr(self, key) for key in _ARRAYS},
+            "events": np.column_stack([self.events.onsets, self.events.durations]),
+            "quality": np.column_stack([getattr(self.quality, key) for key in _QUALITIES]),
+        }
+
+    @classmethod
+    def from_stored(
+        cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array], *, backward: bool
+    ) -> Self:
+        columns = dict(zip(_QUALITIES, arrays["quality"].T, strict=True))
+        return cls(
+            **{key: arrays[key] for key in _ARRAYS},
+            events=Events(arrays["events"][:, 0], arrays["events"][:, 1], list(attrs["labels"])),
+            coverage=attrs["coverage"],
+            quality=Quality(**columns, **attrs["quality"]),
+            backward=backward,
+        )

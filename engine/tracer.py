@@ -1,0 +1,234 @@
+"""Keeping a bounded sample of a run, from which its `Trace` is made."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from .denoising.health import ChannelHealth
+from .models.folds import Hand, Part
+from .models.kernel import Kernel
+from .models.learner import Learner
+from .models.scores import correlations
+from .models.training import Training
+from .streams import Array, Chunk, Events, Stream, true_spans
+from .trace import Quality, Trace
+
+MOST_VALUES = 6_000_000
+MOST_CHANNELS = 512
+
+_PAGE_SECONDS = 10.0
+_EXCERPT_PAGES = 6
+_MOST_EVENTS = 10_000
+_MOST_POINTS = 300
+_LEAST_BLOCK = 16
+_WATCHED_SECONDS = 0.5
+_WATCHED_EVERY = 8
+_NORMAL_95 = 1.96
+
+
+class Ledger:
+    """Which part each row was dealt to. It travels with the accumulator, even between processes."""
+
+    def __init__(self) -> None:
+        self._trials: dict[int, list[tuple[int, int, Part]]] = {}
+
+    def __call__(self, hand: Hand) -> None:
+        entries, start = self._trials.setdefault(hand.span.trial, []), hand.span.start
+        if entries and entries[-1][1:] == (start, hand.part):
+            start = entries.pop()[0]
+        entries.append((start, hand.span.stop, hand.part))
+
+    def folds(self, trial: int, start: int, n: int) -> tuple[Array, Array]:
+        """For n rows, a fold whose model never saw each (or -1), and whether it is scored there."""
+        folds, scored = np.full(n, -1), np.zeros(n, bool)
+        for low, high, part in self._trials.get(trial, []):  # a later deal overrules a snapshot's
+            if high > start and low < start + n:
+                rows = slice(max(low - start, 0), high - start)
+                folds[rows], scored[rows] = min(part), len(part) == 1
+        return folds, scored
+
+
+@dataclass(frozen=True)
+class _Piece:
+    page: int
+    trial: int
+    start: int
+    times: Array
+    x: Array
+    y: Array
+
+
+class Tracer:
+    """Keeps the first pages of rows, and every n-th of the rest; n doubles when memory is full."""
+
+    def __init__(self, learner: Learner, raw: Stream) -> None:
+        self._learner, design = learner, learner.design
+        learner.accumulator.on_deal = Ledger()
+        n_outputs = learner.outputs.n_channels
+        n_kept = n_outputs if design.backward else min(n_outputs, MOST_CHANNELS)
+        self.outputs = np.arange(n_kept) * n_outputs // n_kept
+        self._page = max(round(_PAGE_SECONDS * design.sfreq), 4 * design.n_lags, 4 * _LEAST_BLOCK)
+        self._most_pages = max(MOST_VALUES // (self._page * (design.n_inputs + n_kept + 2)), 2)
+        self._n_first = min(_EXCERPT_PAGES, self._most_pages // 2)
+        self._pages: dict[int, list[_Piece]] = {}
+        self._every, self._n_rows, self._trial = 1, 0, 0
+        self._events: list[tuple[float, float, str]] = []
+        self._origin = self._end = 0.0
+        self._origins: dict[int, float] = {}
+        self._health, self._n_raw = ChannelHealth(raw), 0
+        self._watched = max(round(_WATCHED_SECONDS * raw.sfreq), _LEAST_BLOCK)
+
+    def watch(self, raw: Chunk) -> None:
+        """Take the next raw samples of the response."""
+        period = self._watched * _WATCHED_EVERY
+        for start in range(-(self._n_raw % period), len(raw), period):
+            if start + self._watched > 0:
+                for part in raw.cut(max(start, 0), start + self._watched).stretches():
+                    self._health.update(part.data)
+        self._n_raw += len(raw)
+        if len(raw):
+            self._end = self._origin + float(raw.times[-1]) + 1 / self._health.stream.sfreq
+
+    def hear(self, events: Events) -> None:
+        if len(events) and (room := _MOST_EVENTS - len(self._events)):
+            for i in np.flatnonzero(events.onsets + events.durations >= 0)[:room]:
+                onset = events.onsets[i] + self._origin
+                self._events.append((onset, events.durations[i], events.labels[i]))
+
+    def place(self, chunks: list[Chunk]) -> None:
+        """Note that these rows are of the current run; they may be kept after it has ended."""
+        for rows in chunks:
+            self._origins.setdefault(rows.segment, self._origin)
+
+    def end_run(self) -> None:
+        self._origin = self._end
+        self._events = [event for event in self._events if event[0] < self._end]
+
+    def keep(self, rows: Chunk, x: Array, y: Array, *, new_trial: bool) -> None:
+        """Take the inputs and targets of the rows that the learner gets next."""
+        self._trial += new_trial
+        for start in range(-(self._n_rows % self._page), len(rows), self._page):
+            page, cut = (
+                (self._n_rows + start) // self._page,
+                slice(max(start, 0), start + self._page),
+            )
+            if self._wants(page):
+                times = rows.times[cut] + self._origins.get(rows.segment, self._origin)
+                sides = x[cut].astype(np.float32), y[cut, self.outputs].astype(np.float32)
+                piece = _Piece(page, self._trial, rows.start + cut.start, times, *sides)
+                self._pages.setdefault(page, []).append(piece)
+            while len(self._pages) > self._most_pages:
+                self._every *= 2
+                self._pages = {n: kept for n, kept in self._pages.items() if self._wants(n)}
+        self._n_rows += len(rows)
+
+    def _wants(self, page: int) -> bool:
+        return page < self._n_first or page % self._every == 0
+
+    def narrow(self, kernel: Kernel) -> Kernel:
+        """The model of the kept outputs alone."""
+        weights, intercept = kernel.weights[:, self.outputs], kernel.intercept[self.outputs]
+        return Kernel(kernel.design, weights, intercept, kernel.x_mean)
+
+    def trace(self, data: Training, kernels: dict[int, Kernel], n_invalid: int) -> Trace:
+        """Predict the kept rows with the narrowed model of each fold."""
+        learner, ledger = self._learner, self._learner.accumulator.on_deal
+        assert isinstance(ledger, Ledger)
+        design, excerpt, blocks = learner.design, [], []
+        size = max(round(design.sfreq), learner.gap, _LEAST_BLOCK)
+        for piece in self._stretches():
+            folds, scored = ledger.folds(piece.trial, piece.start, len(piece.y))
+            predictions = _held_out(piece, folds, kernels)
+            if piece.page < self._n_first:
+                excerpt.append((piece.times, piece.x, piece.y, predictions))
+            blocks += _blocks(piece, predictions, np.where(scored, folds, -1), size)
+        times, x, y, predictions = map(np.concatenate, zip(*excerpt, strict=True))
+        channels = np.arange(design.n_inputs) if design.backward else self.outputs
+        n_kept = sum(len(piece.y) for page in self._pages.values() for piece in page)
+        return Trace(
+            times,
+            *((y, x) if design.backward else (x, y)),
+            predictions,
+            channels,
+            self._events_during(times[0], times[-1]),
+            *_running(blocks, len(self.outputs)),
+            coverage=n_kept / self._n_rows,
+            quality=self._quality(data, n_invalid),
+            backward=design.backward,
+        )
+
+    def _stretches(self) -> Iterator[_Piece]:
+        """The kept rows, joined where they follow on within the excerpt or within a later page."""
+        pieces = [piece for page in self._pages.values() for piece in page]
+        before = np.cumsum([0, *(len(piece.y) for piece in pieces)])
+        keys = [
+            (max(piece.page, self._n_first - 1), piece.trial, piece.start - n)
+            for piece, n in zip(pieces, before, strict=False)
+        ]
+        for _, group in groupby(zip(keys, pieces, strict=True), key=lambda pair: pair[0]):
+            parts = [piece for _, piece in group]
+            columns = zip(*((part.times, part.x, part.y) for part in parts), strict=True)
+            first = parts[0]
+            yield _Piece(first.page, first.trial, first.start, *map(np.concatenate, columns))
+
+    def _events_during(self, start: float, stop: float) -> Events:
+        kept = sorted(e for e in self._events if start <= e[0] + e[1] and e[0] <= stop)
+        onsets, durations = (np.array([e[i] for e in kept], dtype=float) for i in (0, 1))
+        return Events(onsets, durations, [str(e[2]) for e in kept])
+
+    def _quality(self, data: Training, n_invalid: int) -> Quality:
+        learner, health, design = self._learner, self._health, self._learner.design
+        brain, squares = learner.outputs, data.centred.yy
+        if design.backward:
+            brain, squares = learner.inputs, data.gram.diagonal.reshape(design.mask.shape)[0]
+        std, types = np.sqrt(np.maximum(squares, 0) / data.centred.n), np.array(brain.ch_types)
+        noise = np.zeros_like(std)
+        for kind in np.unique(types[std > 0]):
+            noise[types == kind] = std[types == kind] / np.median(std[(types == kind) & (std > 0)])
+        position = {name: i for i, name in enumerate(health.stream.ch_names)}
+        raw = [position.get(name, -1) for name in brain.ch_names]
+        flat, saturated = (
+            np.append(seconds / (health.seconds or np.nan), np.nan)[raw]
+            for seconds in (health.flat_seconds, health.saturated_seconds)
+        )
+        used, bad = data.n_rows / design.sfreq, n_invalid / health.stream.sfreq
+        return Quality(std, noise, flat, saturated, self._end, used, bad)
+
+
+def _held_out(piece: _Piece, folds: Array, kernels: dict[int, Kernel]) -> Array:
+    predictions = np.full(piece.y.shape, np.nan, np.float32)
+    for fold, kernel in kernels.items():
+        first, last = kernel.design.first, kernel.design.last
+        for start, stop in true_spans(folds == fold):
+            start, stop = max(start, -first), min(stop, len(folds) - last)
+            if start < stop:
+                predictions[start:stop] = kernel.apply(piece.x[start + first : stop + last])
+    return predictions
+
+
+def _blocks(
+    piece: _Piece, predictions: Array, folds: Array, size: int
+) -> list[tuple[float, Array]]:
+    """The end and the r of each block of about `size` rows that one model is scored on."""
+    blocks, predicted = [], ~np.isnan(predictions[:, 0])
+    for fold in np.unique(folds[folds >= 0]):
+        for start, stop in true_spans(predicted & (folds == fold)):
+            if stop - start >= size // 2:
+                for rows in np.array_split(np.arange(start, stop), max((stop - start) // size, 1)):
+                    r = correlations(piece.y[rows], predictions[rows])
+                    blocks.append((piece.times[rows[-1]], r))
+    return sorted(blocks, key=lambda block: block[0])
+
+
+def _running(blocks: list[tuple[float, Array]], n_outputs: int) -> tuple[Array, Array, Array]:
+    """Times, the mean r so far, and its chance level, from flipping the blocks' signs."""
+    times = np.array([time for time, _ in blocks], dtype=float)
+    r = np.reshape([r for _, r in blocks], (-1, n_outputs))
+    counts = np.cumsum(np.isfinite(r), axis=0)
+    counts = np.where(counts > 0, counts, np.nan)
+    mean = np.nancumsum(r, axis=0) / counts
+    chance = _NORMAL_95 * np.sqrt(np.nancumsum(r**2, axis=0)) / counts
+    points = np.linspace(0, len(r) - 1, min(len(r), _MOST_POINTS)).round().astype(int)
+    return times[points], mean[points].astype(np.float32), chance[points].astype(np.float32)
