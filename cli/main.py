@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
-from .commands import demo, fit
+from .commands import demo, fit, live, replay
 from .files import import_files, info
+from .play import play
 
 
 def _version() -> str:
@@ -25,7 +26,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for rank, command in enumerate([demo, fit, import_files, info]):
+for rank, command in enumerate([demo, fit, replay, live, play, import_files, info]):
     app.command(command, name=command.__name__.removesuffix("_files"), sort_key=rank)
 
 

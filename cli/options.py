@@ -9,8 +9,9 @@ from cyclopts import Group, Parameter
 if TYPE_CHECKING:
     from ..sources.runs import Run
 
-_INPUTS, _PREPARATION, _MODEL, _OUTPUT = (
-    Group.create_ordered(name) for name in ("Inputs", "Preparation", "Model", "Output")
+_INPUTS, _PREPARATION, _MODEL, _ONLINE, _OUTPUT = (
+    Group.create_ordered(name)
+    for name in ("Inputs", "Preparation", "Model", "While it runs", "Output")
 )
 Words = Annotated[list[str], Parameter(consume_multiple=True)]
 
@@ -60,6 +61,80 @@ class Inputs:
             time_unit=self.time_unit,
             decimal=self.decimal,
         )
+
+
+@Parameter(name="*", show_default=False, group=_INPUTS)
+@dataclass(kw_only=True)
+class LiveInputs:
+    """What to subscribe to.
+
+    Attributes:
+        response: The brain signal, as lsl:NAME. A stream's type, such as lsl:EEG, also does.
+        stimulus: Markers, audio or features, as lsl:NAME. By default lsl:Markers.
+        sounds: A table of markers and the sound files that they start.
+        audio_delay: Seconds from a marker, or the stimulus's stamps, to the sound at the ear.
+        duration: End after this many seconds. By default, Ctrl-C ends the run.
+        montage: A standard montage, or a FIF file, with the sensors' positions.
+        timeout: Seconds to look for the streams, by default 10.
+    """
+
+    response: str = ""
+    stimulus: str = ""
+    sounds: Path | None = None
+    audio_delay: float = 0.0
+    duration: float | None = None
+    montage: str | None = None
+    timeout: float = 10.0
+
+    def names(self, online: "Online") -> dict[str, str]:
+        """The stream in each role. A talker's role is its own name."""
+        if not self.response:
+            raise ValueError("Name the brain signal with --response lsl:NAME.")
+        for option, seconds in [("duration", self.duration), ("timeout", self.timeout)]:
+            if seconds is not None and not 0 < seconds < float("inf"):
+                raise ValueError(f"--{option} {seconds} must be a positive number of seconds.")
+        talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
+        stimulus = self.stimulus or [*talkers, "lsl:Markers"][0]
+        for name in (self.response, stimulus):
+            if not name.startswith("lsl:"):
+                raise ValueError(
+                    f"{name!r} is no live stream; write lsl:NAME. Sound files that markers start "
+                    "go in --sounds, and `neurill replay` takes recordings."
+                )
+        return {"response": self.response, "stimulus": stimulus, **{t: t for t in talkers}}
+
+
+@Parameter(name="*", show_default=False, group=_ONLINE)
+@dataclass(kw_only=True)
+class Online:
+    """What a live or replayed run does as it goes.
+
+    Attributes:
+        saved: Start from this saved result, and use its pipeline.
+        freeze: Predict with the saved model alone.
+        talkers: Decode which of these is attended: channels of the stimulus, files or lsl:NAME.
+        attended: The talker that the decoder learns from and is scored on.
+        window: Seconds of data behind each decision about attention, by default 10.
+        outlet: Publish predictions, scores and decisions over LSL.
+        no_gui: Show the status in the terminal only.
+    """
+
+    saved: Annotated[Path | None, Parameter(name="--model")] = None
+    freeze: bool = False
+    talkers: Words = field(default_factory=list)
+    attended: str | None = None
+    window: float = 10.0
+    outlet: bool = False
+    no_gui: bool = False
+
+    @property
+    def target(self) -> str | None:
+        """The talker that is scored, if there are talkers."""
+        if self.talkers and not (self.attended or self.freeze):
+            raise ValueError(
+                "--talkers needs --attended, the one to learn from, or --model with --freeze."
+            )
+        return self.attended or next(iter(self.talkers), None)
 
 
 @Parameter(name="*", show_default=False, group=_PREPARATION)
@@ -156,3 +231,7 @@ class Analysis:
     preparation: Preparation = field(default_factory=Preparation)
     model: Model = field(default_factory=Model)
     output: Output = field(default_factory=Output)
+
+    @property
+    def shapes_the_pipeline(self) -> bool:
+        return (self.preparation, self.model) != (Preparation(), Model())

@@ -42,8 +42,11 @@ def play(
     from ..sources.base import Signal
     from ..sources.liblsl import load_lsl
     from .files import open_all
+    from .pacing import parse_speed
 
-    factor = _factor(speed)
+    factor = _FASTEST if speed == "max" else parse_speed(speed)
+    if factor > _FASTEST:
+        raise ValueError(f"--speed {speed} must be at most {_FASTEST:g}, or max.")
     streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
     if not any(streams.values()):
         raise ValueError("Name at least one file with a stream to play.")
@@ -62,16 +65,6 @@ def play(
         await_consumers(pieces, wait)
     say(f"Playing {starts[-1] - _PAUSE:,.0f} s at {factor:g}×. Ctrl-C stops.")
     publish(pieces, lsl.local_clock, speed=factor)
-
-
-def _factor(speed: str) -> float:
-    try:
-        factor = _FASTEST if speed == "max" else float(speed)
-    except ValueError:
-        factor = 0
-    if not 0 < factor <= _FASTEST:
-        raise ValueError(f"--speed {speed} must be above 0 and at most {_FASTEST:g}, or max.")
-    return factor
 
 
 def _starts(streams: "dict[str, list[Source]]") -> list[float]:

@@ -1,29 +1,23 @@
 """Replaying finished recordings as if they were live."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import takewhile
-from typing import Any
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from sklearn.base import clone
-
+from ..engine import layout
 from ..engine.defaults import default_pipeline
-from ..engine.description import describe
-from ..engine.online.attention import Attention, attending
-from ..engine.online.engine import OnlineEngine
+from ..engine.denoising.calibration import Calibrated
+from ..engine.description import build_pipeline, describe
+from ..engine.online.attention import Attention
 from ..engine.online.updates import Change
 from ..engine.pipeline import Pipeline
 from ..engine.result import Result
-from ..engine.run import Engine
-from ..engine.streams import Stream
 from ..sinks.summary import pipeline_lines, show_lines
-from ..sources.runs import Run, common_streams
-from .options import Analysis
+from ..sources.runs import Run, common_streams, first_seconds
+from .options import Analysis, Online
 from .pacing import Pacer
-from .pipelines import make_pipeline
+from .plans import Plan, add_notes, final_fit, load_start, make_plan
 from .refits import LearnerLostError
-from .session import Session, Sink
+from .session import Attachment, Session, Sink
 
 _PIECE_SECONDS = 0.02
 _LONGEST_PIECE = 2.0
@@ -35,6 +29,7 @@ def replay(
     *,
     speed: float | Pacer = 1.0,
     sinks: Sequence[Sink] = (),
+    attach: Sequence[Attachment] = (),
     start: Result | None = None,
     frozen: bool = False,
     attention: Attention | None = None,
@@ -47,75 +42,80 @@ def replay(
         pipeline: By default that of `start`, or else the one that suits the data.
         speed: 1 is the pace of the recording. `math.inf` never waits, and is deterministic. A
             `Pacer` can be paused or sped up from another thread.
-        sinks: Functions that get each `Update`.
+        sinks, attach: See `Session`.
         start, frozen, attention, history: See `OnlineEngine`.
         status: Show the terminal status.
     """
     runs = [runs] if isinstance(runs, Run) else runs
     pacer, streams = speed if isinstance(speed, Pacer) else Pacer(speed), common_streams(runs)
     pipeline = pipeline or (start.pipeline if start else default_pipeline(streams))
-    saved = start.fit if start else None
-    online = OnlineEngine(
-        pipeline, streams, start=saved, frozen=frozen, history=history, attention=attention
-    )
+    online = Plan(pipeline, start, frozen, attention, history).engine(streams)
     seconds = min(_PIECE_SECONDS * pacer.speed, _LONGEST_PIECE)
-    paced = (pacer.pace(run.deliveries(online.inputs, seconds=seconds)) for run in runs)
-    background = pacer.speed < math.inf
-    with Session(
-        online, sinks, background=background, status=status, behind=lambda: pacer.behind
-    ) as session:
-        session.run(paced)
+    provisional = attention or any(isinstance(stage, Calibrated) for stage in pipeline.response)
+    with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
+        session.run(pacer.pace(run.deliveries(online.inputs, seconds=seconds)) for run in runs)
         try:
-            result = session.result()
+            result = None if provisional else online.result()
         except LearnerLostError:
-            result = _fit_again(Engine(pipeline, streams), runs, pacer.position)
-            result.notes += session.notes()
-    result.runs = [run.names for run in runs]
-    result.notes = list(dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes]))
-    return result
-
-
-def _fit_again(engine: Engine, runs: Sequence[Run], seconds: float) -> Result:
-    """Fit the first `seconds` of the runs."""
-    pacer = Pacer(math.inf)
-    for run in runs:
-        pieces = pacer.pace(run.deliveries(engine.frontend.inputs, seconds=_LONGEST_PIECE))
-        engine.run(takewhile(lambda _: pacer.position <= seconds + _LONGEST_PIECE, pieces))
-    return engine.result()
+            result = None
+    if result is None:
+        result = final_fit(pipeline, _played(runs, session, pacer))
+    else:
+        result.runs = [run.names for run in runs]
+        result.notes[:0] = [note for run in runs for note in run.notes]
+    return add_notes(result, session.notes())
 
 
 def replay_runs(
     runs: Sequence[Run],
     analysis: Analysis,
-    *,
-    start: Result | None = None,
-    attended: str | None = None,
-    **options: Any,
+    online: Online,
+    pacer: Pacer,
+    attach: Sequence[Attachment] = (),
 ) -> Result:
-    """`replay` for the command line: build the pipeline from the options, and show it and a status.
+    """`replay` for the command line: build the pipeline from the options, and show it."""
+    plan = make_plan(analysis, online, common_streams(runs), load_start(online))
+    show_lines(pipeline_lines(describe(plan.pipeline)))
+    return replay(runs, **vars(plan), speed=pacer, attach=attach, status=True)
+
+
+def rerun(
+    path: Path | str,
+    *,
+    speed: float | Pacer = 1.0,
+    sinks: Sequence[Sink] = (),
+    attach: Sequence[Attachment] = (),
+    sounds: Path | None = None,
+    status: bool = False,
+) -> Result:
+    """Repeat a live run: the same pieces meet the same models, and give the same predictions.
 
     Args:
-        attended: The talker that a decoder learns from and is scored on.
+        sounds: The run's table of sounds, if it has moved since.
     """
-    pipeline = online_pipeline(analysis, common_streams(runs), start, attended)
-    show_lines(pipeline_lines(describe(pipeline)))
-    return replay(runs, pipeline, start=start, status=True, **options)
+    from ..sources.heard import Heard
+    from ..sources.recorded import LiveRecording, recorded_run
+    from ..sources.results import load_result
+
+    path, recording = Path(path).resolve(), LiveRecording(path)
+    settings, history = recording.attrs[layout.SESSION], recording.array(layout.HISTORY)
+    if settings["sounds"] and not sounds:
+        sounds = (path / settings["sounds"]).resolve()
+    plan = Plan(
+        build_pipeline(settings["pipeline"]),
+        load_result(path / layout.START) if (path / layout.START).exists() else None,
+        settings["frozen"],
+        settings["attention"] and Attention(**settings["attention"]),
+        [] if history is None else [Change(*change) for change in history.tolist()],
+    )
+    heard = Heard(recording.streams, sounds=sounds, delay=settings["audio_delay"])
+    online, pacer = plan.engine(heard.streams), speed if isinstance(speed, Pacer) else Pacer(speed)
+    with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
+        session.run([pacer.pace(heard(recording.deliveries(online.inputs)))])
+    runs = [recorded_run(path, sounds=sounds, delay=settings["audio_delay"])]
+    pipeline = load_result(path).pipeline if recording.has_result else plan.pipeline
+    return add_notes(final_fit(pipeline, _played(runs, session, pacer)), session.notes())
 
 
-def online_pipeline(
-    analysis: Analysis, streams: Mapping[str, Stream], start: Result | None, attended: str | None
-) -> Pipeline:
-    """A saved model brings its own pipeline, of which only the half-life may change."""
-    if start is None:
-        pipeline = make_pipeline(analysis, streams)
-    else:
-        shaping = (analysis.preparation, replace(analysis.model, half_life=None))
-        if shaping != (Analysis().preparation, Analysis().model):
-            raise ValueError(
-                "A saved model brings its own pipeline. Leave out the options of preparation and "
-                "model, except --half-life."
-            )
-        model: Any = clone(start.pipeline.model)
-        model.half_life = analysis.model.half_life or model.half_life
-        pipeline = replace(start.pipeline, model=model)
-    return attending(pipeline, attended, streams) if attended else pipeline
+def _played(runs: Sequence[Run], session: Session, pacer: Pacer) -> Sequence[Run]:
+    return first_seconds(runs, pacer.position) if session.stopped or pacer.stopped else runs

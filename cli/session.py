@@ -1,11 +1,12 @@
 """The loop that replay, demo and live share: deliveries in, updates out to the sinks."""
 
 import gc
+import math
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Self
 
 import numpy as np
@@ -18,9 +19,12 @@ from ..engine.result import Result
 from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events
 from ..sinks.status import Status, show_status, verdict
+from .pacing import Pacer
 from .refits import BackgroundRefitter
 
 Sink = Callable[[Update], object]
+# Given the session, opens a sink that lasts as long as the session does.
+Attachment = Callable[["Session"], AbstractContextManager[Sink]]
 
 _TIMED_PIECES = 1024
 
@@ -31,6 +35,10 @@ class Session:
     Args:
         sinks: Each gets every update, in the loop's thread, so it must be quick. One that raises
             is reported, and called again with the next update.
+        attach: Sinks that need the session, or need closing. They are opened on entering.
+        pacer: That of a replay, for attachments to steer. At infinite speed nothing is refitted
+            in the background.
+        origin: Gives LSL's clock at time 0 of a live run.
         background: Refit in another process. Otherwise the loop waits for each refit, and the
             run is deterministic.
         status: Show the terminal status while it runs.
@@ -43,6 +51,9 @@ class Session:
         online: OnlineEngine,
         sinks: Sequence[Sink] = (),
         *,
+        attach: Sequence[Attachment] = (),
+        pacer: Pacer | None = None,
+        origin: Callable[[], float] | None = None,
         background: bool = True,
         status: bool = False,
         alerts: Callable[[], Iterable[str]] = tuple,
@@ -50,6 +61,10 @@ class Session:
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self.online, self.sinks, self.stopped = online, list(sinks), False
+        self.pacer, self.origin, self._attach = pacer, origin, attach
+        self._stop: Callable[[], object] | None = None
+        if pacer:
+            background, behind = background and pacer.speed < math.inf, lambda: pacer.behind
         self._background, self._shown = background and not online.answers_at_once, status
         self._alerts, self._behind, self._clock = alerts, behind, clock
         self._failures: dict[int, str] = {}
@@ -59,6 +74,7 @@ class Session:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
+            self.sinks += [stack.enter_context(attachment(self)) for attachment in self._attach]
             if self._background:
                 self.online.refitter = refitter = BackgroundRefitter(self.online.engine.learner)
                 stack.callback(refitter.close)
@@ -86,6 +102,7 @@ class Session:
             if self._shown:
                 names = self.online.engine.learner.outputs.ch_names
                 stack.enter_context(show_status(self.status, names))
+            self._stop = stop
             stack.enter_context(self._interruptible(stop))
             self._arrived = self._clock()
             for deliveries in runs:
@@ -96,6 +113,15 @@ class Session:
                     self._publish(self.online.end_run())
                 if self.stopped:
                     break
+
+    def stop(self) -> None:
+        """End the run as Ctrl-C does. Any thread may call this."""
+        if self._stop:
+            self._stop()
+        else:
+            self.stopped = True
+        if self.pacer:
+            self.pacer.stopped = True
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
         """One turn of the loop."""

@@ -39,6 +39,17 @@ ALLOWANCE = "allowance"
 # order of arrival, with the streams numbered in order of their names.
 LIVE = "live"
 PULLS = "pulls"
+# One row of TIMES and PREDICTIONS for each predicted sample. A row of SCORES is (time, p, each r),
+# of DECISIONS (time, confidence, each talker's r), and of HISTORY (first row, rows trained on).
+TIMES = "times"
+PREDICTIONS = "predictions"
+SCORES = "scores"
+DECISIONS = "decisions"
+HISTORY = "history"
+
+# The root's attribute with the settings of a live run, and the result that it started from.
+SESSION = "session"
+START = "start"
 
 # The group that holds a fitted model; `Result.to_stored` names what is in it.
 RESULT = "result"

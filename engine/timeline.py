@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # Seconds by which a stimulus signal may trail the response before the rows stop waiting for it.
 _PATIENCE = 3.0
+# Seconds by which it may lead a silent response, which is longer than LSL buffers one.
+_LEAD = 130.0
 
 
 class SignalTrack:
@@ -34,7 +36,8 @@ class Timeline:
 
     The first batch must be the response's, whose first sample is time 0. Markers are complete
     until the response's time less the allowance. A stimulus signal that falls silent is delivered
-    as None, which releases the waiting rows, and may resume afterwards.
+    as None, which releases the waiting rows, and may resume afterwards. One that runs far ahead of
+    a silent response is not delivered, so that nothing piles up.
 
     Args:
         streams: By role, with all their channels.
@@ -80,7 +83,8 @@ class Timeline:
             picked = batch if columns is None else batch._replace(data=batch.data.take(columns, 1))
             if chunks := self.tracks[role].push(picked):
                 self._silent.discard(role)
-                out += [(role, chunk) for chunk in chunks]
+                ahead = np.inf if role == RESPONSE else self.time + _LEAD
+                out += [(role, chunk) for chunk in chunks if chunk.times[0] < ahead]
         if (time := self.tracks[RESPONSE].clock.time) > self.time:
             self.time = time
             return self._events(time - self._allowance) + out + self._give_up()

@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -122,7 +122,7 @@ class Acquisition:
         *,
         duration: float | None = None,
         record: Callable[[Batch], None] | None = None,
-    ) -> "Iterator[Delivery | None]":
+    ) -> "Generator[Delivery | None]":
         """Pieces as they arrive, and None about every 50 ms while none does.
 
         They end after `duration`, `stop`, Ctrl-C or SIGTERM; a second Ctrl-C interrupts as usual.
@@ -224,7 +224,8 @@ def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
 
     def restore() -> None:
         for number, handler in earlier.items():
-            signal.signal(number, handler)
+            if signal.getsignal(number) is handle:
+                signal.signal(number, handler)
 
     def handle(*_: object) -> None:
         stop()

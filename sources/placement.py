@@ -15,10 +15,16 @@ _CHANNEL = "channel:"
 
 @dataclass
 class Placer:
-    """Places stimuli in one trial of a recording, and notes what it found."""
+    """Places stimuli in one trial of a recording, and notes what it found.
+
+    Attributes:
+        origin: The time from which seconds count: the response's first sample, for a stimulus
+            that comes from another file.
+    """
 
     recording: Recording
     trial: int
+    origin: float = 0.0
     notes: list[str] = field(default_factory=list)
 
     def place(
@@ -99,13 +105,13 @@ class Placer:
         if not math.isfinite(seconds):
             raise ValueError(f"{option} {moment} must be a finite time or a trigger.")
         if isinstance(moment, str) and moment.isdecimal() and seconds:
-            onsets = self._triggers().get(moment, [seconds])
+            onsets = [t - self.origin for t in self._triggers().get(moment, [])] or [seconds]
             if abs(onsets[0] - seconds) > 1e-3:
                 raise ValueError(
                     f"{option} {moment} could be seconds, or the trigger {moment} at "
                     f"{onsets[0]:g} s. Write {moment}s or trigger:{moment}."
                 )
-        return [seconds]
+        return [self.origin + seconds]
 
     def _event_lists(self) -> list[EventList]:
         trials = [s[self.trial] for s in self.recording.streams.values() if self.trial < len(s)]

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..engine import layout
 from ..engine.batches import Batch
+from ..engine.pipeline import STIMULUS
 from ..engine.streams import Array, Stream
 from ..engine.timeline import Timeline
+from .runs import Run, open_runs
 from .stamped import Log
 from .store import open_store, read_log, read_rows, stream_groups
 
@@ -18,12 +20,23 @@ if TYPE_CHECKING:
 _PULLS_AT_ONCE = 2**15
 
 
-def is_live_recording(path: Path | str) -> bool:
-    path = Path(path)
+def can_be_rerun(path: Path | str, *, with_sounds: bool = False) -> bool:
+    """Whether this is a live recording that holds the settings of its run."""
     try:
-        return layout.ROLES in open_store(path).attrs
+        settings: Any = open_store(path).attrs.get(layout.SESSION)
     except (OSError, ValueError):
         return False
+    return bool(settings and (settings["sounds"] or not with_sounds))
+
+
+def recorded_run(path: Path | str, *, sounds: Path | None = None, delay: float = 0.0) -> Run:
+    """A live recording as `fit` opens it, with the talkers that were streams of their own."""
+    (run,) = open_runs([path], sounds=sounds, delay=delay)
+    roles: Any = open_store(path).attrs[layout.ROLES]
+    for role in roles.keys() - run.sources.keys():
+        (other,) = open_runs([path], [f"{path}:{roles[role]}"], delay=delay)
+        run.sources[role], run.names = other.sources[STIMULUS], run.names | {role: roles[role]}
+    return run
 
 
 class LiveRecording:
@@ -32,6 +45,7 @@ class LiveRecording:
     Attributes:
         streams: By role, as the live run saw them.
         attrs: The root's attributes.
+        has_result: Whether its run ended with a fitted model.
     """
 
     def __init__(self, path: Path | str) -> None:
@@ -40,6 +54,7 @@ class LiveRecording:
         if layout.ROLES not in root.attrs:
             raise ValueError(f"{path} is not a live recording. Give it as --response instead.")
         self.attrs, self._live = dict(root.attrs), root[layout.LIVE]
+        self.has_result = layout.RESULT in root and bool(root[layout.RESULT].attrs)
         self._logs = {name: read_log(self._path, g) for name, g in stream_groups(root).items()}
         roles = self.attrs[layout.ROLES]
         self.streams = {role: self._logs[name].stream for role, name in roles.items()}

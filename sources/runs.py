@@ -15,7 +15,7 @@ from ..engine.models.trials import common_length
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
 from ..engine.stages.events import MOST_LABELS
-from ..engine.streams import Chunk, Events, Stream
+from ..engine.streams import Array, Chunk, Events, Stream
 from .base import EventList, MissingRateError, Signal, Source
 from .opening import select, split_spec
 from .placement import Moment, Placer
@@ -77,6 +77,42 @@ class Run:
             if time > end:
                 break
         yield time, (role, None)
+
+
+def first_seconds(runs: Sequence[Run], seconds: float) -> list[Run]:
+    """The runs, one after another, cut off after this long."""
+    kept = []
+    for run in runs:
+        if seconds < run.duration:
+            head = {**run.sources, RESPONSE: _Head(run.response, seconds)}
+            return [*kept, replace(run, sources=head)]
+        kept.append(run)
+        seconds -= run.duration
+    return kept
+
+
+class _Head(Signal):
+    """A signal up to a time."""
+
+    def __init__(self, whole: Signal, end: float) -> None:
+        super().__init__(whole.stream, whole.n_times)
+        self._whole, self._end, self.offset, self.rate = whole, end, whole.offset, whole.rate
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.offset, self._end
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._whole.read(start, stop)
+
+    def pick(self, indices: Sequence[int]) -> Signal:
+        return _Head(self._whole.pick(indices), self._end)
+
+    def chunks(self, size: int | None = None) -> Iterator[Chunk]:
+        for chunk in self._whole.chunks(size):
+            if not (n := int(chunk.times.searchsorted(self._end, "right"))):
+                return
+            yield chunk.cut(0, n)
 
 
 def _event_pieces(events: Events, end: float, seconds: float) -> Iterator[Events]:
@@ -185,11 +221,12 @@ def _open_pair(
         stimuli, other = select(stimulus, role="stimulus", **options)
     names = {RESPONSE: Path(response).name, STIMULUS: Path(stimulus).name}
     stimuli = _for_each(stimuli, len(trials), f"trials of {stimulus}", str(response))
+    together = split_spec(response)[0].samefile(split_spec(stimulus)[0])
     runs = []
     for i, (trial, source) in enumerate(zip(trials, stimuli, strict=True)):
         assert isinstance(trial, Signal)
         notes = [] if start is not None else _length_notes(trial, source, names)
-        placer = Placer(recording, i)
+        placer = Placer(recording, i, 0.0 if together else trial.offset)
         source = placer.place(source, start, end, delay)
         _check_overlap(trial, source, names)
         source = placer.play(source, sounds, trial.span[1]) if sounds else _by_frequency(source)

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 from rich.console import Console
 
-from neurill.cli.options import Analysis, Model
+from neurill.cli.options import Analysis, Model, Online
 from neurill.cli.pacing import Pacer
 from neurill.cli.replay import replay, replay_runs
 from neurill.cli.session import Session
@@ -138,13 +138,14 @@ def test_the_status_shows_alerts_and_names_as_typed(run, terminal):
 
 
 def test_a_learned_and_then_frozen_decoder_follows_switches_of_attention():
-    options = {"speed": math.inf, "attention": Attention(TALKERS)}
     analysis = replace(Analysis(), model=Model(backward=True, tmin=0, tmax=0.25))
     first, second = (simulate_cocktail(180, n_channels=12, seed=seed) for seed in (0, 1))
-    saved = replay_runs([first.run], analysis, attended=CUED, **options)
+    saved = replay_runs(
+        [first.run], analysis, Online(talkers=TALKERS, attended=CUED), Pacer(math.inf)
+    )
     assert len(saved.scores.r) == 1
     updates = []
-    options |= {"start": saved, "frozen": True, "sinks": [updates.append]}
-    replay_runs([second.run], Analysis(), attended="left", **options)
+    options = {"start": saved, "frozen": True, "attention": Attention(TALKERS)}
+    replay(second.run, speed=math.inf, sinks=[updates.append], **options)
     made = [d for update in updates for d in update.decisions]
     assert np.mean([d.talker == TALKERS[second.attended[int(d.time * 64)]] for d in made]) > 0.75

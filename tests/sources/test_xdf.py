@@ -11,6 +11,7 @@ from neurill.sources.base import ReadOptions
 from neurill.sources.headers import Header
 from neurill.sources.montage import with_positions
 from neurill.sources.opening import open_recording
+from neurill.sources.runs import open_runs
 from neurill.sources.xdf import read_xdf
 
 
@@ -52,6 +53,18 @@ def test_a_file_cut_anywhere_gives_its_whole_chunks_and_says_so(tmp_path):
     (moved,) = recording.streams["A"]
     moved.offset, moved.rate = 3.0, 20.0
     assert_allclose(joined(moved, "times"), 3 + np.arange(10) / 20)
+
+
+def test_seconds_count_from_the_response_although_another_stream_began_earlier(tmp_path):
+    whole = b"XDF:" + header(1, "Early", 10) + header(2, "Late", 10)
+    (tmp_path / "x.xdf").write_bytes(whole + samples(1, range(50)) + samples(2, range(20, 50)))
+    (table := tmp_path / "events.csv").write_text("onset,label\n0.5,go\n")
+    late = f"{tmp_path / 'x.xdf'}:Late"
+    for starts, expected in [([], 0.5), (["1.0"], 1.5)]:
+        (run,) = open_runs([late], [table], starts=starts)
+        assert_allclose(run.sources["stimulus"].events.onsets - run.response.offset, [expected])
+    (run,) = open_runs([late], [f"{tmp_path / 'x.xdf'}:Early"])
+    assert run.response.offset - run.sources["stimulus"].offset == pytest.approx(2)
 
 
 @pytest.mark.parametrize("name", ["minimal", "empty_streams"])

@@ -1,0 +1,104 @@
+"""From the options of a live or replayed run to what its engine does."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn.base import clone
+
+from ..engine.online.attention import Attention, attending
+from ..engine.online.engine import OnlineEngine
+from ..engine.online.updates import Change
+from ..engine.pipeline import Pipeline
+from ..engine.result import Result
+from ..engine.run import Engine
+from ..engine.streams import Stream
+from ..sources.runs import Run, common_streams
+from . import batch
+from .options import Analysis, Online
+from .pipelines import make_pipeline
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings of an `OnlineEngine`, with the whole result that it starts from."""
+
+    pipeline: Pipeline
+    start: Result | None = None
+    frozen: bool = False
+    attention: Attention | None = None
+    history: Iterable[Change] | None = None
+
+    def engine(self, streams: Mapping[str, Stream]) -> OnlineEngine:
+        return OnlineEngine(
+            _with_saved_labels(self.pipeline, self.start, streams) if self.start else self.pipeline,
+            streams,
+            start=self.start.fit if self.start else None,
+            frozen=self.frozen,
+            history=self.history,
+            attention=self.attention,
+        )
+
+
+def load_start(online: Online) -> Result | None:
+    """The saved model, if there is one."""
+    if online.saved is None:
+        if online.freeze:
+            raise ValueError("--freeze needs a saved model. Name one with --model.")
+        return None
+    from ..sources.results import load_result
+
+    return load_result(online.saved)
+
+
+def make_plan(
+    analysis: Analysis, online: Online, streams: Mapping[str, Stream], start: Result | None
+) -> Plan:
+    attention = Attention(tuple(online.talkers), online.window) if online.talkers else None
+    if start:
+        pipeline = _saved_pipeline(analysis, start)
+    else:
+        model = replace(analysis.model, backward=analysis.model.backward or bool(attention))
+        pipeline = make_pipeline(replace(analysis, model=model), streams)
+    if attended := online.target:
+        pipeline = attending(pipeline, attended, streams)
+    return Plan(pipeline, start, online.freeze, attention)
+
+
+def final_fit(pipeline: Pipeline, runs: Sequence[Run]) -> Result:
+    """What `neurill fit` gives, with the passes that some stages need beforehand."""
+    fixed = replace(pipeline, response=batch.calibrated(pipeline.response, runs))
+    return batch.fit_runs(Engine(fixed, common_streams(runs)), runs)
+
+
+def add_notes(result: Result, notes: Iterable[str]) -> Result:
+    result.notes = list(dict.fromkeys([*result.notes, *notes]))
+    return result
+
+
+def _saved_pipeline(analysis: Analysis, start: Result) -> Pipeline:
+    if replace(analysis, model=replace(analysis.model, half_life=None)).shapes_the_pipeline:
+        raise ValueError(
+            "A saved model brings its own pipeline. Leave out the options of preparation and "
+            "model, except --half-life."
+        )
+    model: Any = clone(start.pipeline.model)
+    model.half_life = analysis.model.half_life or model.half_life
+    return replace(start.pipeline, model=model)
+
+
+def _with_saved_labels(
+    pipeline: Pipeline, start: Result, streams: Mapping[str, Stream]
+) -> Pipeline:
+    """Live markers do not announce their labels, so take those that the saved model knows."""
+    names = (start.fit.outputs if pipeline.model.backward else start.fit.inputs).ch_names
+    features = []
+    for feature in pipeline.features:
+        first: Any = feature.stages[0] if feature.stages else None
+        prefix = "" if feature.name == "stimulus" else f"{feature.name}/"
+        labels = tuple(name.removeprefix(prefix) for name in names if name.startswith(prefix))
+        unlabelled = feature.stream in streams and not streams[feature.stream].ch_names
+        if unlabelled and getattr(first, "labels", ()) is None and len(labels) > 1:
+            feature = replace(feature, stages=(replace(first, labels=labels), *feature.stages[1:]))
+        features.append(feature)
+    return replace(pipeline, features=features)
