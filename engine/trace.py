@@ -15,7 +15,17 @@ FLAT_SHARE = 0.05
 SATURATED_SHARE = 0.01
 NOISY = 5.0
 
-_ARRAYS = ("times", "features", "responses", "predictions", "channels", "r_times", "r", "chance")
+_ARRAYS = (
+    "feature_std",
+    "times",
+    "features",
+    "responses",
+    "predictions",
+    "channels",
+    "r_times",
+    "r",
+    "chance",
+)
 _QUALITIES = ("std", "noise", "flat", "saturated")
 
 
@@ -67,6 +77,8 @@ class Trace:
         r: (n_points, len(outputs)) the mean held-out r of the blocks up to each of `r_times`.
         chance: Like `r`, which without a response lies within ± this at 95% of the points.
         coverage: The share of the rows that `r` draws on; a long recording is sampled evenly.
+        feature_std: (n_features,) over the whole recording. Weights times these compare across
+            features, whereas a nearly silent band has huge weights of no effect.
         backward: Whether the model is a decoder.
     """
 
@@ -81,6 +93,7 @@ class Trace:
     chance: Array
     coverage: float
     quality: Quality
+    feature_std: Array
     backward: bool
 
     @property

@@ -94,8 +94,8 @@ class Tracer:
     def hear(self, events: Events) -> None:
         if len(events) and (room := _MOST_EVENTS - len(self._events)):
             for i in np.flatnonzero(events.onsets + events.durations >= 0)[:room]:
-                onset = events.onsets[i] + self._origin
-                self._events.append((onset, events.durations[i], events.labels[i]))
+                onset = float(events.onsets[i]) + self._origin
+                self._events.append((onset, float(events.durations[i]), events.labels[i]))
 
     def place(self, chunks: list[Chunk]) -> None:
         """Note that these rows are of the current run; they may be kept after it has ended."""
@@ -146,16 +146,20 @@ class Tracer:
             blocks += _blocks(piece, predictions, np.where(scored, folds, -1), size)
         times, x, y, predictions = map(np.concatenate, zip(*excerpt, strict=True))
         channels = np.arange(design.n_inputs) if design.backward else self.outputs
-        n_kept = sum(len(piece.y) for page in self._pages.values() for piece in page)
+        coverage = sum(len(p.y) for page in self._pages.values() for p in page) / self._n_rows
+        squares = data.gram.diagonal.reshape(design.mask.shape).max(axis=0), data.centred.yy
+        x_std, y_std = (np.sqrt(np.maximum(side, 0) / data.centred.n) for side in squares)
+        brain_std, feature_std = (x_std, y_std) if design.backward else (y_std, x_std)
         return Trace(
             times,
             *((y, x) if design.backward else (x, y)),
             predictions,
             channels,
             self._events_during(times[0], times[-1]),
-            *_running(blocks, len(self.outputs)),
-            coverage=n_kept / self._n_rows,
-            quality=self._quality(data, n_invalid),
+            *_running(blocks, len(self.outputs), coverage),
+            coverage=coverage,
+            quality=self._quality(brain_std, data.n_rows, n_invalid),
+            feature_std=feature_std,
             backward=design.backward,
         )
 
@@ -178,13 +182,10 @@ class Tracer:
         onsets, durations = (np.array([e[i] for e in kept], dtype=float) for i in (0, 1))
         return Events(onsets, durations, [str(e[2]) for e in kept])
 
-    def _quality(self, data: Training, n_invalid: int) -> Quality:
+    def _quality(self, std: Array, n_rows: int, n_invalid: int) -> Quality:
         learner, health, design = self._learner, self._health, self._learner.design
-        brain, squares = learner.outputs, data.centred.yy
-        if design.backward:
-            brain, squares = learner.inputs, data.gram.diagonal.reshape(design.mask.shape)[0]
-        std, types = np.sqrt(np.maximum(squares, 0) / data.centred.n), np.array(brain.ch_types)
-        noise = np.zeros_like(std)
+        brain = learner.inputs if design.backward else learner.outputs
+        types, noise = np.array(brain.ch_types), np.zeros_like(std)
         for kind in np.unique(types[std > 0]):
             noise[types == kind] = std[types == kind] / np.median(std[(types == kind) & (std > 0)])
         position = {name: i for i, name in enumerate(health.stream.ch_names)}
@@ -193,7 +194,7 @@ class Tracer:
             np.append(seconds / (health.seconds or np.nan), np.nan)[raw]
             for seconds in (health.flat_seconds, health.saturated_seconds)
         )
-        used, bad = data.n_rows / design.sfreq, n_invalid / health.stream.sfreq
+        used, bad = n_rows / design.sfreq, n_invalid / health.stream.sfreq
         return Quality(std, noise, flat, saturated, self._end, used, bad)
 
 
@@ -222,13 +223,20 @@ def _blocks(
     return sorted(blocks, key=lambda block: block[0])
 
 
-def _running(blocks: list[tuple[float, Array]], n_outputs: int) -> tuple[Array, Array, Array]:
-    """Times, the mean r so far, and its chance level, from flipping the blocks' signs."""
+def _running(
+    blocks: list[tuple[float, Array]], n_outputs: int, coverage: float
+) -> tuple[Array, Array, Array]:
+    """Times, the mean r so far, and its chance level, from flipping the blocks' signs.
+
+    Two scored blocks each train the other's model, so their product enters the mean twice. That
+    adds to its variance in proportion to the share of the recording that has been scored.
+    """
     times = np.array([time for time, _ in blocks], dtype=float)
     r = np.reshape([r for _, r in blocks], (-1, n_outputs))
     counts = np.cumsum(np.isfinite(r), axis=0)
     counts = np.where(counts > 0, counts, np.nan)
     mean = np.nancumsum(r, axis=0) / counts
-    chance = _NORMAL_95 * np.sqrt(np.nancumsum(r**2, axis=0)) / counts
+    shared = 1 + coverage * np.arange(len(r))[:, None] / max(len(r), 1)
+    chance = _NORMAL_95 * np.sqrt(shared * np.nancumsum(r**2, axis=0)) / counts
     points = np.linspace(0, len(r) - 1, min(len(r), _MOST_POINTS)).round().astype(int)
     return times[points], mean[points].astype(np.float32), chance[points].astype(np.float32)

@@ -1,1 +1,10 @@
+from .exports import write_scores as write_scores
+from .methods import methods_paragraph as methods_paragraph
+from .plots import plot_kernels as plot_kernels
+from .plots import plot_maps as plot_maps
+from .plots import plot_prediction as plot_prediction
+from .plots import plot_quality as plot_quality
+from .plots import plot_scores as plot_scores
+from .plots import plot_strf as plot_strf
+from .report import write_report as write_report
 from .results import save_result as save_result

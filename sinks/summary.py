@@ -9,7 +9,7 @@ from rich.table import Table
 from ..engine.result import Result
 from .terminal import console, plain, say
 
-_FDR = 0.05
+FDR = 0.05
 _BEST = 8
 
 
@@ -58,23 +58,36 @@ def verdict(result: Result) -> str:
     scored = np.isfinite(r)
     if not scored.any():
         return "Every channel is flat, so none has a score."
+    if len(r) == 1:
+        return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g})."
     return (
         f"Held-out r: mean {r[scored].mean():.3f}, best {r[scored].max():.3f}. "
-        f"{np.sum(q < _FDR)} of {scored.sum()} respond (false discovery rate {_FDR:.0%})."
+        f"{np.sum(q < FDR)} of {scored.sum()} respond (false discovery rate {FDR:.0%})."
     )
+
+
+def best_rows(result: Result, n: int) -> list[list[str]]:
+    """Headings, then the figures of the n best outputs."""
+    scores = result.scores
+    columns = {"r": (scores.r, ".3f"), "R²": (scores.r2, ".4f"), "p": (scores.p, ".1e")}
+    if not result.backward:  # a decoder's weights need not peak where the response does
+        columns["peak (s)"] = (result.fit.kernel.peak_latency, ".3f")
+    rows = [["feature" if result.backward else "channel", *columns]]
+    for i in np.argsort(-scores.r)[:n]:
+        cells = [format(v[i], style) if np.isfinite(v[i]) else "-" for v, style in columns.values()]
+        rows.append([result.fit.outputs.ch_names[i], *cells])
+    return rows
 
 
 def show_result(result: Result) -> None:
     """The notes, the best channels and the verdict."""
     for note in result.notes:
         say(f"Note: {note}", "yellow")
-    scores, latency = result.scores, result.fit.kernel.peak_latency
-    table = Table("channel", box=None, pad_edge=False)
-    for heading in ("r", "R²", "p", "peak (s)"):
+    headings, *rows = best_rows(result, _BEST)
+    table = Table(headings[0], box=None, pad_edge=False)
+    for heading in headings[1:]:
         table.add_column(heading, justify="right")
-    for i in np.argsort(-scores.r)[:_BEST]:
-        figures = [(scores.r, ".3f"), (scores.r2, ".4f"), (scores.p, ".1e"), (latency, ".3f")]
-        cells = [format(v[i], style) if np.isfinite(v[i]) else "-" for v, style in figures]
-        table.add_row(plain(result.fit.outputs.ch_names[i]), *cells)
+    for row in rows:
+        table.add_row(*map(plain, row))
     console().print(table)
     say(verdict(result), "bold")

@@ -47,17 +47,19 @@ def test_the_excerpt_holds_the_rows_and_their_predictions():
     assert len(rows) == 60 * SFREQ
     assert_allclose(trace.responses, y[rows], atol=1e-5)
     assert_allclose(trace.predictions[10:, 0], x[rows[10:] - 5, 0], atol=0.08)
-    assert trace.r[-1, 0] > 0.99 > 0.3 > trace.chance[-1, 0]
+    assert_allclose(trace.feature_std, x.std(axis=0), rtol=0.01)
+    assert trace.r[-1, 0] > 0.99
+    assert_allclose(trace.chance[-1, 0], 1.96 * np.sqrt(2 / len(trace.r)), rtol=0.02)
 
 
 def test_an_overfitted_model_predicts_noise_at_chance():
     rng = np.random.default_rng(1)
-    x, y = rng.standard_normal((3000, 20)), rng.standard_normal((3000, 100))
+    x, y = rng.standard_normal((3000, 20)), rng.standard_normal((3000, 400))
     result = run(x, y, Encoder(0, 0.2, solver=Ridge(1e-6))).result()
     trace = result.trace
     assert result.model.correlate(x, y).mean() > 0.2
     assert abs(np.corrcoef(trace.predictions[10:].ravel(), trace.targets[10:].ravel())[0, 1]) < 0.02
-    assert np.mean(np.abs(trace.r[-1]) < trace.chance[-1]) > 0.8
+    assert 0.92 < np.mean(np.abs(trace.r[-1]) < trace.chance[-1]) < 0.985
 
 
 @pytest.mark.parametrize(("kind", "size"), [(Engine, 37), (OnlineEngine, 101)])
@@ -98,7 +100,7 @@ def test_faulty_channels_and_lost_time_are_found(kind):
 def test_runs_and_their_events_follow_on(tmp_path):
     streams = {"response": named("E", 4), "stimulus": Stream("M", 0, ("a",), kind="events")}
     engine = Engine(Pipeline(Encoder(0, 0.2), features=[Feature("a", [Impulses()])]), streams)
-    events = Events(np.array([1.0, 9.0, 18.0]), np.zeros(3), ["a"] * 3)
+    events = Events(np.array([1.0, 9.0, 18.0]), np.zeros(3), ["a"] * 3, until=20)
     for _ in range(4):
         engine.run([("stimulus", events), ("response", Chunk.regular(delayed(1000)[1], SFREQ))])
     save_result(result := engine.result(), tmp_path / "r.zarr")

@@ -1,0 +1,30 @@
+"""The command that writes up a result."""
+
+from pathlib import Path
+
+
+def report(
+    result: Path, /, *, out: Path | None = None, scores: Path | None = None, overwrite: bool = False
+) -> None:
+    """Write a result as one HTML file, with figures, data quality and a methods paragraph.
+
+    Args:
+        result: A store that fit, replay or live saved.
+        out: The HTML file; by default beside the result, under its name.
+        scores: Also write every channel's scores to this .csv or .tsv file.
+        overwrite: Replace files that exist.
+    """
+    from ..sinks.exports import check_table, write_scores
+    from ..sinks.report import write_report
+    from ..sinks.terminal import say
+    from ..sources.results import load_result
+
+    if scores is not None:
+        check_table(scores, overwrite)
+    loaded, name = load_result(result), result.resolve().name.removesuffix(".zarr")
+    out = out or result.absolute().parent / f"{name}.html"
+    write_report(loaded, out, title=name, overwrite=overwrite)
+    say(f"Saved {out}")
+    if scores is not None:
+        write_scores(loaded, scores, overwrite=overwrite)
+        say(f"Saved {scores}")

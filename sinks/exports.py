@@ -1,0 +1,46 @@
+"""A result's scores as a table."""
+
+import csv
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..engine.result import Result
+
+if TYPE_CHECKING:
+    from ..engine.models.estimators import Decoder, Encoder
+
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_COLUMNS = ("r", "r2", "p", "q", "peak_latency")
+
+
+def check_file(path: Path | str, suffixes: tuple[str, ...], overwrite: bool) -> None:
+    """Refuse a name of the wrong kind, or one that is taken."""
+    if Path(path).suffix.lower() not in suffixes:
+        raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
+    if Path(path).exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
+
+
+def check_table(path: Path | str, overwrite: bool) -> None:
+    check_file(path, tuple(_DELIMITERS), overwrite)
+
+
+def write_scores(
+    result: "Result | Encoder | Decoder", path: Path | str, *, overwrite: bool = False
+) -> None:
+    """Write a .csv or .tsv file with a row for each output; what is undefined stays empty."""
+    check_table(path, overwrite)
+    summary, path = Result.of(result).summary(), Path(path)
+    columns = {key: summary[key] for key in _COLUMNS}
+    if len(summary["shares"]) > 1:
+        columns |= {f"r2_{name}": share for name, share in summary["shares"].items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8-sig") as file:
+        writer = csv.writer(file, delimiter=_DELIMITERS[path.suffix.lower()])
+        writer.writerow(["channel", *columns])
+        writer.writerows(zip(map(_text, summary["channels"]), *columns.values(), strict=True))
+
+
+def _text(label: str) -> str:
+    """An apostrophe keeps a spreadsheet from taking the label for a formula."""
+    return f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label

@@ -1,0 +1,153 @@
+"""A methods paragraph, written from the pipeline that ran."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from ..engine.result import Result
+from .summary import FDR, call
+
+Table = Mapping[str, Any]
+
+_TYPES = {"mag": "magnetometer", "grad": "gradiometer", "eeg": "EEG channel", "misc": "channel"}
+_CRITERIA = {"balanced": "r|r| + R²/10", "r": "r", "r2": "R²"}
+
+
+def _band(stage: Table) -> str:
+    low, high = stage["l_freq"], stage["h_freq"]
+    if low and high:
+        return f"band-pass filtered at {low:g}–{high:g} Hz"
+    return f"high-pass filtered at {low:g} Hz" if low else f"low-pass filtered at {high:g} Hz"
+
+
+# A stage that is not named here is quoted as the call that builds it.
+_PHRASES: dict[str, Callable[[Table], str]] = {
+    "Pick": lambda s: "",
+    "Resample": lambda s: f"resampled to {s['sfreq']:g} Hz",
+    "IIRFilter": lambda s: f"{_band(s)} (causal Butterworth filter of order {s['order']})",
+    "FIRFilter": lambda s: f"{_band(s)} (zero-phase Hamming-window FIR filter)",
+    "Notch": lambda s: (
+        f"notch filtered at {s['freq']:g} Hz" + " and harmonics" * (s["harmonics"] > 1)
+    ),
+    "Rereference": lambda s: f"re-referenced to {_series(s['channels']) or 'the common average'}",
+    "Silence": lambda s: "cleared of bad channels",
+    "TSPCA": lambda s: "denoised by time-shift PCA",
+    "SNS": lambda s: "denoised by sensor noise suppression",
+    "Envelope": lambda s: "reduced to its broadband envelope",
+    "Gammatone": lambda s: f"turned into a gammatone spectrogram of {s['n_bands']} bands",
+    "Filterbank": lambda s: "turned into the Hilbert envelopes of a bank of band-pass filters",
+    "Smooth": lambda s: f"smoothed (binomial filter of order {s['order']})",
+    "Onsets": lambda s: "reduced to its onsets (half-wave rectified derivative)",
+    "Decibels": lambda s: "converted to decibels",
+    "PowerLaw": lambda s: f"raised to the power {s['exponent']:g}",
+    "Impulses": lambda s: (
+        "coded as an impulse at each event's onset"
+        + (f", scaled by {_series(s['weights'])}" if s["weights"] else "")
+    ),
+    "Boxcars": lambda s: "coded as a boxcar for the duration of each event",
+}
+
+
+def methods_paragraph(result: Result) -> str:
+    """What was done to the data, in sentences for a paper."""
+    sentences = [*_data(result), *_features(result), *_model(result), *_validation(result)]
+    return " ".join([*sentences, f"The analysis used neurill {version('neurill')}."])
+
+
+def _series(words: Sequence[str]) -> str:
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 2 else words)
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _steps(stages: Sequence[Table]) -> str:
+    phrases = (_PHRASES.get(s["type"], lambda s: f"processed with {call(s)}")(s) for s in stages)
+    return _series([phrase for phrase in phrases if phrase])
+
+
+def _data(result: Result) -> list[str]:
+    kinds = Counter(result.brain.ch_types).items()
+    channels = _series([_count(n, _TYPES.get(kind, f"{kind} channel")) for kind, n in kinds])
+    sfreq = result.brain.sfreq
+    runs = f" from {_count(len(result.runs), 'run')}" if result.runs else ""
+    steps = _steps(result.description["response"])
+    return [
+        f"We analysed {result.fit.n_rows / sfreq:,.0f} s of data{runs} ({channels}, {sfreq:g} Hz).",
+        *([f"The recording was {steps}."] if steps else []),
+    ]
+
+
+def _features(result: Result) -> list[str]:
+    description, sentences = result.description, []
+    for feature in description["features"]:
+        if steps := _steps(feature["stages"]):
+            named = f"For the feature “{feature['name']}”, the"
+            opening = named if len(description["features"]) > 1 else "The"
+            sentences.append(f"{opening} {feature['stream']} was {steps}.")
+    if steps := _steps(description["filters"]):
+        sentences.append(f"Brain signals and stimulus features were both {steps}.")
+    if n := result.fit.nuisance_coef.shape[1]:
+        sentences.append(
+            f"We regressed out {_count(n, 'nuisance signal')}, without lags or penalty."
+        )
+    return sentences
+
+
+def _model(result: Result) -> list[str]:
+    model, design = result.description["model"], result.fit.kernel.design
+    features = _count(result.stimulus.n_channels, "stimulus feature")
+    task = f"A linear forward model predicted each channel from {features}"
+    if result.backward:
+        task = f"A linear backward model reconstructed {features} from all channels"
+    lags = f"at lags of {1000 * design.times[0]:,.0f} to {1000 * design.times[-1]:,.0f} ms"
+    lags = lags.replace("-", "\N{MINUS SIGN}")
+    own = "" if design.mask.all() else ", with a window for each predictor"
+    sentences = [f"{task}, {lags} (positive: brain after stimulus){own}.", _solver(result)]
+    if model["pad"]:
+        sentences.append("Inputs beyond the edges of a trial were taken as zero.")
+    if model["half_life"]:
+        sentences.append(f"Older samples were down-weighted (half-life {model['half_life']:g} s).")
+    if result.backward:
+        sentences.append("Weights were transformed to activation patterns (Haufe et al., 2014).")
+    return sentences
+
+
+def _solver(result: Result) -> str:
+    solver = result.description["model"]["solver"] or {}
+    if solver.get("type") == "Boosting":
+        basis = f", {1000 * solver['basis']:g} ms Hamming basis" if solver["basis"] else ""
+        return (
+            f"It was fitted by boosting ({solver['error'].upper()} error, step {solver['delta']:g}"
+            f"{basis}), with {'selective' if solver['selective_stopping'] else 'early'} stopping "
+            "on validation folds."
+        )
+    if solver.get("type", "Ridge") != "Ridge":
+        return f"It was fitted with {call(solver)}."
+    method = "banded ridge regression" if solver.get("bands") else "ridge regression"
+    method += " with a prior over the inputs" if solver.get("prior") else " on standardised inputs"
+    if smoothness := solver.get("smoothness"):
+        method += f", smoothed across lags ({1000 * smoothness:g} ms)"
+    if (alpha := solver.get("alpha")) is not None and np.size(alpha) == 1:
+        return f"It was fitted by {method}, with a penalty of {np.ravel(alpha)[0]:g}."
+    scope = "for each output" if solver.get("per_target") else "for all outputs together"
+    criterion = _CRITERIA[solver.get("criterion", "balanced")]
+    return (
+        f"It was fitted by {method}, with the penalty chosen {scope} to maximise the "
+        f"cross-validated {criterion}."
+    )
+
+
+def _validation(result: Result) -> list[str]:
+    n_folds = result.description["model"]["cv"]
+    return [
+        f"Accuracy is Pearson's r between prediction and data in {n_folds}-fold "
+        "cross-validation, in which no held-out sample took part in scaling, tuning or "
+        "training the model, and folds within a trial were separated by a gap.",
+        "P-values come from a sign-flip test on blocks of time, and were corrected for a false "
+        f"discovery rate of {FDR:.0%} (Benjamini and Hochberg, 1995).",
+    ]

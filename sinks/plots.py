@@ -1,0 +1,347 @@
+"""Figures of a result or a fitted estimator. None touches pyplot or matplotlib's settings."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from ..engine.features.scales import band_frequency
+from ..engine.result import Result
+from ..engine.sensors import sensor_layout, sensor_map
+from ..engine.streams import Array, Stream
+from ..engine.trace import Trace
+from .drawing import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    SIGNED,
+    UNSIGNED,
+    channel_groups,
+    feature_groups,
+    feature_sizes,
+    index_of,
+    kernel_unit,
+    literal,
+    merit,
+    panels,
+    title,
+    unit_of,
+)
+from .summary import FDR
+
+if TYPE_CHECKING:
+    from ..engine.models.estimators import Decoder, Encoder
+
+Fitted: TypeAlias = "Result | Encoder | Decoder"
+
+_MOST_COLUMNS = 3
+_MOST_LINES = 400
+_MOST_BARS = 16
+_MOST_LABELS = 40
+_SHOWN_SECONDS, _SHOWN_ROWS = 8.0, 200
+
+
+def plot_kernels(
+    fitted: Fitted,
+    *,
+    features: Sequence[str | int] | None = None,
+    channel: str | int | None = None,
+) -> Figure:
+    """Butterfly plots of the kernels, or of a decoder's patterns, a row for each channel type.
+
+    Args:
+        features: A column for each; by default the three strongest, with one band per spectrogram.
+        channel: The one to bring out; by default the best of each type.
+    """
+    result = Result.of(fitted)
+    chosen = [index_of(result.stimulus, f) for f in features] if features else _strongest(result)
+    marked = None if channel is None else index_of(result.brain, channel)
+    groups, (lags, label), merits = channel_groups(result.brain), _lags(result), merit(result)
+    figure, grid = panels(len(groups), len(chosen), 0.5 + 2.4 * len(groups), sharex=True)
+    for row, (kind, channels) in zip(grid, groups, strict=True):
+        shown = channels[np.argsort(-merits[channels])[:_MOST_LINES]]
+        best = marked if marked is not None and marked in channels else shown[0]
+        for axes, feature in zip(row, chosen, strict=True):
+            factor, unit = kernel_unit(result, best, feature)
+            lines = [np.column_stack([lags, k]) for k in factor * result.kernels[shown, feature]]
+            axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, alpha=0.7))
+            line = axes.plot(lags, factor * result.kernels[best, feature], color=ORANGE, lw=2)
+            axes.legend(line, [literal(result.brain.ch_names[best])], frameon=False, fontsize=9)
+            axes.axhline(0, color=INK, lw=0.5)
+            axes.margins(x=0)
+            axes.set_ylabel(f"{'Pattern' if result.backward else 'Weight'} ({unit})")
+            title(axes, f"{kind}: {literal(result.stimulus.ch_names[feature])}")
+    for axes in grid[-1]:
+        axes.set_xlabel(label)
+    return figure
+
+
+def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:
+    """One channel's kernel as an image of features by lags; by default the best channel's.
+
+    Weights are per standard deviation of their feature, if the result knows it.
+    """
+    result = Result.of(fitted)
+    best = int(merit(result).argmax()) if channel is None else index_of(result.brain, channel)
+    groups = [g for g in feature_groups(result) if len(g) > 1][:_MOST_COLUMNS]
+    groups, (lags, label) = groups or [np.arange(result.stimulus.n_channels)], _lags(result)
+    figure, grid = panels(1, len(groups), 3.2)
+    for axes, features in zip(grid[0], groups, strict=True):
+        factor, unit = kernel_unit(result, best, features[0])
+        if result.trace is not None:
+            unit = f"{literal(unit_of(result.brain, best)[1])} per SD"
+        values = factor * result.kernels[best, features] * feature_sizes(result)[features, None]
+        limit = np.abs(values).max() or 1
+        names = [result.stimulus.ch_names[i] for i in features]
+        image = _feature_image(axes, lags, values, names, cmap=SIGNED, vmin=-limit, vmax=limit)
+        figure.colorbar(image, label=f"{'Pattern' if result.backward else 'Weight'} ({unit})")
+        axes.set_xlabel(label)
+        parts = (result.brain.ch_names[best], names[0].rpartition("/")[0])
+        title(axes, ": ".join(literal(part) for part in parts if part))
+    return figure
+
+
+def plot_scores(fitted: Fitted) -> Figure:
+    """Every output's held-out r, and how that of the best one settled during the recording."""
+    result = Result.of(fitted)
+    r, trace, names = result.scores.r, result.trace, result.fit.outputs.ch_names
+    timed = trace is not None and len(trace.r_times) > 1
+    figure, grid = panels(1, 1 + timed, 3.0)
+    axes, responds = grid[0, 0], result.scores.q < FDR
+    scored = np.flatnonzero(np.isfinite(r))
+    if len(scored) > _MOST_BARS:
+        edges = np.histogram_bin_edges(r[scored], 30).tolist()
+        axes.hist(
+            [r[responds], r[scored][~responds[scored]]], edges, stacked=True, color=[BLUE, GREY]
+        )
+        axes.legend([f"q < {FDR}", "others"], frameon=False, fontsize=9)
+        axes.set(xlabel="Held-out r", ylabel="Features" if result.backward else "Channels")
+    else:
+        _bars(axes, names, r, "Held-out r", np.where(responds, BLUE, GREY))
+    title(axes, "Scores")
+    if trace is not None and timed:
+        axes, i = grid[0, 1], _ranked(result, trace)[0]
+        chance = trace.chance[:, i]
+        band = axes.fill_between(trace.r_times, -chance, chance, color=GREY, alpha=0.4, lw=0)
+        [line] = axes.plot(trace.r_times, trace.r[:, i], color=BLUE, lw=2)
+        labels = [literal(names[trace.outputs[i]]), "chance (95%)"]
+        axes.legend([line, band], labels, loc="lower right", frameon=False, fontsize=9)
+        axes.set(xlabel="Time (s)", ylabel="Held-out r so far")
+        title(axes, "Over time")
+    return figure
+
+
+def plot_maps(
+    fitted: Fitted, *, feature: str | int | None = None, lag: float | None = None
+) -> Figure:
+    """Sensor maps of held-out r and of the kernel at one lag; bars where positions are unknown.
+
+    Args:
+        feature: By default the strongest.
+        lag: Seconds; by default where each channel type's kernel peaks.
+    """
+    result = Result.of(fitted)
+    feature = _strongest(result)[0] if feature is None else index_of(result.stimulus, feature)
+    groups, times = channel_groups(result.brain), result.fit.kernel.design.times
+    if lag is not None and not times[0] <= lag <= times[-1]:
+        raise ValueError(f"lag={lag} must be from {times[0]:g} to {times[-1]:g} seconds.")
+    figure, grid = panels(len(groups), 2 - result.backward, 3.3 * len(groups))
+    (lags, label), noun = _lags(result), "Pattern" if result.backward else "Weight"
+    for row, (kind, channels) in zip(grid, groups, strict=True):
+        stream, kernels = result.brain.pick(channels.tolist()), result.kernels[channels, feature]
+        if not result.backward:
+            _spatial(row[0], stream, result.scores.r[channels], "Held-out r", signed=False)
+            title(row[0], f"{kind}: held-out r")
+        at = (kernels**2).sum(axis=0).argmax() if lag is None else np.abs(times - lag).argmin()
+        factor, unit = kernel_unit(result, channels[0], feature)
+        _spatial(row[-1], stream, factor * kernels[:, at], f"{noun} ({unit})", signed=True)
+        name = literal(result.stimulus.ch_names[feature])
+        title(row[-1], f"{kind}: {name} at {lags[at]:.3g} {label[5:-1]}")
+    return figure
+
+
+def plot_prediction(
+    result: Result,
+    *,
+    channels: Sequence[str | int] | None = None,
+    start: float | None = None,
+    duration: float | None = None,
+) -> Figure:
+    """Held-out predictions over the responses, or a decoder's reconstruction over the stimulus.
+
+    A prediction that is much smaller than its target is enlarged, by the factor in the legend.
+
+    Args:
+        channels: Outputs of the model; by default the best three.
+        start, duration: Seconds, within the excerpt that the result keeps.
+    """
+    trace, outputs = _trace(result), result.fit.outputs
+    columns = _ranked(result, trace)[:3]
+    if channels:
+        names = [outputs.ch_names[index_of(outputs, channel)] for channel in channels]
+        columns = outputs.pick(trace.outputs.tolist()).indices(names)
+    rows = _window(trace, outputs.sfreq, start, duration)
+    times, above = trace.times[rows], int(not result.backward or len(trace.events) > 0)
+    breaks = np.flatnonzero(np.diff(times) > 1.5 / outputs.sfreq) + 1
+    figure, grid = panels(above + len(columns), 1, 0.7 + 1.5 * (above + len(columns)), sharex=True)
+    if above:
+        _stimulus(grid[0, 0], result, trace, rows)
+    for axes, column in zip(grid[above:, 0], columns, strict=True):
+        output = trace.outputs[column]
+        factor, unit = unit_of(outputs, output)
+        target = factor * trace.targets[rows, column].astype(float)
+        prediction, gain = _enlarged(factor * trace.predictions[rows, column].astype(float), target)
+        for values, colour, width in ((target, GREY, 1.0), (prediction, BLUE, 1.4)):
+            axes.plot(*np.insert([times, values], breaks, np.nan, axis=1), color=colour, lw=width)
+        pair = ["stimulus", "reconstructed"] if result.backward else ["measured", "predicted"]
+        pair[1] += f" × {gain:,.0f}" if gain > 1 else ""
+        place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+        axes.legend(pair, ncols=2, frameon=False, fontsize=9, **place)
+        axes.set_ylabel(literal(unit))
+        title(axes, f"{literal(outputs.ch_names[output])}: r = {result.scores.r[output]:.3f}")
+    figure.align_ylabels()
+    grid[-1, 0].set(xlabel="Time (s)", xlim=(times[0], times[-1]))
+    return figure
+
+
+def plot_quality(result: Result) -> Figure:
+    """Each channel's standard deviation after the pipeline's stages, with faulty ones marked."""
+    quality, groups = _trace(result).quality, channel_groups(result.brain)
+    faulty = np.any(list(quality.faults.values()), axis=0)
+    figure, grid = panels(1, len(groups), 2.6)
+    for axes, (kind, channels) in zip(grid[0], groups, strict=True):
+        factor, unit = unit_of(result.brain, channels[0])
+        for own, style in ((~faulty[channels], "."), (faulty[channels], "x")):
+            shown, colour = channels[own], BLUE if style == "." else ORANGE
+            many = len(shown) > _MOST_LINES
+            axes.plot(shown + 1, factor * quality.std[shown], style, color=colour, rasterized=many)
+        top = 1.1 * factor * quality.std[channels].max() or 1
+        axes.set(xlabel="Channel number", ylabel=f"SD ({literal(unit)})", ylim=(-0.04 * top, top))
+        axes.locator_params(axis="x", integer=True)
+        title(axes, kind)
+    return figure
+
+
+def _trace(result: Result) -> Trace:
+    if (trace := Result.of(result).trace) is None:
+        raise ValueError(
+            "This model keeps none of its recording. Fit it with `neurill fit` or an `Engine`."
+        )
+    return trace
+
+
+def _ranked(result: Result, trace: Trace) -> list[int]:
+    """The columns of the trace, best first."""
+    return np.argsort(-result.scores.r[trace.outputs]).tolist()
+
+
+def _lags(result: Result) -> tuple[Array, str]:
+    times = result.fit.kernel.design.times
+    return (times, "Lag (s)") if np.abs(times).max() >= 2 else (1000 * times, "Lag (ms)")
+
+
+def _strongest(result: Result) -> list[int]:
+    """Features by their part in the best channel's kernel, with one band of each spectrogram."""
+    size = np.linalg.norm(result.kernels[merit(result).argmax()], axis=1) * feature_sizes(result)
+    chosen = []
+    for group in feature_groups(result):
+        bands = all(band_frequency(result.stimulus.ch_names[i]) for i in group)
+        chosen += [int(group[size[group].argmax()])] if bands else group.tolist()
+    return sorted(chosen, key=lambda i: -size[i])[:_MOST_COLUMNS]
+
+
+def _window(trace: Trace, sfreq: float, start: float | None, duration: float | None) -> slice:
+    times = trace.times
+    if start is None:
+        start = float(times[np.isfinite(trace.predictions[:, 0]).argmax()])
+    if duration is None:
+        duration = max(_SHOWN_SECONDS, _SHOWN_ROWS / sfreq)
+    first, last = np.searchsorted(times, np.add(start, [0, duration]))
+    if last - first < 2:
+        raise ValueError(
+            f"start={start:g} and duration={duration:g} must cover part of the excerpt, which runs "
+            f"from {times[0]:.1f} to {times[-1]:.1f} s."
+        )
+    return slice(first, last)
+
+
+def _enlarged(prediction: Array, target: Array) -> tuple[Array, float]:
+    """Stretched about its mean by a whole factor, to no more than the target's spread."""
+    known = np.isfinite(prediction) & np.isfinite(target)
+    if not known.any() or not np.ptp(prediction[known]):
+        return prediction, 1
+    mean, gain = prediction[known].mean(), max(target[known].std() // prediction[known].std(), 1)
+    return mean + gain * (prediction - mean), gain
+
+
+def _stimulus(axes: Any, result: Result, trace: Trace, rows: slice) -> None:
+    times, features, names = trace.times[rows], trace.features[rows], result.stimulus.ch_names
+    events = trace.events.between(times[0], times[-1])
+    group = max(feature_groups(result), key=len)
+    if 0 < len(events) <= _MOST_LABELS and not band_frequency(events.labels[0]):
+        for i, (onset, label) in enumerate(zip(events.onsets, events.labels, strict=True)):
+            height = 0.85 - 0.22 * (i % 4)
+            axes.plot([onset, onset], [0, height + 0.1], color=BLUE, lw=0.8)
+            axes.text(onset, height, f" {literal(label)}", fontsize=8, clip_on=True)
+        axes.set(ylim=(0, 1), yticks=[], ylabel="Events")
+    elif len(group) > 1:
+        own = [names[i] for i in group]
+        _feature_image(axes, times, features[:, group].T, own, n_ticks=4, cmap=UNSIGNED)
+    else:
+        axes.plot(times, features[:, group[0]], color=INK, lw=1)
+        axes.set_ylabel(literal(result.stimulus.units[group[0]] or "a.u."))
+    title(axes, "Stimulus, as the model gets it")
+
+
+def _feature_image(
+    axes: Any, x: Array, values: Array, names: Sequence[str], n_ticks: int = 12, **colours: Any
+) -> Any:
+    image = axes.pcolormesh(x, np.arange(len(names)), values, rasterized=True, **colours)
+    ticks = range(0, len(names), -(-len(names) // n_ticks))
+    if all(map(band_frequency, names)):
+        axes.set_yticks(ticks, [f"{band_frequency(names[i]):g}" for i in ticks])
+        axes.set_ylabel("Frequency (Hz)")
+    else:
+        axes.set_yticks(ticks, [literal(names[i]) for i in ticks])
+    return image
+
+
+def _bars(axes: Any, names: Sequence[str], values: Array, label: str, colours: Array) -> None:
+    """In the order of the values, the largest on top."""
+    order = np.argsort(-values)[: min(_MOST_BARS, np.isfinite(values).sum())]
+    axes.barh(range(len(order)), values[order], color=colours[order].tolist(), height=0.7)
+    axes.set_yticks(range(len(order)), [literal(names[i]) for i in map(int, order)])
+    axes.axvline(0, color=INK, lw=0.5)
+    margin = max(6 - len(order), 0) / 2 + 0.6
+    axes.set(xlabel=label, ylim=(len(order) - 1 + margin, -margin))
+
+
+def _spatial(axes: Any, stream: Stream, values: Array, label: str, *, signed: bool) -> None:
+    points = sensor_layout(stream)
+    if points is None:
+        shown = np.argsort(-np.abs(values) if signed else -values)[:_MOST_BARS]
+        names = [stream.ch_names[i] for i in shown]
+        _bars(axes, names, values[shown], label, np.full(len(shown), BLUE))
+        return
+    if signed and stream.ch_types[0] == "grad" and len(np.unique(points, axis=0)) < len(points):
+        # A planar pair points two ways, so only its magnitude can be mapped.
+        image, signed, label = (
+            np.sqrt(sensor_map(points, values**2, size=200)),
+            False,
+            f"RMS {label}",
+        )
+    else:
+        image = sensor_map(points, values, size=200)
+    top = np.nanmax(np.abs(image), initial=0) or 1
+    low, cmap = (-top, SIGNED) if signed else (np.nanmin(image, initial=0), UNSIGNED)
+    drawn = axes.imshow(image, cmap, vmin=low, vmax=top, origin="lower", extent=(-1.1, 1.1) * 2)
+    axes.add_patch(Circle((0, 0), 1.1, fill=False, color=INK, lw=1.5))
+    axes.plot([-0.12, 0, 0.12], [1.1, 1.24, 1.1], color=INK, lw=1.5)
+    axes.plot(*points.T, ".", color=INK, ms=2)
+    axes.set(xlim=(-1.2, 1.2), ylim=(-1.15, 1.28))
+    axes.set_axis_off()
+    axes.figure.colorbar(drawn, cax=axes.inset_axes((1.04, 0.12, 0.04, 0.72)), label=label)

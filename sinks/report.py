@@ -1,0 +1,187 @@
+"""A result as one HTML file, which needs neither a network nor scripts."""
+
+import warnings
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from ..engine.result import Result
+from . import plots
+from .drawing import feature_groups
+from .exports import check_file
+from .methods import methods_paragraph
+from .summary import FDR, best_rows, pipeline_lines, verdict
+
+_BEST = 10
+_MOST_FAULTS = 30
+
+
+@dataclass(frozen=True)
+class Section:
+    """A part of the report. All its text is shown as typed.
+
+    Attributes:
+        figures: Each with its caption.
+        facts: Pairs of a name and its value.
+        table: A row of headings, then rows of cells.
+    """
+
+    title: str
+    paragraphs: Sequence[str] = ()
+    figures: Sequence[tuple[Figure, str]] = ()
+    facts: Sequence[tuple[str, str]] = ()
+    table: Sequence[Sequence[str]] = ()
+
+
+def _notes(result: Result) -> Section | None:
+    return Section("Notes", result.notes) if result.notes else None
+
+
+def _scores(result: Result) -> Section:
+    caption = (
+        "Each score is of data that the model never saw. Blue marks a significant response "
+        f"(q < {FDR})."
+    )
+    if trace := result.trace:
+        caption += " The curve is the mean r of short blocks so far, for the best output"
+        sampled = f", on an even {trace.coverage:.0%} sample of the recording."
+        caption += sampled if trace.coverage < 1 else "."
+    figures = [(plots.plot_scores(result), caption)]
+    return Section("Scores", figures=figures, table=best_rows(result, _BEST))
+
+
+def _kernels(result: Result) -> Section:
+    caption = "One line for each channel. A positive lag is brain after stimulus."
+    if result.backward:
+        caption += " Unlike a decoder's weights, its patterns show where the response lies."
+    figures = [(plots.plot_kernels(result), caption)]
+    if max(map(len, feature_groups(result))) > 3:
+        figures.append((plots.plot_strf(result), "All features, in the best channel."))
+    return Section("Patterns" if result.backward else "Kernels", figures=figures)
+
+
+def _maps(result: Result) -> Section:
+    mapped = plots.plot_maps(result)
+    placed = any(axes.images for axes in mapped.axes)
+    caption = "Seen from above, nose up." if placed else "The leading channels, as there is no map."
+    return Section("Channels", figures=[(mapped, f"{caption} The lag is that of the peak.")])
+
+
+def _prediction(result: Result) -> Section | None:
+    if result.trace is None:
+        return None
+    caption = "The start of the recording, predicted by models that were not trained on it."
+    title = "Reconstruction" if result.backward else "Prediction"
+    return Section(title, figures=[(plots.plot_prediction(result), caption)])
+
+
+def _quality(result: Result) -> Section | None:
+    if result.trace is None:
+        return None
+    quality, names = result.trace.quality, result.brain.ch_names
+    facts = [
+        ("Recorded", f"{quality.seconds:,.1f} s"),
+        ("Used by the model", f"{quality.used_seconds:,.1f} s"),
+        ("Bad or not finite", f"{quality.bad_seconds:,.1f} s"),
+    ]
+    for fault, mask in quality.faults.items():
+        found = [names[i] for i in np.flatnonzero(mask)]
+        more = f" and {len(found) - _MOST_FAULTS:,} more" if len(found) > _MOST_FAULTS else ""
+        facts.append(
+            (f"{fault.title()} channels", ", ".join(found[:_MOST_FAULTS]) + more or "none")
+        )
+    caption = "Each channel after filtering. A cross marks one that is flat, saturated or noisy."
+    return Section("Data quality", figures=[(plots.plot_quality(result), caption)], facts=facts)
+
+
+def _pipeline(result: Result) -> Section:
+    # Folders are left out, as they often name people.
+    runs = [
+        (
+            f"run {i}",
+            "; ".join(f"{role}: {PureWindowsPath(name).name}" for role, name in run.items()),
+        )
+        for i, run in enumerate(result.runs, 1)
+    ]
+    return Section("Pipeline", facts=[*runs, *pipeline_lines(result.description)])
+
+
+def _methods(result: Result) -> Section:
+    return Section("Methods", [methods_paragraph(result)])
+
+
+# Each gives its part of the report, or None where it does not apply.
+SECTIONS: tuple[Callable[[Result], Section | None], ...] = (
+    _notes,
+    _scores,
+    _kernels,
+    _maps,
+    _prediction,
+    _quality,
+    _pipeline,
+    _methods,
+)
+
+
+def write_report(
+    result: plots.Fitted,
+    path: Path | str,
+    *,
+    title: str | None = None,
+    overwrite: bool = False,
+    sections: Sequence[Callable[[Result], Section | None]] = SECTIONS,
+) -> None:
+    """Write the report of a result or a fitted estimator; its title defaults to the file's name."""
+    check_file(path, (".html", ".htm"), overwrite)
+    result, path = Result.of(result), Path(path)
+    page = render(
+        title or path.stem,
+        verdict(result),
+        [section for make in sections if (section := make(result))],
+        found=bool(np.any(result.scores.q < FDR)),
+        figures=_headline(result),
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def render(
+    title: str,
+    verdict: str,
+    sections: Sequence[Section],
+    *,
+    found: bool,
+    figures: Sequence[tuple[str, str]] = (),
+) -> str:
+    """The page for any analysis: whether it `found` an effect, its key figures and its sections."""
+    environment = Environment(autoescape=True, undefined=StrictUndefined)
+    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
+    return template.render(
+        title=title, verdict=verdict, sections=sections, found=found, figures=figures, image=_image
+    )
+
+
+def _headline(result: Result) -> list[tuple[str, str]]:
+    design = result.fit.kernel.design
+    return [
+        ("Model", "Decoder" if result.backward else "Encoder"),
+        ("Data", f"{result.fit.n_rows / design.sfreq:,.0f} s"),
+        ("Channels", f"{result.brain.n_channels:,}"),
+        ("Features", f"{result.stimulus.n_channels:,}"),
+        ("Lags", f"{design.times[0]:.3g} to {design.times[-1]:.3g} s"),
+    ]
+
+
+def _image(figure: Figure) -> str:
+    """Text stays text, so the browser draws the scripts that matplotlib's font lacks."""
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer := BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}"
