@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 from .stages.backlog import Backlog
-from .stages.base import check_width
+from .stages.base import check_width, stretches
 from .stages.sinc import Sinc
 from .streams import Array, Chunk, Stream
 
@@ -41,6 +41,7 @@ class Aligner:
             units=tuple(unit for s in streams for unit in s.units),
             positions=tuple(position for s in streams for position in s.positions),
             bads=response.bads,
+            grid=response.grid,
         )
         self._response = response
         self._features = [_Feature(feature, response.sfreq) for feature in features]
@@ -52,8 +53,9 @@ class Aligner:
 
     def push_response(self, chunk: Chunk) -> list[Chunk]:
         check_width(self._response, chunk)
-        self._waiting.extend(chunk.stretches())
-        return self._advance()
+        blocked = bool(self._waiting)  # by a feature, which more of the response cannot change
+        self._waiting.extend(stretches(chunk))
+        return [] if blocked else self._advance()
 
     def push_feature(self, index: int, chunk: Chunk) -> list[Chunk]:
         self._features[index].push(chunk)
@@ -129,7 +131,7 @@ class _Feature:
 
     def push(self, chunk: Chunk) -> None:
         check_width(self.stream, chunk)
-        for part in chunk.stretches():
+        for part in stretches(chunk):
             last = self._growing
             if last and (last.segment, last.data.stop) == (part.segment, part.start):
                 last.data.append(part.data)
@@ -149,10 +151,11 @@ class _Feature:
 
     def locate(self, times: Array) -> int:
         """Count the leading times that are settled alike: all covered, or (see `covers`) none."""
-        while self.stretches and times[0] > self.stretches[0].ended + self._margin:
+        time = float(times[0])
+        while self.stretches and time > self.stretches[0].ended + self._margin:
             self.stretches.popleft()
         began = self.stretches[0].began if self.stretches else self._silent_until
-        self.covers = bool(self.stretches) and times[0] >= began - self._margin
+        self.covers = bool(self.stretches) and time >= began - self._margin
         if not self.covers:
             return int(times.searchsorted(began - self._margin))
         stretch = self.stretches[0]

@@ -4,11 +4,14 @@ All times are seconds on the run's clock, which reads 0 at the response's first 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from .geometry import Grid
 
 Array = NDArray[Any]
 Kind = Literal["signal", "audio", "events"]
@@ -29,6 +32,9 @@ class Stream:
         positions: Each sensor's (x, y, z) in metres, or None where unknown.
         bads: Channels that the recording marks as bad.
         columns: For events, the names of the numbers that each carries in `Events.values`.
+        grid: The volume or surface on which its "bold" channels lie; their names say where.
+        start_time: Seconds from the start of the scan to the first sample. A stimulus that is
+            timed from the start of the scan must be moved earlier by as much.
     """
 
     name: str
@@ -40,6 +46,8 @@ class Stream:
     positions: tuple[tuple[float, ...] | None, ...] = ()
     bads: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
+    grid: Grid | None = None
+    start_time: float = 0.0
 
     def __post_init__(self) -> None:
         if self.kind != "events" and not 0 < self.sfreq < np.inf:
@@ -48,7 +56,7 @@ class Stream:
         positions = [None if p is None else tuple(map(float, p)) for p in self.positions]
         for key, values, unknown in [
             ("ch_names", self.ch_names, ""),
-            ("ch_types", self.ch_types, "misc"),
+            ("ch_types", self.ch_types, "bold" if self.grid else "misc"),
             ("units", self.units, ""),
             ("positions", positions, None),
         ]:
@@ -58,10 +66,22 @@ class Stream:
         object.__setattr__(self, "sfreq", float(self.sfreq))
         object.__setattr__(self, "bads", tuple(self.bads))
         object.__setattr__(self, "columns", tuple(self.columns))
+        grid = Grid(**self.grid) if isinstance(self.grid, dict) else self.grid
+        object.__setattr__(self, "grid", grid if grid and "bold" in self.ch_types else None)
 
     @property
     def n_channels(self) -> int:
         return len(self.ch_names)
+
+    @cached_property
+    def voxels(self) -> Array:
+        """Each channel's place on the grid, (n_channels, 3), or (n_channels, 1) on a surface."""
+        if not self.grid or set(self.ch_types) != {"bold"}:
+            raise ValueError(
+                f"The channels of {self.name!r} are not all voxels or vertices. This needs a "
+                'NIfTI, GIFTI or scanner source, and only its "bold" channels.'
+            )
+        return self.grid.locate(self.ch_names)
 
     def indices(self, names: Sequence[str]) -> list[int]:
         """Find channels by name."""
@@ -69,23 +89,33 @@ class Stream:
 
     def pick(self, indices: Sequence[int]) -> Self:
         """Describe these channels alone, in this order."""
+        if len(indices) == self.n_channels and list(indices) == list(range(len(indices))):
+            return self
         ch_names = tuple(self.ch_names[i] for i in indices)
+        kept = set(ch_names if self.bads else ())
         return replace(
             self,
             ch_names=ch_names,
             ch_types=tuple(self.ch_types[i] for i in indices),
             units=tuple(self.units[i] for i in indices),
             positions=tuple(self.positions[i] for i in indices),
-            bads=tuple(name for name in self.bads if name in ch_names),
+            bads=tuple(name for name in self.bads if name in kept),
         )
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form; `Stream(**form)` restores it."""
-        return asdict(self)
+        form = {key.name: getattr(self, key.name) for key in fields(self)}
+        if self.grid:  # voxels are many, so what goes without saying is left out
+            usual = {"ch_types": "bold", "units": "", "positions": None}
+            form |= {key: () for key, value in usual.items() if set(form[key]) == {value}}
+            form["grid"] = asdict(self.grid)
+        return form
 
 
 def match_names(wanted: Sequence[str], available: Sequence[str], owner: str) -> list[int]:
     """The position of each wanted channel among the available ones; a missing one is named."""
+    if not len(wanted):
+        return []
     position = {name: i for i, name in enumerate(available)}
     if missing := [name for name in wanted if name not in position]:
         raise ValueError(f"{owner} has no channel {listed(missing)}. It has {listed(available)}.")

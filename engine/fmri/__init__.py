@@ -1,0 +1,33 @@
+"""Stages for fMRI: motion, masks, slice timing, drift, trimming and scaling."""
+
+from .detrend import Detrend
+from .mask import Mask, brain_mask
+from .motion import MOTION, Realign, mean_volume
+from .provisional import Provisional, provisional
+from .recipe import CONFOUNDS, fmri_lags, fmri_nuisance, fmri_response_stages, head_motion, is_fmri
+from .scaling import ZScore
+from .slices import SliceTiming
+from .trim import Trim
+from .volumes import Volume, to_grid
+
+__all__ = [
+    "CONFOUNDS",
+    "MOTION",
+    "Detrend",
+    "Mask",
+    "Provisional",
+    "Realign",
+    "SliceTiming",
+    "Trim",
+    "Volume",
+    "ZScore",
+    "brain_mask",
+    "fmri_lags",
+    "fmri_nuisance",
+    "fmri_response_stages",
+    "head_motion",
+    "is_fmri",
+    "mean_volume",
+    "provisional",
+    "to_grid",
+]

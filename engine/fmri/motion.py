@@ -1,0 +1,140 @@
+"""Rigid motion correction, volume by volume."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from ..geometry import Grid
+from ..stages import Chain, Pick, Processor, SignalProcessor, Stage
+from ..streams import Array, Chunk, Stream
+from .registration import Matcher, displacement, middle, parameters_of, resample
+from .volumes import Volume
+
+MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z", "framewise_displacement")
+THINNEST = 8  # voxels; fewer leave nothing between the faces to match
+_UNITS = ("mm",) * 3 + ("rad",) * 3 + ("mm",)
+_JERK = 0.5  # millimetres
+
+
+@dataclass(frozen=True)
+class Realign(Stage):
+    """Move each volume onto a template, and add seven channels of type "motion".
+
+    They are the head's shifts from the template in mm (right, anterior, superior), its rotation
+    vector in radians about the template's middle, and the framewise displacement: the summed
+    absolute change of those six since the last volume, with turns measured at 50 mm.
+
+    Attributes:
+        template: A packed volume, whose grid the output takes; see `Realign.to`. By default it is
+            the first volume, for later runs too.
+    """
+
+    template: str = field(default="", repr=False)
+
+    @classmethod
+    def to(cls, template: Volume) -> Self:
+        """Align to this volume, which may come from another day."""
+        return cls(Volume(np.nan_to_num(template.data).astype("f4"), template.affine).pack())
+
+    def bind(self, stream: Stream) -> Processor:
+        grid = stream.grid
+        if not grid or not grid.is_volume or stream.ch_names != grid.names():
+            raise ValueError(
+                f"Motion correction needs whole volumes, which {stream.name!r} does not hold. "
+                "Put Realign before any mask."
+            )
+        template = Volume.unpack(self.template) if self.template else None
+        target = Grid(template.data.shape, template.affine) if template else grid
+        if min(*grid.shape, *target.shape) < THINNEST:
+            raise ValueError(
+                f"Motion correction needs {THINNEST} voxels along each axis, but the shapes of "
+                f"{stream.name!r} and its template are {grid.shape} and {target.shape}."
+            )
+        return _Realigner(stream, grid, replace(target, raw=False, slice_times=()), template)
+
+
+class _Realigner(SignalProcessor):
+    def __init__(self, source: Stream, grid: Grid, target: Grid, template: Volume | None) -> None:
+        n = math.prod(target.shape)
+        stream = Stream(
+            source.name,
+            source.sfreq,
+            (*(target.names() if template else source.ch_names), *MOTION),
+            ("bold",) * n + ("motion",) * len(MOTION),
+            ("",) * n + _UNITS,
+            grid=target,
+            start_time=source.start_time,
+        )
+        super().__init__(source, stream)
+        self._grid, self._template, self._matchers = grid, template, list[Matcher]()
+        self._displacements: list[float] = []
+        self._n_failed = 0
+
+    def begin(self, first: Array, start: int) -> None:
+        volume = self._volume(first.copy())
+        template = self._template = self._template or volume
+        self._matchers = self._matchers or [Matcher(template, blur) for blur in (3.0, 1.0)]
+        # Slabs are placed on the head, so their middles agree better than scanner coordinates.
+        self._motion = np.eye(4)
+        self._motion[:3, 3] = middle(volume) - middle(template)
+        self._previous: Array | None = None
+
+    def process(self, x: Array) -> Array:
+        template, n = self._template, self.stream.n_channels - len(MOTION)
+        assert template
+        out = np.empty((len(x), self.stream.n_channels), np.float32)
+        for row, own in zip(x, out, strict=True):
+            volume = self._volume(row)
+            self._follow(volume)
+            onto = np.linalg.solve(volume.affine, self._motion @ template.affine)
+            resample(volume.data, onto, template.data.shape, own[:n])
+            pose = parameters_of(self._motion, middle(template))
+            moved = 0.0 if self._previous is None else displacement(pose - self._previous)
+            own[n:], self._previous = [*pose, moved], pose
+            self._displacements.append(moved)
+        return out
+
+    def _follow(self, volume: Volume) -> None:
+        """Start from the last volume's pose; look wider at a run's start or after a jerk."""
+        coarse, fine = self._matchers
+        motion = None if self._previous is None else fine.refine(volume, self._motion)
+        if motion is None:
+            rough = coarse.refine(volume, self._motion)
+            motion = fine.refine(volume, self._motion if rough is None else rough)
+        self._n_failed += motion is None
+        self._motion = self._motion if motion is None else motion
+
+    def _volume(self, row: Array) -> Volume:
+        return Volume(
+            row.astype(np.float32).reshape(self._grid.shape, order="F"), self._grid.matrix
+        )
+
+    def notes(self) -> list[str]:
+        if not len(moved := np.array(self._displacements)):
+            return []
+        notes = [
+            f"The head moved {moved.mean():.2f} mm per volume and at most {moved.max():.2f} mm; "
+            f"{(moved > _JERK).sum():,} of {len(moved):,} volumes exceed {_JERK} mm."
+        ]
+        if self._n_failed:
+            notes.append(
+                f"{self._n_failed:,} volumes could not be matched to the template and keep the "
+                "pose before them. Check the template and those volumes."
+            )
+        return notes
+
+
+def mean_volume(stream: Stream, runs: Iterable[Iterable[Chunk]]) -> Volume:
+    """The mean of these runs' realigned volumes: a template for other days."""
+    chain, n = Chain([Realign(), Pick()], stream), 0
+    total = np.zeros(chain.stream.n_channels)
+    for run in runs:
+        for chunk in (out for piece in run for out in chain.push(piece)):
+            total, n = total + chunk.data.sum(axis=0, dtype=np.float64), n + len(chunk)
+        chain.flush()
+    if not n:
+        raise ValueError(f"{stream.name!r} has no valid volume to average.")
+    return Volume.of(chain.stream, total / n)

@@ -1,0 +1,36 @@
+"""Causal stand-ins for the stages that would keep a live run waiting."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..pipeline import Feature, Pipeline
+from ..stages import Stage
+
+
+@dataclass(frozen=True)
+class Provisional(Stage):
+    """A stage that waits for much or all of a run, and can name stages that do not."""
+
+    @abstractmethod
+    def stand_in(self) -> list[Stage]:
+        """Stages that do nearly the same with no look-ahead."""
+
+
+def provisional(pipeline: Pipeline) -> Pipeline:
+    """The pipeline to show live. The saved result should come from the original one."""
+
+    def causal(stages: Sequence[Stage]) -> list[Stage]:
+        groups = (s.stand_in() if isinstance(s, Provisional) else [s] for s in stages)
+        return [stage for group in groups for stage in group]
+
+    def each(features: Sequence[Feature]) -> list[Feature]:
+        return [replace(feature, stages=causal(feature.stages)) for feature in features]
+
+    return replace(
+        pipeline,
+        response=causal(pipeline.response),
+        features=each(pipeline.features),
+        nuisance=each(pipeline.nuisance),
+        filters=causal(pipeline.filters),
+    )

@@ -1,0 +1,86 @@
+"""The default steps for fMRI."""
+
+from collections.abc import Mapping, Sequence
+
+from ..pipeline import RESPONSE, Feature
+from ..stages import Pick, Stage
+from ..streams import Stream
+from .detrend import Detrend
+from .mask import Mask
+from .motion import MOTION, THINNEST, Realign
+from .scaling import ZScore
+from .slices import SliceTiming
+from .trim import Trim
+from .volumes import Volume
+
+CONFOUNDS = "confounds"
+_FASTEST = 4.0  # Hz, for signals that do not say what they are
+_DELAYS = (2.0, 8.0)
+
+
+def is_fmri(stream: Stream) -> bool:
+    """Whether a response is BOLD: it says so, or it is untyped and slow, like a region table."""
+    types = set(stream.ch_types)
+    return "bold" in types or (types == {"misc"} and stream.sfreq <= _FASTEST)
+
+
+def fmri_lags(sfreq: float) -> tuple[float, float]:
+    """The whole numbers of volumes nearest to 2 and 8 s, in seconds."""
+    first, last = (max(round(delay * sfreq), 1) / sfreq for delay in _DELAYS)
+    return first, last
+
+
+def fmri_response_stages(
+    stream: Stream,
+    *,
+    pick: Pick | None = None,
+    mask: Volume | None = None,
+    realign: bool | None = None,
+    template: Volume | None = None,
+    slice_timing: bool = False,
+    detrend: float = 120.0,
+    trim: float = 0.0,
+) -> list[Stage]:
+    """Correct, select, detrend, trim and standardise each run.
+
+    Args:
+        pick, mask: The voxels to keep; by default all good ones.
+        realign: By default, only volumes that come straight from a scanner or have a `template`.
+        detrend: The window in seconds, or 0 to keep the drift.
+        trim: Seconds to drop at each end of a run.
+    """
+    pick, grid = pick or Pick(), stream.grid
+    if mask:
+        pick = Mask(pick.names, pick.types, pick.exclude, Mask.of(mask).volume)
+    if realign is None:
+        realign = bool(template or (grid and grid.raw and min(grid.shape) >= THINNEST))
+    timing: list[Stage] = [SliceTiming()] if slice_timing else []
+    stages: list[Stage] = [pick, *timing]
+    if realign:
+        stages = [*timing, Realign.to(template) if template else Realign(), pick]
+    stages += [Detrend(detrend)] if detrend else []
+    return [*stages, *([Trim(trim, trim)] if trim else []), ZScore()]
+
+
+def head_motion(response: Sequence[Stage], names: Sequence[str] = MOTION) -> Feature | None:
+    """The motion that these stages measure, if any, as a feature that shares their work."""
+    for i, stage in enumerate(response):
+        if isinstance(stage, Realign):
+            return Feature("motion", [*response[: i + 1], Pick(tuple(names))], stream=RESPONSE)
+    return None
+
+
+def fmri_nuisance(
+    streams: Mapping[str, Stream], response: Sequence[Stage], *, motion: bool = False
+) -> list[Feature]:
+    """A "confounds" stream and, with `motion`, the six measured parameters, as regressors.
+
+    They are detrended like the response, or regressing them out would bring drift back.
+    """
+    found = [Feature(CONFOUNDS, stream=CONFOUNDS)] if CONFOUNDS in streams else []
+    if motion:
+        if not (measured := head_motion(response, MOTION[:6])):
+            raise ValueError("No motion is measured here. Add --realign, or give --confounds.")
+        found.append(measured)
+    alike = [stage for stage in response if isinstance(stage, Detrend)]
+    return [Feature(f.name, [*f.stages, *alike], stream=f.stream) for f in found]

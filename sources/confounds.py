@@ -1,0 +1,89 @@
+"""Confound tables, as fMRIPrep writes them."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.fmri import CONFOUNDS
+from ..engine.streams import Array, Stream, listed
+from .arrays import ArraySignal
+from .runs import Run
+from .tables import Table, read_table
+
+_MOTION = "(trans|rot)_[xyz]"
+STRATEGIES = {
+    "motion": _MOTION,
+    "motion24": _MOTION + "(_derivative1)?(_power2)?",
+    "wm_csf": "white_matter|csf",
+    "global": "global_signal",
+    "compcor": "a_comp_cor_0[0-5]",
+    "cosine": r"cosine_?\d+",
+    "outliers": r"(motion_outlier|non_steady_state_outlier)_?\d+",
+}
+
+
+def read_confounds(
+    path: Path | str,
+    sfreq: float,
+    names: Sequence[str] = ("motion",),
+    *,
+    decimal: str | None = None,
+) -> ArraySignal:
+    """The named columns and `STRATEGIES` of a table with a row per volume.
+
+    A table without a header, such as FSL's or SPM's motion parameters, is taken whole.
+    """
+    table = read_table(path, decimal=decimal)
+    columns = table.names
+    if table.has_header:
+        columns = list(dict.fromkeys(c for name in names for c in _columns(table, name)))
+    data = np.array([_filled(table, c) for c in columns]).reshape(-1, len(table.cells)).T
+    return ArraySignal(data, Stream(CONFOUNDS, sfreq, tuple(columns)))
+
+
+def add_confounds(
+    runs: Sequence[Run], paths: Sequence[Path | str], names: Sequence[str] = ()
+) -> None:
+    """Give each run its table as the stream "confounds"; columns that it lacks are zero."""
+    if len(paths) != len(runs):
+        raise ValueError(
+            f"There are {len(paths)} of --confounds for {len(runs)} runs; give one each."
+        )
+    sfreq = runs[0].response.stream.sfreq
+    tables = [read_confounds(path, sfreq, names or ("motion",)) for path in paths]
+    columns = tuple(dict.fromkeys(name for table in tables for name in table.stream.ch_names))
+    stream = Stream(CONFOUNDS, sfreq, columns)
+    for run, path, table in zip(runs, paths, tables, strict=True):
+        if table.n_times != run.response.n_times:
+            raise ValueError(
+                f"{path} has {table.n_times:,} rows, but its run has {run.response.n_times:,} "
+                "volumes. Check the order of --confounds, and drop the same volumes from both."
+            )
+        data = np.zeros((table.n_times, len(columns)))
+        data[:, stream.indices(table.stream.ch_names)] = table.read(0, table.n_times)
+        signal = ArraySignal(data, stream)
+        signal.offset, signal.rate = run.response.offset, run.response.rate
+        run.sources[CONFOUNDS] = signal
+        run.names = run.names | {CONFOUNDS: Path(path).name}
+
+
+def _columns(table: Table, name: str) -> list[str]:
+    pattern = re.escape(name) if name in table.names else STRATEGIES.get(name, "")
+    found = [column for column in table.names if re.fullmatch(pattern, column)]
+    if not found and name != "outliers":  # a still run has none
+        raise ValueError(
+            f"{table.path} has no columns for {name!r}. Name strategies, {listed([*STRATEGIES])}, "
+            f"or its columns, {listed(table.names)}."
+        )
+    return found
+
+
+def _filled(table: Table, column: str) -> Array:
+    """A difference has no value in the first row, which takes that of the second."""
+    values = table.numbers(column).copy()
+    if len(values) > 1 and np.isnan(values[0]):
+        values[0] = values[1]
+    table.refuse(column, ~np.isfinite(values), "is missing. Fill it in, or leave the column out")
+    return values

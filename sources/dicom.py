@@ -1,0 +1,130 @@
+"""DICOM images: Siemens mosaics, enhanced multi-frame files and classic slices.
+
+Only geometry, timing and numbers leave this module. File names, library warnings and library
+errors can all quote a patient's details, so none is passed on.
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..engine.geometry import Grid
+from ..engine.streams import Array
+
+_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM's axes point left, posterior and superior
+
+
+@dataclass(frozen=True)
+class Part:
+    """One complete file of a series: a volume or, with a `height`, a slice.
+
+    Attributes:
+        series: Tells series apart. It may identify the patient, so it is never shown.
+        label: The series' number at the console, if the format has one.
+        number: Its place in the series, from 1.
+        height: Millimetres along the slices' normal.
+        volume: The number of a slice's volume, where the file states it.
+    """
+
+    path: Path
+    series: str
+    label: int | None
+    number: int
+    height: float | None = None
+    volume: int | None = None
+
+
+@dataclass(frozen=True)
+class Image:
+    """A volume, (ni, nj, nk), with its grid and its repetition time in seconds if known."""
+
+    data: Array
+    grid: Grid
+    tr: float | None
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def inspect_dicom(path: Path) -> Part:
+    """Say what a file holds. Raises whatever pydicom does if it is cut short or is no image."""
+    from pydicom import dcmread
+    from pydicom.pixels.utils import get_expected_length
+
+    file: Any = dcmread(path)
+    size = len(file.PixelData)  # the last element; a cut compressed one is absent
+    if not file.file_meta.TransferSyntaxUID.is_compressed and size < get_expected_length(file):
+        raise EOFError
+    kinds = list(file.get("ImageType", ()))
+    series = f"{file.get('SeriesInstanceUID')} {file.get('EchoNumbers')} {kinds}"
+    label, number = int(file.get("SeriesNumber") or 0), int(file.InstanceNumber)
+    if "MOSAIC" in kinds or "PerFrameFunctionalGroupsSequence" in file:
+        return Part(path, series, label, number)
+    axes = np.array(file.ImageOrientationPatient, float)
+    normal = np.cross(axes[:3], axes[3:])
+    height = round(float(normal @ np.array(file.ImagePositionPatient, float)), 2)
+    volume = file.get("TemporalPositionIdentifier")
+    return Part(path, series, label, number, height, int(volume) if volume else None)
+
+
+def load_dicom(parts: list[Part]) -> Image:
+    """The volume that one file holds, or that these slices form."""
+    from nibabel.nicom.dicomwrappers import wrapper_from_file
+
+    ordered = sorted(parts, key=lambda part: part.height or 0)
+    files: list[Any] = [wrapper_from_file(part.path) for part in ordered]
+    first = files[0]
+    if parts[0].height is None:
+        data, affine = first.get_data(), first.affine
+    else:
+        data, affine = np.dstack([file.get_data() for file in files]), _stack_affine(files)
+    if data.ndim != 3:
+        raise ValueError
+    timing = first.shared.MRTimingAndRelatedParametersSequence[0] if first.is_multiframe else first
+    tr = timing.get("RepetitionTime")
+    grid = Grid(data.shape, _TO_RAS @ affine, _slice_times(first, files), raw=True)
+    return Image(data, grid, float(tr) / 1e3 if tr else None)
+
+
+def _stack_affine(files: list[Any]) -> Array:
+    affine, first, last = np.eye(4), files[0].image_position, files[-1].image_position
+    affine[:3, :3], affine[:3, 3] = files[0].affine[:3, :3], first
+    if len(files) > 1:
+        affine[:3, 2] = (last - first) / (len(files) - 1)
+    return affine
+
+
+def _slice_times(first: Any, files: list[Any]) -> tuple[float, ...]:
+    """Seconds from the earliest slice to each; none if the files do not tell them apart."""
+    from pydicom.valuerep import DT, TM
+
+    try:
+        if first.is_mosaic:
+            times = np.array(first.csa_header["tags"]["MosaicRefAcqTimes"]["items"]) / 1e3
+        elif first.is_multiframe:
+            frames = [first.frames[i].FrameContentSequence[0] for i in _frame_order(first)]
+            times = np.array([_seconds(DT(frame.FrameAcquisitionDateTime)) for frame in frames])
+        else:
+            times = np.array([_seconds(TM(file.get("AcquisitionTime"))) for file in files])
+        times = (times - times.min()).round(4)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return ()
+    return tuple(times) if times.any() else ()
+
+
+def _frame_order(file: Any) -> Array:
+    places = [frame.PlanePositionSequence[0].ImagePositionPatient for frame in file.frames]
+    return np.argsort(np.array(places, float) @ file.affine[:3, 2])
+
+
+def _seconds(time: Any) -> float:
+    return 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6

@@ -1,0 +1,102 @@
+"""NIfTI time series and single volumes."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..engine.fmri import Volume
+from ..engine.geometry import Grid
+from ..engine.streams import Array, Stream
+from .base import ReadOptions, Recording, Signal, reading
+from .sidecars import read_sidecar, settle_rate, start_time
+
+_SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+
+
+class NiftiSignal(Signal):
+    """The volumes of a 4-D image, a channel per voxel. Reading in order inflates gzip only once."""
+
+    def __init__(self, path: Path, image: Any, stream: Stream) -> None:
+        super().__init__(stream, image.shape[3])
+        self._path, self._image = path, image
+        self._proxy: Any = None
+
+    def read(self, start: int, stop: int) -> Array:
+        stop = min(stop, self.n_times)
+        with reading(self._path, "NIfTI"):
+            proxy = self._proxy or _load(self._path, keep_file_open=True).dataobj
+            volumes = proxy[:, :, :, start:stop]
+        self._proxy = proxy if stop < self.n_times else None  # that closes the file
+        rows = volumes.T.reshape(-1, self.stream.n_channels)
+        return rows.astype(np.float64 if self._image.get_data_dtype().itemsize > 4 else np.float32)
+
+
+def read_nifti(path: Path, options: ReadOptions) -> Recording:
+    with reading(path, "NIfTI"):
+        image = _load(path)
+    if len(image.shape) < 4 or image.shape[3] < 2 or math.prod(image.shape[4:]) > 1:
+        raise ValueError(
+            f"{path} has shape {image.shape}, but a time series has four axes, the last being "
+            "time. For one file per volume, give their folder."
+        )
+    notes: list[str] = []
+    sidecar = read_sidecar(path)
+    sfreq = settle_rate(path.name, header_tr(image), sidecar, options.sfreq, notes)
+    grid, start = image_grid(image, sidecar), start_time(sidecar, notes)
+    with reading(path, "NIfTI"):
+        blank = ~np.isfinite(image.dataobj[:, :, :, 0]).ravel(order="F")
+    names = grid.names()
+    bads = () if blank.all() else tuple(names[i] for i in np.flatnonzero(blank))
+    stream = Stream("bold", sfreq, names, bads=bads, grid=grid, start_time=start)
+    return Recording({"bold": [NiftiSignal(path, image, stream)]}, notes)
+
+
+def read_volume(path: Path | str) -> Volume:
+    """A mask or a template: an image's first volume, or that of a scanner folder."""
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if path.is_dir():
+        from .scanner import first_volume
+
+        return first_volume(path)
+    with reading(path, "NIfTI"):
+        image = _load(path)
+        data = image.dataobj[(slice(None),) * 3 + (0,) * (len(image.shape) - 3)]
+    return Volume(np.asarray(data, np.float32), image.affine)
+
+
+def header_tr(image: Any) -> float | None:
+    """The repetition time in seconds, unless the header holds only a writer's default."""
+    header = image.header
+    if "xyzt_units" not in header:
+        return None
+    step, unit = float(f"{header['pixdim'][4]:.6g}"), header.get_xyzt_units()[1]
+    if step == 1 and (unit not in _SECONDS or len(image.shape) < 4):
+        return None
+    return step * _SECONDS.get(unit, 1.0)
+
+
+def image_grid(image: Any, sidecar: dict[str, Any], *, raw: bool = False) -> Grid:
+    direction = str(sidecar.get("SliceEncodingDirection", "k"))
+    times = () if sidecar.get("SliceTimingCorrected") else sidecar.get("SliceTiming", ())
+    codes = [int(image.header[key]) for key in ("sform_code", "qform_code") if key in image.header]
+    return Grid(
+        image.shape[:3],
+        image.affine,
+        times[::-1] if direction.endswith("-") else times,
+        {"i": 0, "j": 1}.get(direction[:1], 2),
+        next(filter(None, codes), 1),
+        raw=raw,
+    )
+
+
+def _load(path: Path, **options: bool) -> Any:
+    import nibabel
+
+    image: Any = nibabel.load(path, mmap=False, **options)
+    if not hasattr(image, "affine"):
+        raise ValueError("it is CIFTI; split it into GIFTI with wb_command -cifti-separate")
+    return image

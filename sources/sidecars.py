@@ -1,0 +1,66 @@
+"""BIDS sidecars, and the timing that they and an image's header state."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from .base import MissingRateError, reading
+
+_TRS = (0.02, 60.0)  # seconds that a repetition time can be
+_DEPTH = 4  # folders from a run up to its data set: func, session, subject, root
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """The image's JSON settings, with those that it inherits from further up its data set."""
+    path = path.absolute()
+    folders = list(path.parents[:_DEPTH])
+    roots = (i for i, f in enumerate(folders) if (f / "dataset_description.json").exists())
+    stem = path.name.removesuffix(".gz").rpartition(".")[0].removesuffix(".func")
+    parts, settings = stem.split("_"), {}
+    for folder in reversed(folders[: next(roots, 0) + 1]):
+        for file in sorted(folder.glob("*.json"), key=lambda file: file.stem.count("_")):
+            own = file.stem.removesuffix(".func").split("_")
+            if own[-1] == parts[-1] and set(own) <= set(parts):
+                with reading(file, "a BIDS sidecar"):
+                    settings |= _checked(json.loads(file.read_bytes()))
+    return settings
+
+
+def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+    numbers = {k: float(settings[k]) for k in ("RepetitionTime", "StartTime") if k in settings}
+    if "SliceTiming" in settings:
+        return settings | numbers | {"SliceTiming": [*map(float, settings["SliceTiming"])]}
+    return settings | numbers
+
+
+def settle_rate(
+    name: str, header: float | None, sidecar: dict[str, Any], given: float | None, notes: list[str]
+) -> float:
+    """Volumes per second: as `given`, or as the header's TR in seconds and the sidecar agree."""
+    stated = {"header": header, "sidecar": sidecar.get("RepetitionTime")}
+    stated = {place: tr for place, tr in stated.items() if tr}
+    claims = " and ".join(f"{tr:g} s in its {place}" for place, tr in stated.items())
+    trs = list(stated.values())
+    if given:
+        if not all(math.isclose(tr * given, 1, rel_tol=1e-3) for tr in trs):
+            notes.append(f"{name} is read at a TR of {1 / given:g} s, despite {claims}.")
+        return given
+    if not trs:
+        raise MissingRateError(
+            f"{name} states no TR: its header has {header or 0:g} or a default, and no sidecar has "
+            "RepetitionTime. Give it with --tr SECONDS."
+        )
+    if not _TRS[0] <= trs[-1] <= _TRS[1] or not math.isclose(trs[0], trs[-1], rel_tol=1e-3):
+        raise ValueError(
+            f"The TR of {name} is {claims}, but it must be one value from {_TRS[0]:g} to "
+            f"{_TRS[1]:g} s. Settle it with --tr SECONDS."
+        )
+    return 1 / trs[-1]
+
+
+def start_time(sidecar: dict[str, Any], notes: list[str]) -> float:
+    """Seconds from the start of the first volume to the moment that it stands for."""
+    if seconds := sidecar.get("StartTime", 0.0):
+        notes.append(f"The first volume stands for {seconds:g} s into the scan (StartTime).")
+    return seconds
