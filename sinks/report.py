@@ -50,9 +50,12 @@ def _scores(result: Result) -> Section:
         f"(q < {FDR})."
     )
     if trace := result.trace:
-        caption += " The curve is the mean r of short blocks so far, for the best output"
-        sampled = f", on an even {trace.coverage:.0%} sample of the recording."
-        caption += sampled if trace.coverage < 1 else "."
+        caption += " The curve is the mean r of short blocks so far, for the best output."
+        if trace.coverage < 1:
+            caption += (
+                f" It samples {trace.coverage:.0%} of the recording, so its chance band is wider "
+                "than that of the scores, which use all of it."
+            )
     figures = [(plots.plot_scores(result), caption)]
     return Section("Scores", figures=figures, table=best_rows(result, _BEST))
 

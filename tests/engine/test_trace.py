@@ -1,9 +1,11 @@
 import pickle
+from contextlib import closing
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from neurill.cli.refits import BackgroundRefitter
 from neurill.engine import tracer
 from neurill.engine.models.estimators import Decoder, Encoder
 from neurill.engine.models.ridge import Ridge
@@ -70,6 +72,18 @@ def test_neither_chunks_nor_refits_change_the_trace(kind, size):
     assert whole[0] == cut[0]
     for key, values in whole[1].items():
         assert_allclose(cut[1][key], values, atol=1e-5, err_msg=key)
+
+
+def test_a_learner_in_another_process_gives_the_same_trace():
+    def remote(pipeline, streams):
+        online = OnlineEngine(pipeline, streams)
+        online.refitter = BackgroundRefitter(online.engine.learner)
+        return online
+
+    online = run(*delayed(), kind=remote)
+    with closing(online.refitter):
+        predictions = online.result().trace.predictions
+    assert_allclose(predictions, run(*delayed()).result().trace.predictions, atol=1e-5)
 
 
 def test_a_long_wide_recording_is_sampled_in_bounded_memory(monkeypatch):
