@@ -69,7 +69,7 @@ def sensor_map(points: Array, values: Array, *, size: int = 96, extent: float = 
     weights = np.linalg.solve(system, np.append(means, 0))
     distances = _distances(grid, sites)
     image = np.clip(_thin_plate(distances) @ weights[:-1] + weights[-1], means.min(), means.max())
-    far = distances.min(axis=1) > max(1.5 * spacing(points), 0.25)
+    far = distances.min(axis=1) > max(1.5 * spacing(points), 0.35)
     image[far | (np.linalg.norm(grid, axis=1) > extent)] = np.nan
     return image.reshape(size, size)
 
