@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from ..sinks.terminal import say
 from .options import Online
 from .session import Attachment, Session, Sink
+from .viewer import Viewer
 
 
-def attachments(online: Online) -> list[Attachment]:
-    return [_outlets] if online.outlet else []
+def attachments(online: Online, viewer: Viewer) -> list[Attachment]:
+    return [viewer.attach, *[_outlets] * online.outlet]
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """The commands that fit a model. Their imports wait, so that --help is instant."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from .options import Analysis, Inputs, LiveInputs, Online, Output
 
 if TYPE_CHECKING:
+    from ..engine.result import Result
     from ..sources.runs import Run
+    from .viewer import Viewer
 
 
 def fit(*, inputs: Inputs | None = None, analysis: Analysis | None = None) -> None:
@@ -36,25 +39,43 @@ def replay(
             other recording, this is short for --response.
         speed: Times real time, or `max`.
     """
-    from ..sources.recorded import can_be_rerun
+    inputs, online, analysis = inputs or Inputs(), online or Online(), analysis or Analysis()
+    with _viewer(online) as viewer:
+        result = _replay(recording, speed, inputs, online, analysis, viewer)
+        viewer.finish(result, wait=not analysis.output.json)
+
+
+def _replay(
+    recording: Path | None,
+    speed: str,
+    inputs: Inputs,
+    online: Online,
+    analysis: Analysis,
+    viewer: "Viewer",
+) -> "Result":
+    from ..sources.recorded import can_be_rerun, recorded_run
     from . import batch
     from .attachments import attachments
-    from .pacing import Pacer, parse_speed
+    from .pacing import parse_speed
     from .replay import replay_runs, rerun
 
-    inputs, online, analysis = inputs or Inputs(), online or Online(), analysis or Analysis()
     changed = inputs != Inputs(sounds=inputs.sounds) or analysis.shapes_the_pipeline
     changed |= online != Online(outlet=online.outlet, no_gui=online.no_gui)
     if recording:
         inputs = replace(inputs, response=[str(recording), *inputs.response])
     _check_output(inputs, analysis.output)
-    pacer, attach = Pacer(parse_speed(speed)), attachments(online)
-    if recording and not changed and can_be_rerun(recording, with_sounds=bool(inputs.sounds)):
-        result = rerun(recording, speed=pacer, attach=attach, sounds=inputs.sounds, status=True)
+    pace, attach, sounds = parse_speed(speed), attachments(online, viewer), inputs.sounds
+    viewer.title = ", ".join(Path(spec).name for spec in inputs.response)
+    if recording and not changed and can_be_rerun(recording, with_sounds=bool(sounds)):
+        viewer.duration = recorded_run(recording).duration
+        again = partial(rerun, recording, attach=attach, sounds=sounds, status=True)
+        result = viewer.replay(lambda pacer: again(speed=pacer), pace)
     else:
         runs, online = _open_with_talkers(inputs, online)
-        result = replay_runs(runs, analysis, online, pacer, attach)
+        viewer.duration = sum(run.duration for run in runs)
+        result = viewer.replay(partial(replay_runs, runs, analysis, online, attach=attach), pace)
     batch.deliver(result, analysis.output)
+    return result
 
 
 def live(
@@ -67,11 +88,12 @@ def live(
 
     Without --out, the recording gets a dated name in the present folder.
     """
-    from .attachments import attachments
-    from .live import live
+    online, analysis = online or Online(), analysis or Analysis()
+    with _viewer(online) as viewer:
+        from .live import live
 
-    online = online or Online()
-    live(inputs or LiveInputs(), analysis or Analysis(), online, attachments(online))
+        result = live(inputs or LiveInputs(), analysis, online, viewer)
+        viewer.finish(result, wait=not analysis.output.json)
 
 
 def demo(
@@ -79,7 +101,7 @@ def demo(
     *,
     duration: float = 120.0,
     seed: int = 0,
-    speed: str = "4",
+    speed: str | None = None,
     online: Online | None = None,
     analysis: Analysis | None = None,
 ) -> None:
@@ -89,31 +111,21 @@ def demo(
         kind: What to simulate: MEG of a listener, or EEG of one who switches between two talkers.
         duration: Its length in seconds.
         seed: The seed of its stimulus and noise.
-        speed: Times real time, or `max`.
+        speed: Times real time, or `max`. By default 2 in the viewer, and otherwise `max`.
     """
-    from . import batch
-    from .attachments import attachments
-    from .pacing import Pacer, parse_speed
-    from .replay import replay_runs
-
     online, analysis = online or Online(), analysis or Analysis()
-    batch.check_output(analysis.output)
-    pacer, preparation, model = Pacer(parse_speed(speed)), analysis.preparation, analysis.model
-    shaped = preparation.pipeline is not None or online.saved is not None
-    if kind == "attention":
-        from ..sources.cocktail import CUED, TALKERS, simulate_cocktail
+    with _viewer(online) as viewer:
+        from .demo import run_demo
 
-        run = simulate_cocktail(duration, seed=seed).run
-        online.talkers, online.attended = online.talkers or [*TALKERS], online.attended or CUED
-        if not shaped and model.tmin is None and model.tmax is None:
-            model.tmin, model.tmax = 0.0, 0.25
-    else:
-        from ..sources.simulation import simulate_meg
+        result = run_demo(kind, duration, seed, speed, online, analysis, viewer)
+        viewer.finish(result, wait=not analysis.output.json)
 
-        run = simulate_meg(duration, seed=seed).run
-        if not shaped and not preparation.features:
-            preparation.features = ["filterbank"]
-    batch.deliver(replay_runs([run], analysis, online, pacer, attachments(online)), analysis.output)
+
+def _viewer(online: Online) -> "Viewer":
+    """Whoever listens to the outlets relies on the pace, with or without a window."""
+    from .viewer import Viewer
+
+    return Viewer(wanted=not online.no_gui, hurry=not online.outlet)
 
 
 def _check_output(inputs: Inputs, output: Output) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from ..engine import layout
 from ..engine.description import describe
 from ..engine.online.engine import OnlineEngine
 from ..engine.pipeline import RESPONSE
+from ..engine.result import Result
 from ..sinks.journal import Journal
 from ..sinks.recorder import Recorder
 from ..sinks.results import save_result, write_result
@@ -23,21 +24,22 @@ from ..sources.heard import Heard
 from ..sources.recorded import recorded_run
 from ..sources.runs import common_streams
 from . import batch
+from .attachments import attachments
 from .options import Analysis, LiveInputs, Online
 from .plans import Plan, add_notes, final_fit, load_start, make_plan
-from .session import Attachment, Session
+from .session import Session
+from .viewer import Viewer
 
 _BACKLOG_SECONDS = 1.0
 
 
-def live(
-    inputs: LiveInputs, analysis: Analysis, online: Online, attach: Sequence[Attachment] = ()
-) -> None:
+def live(inputs: LiveInputs, analysis: Analysis, online: Online, viewer: Viewer) -> Result:
     """Whatever ends the run, what was recorded is fitted and saved before any error is raised."""
     path = analysis.output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
     batch.check_output(replace(analysis.output, out=path))
     start, names = load_start(online), inputs.names(online)
-    failure = None
+    viewer.title, viewer.duration = inputs.response, inputs.duration or 0
+    viewer.recording, failure = str(path), None
     with Acquisition(names, timeout=inputs.timeout, montage=inputs.montage) as acquisition:
         heard = Heard(acquisition.streams, sounds=inputs.sounds, delay=inputs.audio_delay)
         plan = make_plan(analysis, online, heard.streams, start)
@@ -46,7 +48,7 @@ def live(
         recorder = _recorder(path, analysis.output.overwrite, acquisition, inputs, plan)
         session = Session(
             engine,
-            attach=[lambda _: Journal(recorder, engine.history), *attach],
+            attach=[lambda _: Journal(recorder, engine.history), *attachments(online, viewer)],
             status=True,
             alerts=lambda: _alerts(acquisition),
             behind=lambda: acquisition.status()[RESPONSE].backlog,
@@ -77,6 +79,7 @@ def live(
     batch.deliver(result, replace(analysis.output, out=None))
     if failure:
         raise failure
+    return result
 
 
 def _introduce(engine: OnlineEngine, path: Path) -> None:

@@ -9,6 +9,8 @@ from cyclopts import App, Parameter
 from .commands import demo, fit, live, replay
 from .files import import_files, info
 from .play import play
+from .report import report
+from .view import view
 
 
 def _version() -> str:
@@ -26,7 +28,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for rank, command in enumerate([demo, fit, replay, live, play, import_files, info]):
+for rank, command in enumerate([demo, fit, replay, live, view, report, play, import_files, info]):
     app.command(command, name=command.__name__.removesuffix("_files"), sort_key=rank)
 
 

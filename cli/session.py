@@ -63,6 +63,8 @@ class Session:
         self.online, self.sinks, self.stopped = online, list(sinks), False
         self.pacer, self.origin, self._attach = pacer, origin, attach
         self._stop: Callable[[], object] | None = None
+        # An attachment that needs the raw pieces adds a generator that passes each run through.
+        self.taps: list[Callable[[Iterable[Delivery]], Iterable[Delivery]]] = []
         if pacer:
             background, behind = background and pacer.speed < math.inf, lambda: pacer.behind
         self._background, self._shown = background and not online.answers_at_once, status
@@ -106,6 +108,8 @@ class Session:
             stack.enter_context(self._interruptible(stop))
             self._arrived = self._clock()
             for deliveries in runs:
+                for tap in self.taps:
+                    deliveries = tap(deliveries)
                 try:
                     for delivery in self._until_stopped(deliveries):
                         self.push(*delivery)

@@ -182,7 +182,8 @@ def test_a_stream_that_is_not_found_leaves_no_store(tmp_path, neurill, monkeypat
     assert not [*tmp_path.iterdir()]
 
 
-def test_without_liblsl_only_live_fails(neurill, monkeypatch):
+def test_without_liblsl_only_live_fails(neurill, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "pylsl", None)
     assert "pip install pylsl" in neurill("live", "--response", "lsl:A", fails=True)
     assert neurill("demo", "attention", "--duration", 60, "--speed", "max", "--no-gui")["r"][0] > 0

@@ -1,0 +1,164 @@
+"""The viewer: its frame rate, what it costs the engine, and how soon it opens.
+
+All data are simulated noise. It uses the display if there is one, and otherwise draws offscreen.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from neurill.gui.display import has_display
+from neurill.gui.messages import Reading, Rows, Setup, Standing, Weights
+
+from .harness import heading, row
+from .live import N_BANDS, N_CHANNELS, named, paced, w7
+
+FIRST_ROWS = """
+import os, sys, time
+from neurill.cli.viewer import Viewer
+obey = Viewer._obey
+def noting(viewer, request):
+    obey(viewer, request)
+    if request.what == "ready":
+        print(time.time(), flush=True)
+Viewer._obey = noting
+attach = Viewer.attach
+def first(viewer, session):
+    def leave(_):
+        print(time.time(), flush=True)
+        raise SystemExit
+    session.sinks.append(leave)
+    return attach(viewer, session)
+Viewer.attach = first
+from neurill.cli.main import main
+main(["demo", "--speed", "2"])
+"""
+
+
+def frame_rate(sfreq, seconds=5.0):
+    """Paints of 16 pairs in a second, while rows come in real time and scores once a second."""
+    from PySide6.QtCore import QEvent, QObject, QTimer
+
+    from neurill.gui.application import start_qt
+    from neurill.gui.window import Window
+    from neurill.sources.simulation import helmet
+
+    rng, application = np.random.default_rng(0), start_qt()
+    brain = named("MEG", sfreq, N_CHANNELS, positions=tuple(map(tuple, helmet(N_CHANNELS))))
+    noise = rng.standard_normal((round(sfreq * (seconds + 12)), N_CHANNELS), np.float32)
+    spectrum = np.fft.rfft(noise, axis=0)
+    spectrum[np.fft.rfftfreq(len(noise), 1 / sfreq) > 15] = 0  # as the default pipeline does
+    noise = np.fft.irfft(spectrum, len(noise), axis=0)
+    sent, began, paints = 0, None, []
+
+    def receive():
+        nonlocal sent
+        stop = int(sfreq * (10 + (time.perf_counter() - began if began else 0)))
+        if stop > sent:
+            part = noise[sent:stop]
+            yield Rows(np.arange(sent, stop) / sfreq, part[:, :N_BANDS], part, part[:, ::-1])
+        if stop // sfreq > sent // sfreq:
+            r = rng.uniform(0, 0.3, N_CHANNELS)
+            yield from (Reading(stop / sfreq, r, r / 3), Standing(r, r > 0.2))
+        sent = stop
+
+    class Counter(QObject):
+        def eventFilter(self, _, event):
+            if event.type() == QEvent.Type.Paint:
+                paints.append(time.perf_counter())
+            return False
+
+    window, lags = Window(receive, remember=False), np.arange(64) / sfreq
+    setup = Setup("live", "", brain, named("band", sfreq, N_BANDS), lags)
+    coef = rng.standard_normal((N_CHANNELS, N_BANDS, 64)).cumsum(axis=2)
+    window.take([setup, Weights(np.arange(N_CHANNELS), coef)])
+    window.scene.n_rows = 16
+    window.show()
+    window.tick()
+    application.processEvents()
+    window.panels[1].canvas.viewport().installEventFilter(counter := Counter())
+    QTimer.singleShot(round(1e3 * seconds), window.close)
+    began, cpu = time.perf_counter(), time.process_time()
+    application.exec()
+    counter.deleteLater()
+    return len(paints) / seconds, 100 * (time.process_time() - cpu) / seconds
+
+
+def engine_latency(seconds=20):
+    """The p99 in ms per piece of 10 ms, before and after a viewer is attached."""
+    from neurill.cli.session import Session
+    from neurill.cli.viewer import Viewer
+
+    online, n = w7(), 100 * seconds
+    with Viewer() as viewer, Session(online) as session:
+
+        def step(meg, audio):
+            session.push("stimulus", audio)
+            session.push("response", meg)
+
+        viewer.is_seen()
+        done = 0
+        while online.state.kernel is None:
+            paced(step, done, done := done + 10)
+        without = paced(step, done, done + n)
+        with viewer.attach(session) as sink:
+            session.sinks.append(sink)
+            watched = paced(step, done + n, done + 2 * n)
+        assert viewer.process.poll() is None
+    return np.percentile(without, 99), np.percentile(watched, 99)
+
+
+def save_an_hour(path):
+    from neurill.cli.plans import final_fit
+    from neurill.engine.defaults import default_pipeline
+    from neurill.sinks.results import save_result
+    from neurill.sources.arrays import ArraySignal
+    from neurill.sources.runs import Run, common_streams
+
+    rng, sizes = np.random.default_rng(0), {"response": N_CHANNELS, "stimulus": N_BANDS}
+    sources = {
+        role: ArraySignal(rng.standard_normal((360_000, n), np.float32), named(role, 100, n))
+        for role, n in sizes.items()
+    }
+    runs = [Run(sources)]
+    save_result(final_fit(default_pipeline(common_streams(runs)), runs), path)
+
+
+def opening(path):
+    """Seconds from the command to a saved image of the whole window, and the exit."""
+    command = [sys.executable, "-m", "neurill.cli", "view", path, "--screenshot", f"{path}.png"]
+    began = time.perf_counter()
+    subprocess.run(command, check=True)
+    return time.perf_counter() - began
+
+
+def demo_start():
+    """Seconds from the command to its window, and to its first rows."""
+    began = time.time()
+    done = subprocess.run([sys.executable, "-c", FIRST_ROWS], capture_output=True, check=True)
+    return [float(line) - began for line in done.stdout.split()[:2]]
+
+
+def main():
+    if not has_display():
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    heading("Viewer at 1280×800", "Measured", "Target")
+    for sfreq in (100, 1000):
+        rate, busy = frame_rate(sfreq)
+        name = f"16 pairs of 306 channels, modelled at {sfreq} Hz"
+        row(name, f"{rate:.0f} frames/s on {busy:.0f}% of a core", "50 frames/s")
+    without, watched = engine_latency()
+    row("The engine's p99, alone and watched", f"{without:.2f} and {watched:.2f} ms", "+1 ms")
+    with tempfile.TemporaryDirectory() as folder:
+        save_an_hour(path := Path(folder) / "hour.zarr")
+        row("Opening a result of an hour", f"{opening(path):.2f} s", "2 s")
+    row("The demo's window, and its first rows", "{:.1f} and {:.1f} s".format(*demo_start()), "5 s")
+
+
+if __name__ == "__main__":
+    main()

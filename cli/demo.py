@@ -1,0 +1,70 @@
+"""Replaying a simulation: in the viewer, or else quickly and with a report."""
+
+import math
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from ..engine.result import Result
+from ..sinks.terminal import say
+from ..sources.runs import Run
+from . import batch
+from .attachments import attachments
+from .options import Analysis, Online, Output
+from .pacing import parse_speed
+from .replay import replay_runs
+from .viewer import Viewer
+
+_WATCHED_SPEED = 2.0
+
+
+def run_demo(
+    kind: str,
+    duration: float,
+    seed: int,
+    speed: str | None,
+    online: Online,
+    analysis: Analysis,
+    viewer: Viewer,
+) -> Result:
+    batch.check_output(analysis.output)
+    pace = None if speed is None else parse_speed(speed)
+    run = _simulate(kind, duration, seed, online, analysis)
+    viewer.title, viewer.duration = f"Simulation ({kind})", run.duration
+    seen = viewer.is_seen()
+    pace = pace or (_WATCHED_SPEED if seen or online.outlet else math.inf)
+    attach = attachments(online, viewer)
+    result = viewer.replay(partial(replay_runs, [run], analysis, online, attach=attach), pace)
+    batch.deliver(result, analysis.output)
+    if not seen:
+        _report(result, viewer.title, analysis.output)
+    return result
+
+
+def _simulate(kind: str, duration: float, seed: int, online: Online, analysis: Analysis) -> Run:
+    """Also fills in the options that suit the simulation, where the user gave none."""
+    preparation, model = analysis.preparation, analysis.model
+    shaped = preparation.pipeline is not None or online.saved is not None
+    if kind == "attention":
+        from ..sources.cocktail import CUED, TALKERS, simulate_cocktail
+
+        online.talkers, online.attended = online.talkers or [*TALKERS], online.attended or CUED
+        if not shaped and model.tmin is None and model.tmax is None:
+            model.tmin, model.tmax = 0.0, 0.25
+        return simulate_cocktail(duration, seed=seed).run
+    from ..sources.simulation import simulate_meg
+
+    if not shaped and not preparation.features:
+        preparation.features = ["filterbank"]
+    return simulate_meg(duration, seed=seed).run
+
+
+def _report(result: Result, title: str, output: Output) -> None:
+    """Beside --out or else in the present folder, under a name that replaces nothing unasked."""
+    from ..sinks.report import write_report
+
+    stem = str(output.out or "neurill-demo").removesuffix(".zarr")
+    paths = (Path(f"{stem}-{i}.html" if i > 1 else f"{stem}.html") for i in count(1))
+    path = next(path for path in paths if output.overwrite or not path.exists())
+    write_report(result, path, title=title, overwrite=output.overwrite)
+    say(f"Saved the report {path}")

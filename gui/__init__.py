@@ -1,0 +1,1 @@
+"""The Qt viewer. Importing this package, `messages` or `display` does not load Qt."""

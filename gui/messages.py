@@ -1,0 +1,143 @@
+"""What a window is told, and what it may ask. Plain data, whose classes import only NumPy."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from ..engine.streams import Array, Stream
+
+_KEPT_SECONDS = 60.0
+_LEAST_ROWS = 600
+_MOST_VALUES = 16_000_000
+_MOST_WEIGHTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Begins a run or a finished result, and clears whatever came before.
+
+    Attributes:
+        brain, features: The two sides of the model, at its rate.
+        lags: (n_lags,) seconds; positive is brain after stimulus.
+        talkers: Those between whom attention is decided.
+        duration: Seconds in all, or 0 if that is not known.
+        traced: The outputs that `Rows` and `Reading` hold, followed by a column of NaN that stands
+            for the others. None if they hold all.
+    """
+
+    mode: Literal["replay", "live", "result"]
+    title: str
+    brain: Stream
+    features: Stream
+    lags: Array
+    backward: bool = False
+    talkers: tuple[str, ...] = ()
+    duration: float = 0.0
+    traced: Array | None = None
+
+    @property
+    def outputs(self) -> Stream:
+        """The side that is predicted and scored."""
+        return self.features if self.backward else self.brain
+
+    @property
+    def capacity(self) -> int:
+        """How many of the latest rows are worth keeping."""
+        wanted = max(round(_KEPT_SECONDS * self.brain.sfreq), _LEAST_ROWS)
+        return max(min(wanted, _MOST_VALUES // (self.outputs.n_channels * 2)), 2)
+
+
+class Rows(NamedTuple):
+    """Seconds since the first run began, and (n_times, n_columns) arrays.
+
+    Attributes:
+        stimulus: An encoder's features, or the talkers between whom a decoder decides.
+    """
+
+    times: Array
+    stimulus: Array
+    targets: Array
+    predictions: Array
+
+
+class Marks(NamedTuple):
+    """Events or words of the stimulus."""
+
+    times: list[float]
+    labels: list[str]
+
+
+class Reading(NamedTuple):
+    """Each output's held-out r after so many seconds of data, and the 95% band of chance."""
+
+    seconds: float
+    r: Array
+    chance: Array
+
+
+class Standing(NamedTuple):
+    """The scores that count: each output's r, and whether it has been shown to respond."""
+
+    r: Array
+    responsive: Array
+
+
+class Attended(NamedTuple):
+    """A decision about attention, with each talker's correlation."""
+
+    time: float
+    talker: int
+    confidence: float
+    r: Array
+
+
+class Weights(NamedTuple):
+    """The kernels of some brain channels, as (n_channels, n_features, n_lags).
+
+    Attributes:
+        channels: Ascending.
+        name: What the values are.
+    """
+
+    channels: Array
+    coef: Array
+    name: str = "Weight"
+
+    def within_reason(self, r: Array, chosen: int) -> Self:
+        """All channels if they are few enough to send; otherwise the chosen and the best."""
+        most = max(_MOST_WEIGHTS // self.coef[0].size, 1)
+        if len(self.channels) <= most or len(r) != len(self.channels):  # or they are a decoder's
+            return self._replace(coef=self.coef.astype(np.float32))
+        kept = np.union1d(np.argpartition(-r, most)[:most], [chosen])
+        return self._replace(channels=kept, coef=self.coef[kept].astype(np.float32))
+
+
+class Verdict(NamedTuple):
+    headline: str
+    detail: str = ""
+    good: bool = False
+
+
+class Vitals(NamedTuple):
+    """The state of the run.
+
+    Attributes:
+        position: Seconds of data delivered.
+        facts: Short phrases for the status bar.
+        recording: Where the raw data are going, if anywhere.
+    """
+
+    position: float = 0.0
+    facts: tuple[str, ...] = ()
+    alerts: tuple[str, ...] = ()
+    recording: str = ""
+    speed: float = 1.0
+    paused: bool = False
+
+
+class Request(NamedTuple):
+    """From the window. With "ready", the value says whether anybody can see it."""
+
+    what: Literal["ready", "pause", "speed", "seek", "channel", "stop"]
+    value: float = 0.0

@@ -1,0 +1,171 @@
+"""What all panels share: a card with a title, a key and one plot."""
+
+import html
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFont
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
+
+from ...engine.streams import Array
+from ..messages import Setup
+from ..scene import Scene
+from ..text import Label, Line, brief
+from ..theme import Theme
+
+# Panels that share a time axis share their margins.
+LEFT, RIGHT = 88, 100
+
+
+class Panel(QFrame):
+    """Subclasses make their items in `build`, and fill them from the scene in `draw`.
+
+    Attributes:
+        column, share: Where it goes (0 is the wide column), and its relative height there.
+        watches: The changes of the scene after which it is drawn.
+    """
+
+    column: ClassVar[int] = 0
+    share: ClassVar[int] = 2
+    watches: ClassVar[set[object]] = set()
+
+    @classmethod
+    def suits(cls, setup: Setup) -> bool:
+        return True
+
+    def __init__(self, scene: Scene, theme: Theme) -> None:
+        super().__init__()
+        self.setObjectName("card")
+        self.scene, self.setup, self.theme = scene, scene.setup, theme
+        self.title, self.note = Label(role="title"), Line(role="note")
+        self.canvas: Any = pg.PlotWidget(background=theme.card, enableMenu=False)
+        self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.canvas.setMinimumHeight(50)
+        self.plot: Any = self.canvas.getPlotItem()
+        self.plot.hideButtons()
+        self.plot.setMouseEnabled(False, False)
+        self.plot.disableAutoRange()
+        self.canvas.scene().sigMouseClicked.connect(self._clicked)
+        for side in ("left", "bottom", "right"):
+            self.style_axis(self.plot.getAxis(side))
+        self._empty = Label(role="detail")
+        QVBoxLayout(self.canvas).addWidget(self._empty, 0, Qt.AlignmentFlag.AlignCenter)
+        self._heading, layout = QHBoxLayout(), QVBoxLayout(self)
+        self._heading.setSpacing(10)
+        self._heading.addWidget(self.title)
+        self._heading.addWidget(self.note, 1)
+        layout.setContentsMargins(12, 8, 10, 4)
+        layout.setSpacing(4)
+        layout.addLayout(self._heading)
+        layout.addWidget(self.canvas, 1)
+        self.build()
+
+    def build(self) -> None:
+        raise NotImplementedError
+
+    def draw(self) -> None:
+        raise NotImplementedError
+
+    def click(self, x: float, y: float) -> None:
+        """A click in the plot, in its own coordinates."""
+
+    def _clicked(self, event: Any) -> None:
+        point = self.plot.vb.mapSceneToView(event.scenePos())
+        self.click(point.x(), point.y())
+
+    def say(self, text: str) -> None:
+        """Explain why there is nothing to draw, or with "" stop doing so."""
+        self._empty.setText(text)
+        self._empty.setVisible(bool(text))
+
+    def key(self, text: str, colour: str, symbol: str = "━") -> None:
+        label = Label(f"{symbol} {brief(text, 24)}", "note")
+        label.setStyleSheet(f"color: {colour}")
+        self._heading.addWidget(label)
+
+    def style_axis(self, axis: Any) -> None:
+        font = QFont(self.font())
+        font.setPixelSize(11)
+        axis.setPen(self.theme.border)
+        axis.setTextPen(self.theme.muted)
+        axis.setStyle(tickFont=font, tickLength=3, maxTickLevel=1, maxTextLevel=1)
+        axis.enableAutoSIPrefix(False)
+
+    def label(self, side: str, text: str) -> None:
+        style = {"color": self.theme.muted, "font-size": "11px"}
+        axis = self.plot.getAxis(side)
+        axis.setLabel(html.escape(text), **style)
+        axis.resizeEvent()  # which centres the new text
+        if side == "bottom":
+            axis.setHeight(32)
+
+    def name_rows(self, names: Sequence[str], side: str = "left") -> None:
+        """Label rows 0, 1, ..., or as many of them as have room."""
+        step = -(-len(names) // max(int(self.plot.vb.height() / 14), 2)) or 1
+        ticks = [(i, names[i]) for i in range(step // 2, len(names), step)]
+        axis = self.plot.getAxis(side)
+        if axis._tickLevels != [ticks]:
+            axis.setStyle(hideOverlappingLabels=False)
+            axis.setTicks([ticks])
+
+    def wide_margins(self) -> None:
+        self.plot.showAxis("right")
+        self.plot.getAxis("left").setWidth(LEFT)
+        right = self.plot.getAxis("right")
+        right.setWidth(RIGHT)
+        right.setTicks([[]])
+        right.setPen(self.theme.card)
+
+    def add(self, item: Any) -> Any:
+        self.plot.addItem(item)
+        return item
+
+    def curve(self, colour: Any, width: float = 1) -> Any:
+        """Pens wider than 1 are slow, so they suit only what is drawn now and then."""
+        pen = pg.mkPen(colour, width=width)
+        return self.add(pg.PlotCurveItem(pen=pen, antialias=True, connect="finite"))
+
+    def rule(self, angle: int) -> Any:
+        return self.add(pg.InfiniteLine(0, angle, pen=pg.mkPen(self.theme.border)))
+
+    def colour_bar(self, colours: Any) -> Any:
+        bar: Any = pg.ColorBarItem(
+            width=9, colorMap=colours, interactive=False, colorMapMenu=False, pen=self.theme.border
+        )
+        self.style_axis(bar.axis)
+        bar.axis.setWidth(40)
+        bar.getAxis("left").hide()
+        bar.layout.setContentsMargins(8, 6, 0, 6)
+        self.plot.layout.addItem(bar, 2, 5)
+        return bar
+
+
+def draw_lines(curve: Any, x: Array, lines: Array, most: int = 1500) -> None:
+    """Draw the columns of (n_points, n_lines) as one path, keeping the extremes of dense ones."""
+    if (step := 2 * (len(x) // most)) > 2:
+        starts = np.arange(0, len(x), step)
+        extremes = np.minimum.reduceat(lines, starts), np.maximum.reduceat(lines, starts)
+        x, lines = x[starts].repeat(2), np.stack(extremes, axis=1).reshape(-1, lines.shape[1])
+    y = np.full((lines.shape[1], len(x) + 1), np.nan)
+    y[:, :-1] = lines.T
+    finite = np.isfinite(y)
+    if finite.any():
+        curve.setData(np.tile(np.append(x, x[-1]), len(y)), y.ravel(), connect="finite")
+    else:
+        curve.clear()
+        curve.update()
+
+
+def level_and_spread(values: Array) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation over its finite values; 0 if it has none."""
+    finite = np.isfinite(values)
+    n = np.maximum(finite.sum(axis=0), 1)
+    mean = np.where(finite, values, 0).sum(axis=0, dtype=float) / n
+    return mean, np.sqrt(np.square(np.where(finite, values - mean, 0)).sum(axis=0) / n)
+
+
+def largest(values: Array, default: float = 1.0) -> float:
+    return float(np.max(np.abs(values), initial=0, where=np.isfinite(values))) or default

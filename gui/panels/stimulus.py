@@ -1,0 +1,103 @@
+"""The stimulus above the traces: an image of many features, curves of a few, or its events."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QRectF
+
+from ..messages import Marks, Setup
+from ..scene import CHOICE, TIME
+from ..text import brief, own_name
+from .base import Panel, draw_lines, level_and_spread
+
+_MOST_CURVES, _MOST_LANES, _MOST_WORDS, _MOST_BANDS = 4, 6, 48, 128
+_WORD_LANES = 3
+
+
+class StimulusPanel(Panel):
+    share = 3
+    watches: ClassVar = {TIME, CHOICE, Marks}
+
+    @classmethod
+    def suits(cls, setup: Setup) -> bool:
+        """A decoder's stimulus is in the traces already."""
+        return not setup.backward or bool(setup.talkers)
+
+    def build(self) -> None:
+        self.title.setText("Talkers" if self.setup.talkers else "Stimulus")
+        self.wide_margins()
+        self.plot.hideAxis("bottom")
+        self.image = self.add(pg.ImageItem(axisOrder="col-major"))
+        self.image.setColorMap(pg.colormap.get("viridis"))
+        colours = self.theme.series if self.setup.talkers else [self.theme.accent] * _MOST_CURVES
+        self.curves = [self.curve(colour) for colour in colours]
+        self.ticks = self.add(pg.PlotCurveItem(pen=pg.mkPen(self.theme.accent, width=2)))
+        self.words: list[Any] = []
+        self._lanes: dict[str, int] = {}
+        talkers, features = self.setup.talkers, self.setup.features.ch_names
+        names = [name for name in talkers for _ in features] or [*map(own_name, features)]
+        self._columns = np.arange(0, len(names), -(-len(names) // _MOST_BANDS))
+        self._names = [brief(names[i]) for i in self._columns]
+        self._scaled_at = -np.inf
+
+    def draw(self) -> None:
+        self.plot.setXRange(*self.scene.window, padding=0)
+        if self.scene.marks:
+            self._draw_marks()
+            return
+        self._show_lanes(self._names)
+        if self.scene.tape:
+            self._draw_features()
+
+    def _show_lanes(self, names: list[str]) -> None:
+        self.name_rows(names)
+        self.plot.setYRange(-0.5, len(names) - 0.5, padding=0)
+
+    def _draw_features(self) -> None:
+        scene, (start, end), n = self.scene, self.scene.window, len(self._columns)
+        self.note.setText("as the model sees it: filtered, each row in its own SD")
+        if abs(scene.now - self._scaled_at) > min(scene.span, scene.now) / 4:
+            around = scene.tape.read("stimulus", start - 3 * scene.span, end, self._columns)[1]
+            self._scaled_at, self._scale = scene.now, level_and_spread(around)
+        times, values = scene.tape.read("stimulus", start, end, self._columns)
+        z = (values - self._scale[0]) / np.where(self._scale[1] > 0, self._scale[1], np.inf)
+        if n <= _MOST_CURVES:
+            for i, curve in enumerate(self.curves[:n]):
+                draw_lines(curve, times, i + np.clip(z[:, i : i + 1] / 8 - 0.05, -0.5, 0.5))
+        elif len(times):
+            shades = np.clip(np.nan_to_num(z) * 64 + 48, 0, 255).astype(np.uint8)
+            rect = QRectF(times[0], -0.5, len(times) / scene.tape.sfreq, n)
+            self.image.setImage(shades, levels=(0, 255), rect=rect)
+
+    def _draw_marks(self) -> None:
+        """A lane for each label while they are few; otherwise the labels themselves."""
+        for item in (self.image, *self.curves):
+            item.hide()
+        start, end = self.scene.window
+        marks = [mark for mark in self.scene.marks if start <= mark[0] <= end]
+        for _, label in marks:
+            if len(self._lanes) <= _MOST_LANES:
+                self._lanes[label] = 0
+        names = sorted(self._lanes)
+        if few := len(names) <= _MOST_LANES:
+            lanes = np.array([names.index(label) for _, label in marks])
+        else:
+            # By onset, so that a word keeps its lane as it scrolls.
+            before = sum(time < start for time, _ in self.scene.marks)
+            lanes = -(before + np.arange(len(marks)) + 1) % _WORD_LANES
+        self.note.setText("events")
+        self._show_lanes([*map(brief, names)] if few and names else [""] * _WORD_LANES)
+        times = np.array([time for time, _ in marks])
+        heights = np.add.outer(lanes, [-0.32, 0.32]).ravel()
+        self.ticks.setData(times.repeat(2), heights, connect="pairs")
+        self._write([] if few or len(marks) > _MOST_WORDS else [*zip(marks, lanes, strict=True)])
+
+    def _write(self, words: list[tuple[tuple[float, str], Any]]) -> None:
+        while len(self.words) < len(words):
+            self.words.append(self.add(pg.TextItem(color=self.theme.text, anchor=(0, 0.5))))
+        for item, ((time, label), lane) in zip(self.words, words, strict=False):
+            item.setPlainText(brief(label, 24))
+            item.setPos(time, lane)
+        for i, item in enumerate(self.words):
+            item.setVisible(i < len(words))

@@ -1,0 +1,105 @@
+"""Predictions over what was measured."""
+
+from typing import ClassVar
+
+import numpy as np
+import pyqtgraph as pg
+
+from ...engine.streams import Array
+from ..messages import Standing, Weights
+from ..scene import CHOICE, TIME
+from ..text import brief, own_name, prefixed
+from ..theme import faded
+from .base import Panel, draw_lines, level_and_spread
+
+_DEVIATIONS = 6  # in the height of a row
+
+
+class TracePanel(Panel):
+    share = 9
+    watches: ClassVar = {TIME, CHOICE, Standing, Weights}
+
+    def build(self) -> None:
+        theme, backward = self.theme, self.setup.backward
+        self.title.setText("Reconstruction" if backward else "Response and prediction")
+        self.key("stimulus" if backward else "measured", theme.measured)
+        self.key("reconstructed" if backward else "predicted", theme.predicted)
+        self.wide_margins()
+        self.label("bottom", "Time (s)")
+        self.plot.invertY()
+        self._chosen = self.add(
+            pg.LinearRegionItem(
+                (0, 0), "horizontal", faded(theme.accent, 0.09), pg.mkPen(None), movable=False
+            )
+        )
+        self.measured, self.predicted = self.curve(theme.measured), self.curve(theme.predicted)
+        self._scaled_at, self._rows = -np.inf, self.scene.shown
+
+    def draw(self) -> None:
+        scene, (start, end) = self.scene, self.scene.window
+        self.plot.setXRange(start, end, padding=0)
+        if not scene.tape:
+            self._name(self.scene.shown)
+            finished = self.setup.mode == "result"
+            self.say("This result holds no excerpt of the data" if finished else "Waiting for data")
+            return
+        self.say("")
+        moved = abs(scene.now - self._scaled_at) > min(scene.span, scene.now) / 4
+        if moved or (scene.changed - {TIME}) & self.watches:
+            self._rescale()
+        lanes = np.arange(len(self._rows))
+        for curve, key, (level, gain) in [
+            (self.measured, "targets", self._target_scale),
+            (self.predicted, "predictions", self._prediction_scale),
+        ]:
+            times, values = scene.tape.read(key, start, end, scene.columns[self._rows])
+            draw_lines(curve, times, lanes - np.clip((values - level) * gain, -1.5, 1.5))
+
+    def _rescale(self) -> None:
+        scene, (start, end) = self.scene, self.scene.window
+        self._scaled_at, self._rows = scene.now, scene.shown
+        columns = scene.columns[self._rows]
+        (level, spread), (own_level, own_spread) = (
+            level_and_spread(scene.tape.read(key, start - scene.span, end, columns)[1])
+            for key in ("targets", "predictions")
+        )
+        heights = self._heights(spread)
+        enlarged = scene.matched & (own_spread > 0)
+        factors = np.divide(spread, own_spread, out=np.ones(len(spread)), where=enlarged)
+        self._target_scale = level, 1 / heights
+        self._prediction_scale = np.where(enlarged, own_level, level), factors / heights
+        self._name(self._rows)
+        standing = scene.latest(Standing)
+        r = standing.r[self._rows] if standing else np.full(len(spread), np.nan)
+        texts = [
+            (f"r {value:.2f}" if np.isfinite(value) else "")
+            + (f"  ×{factor:.{int(factor < 9.95)}f}" if shown else "")
+            for value, factor, shown in zip(r, np.minimum(factors, 999), enlarged, strict=True)
+        ]
+        self.name_rows(texts, "right")
+
+    def _heights(self, spread: Array) -> Array:
+        """A row's height in the data's units. Rows with the same unit share it."""
+        units = np.array([self.setup.outputs.units[i] for i in self._rows])
+        heights, scales = _DEVIATIONS * np.where(spread > 0, spread, 1), []
+        for unit in dict.fromkeys(units[(units != "") & (spread > 0)]):
+            height = float(f"{np.median(heights[(units == unit) & (spread > 0)]):.0e}")
+            heights[units == unit] = height
+            factor, name = prefixed(height, unit)
+            scales.append(f"{height * factor:g} {name}")
+        enlarged = "predictions enlarged to match" if self.scene.matched else "true scale"
+        self.note.setText(f"{', '.join(scales) or f'{_DEVIATIONS} SD'} a row · {enlarged}")
+        return heights
+
+    def _name(self, rows: Array) -> None:
+        names = self.setup.outputs.ch_names
+        shorten = own_name if self.setup.backward else str
+        self.name_rows([brief(shorten(names[i])) for i in rows])
+        self.plot.setYRange(-0.6, len(rows) - 0.4, padding=0)
+        place = rows.tolist().index(self.scene.output)
+        self._chosen.setRegion((place - 0.5, place + 0.5))
+        self._chosen.setVisible(len(rows) > 1)
+
+    def click(self, x: float, y: float) -> None:
+        if 0 <= round(y) < len(self._rows):
+            self.scene.pick_output(int(self._rows[round(y)]))

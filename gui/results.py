@@ -1,0 +1,53 @@
+"""A finished result as the messages that show it. No Qt."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..engine.result import Result
+from ..engine.streams import Array, listed
+from ..engine.trace import Trace
+from ..sinks.summary import FDR, verdict
+from .messages import Marks, Reading, Rows, Setup, Standing, Verdict, Vitals, Weights
+
+_MOST_STRETCH = 4  # by gaps, of the excerpt
+
+
+def result_messages(result: Result, title: str) -> Iterator[object]:
+    trace, scores, design = result.trace, result.scores, result.fit.kernel.design
+    some = trace is not None and len(trace.outputs) < len(scores.r)
+    traced = trace.outputs if trace and some else None
+    sides = result.brain, result.stimulus
+    yield Setup("result", title, *sides, design.times, result.backward, traced=traced)
+    if trace:
+        yield from _excerpt(trace, design.sfreq)
+    responsive = scores.q < FDR
+    yield Standing(scores.r, responsive)
+    name = "Weight" if result.fit.patterns is None else "Pattern"
+    yield Weights(np.arange(result.brain.n_channels), result.kernels, name)
+    found = bool(responsive.any())
+    yield Verdict("Response found" if found else "No response found", verdict(result), found)
+    seconds = result.fit.n_rows / design.sfreq
+    facts = [title, f"Fitted on {seconds:,.0f} s at {design.sfreq:g} Hz"]
+    if trace:
+        facts.append(f"{trace.quality.bad_seconds:,.1f} s bad or lost")
+    yield Vitals(seconds, (*facts, *result.notes), tuple(_faults(result)))
+
+
+def _excerpt(trace: Trace, sfreq: float) -> Iterator[object]:
+    if len(times := trace.times):
+        n = np.searchsorted(times, times[0] + _MOST_STRETCH * len(times) / sfreq)
+        targets, predictions = _padded(trace.targets[:n]), _padded(trace.predictions[:n])
+        yield Rows(times[:n], trace.features[:n], targets, predictions)
+    yield Marks(trace.events.onsets.tolist(), list(trace.events.labels))
+    yield from map(Reading, trace.r_times.tolist(), _padded(trace.r), _padded(trace.chance))
+
+
+def _padded(values: Array) -> Array:
+    return np.pad(values, ((0, 0), (0, 1)), constant_values=np.nan)
+
+
+def _faults(result: Result) -> Iterator[str]:
+    for fault, which in result.trace.quality.faults.items() if result.trace else ():
+        if names := [result.brain.ch_names[i] for i in np.flatnonzero(which)]:
+            yield f"{fault.capitalize()}: {listed(names)}."

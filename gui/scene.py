@@ -1,0 +1,214 @@
+"""All that a window shows, and what its user has chosen. No Qt."""
+
+from collections import deque
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..engine.streams import Array
+from .messages import Attended, Marks, Reading, Request, Rows, Setup, Standing, Weights
+from .tape import Tape
+
+# Changes that panels can watch, besides the classes of messages.
+CHOICE, TIME = "choice", "time"
+
+_MOST_READINGS, _MOST_SCORES = 1000, 4_000_000
+_MOST_MARKS, _MOST_DECISIONS = 4000, 600
+_GLIDE_SECONDS = 0.08
+
+Message = TypeVar("Message")
+
+
+class Scene:
+    """Takes messages, and notes what they changed.
+
+    Attributes:
+        changed: The classes of the messages since the last frame, and CHOICE or TIME.
+        columns: For each output, its column in the tape and the readings.
+        ranking: The outputs, best first. It is renewed ever more rarely, so that rows keep still.
+        now, span: The time at the right edge of the traces, and the seconds across them.
+        matched: Draw each prediction as large as its target.
+    """
+
+    def __init__(self, setup: Setup, send: Callable[[Request], object]) -> None:
+        self.setup, self._send, sfreq = setup, send, setup.brain.sfreq
+        self.changed: set[object] = set()
+        self.readings: list[Reading] = []
+        self.marks: deque[tuple[float, str]] = deque(maxlen=_MOST_MARKS)
+        self.decisions: deque[Attended] = deque(maxlen=_MOST_DECISIONS)
+        self.ranking = np.arange(setup.outputs.n_channels)
+        self.columns = self.ranking.copy()
+        if setup.traced is not None:
+            self.columns[:] = -1
+            self.columns[setup.traced] = np.arange(len(setup.traced))
+        self.strength = np.full(setup.brain.n_channels, np.nan)
+        self.now, self.span = 0.0, max(6.0, 100 / sfreq)
+        self.n_rows, self.matched = 6, True
+        self._tape, self._held = Tape(sfreq, setup.capacity), None
+        self._latest: dict[type, Any] = {}
+        self._channel: int | None = None
+        self._feature: int | None = None
+        self._ranked = self._last_kept = -np.inf
+        self._spacing, self._asked = 0.0, -1
+
+    def choose_like(self, other: "Scene") -> None:
+        """Carry the user's choices over from the scene before."""
+        self.span, self.n_rows, self.matched = other.span, other.n_rows, other.matched
+        if other.setup.brain.ch_names == self.setup.brain.ch_names:
+            self._channel = other._channel
+
+    def take(self, message: object) -> None:
+        match message:
+            case Rows() if self.setup.mode == "result":
+                self._tape = Tape(self._tape.sfreq, self._rows_in(message))
+                self._tape.append(message)
+                predicted = np.isfinite(message.predictions).any(axis=1)
+                self.scroll_to(message.times[predicted.argmax()] + self.span)
+            case Rows():
+                self._tape.append(message)
+            case Marks():
+                self.marks.extend(zip(*message, strict=True))
+            case Attended():
+                self.decisions.append(message)
+            case Reading():
+                self._remember(message)
+            case Standing():
+                self._rank(message.r)
+            case Weights() if self.setup.backward:
+                self.strength = np.sqrt(np.mean(np.square(message.coef, dtype=float), axis=(1, 2)))
+                self.changed.add(CHOICE)
+        self._latest[type(message)] = message
+        self.changed.add(type(message))
+        self._ask_for_kernel()
+
+    def _ask_for_kernel(self) -> None:
+        if self.channel != self._asked:
+            self._asked = self.channel
+            self._send(Request("channel", self.channel))
+
+    def latest(self, kind: type[Message]) -> Message | None:
+        """The last message of any class, so that a new panel needs no change here."""
+        return self._latest.get(kind)
+
+    def _rows_in(self, rows: Rows) -> int:
+        return round(np.ptp(rows.times) * self._tape.sfreq) + 2
+
+    def _remember(self, reading: Reading) -> None:
+        """Keep the newest reading, and evenly spaced ones before it."""
+        if self.readings and self.readings[-1].seconds > self._last_kept:
+            self.readings.pop()
+        self.readings.append(reading)
+        if reading.seconds >= self._last_kept + self._spacing:
+            self._last_kept = reading.seconds
+        if len(self.readings) > min(_MOST_READINGS, max(_MOST_SCORES // len(reading.r), 8)):
+            self.readings = self.readings[::-2][::-1]
+            self._spacing = reading.seconds / len(self.readings)
+
+    def _rank(self, r: Array) -> None:
+        if not self.setup.backward:
+            self.strength = r
+        seconds = self.readings[-1].seconds if self.readings else 0.0
+        if np.isfinite(r).any() and seconds >= 1.25 * self._ranked + 2:
+            self._ranked, self.ranking = seconds, np.argsort(-r, kind="stable")
+            self.changed.add(CHOICE)
+
+    @property
+    def tape(self) -> Tape:
+        return self._tape if self._held is None else self._held
+
+    @property
+    def held(self) -> bool:
+        return self._held is not None
+
+    def hold(self, held: bool) -> None:
+        """Stop scrolling, on a copy of the rows. New ones are still taken."""
+        self._held = deepcopy(self._tape) if held else None
+        self.changed.add(TIME)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The least and the greatest `now`."""
+        first, last = self.tape.first / self.tape.sfreq, (self.tape.stop - 1) / self.tape.sfreq
+        return min(first + self.span, last), last
+
+    def scroll_to(self, now: float) -> None:
+        self.now = float(np.clip(now, *self.extent))
+        self.changed.add(TIME)
+
+    def glide(self, elapsed: float) -> None:
+        """Follow the newest row smoothly, though rows come in bursts."""
+        behind = self.extent[1] - self.now
+        if self.tape and behind and not self.held and self.setup.mode != "result":
+            near = 1e-3 * self.span < behind < self.span
+            self.now += behind * (min(elapsed / _GLIDE_SECONDS, 1) if near else 1)
+            self.changed.add(TIME)
+
+    def zoom(self, factor: float) -> None:
+        sfreq = self.tape.sfreq
+        self.span = float(np.clip(self.span * factor, 20 / sfreq, self.setup.capacity / sfreq))
+        self.changed.add(CHOICE)
+        self.scroll_to(self.now)
+
+    @property
+    def window(self) -> tuple[float, float]:
+        """The times at the edges of the traces."""
+        end = max(self.now, self.span)
+        return end - self.span, end
+
+    @property
+    def channel_order(self) -> Array:
+        """The brain channels, best first; for a decoder, by the size of their weights."""
+        return np.argsort(-self.strength, kind="stable") if self.setup.backward else self.ranking
+
+    @property
+    def channel(self) -> int:
+        """The brain channel that was picked, or else the best."""
+        return int(self.channel_order[0]) if self._channel is None else self._channel
+
+    @property
+    def kernel(self) -> Array | None:
+        """The channel's (n_features, n_lags), if they have arrived."""
+        if (weights := self.latest(Weights)) is None:
+            return None
+        found = np.flatnonzero(weights.channels == self.channel)
+        return weights.coef[found[0]] if len(found) else None
+
+    @property
+    def feature(self) -> int:
+        """The feature that was picked, or else the strongest."""
+        if self._feature is not None:
+            return self._feature
+        if self.setup.backward:
+            return int(self.ranking[0])
+        return 0 if (kernel := self.kernel) is None else int(np.abs(kernel).max(axis=1).argmax())
+
+    @property
+    def output(self) -> int:
+        return self.feature if self.setup.backward else self.channel
+
+    @property
+    def shown(self) -> Array:
+        """The outputs in the traces: the best, after the chosen one if that is not among them."""
+        best = self.ranking[: self.n_rows]
+        return best if self.output in best else np.append(self.output, best[:-1])
+
+    def pick_channel(self, channel: int | None) -> None:
+        """None goes back to following the best."""
+        self._channel = channel
+        self._ask_for_kernel()
+        self.changed.add(CHOICE)
+
+    def pick_feature(self, feature: int | None) -> None:
+        self._feature = feature
+        self.changed.add(CHOICE)
+
+    def pick_output(self, output: int) -> None:
+        (self.pick_feature if self.setup.backward else self.pick_channel)(output)
+
+    def step(self, places: int) -> None:
+        """Pick the channel so many places further down the ranking."""
+        order = self.channel_order
+        place = int(np.flatnonzero(order == self.channel)[0]) + places
+        self.pick_channel(int(order[np.clip(place, 0, len(order) - 1)]))

@@ -1,0 +1,168 @@
+"""The start dialog, which puts a command together."""
+
+import shlex
+from collections.abc import Callable
+from threading import Thread
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QApplication,
+    QDialog,
+    QFileDialog,
+    QFormLayout,
+    QHBoxLayout,
+    QLineEdit,
+    QVBoxLayout,
+    QWidget,
+)
+
+from ..engine.streams import Stream
+from .bars import button
+from .preferences import Preferences
+from .text import Choice, Label
+from .theme import THEMES
+
+_LSL = "lsl:"
+
+
+def _list_streams() -> list[Stream]:
+    from ..sources.lsl import list_streams
+
+    return list_streams()
+
+
+class StartDialog(QDialog):
+    """The network is searched only when the user asks for the list of streams.
+
+    Attributes:
+        arguments: Those of `neurill`, once it has been accepted.
+    """
+
+    _listed = Signal(object)
+
+    def __init__(self, list_streams: Callable[[], list[Stream]] = _list_streams) -> None:
+        super().__init__()
+        self.arguments: list[str] = []
+        self._list_streams = list_streams
+        self.response = _source("A recording, or lsl:NAME")
+        self.stimulus = _source("A sound, an events table or lsl:NAME; by default, the triggers")
+        self.start = QLineEdit(placeholderText="Seconds into the recording, or a trigger's name")
+        self.out = QLineEdit(placeholderText="Optional; a live run gets a dated name")
+        self.model = Choice()
+        self.model.addItems(
+            ["Encoder: predict the brain from the stimulus", "Decoder: reconstruct the stimulus"]
+        )
+        self.discover, self.found = button("List LSL streams", self._search), Label(role="detail")
+        self.command = Label(role="detail")
+        self.run = button("Run", lambda: self._finish(self.chosen()))
+        self.run.setDefault(True)
+        self._assemble()
+        self._listed.connect(self._offer)
+        for box in (self.response, self.stimulus, self.model):
+            box.currentTextChanged.connect(self._refresh)
+        for field in (self.start, self.out):
+            field.textChanged.connect(self._refresh)
+        self._refresh()
+
+    def _assemble(self) -> None:
+        theme = THEMES[Preferences().theme]
+        QApplication.setPalette(theme.palette())
+        self.setStyleSheet(theme.style_sheet())
+        self.setWindowTitle("neurill")
+        self.setMinimumWidth(680)
+        form = QFormLayout()
+        form.setSpacing(10)
+        form.setLabelAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
+        for name, box in [("Brain", self.response), ("Stimulus", self.stimulus)]:
+            form.addRow(name, _row(box, button("Browse…", lambda box=box: self._browse(box))))
+        form.addRow("", _row(self.discover, self.found, wide=1))
+        form.addRow("Stimulus starts", self.start)
+        form.addRow("Model", self.model)
+        form.addRow("Save to", _row(self.out, button("Browse…", self._browse_out)))
+        self.command.setWordWrap(True)
+        self.found.setWordWrap(True)
+        self.command.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.demo = button("Try the demo", lambda: self._finish(["demo"]))
+        others = self.demo, button("Open a result…", self._open_result)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(24, 20, 24, 20)
+        layout.setSpacing(14)
+        layout.addWidget(Label("Watch a model form", "headline"))
+        layout.addWidget(Label("Replay files, or record streams as they arrive.", "detail"))
+        layout.addLayout(form)
+        layout.addWidget(self.command, 1)
+        layout.addLayout(_row(*others, QWidget(), button("Cancel", self.reject), self.run, wide=2))
+
+    def chosen(self) -> list[str]:
+        response = self.response.currentText().strip()
+        live = response.startswith(_LSL)
+        options = {
+            "response": response,
+            "stimulus": self.stimulus.currentText().strip(),
+            "stimulus-start": "" if live else self.start.text().strip(),
+            "out": self.out.text().strip(),
+        }
+        words = [f"--{option}={value}" for option, value in options.items() if value]
+        return ["live" if live else "replay", *words, *["--decoder"] * self.model.currentIndex()]
+
+    def _refresh(self) -> None:
+        chosen, ready = self.chosen(), bool(self.response.currentText().strip())
+        self.run.setEnabled(ready)
+        self.start.setEnabled(chosen[0] == "replay")
+        self.command.setText(shlex.join(["neurill", *chosen]) if ready else "")
+
+    def _finish(self, arguments: list[str]) -> None:
+        self.arguments = arguments
+        self.accept()
+
+    def _browse(self, box: Choice) -> None:
+        if path := QFileDialog.getOpenFileName(self, "Choose a file")[0]:
+            box.setCurrentText(path)
+
+    def _browse_out(self) -> None:
+        if path := QFileDialog.getSaveFileName(self, "Save to", "result.zarr")[0]:
+            self.out.setText(path)
+
+    def _open_result(self) -> None:
+        if path := QFileDialog.getExistingDirectory(self, "Choose a result (.zarr)"):
+            self._finish(["view", path])
+
+    def _search(self) -> None:
+        def search() -> None:
+            try:
+                self._listed.emit(self._list_streams())
+            except (OSError, ValueError) as error:
+                self._listed.emit(error)
+
+        self.discover.setEnabled(False)
+        self.found.setText("Looking…")
+        Thread(target=search, daemon=True).start()
+
+    def _offer(self, streams: list[Stream] | Exception) -> None:
+        self.discover.setEnabled(True)
+        if isinstance(streams, Exception):
+            self.found.setText(str(streams))
+            return
+        names = ", ".join(stream.name for stream in streams)
+        self.found.setText(f"Found {names}." if names else "None answered.")
+        signals = sorted((s for s in streams if s.kind == "signal"), key=lambda s: -s.n_channels)
+        others = [s for s in streams if s.kind != "signal"] + signals[1:]
+        for box, offered in [(self.response, signals), (self.stimulus, others)]:
+            typed = box.currentText()
+            box.clear()
+            box.addItems([_LSL + stream.name for stream in offered])
+            if typed:
+                box.setCurrentText(typed)
+
+
+def _source(hint: str) -> Choice:
+    box = Choice()
+    box.setLineEdit(QLineEdit(placeholderText=hint))
+    return box
+
+
+def _row(*widgets: QWidget, wide: int = 0) -> QHBoxLayout:
+    row = QHBoxLayout()
+    for i, widget in enumerate(widgets):
+        row.addWidget(widget, int(i == wide))
+    return row

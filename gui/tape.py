@@ -1,0 +1,47 @@
+"""The latest rows on a regular grid of time, with NaN wherever none arrived."""
+
+import numpy as np
+
+from ..engine.streams import Array
+from .messages import Rows
+
+
+class Tape:
+    """A ring of `capacity` rows.
+
+    Attributes:
+        first, stop: The grid indices of the oldest row held, and of the one after the newest.
+    """
+
+    def __init__(self, sfreq: float, capacity: int) -> None:
+        self.sfreq, self._capacity = sfreq, capacity
+        self.first = self.stop = 0
+        self._rings: dict[str, Array] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._rings)
+
+    def append(self, rows: Rows) -> None:
+        # The slack keeps times that lie midway between two indices from rounding both ways.
+        at = np.floor(rows.times * self.sfreq + 0.499).astype(int)
+        columns = {key: getattr(rows, key) for key in Rows._fields[1:]}
+        if not self._rings:
+            self.first = self.stop = int(at[0])
+            for key, values in columns.items():
+                self._rings[key] = np.full((self._capacity, values.shape[1]), np.nan, np.float32)
+        stop = max(self.stop, int(at.max()) + 1)
+        self.first = max(self.first, stop - self._capacity)
+        fresh, kept = np.arange(max(self.stop, self.first), stop), at >= self.first
+        for key, ring in self._rings.items():
+            ring[fresh % self._capacity] = np.nan
+            ring[at[kept] % self._capacity] = columns[key][kept]
+        self.stop = stop
+
+    def read(
+        self, key: str, start: float, end: float, columns: Array | None = None
+    ) -> tuple[Array, Array]:
+        """The times, and the (n_times, n_columns) of one field of `Rows`, between two times."""
+        low, high = int(start * self.sfreq), int(np.ceil(end * self.sfreq)) + 1
+        at = np.arange(max(low, self.first), min(high, self.stop))
+        ring, places = self._rings[key], at % self._capacity
+        return at / self.sfreq, ring[places] if columns is None else ring[places[:, None], columns]
