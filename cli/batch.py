@@ -17,6 +17,8 @@ from ..engine.result import Result
 from ..engine.run import Engine
 from ..engine.stages import Stage
 from ..engine.streams import Chunk
+from ..engine.voxelwise.learner import VoxelwiseLearner
+from ..sinks.spill import Spill
 from ..sinks.summary import pipeline_lines, show_lines, show_result
 from ..sinks.terminal import progress, say
 from ..sources.repeats import passes
@@ -80,6 +82,8 @@ def save_cleaned(
 
 
 def fit_runs(engine: Engine, runs: Sequence[Run]) -> Result:
+    if isinstance(engine.learner, VoxelwiseLearner):
+        engine.learner.samples.shelf.keeper = Spill()
     with progress("Reading", sum(run.duration for run in runs)) as update:
         done = 0.0
         for run in runs:

@@ -11,7 +11,6 @@ from .description import describe
 from .frontend import Frontend
 from .models.accumulator import Accumulator
 from .models.estimators import Decoder, Encoder
-from .models.kernel import Kernel
 from .pipeline import RESPONSE, Feature, Pipeline
 from .result import Result
 from .streams import Array, Chunk, Events, Stream
@@ -133,11 +132,9 @@ class Engine:
     def result(self) -> Result:
         """Solve and score the data so far."""
         data, kernels = self.learner.accumulator.snapshot(), {}
-
-        def keep(fold: int, kernel: Kernel) -> None:
-            kernels[fold] = self._tracer.narrow(kernel)
-
-        fit = replace(self.learner.solve(data), scores=self.learner.score(data, on_fold=keep))
+        # Scoring comes first, so that its work arrays and the weights are never held together.
+        scores = self.learner.score(data, on_fold=kernels.__setitem__, watched=self._tracer.outputs)
+        fit = replace(self.learner.solve(data), scores=scores)
         trace = self._tracer.trace(data, kernels, self.frontend.n_invalid)
         pipeline = replace(self.pipeline, model=clone(self.model))
         notes = [*self.frontend.notes(), *fit.notes]

@@ -127,13 +127,8 @@ class Tracer:
     def _wants(self, page: int) -> bool:
         return page < self._n_first or page % self._every == 0
 
-    def narrow(self, kernel: Kernel) -> Kernel:
-        """The model of the kept outputs alone."""
-        weights, intercept = kernel.weights[:, self.outputs], kernel.intercept[self.outputs]
-        return Kernel(kernel.design, weights, intercept, kernel.x_mean)
-
     def trace(self, data: Training, kernels: dict[int, Kernel], n_invalid: int) -> Trace:
-        """Predict the kept rows with the narrowed model of each fold."""
+        """Predict the kept rows with each fold's model of the kept outputs."""
         learner, ledger = self._learner, self._learner.accumulator.on_deal
         assert isinstance(ledger, Ledger)
         design, excerpt, blocks = learner.design, [], []

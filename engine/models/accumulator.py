@@ -102,13 +102,16 @@ class Accumulator:
     def snapshot(self) -> Training:
         """The data so far, as if they ended here. Later pushes are unaffected."""
         twin = self._finished()
-        if not twin.n_rows:
+        twin._require_rows()
+        return Training.of(twin._moments, twin._hands, twin.n_rows, twin._windower.n_invalid)
+
+    def _require_rows(self) -> None:
+        if not self.n_rows:
             raise TooLittleData(
                 f"No row has a valid target and a whole lag window of {self._moments.n_lags} valid "
                 "samples. Give longer trials, shorten the window, pad the edges, or drop channels "
                 "that are mostly NaN."
             )
-        return Training.of(twin._moments, twin._hands, twin.n_rows, twin._windower.n_invalid)
 
     def merge(self, other: Self) -> None:
         """Add another accumulator's data as further trials."""

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.exceptions import NotFittedError
 
 from ..mne_objects import make_evoked
 from ..streams import Array, Stream, finite_rows, match_names
+from ..voxelwise.learner import VoxelwiseLearner, prefers_dual
+from ..voxelwise.shelf import living_voxels, stand_ins
 from .design import Design, Seconds
 from .fit import Fit
 from .learner import Learner
@@ -173,7 +176,9 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         if not isinstance(solver, Solver):
             raise ValueError(f"solver={solver!r} must be a solver such as Ridge() or Boosting().")
         options = {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
-        self._learner = Learner(design, solver, inputs, outputs, n_nuisance=n_nuisance, **options)
+        dual = prefers_dual(solver, design, outputs.n_channels, self.half_life)
+        kind = VoxelwiseLearner if dual else Learner
+        self._learner = kind(design, solver, inputs, outputs, n_nuisance=n_nuisance, **options)
         self._groups: dict[object, int] | None = None
         self.expire()
         return self._learner
@@ -194,19 +199,26 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return self._snapshot
 
     def _learn(self, X: Any, y: Any, groups: Any, nuisance: Any, *, whole: bool) -> list[str]:
-        sides = [Trials.of(X, "X"), Trials.of(y, "y")]
+        shaped, stored = stand_ins(y) if whole else (y, [])
+        sides = [Trials.of(X, "X"), Trials.of(shaped, "y")]
         sides += [] if nuisance is None else [Trials.of(nuisance, "nuisance")]
         if whole:
             _refuse_transposed(sides)
         if self._learner is None:
             self._start_on(sides, grouped=groups is not None)
         learner = self.learner_
+        lender = learner.samples if whole and isinstance(learner, VoxelwiseLearner) else None
+        if stored and lender is None:
+            sides[1] = Trials.of(y, "y")
         for i, stream in enumerate((learner.inputs, learner.outputs)):
             sides[i] = self._conform(sides[i], i, stream)
         if sum(side.stream.n_channels for side in sides[2:]) != learner.n_nuisance:
             raise ValueError(f"Every call needs the same {learner.n_nuisance} nuisance regressors.")
         several = any(side.several for side in sides)
-        trials = pair_up(*(side.without_dead_columns() if whole else side for side in sides))
+        for i in range(len(sides)) if whole else ():
+            if lender is None or i != 1:
+                sides[i] = sides[i].without_dead_columns()
+        trials = pair_up(*sides)
         what = f"X {sides[0].shapes} and y {sides[1].shapes}"
         lengths = [
             common_length([*map(len, t)], what, exact=not (whole or several)) for t in trials
@@ -214,11 +226,16 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         notes = _length_notes(trials, lengths, 1 if self.pad else learner.design.n_lags)
         labels = self._number_groups(groups, lengths, several)
         self.expire()
-        for (x, y, *others), n, own in zip(trials, lengths, labels, strict=True):
+        targets = stored if stored and lender else sides[1].arrays
+        living = living_voxels(targets) if lender else np.empty(0)
+        for (x, _, *others), y, n, own in zip(trials, cycle(targets), lengths, labels):
             if several:
                 learner.accumulator.new_trial()
-            y = np.hstack([others[0][:n], y[:n]]) if others else y[:n]
-            learner.accumulator.push(x[:n], y, groups=own, borrowed=True)
+            if lender:
+                lender.lend(x[:n], y, others[0][:n] if others else np.empty((n, 0)), living, own)
+            else:
+                y = np.hstack([others[0][:n], y[:n]]) if others else y[:n]
+                learner.accumulator.push(x[:n], y, groups=own, borrowed=True)
         learner.accumulator.release()
         return notes
 
@@ -298,7 +315,7 @@ def _layout(learner: Learner) -> tuple[object, ...]:
     design = learner.design
     channels = (learner.inputs.ch_names, learner.outputs.ch_names, learner.n_nuisance)
     lags = (design.sfreq, design.first, design.mask.tobytes())
-    return (*channels, *lags, learner.cv, learner.solver.needs_samples)
+    return (*channels, *lags, learner.cv, learner.solver.needs_samples, type(learner))
 
 
 class Encoder(LaggedModel):

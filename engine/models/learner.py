@@ -1,5 +1,6 @@
 """A model at work on a stream: it takes rows, and solves when it is asked."""
 
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -41,6 +42,11 @@ class Learner:
         self._check(gap, half_life)
         least = max(design.n_lags, round(_LEAST_GAP_SECONDS * design.sfreq), _LEAST_GAP_SAMPLES)
         self.gap = max(least, round((gap or 0) * design.sfreq))
+        self.accumulator = self._start(half_life, pad)
+
+    def _start(self, half_life: float | None, pad: bool) -> Accumulator:
+        design, solver, outputs = self.design, self.solver, self.outputs
+        n_nuisance, cv = self.n_nuisance, self.cv
         slot = 8 * design.n_weights * (1 + n_nuisance + outputs.n_channels)
         n_slots = int(np.clip(_SLOT_BYTES // (slot * cv), 3, 6))
         self.memory = (
@@ -49,7 +55,7 @@ class Learner:
             + solver.memory(design, outputs.n_channels, cv)
         )
         self._check_memory()
-        self.accumulator = Accumulator(
+        return Accumulator(
             design.first,
             design.last,
             n_folds=cv,
@@ -102,8 +108,18 @@ class Learner:
             [*self._notes(data), *solution.notes],
         )
 
-    def score(self, data: Training, *, on_fold: OnFold | None = None) -> Scores:
-        return cross_validate(self.solver, self._validatable(data), self.design, on_fold)
+    def score(
+        self, data: Training, *, on_fold: OnFold | None = None, watched: Array | None = None
+    ) -> Scores:
+        """Nested scores. `on_fold` sees the kernels of the `watched` outputs, by default all."""
+
+        def narrowed(fold: int, kernel: Kernel) -> None:
+            if on_fold is not None:
+                kept = slice(None) if watched is None else watched
+                weights, intercept = kernel.weights[:, kept], kernel.intercept[kept]
+                on_fold(fold, replace(kernel, weights=weights, intercept=intercept))
+
+        return cross_validate(self.solver, self._validatable(data), self.design, narrowed)
 
     def _validatable(self, data: Training) -> Training:
         """Folds shorter than the lag window would validate nothing, so they do not count."""
@@ -111,13 +127,16 @@ class Learner:
         return data if enough else data.unfolded()
 
     def _notes(self, data: Training) -> list[str]:
+        return self._remarks(data.n_invalid, data.gram.diagonal > 0, data.centred.yy > 0)
+
+    def _remarks(self, n_invalid: int, columns_vary: Array, outputs_vary: Array) -> list[str]:
         notes = []
-        if data.n_invalid:
-            notes.append(f"{data.n_invalid:,} samples hold NaN or infinity and were left out.")
-        varies = (data.gram.diagonal.reshape(self.design.mask.shape) * self.design.mask).any(axis=0)
+        if n_invalid:
+            notes.append(f"{n_invalid:,} samples hold NaN or infinity and were left out.")
+        varies = (columns_vary.reshape(self.design.mask.shape) & self.design.mask).any(axis=0)
         if flat := list(compress(self.inputs.ch_names, np.ravel(~varies))):
             notes.append(f"Constant inputs get no weight: {listed(flat)}.")
-        if flat := list(compress(self.outputs.ch_names, data.centred.yy == 0)):
+        if flat := list(compress(self.outputs.ch_names, ~outputs_vary)):
             notes.append(f"Flat channels get no score: {listed(flat)}.")
         return notes
 

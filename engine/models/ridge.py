@@ -1,7 +1,8 @@
 """Ridge regression from moments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -37,6 +38,10 @@ class Ridge(Solver):
         criterion: The held-out score to choose by. "r" ignores the prediction's size, so it may
             shrink the weights to nothing; "r2" gives up some r to get the size right. "balanced"
             is r|r| + R²/10, which follows r but sizes the weights where r does not care.
+        bootstraps: Choose the penalty on this many random splits instead of the folds. Each holds
+            out a fifth of the blocks of `block_length` samples, by default 40.
+        form: "primal" keeps moments and "dual" keeps the samples; their results agree. None takes
+            the dual for encoders at up to 4 Hz with at least 256 outputs or 1,000 weights.
     """
 
     alpha: float | Sequence[float] | Array | None = None
@@ -46,6 +51,9 @@ class Ridge(Solver):
     smoothness: float = 0.0
     prior: Sequence[Sequence[float]] | Array | None = None
     criterion: Criterion = "balanced"
+    bootstraps: int = 0
+    block_length: int | None = None
+    form: Literal["primal", "dual"] | None = None
 
     def check(self, design: Design) -> None:
         grid = self.grid
@@ -55,11 +63,23 @@ class Ridge(Solver):
             raise ValueError(f"criterion={self.criterion!r} must be 'balanced', 'r' or 'r2'.")
         if not 0 <= self.smoothness < np.inf:
             raise ValueError(f"smoothness={self.smoothness} must be 0 or more seconds.")
+        if self.form not in (None, "primal", "dual"):
+            raise ValueError(f"form={self.form!r} must be 'primal', 'dual' or None.")
+        self._check_bootstraps()
         n = design.n_inputs
         if len(self.band_numbers(design)) != n:
             raise ValueError(f"bands={self.bands} must name a band for each of the {n} inputs.")
         if self.prior is not None:
             _check_covariance(np.asarray(self.prior, dtype=float), n)
+
+    def _check_bootstraps(self) -> None:
+        if self.bootstraps not in range(1001) or isinstance(self.bootstraps, bool | float):
+            raise ValueError(f"bootstraps={self.bootstraps!r} must be a count from 0 to 1,000.")
+        if self.bootstraps and self.form == "primal":
+            raise ValueError("bootstraps need the samples, which form='primal' does not keep.")
+        length = self.block_length
+        if length is not None and not (isinstance(length, int | np.integer) and length > 0):
+            raise ValueError(f"block_length={length!r} must be a positive number of samples.")
 
     def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
         size = design.n_weights
@@ -86,11 +106,15 @@ class Ridge(Solver):
             scaled = basis.scaled(np.sqrt(choice.gains[candidate][bands]))
             system = System(data.gram, data.centred.cross[:, chosen], scaled)
             weights[:, chosen] = system.weights(choice.alpha[chosen])
+        notes = self.edge_notes(choice.alpha[data.centred.yy > 0])
+        return Solution(weights, self.tuned(choice, design), notes)
+
+    def tuned(self, choice: Choice, design: Design) -> dict[str, Array]:
         tuned = {"alpha": choice.alpha}
         if self.bands is not False:
             gains = np.array(choice.gains)[choice.candidate]
-            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, bands]
-        return Solution(weights, tuned, self.edge_notes(choice.alpha[data.centred.yy > 0]))
+            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, self.band_numbers(design)]
+        return tuned
 
     def edge_notes(self, alphas: Array) -> list[str]:
         grid = self.grid
@@ -102,11 +126,18 @@ class Ridge(Solver):
         ]
 
     def _basis(self, data: Training, design: Design) -> Basis:
+        def scatter() -> Array:
+            removed = data.gram.removed[: design.n_inputs]
+            return data.gram.first[: design.n_inputs] - removed @ removed.T
+
         basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
+        return self.with_priors(basis, design, scatter)
+
+    def with_priors(self, basis: Basis, design: Design, scatter: Callable[[], Array]) -> Basis:
+        """Change a standardising basis; `scatter` gives the centred XᵀX of the inputs at one lag."""
         if self.prior is not None:
-            prior, gram = np.asarray(self.prior, dtype=float), data.gram
-            removed = gram.removed[: design.n_inputs]
-            power = np.sum((gram.first[: design.n_inputs] - removed @ removed.T) * prior)
+            prior = np.asarray(self.prior, dtype=float)
+            power = np.sum(scatter() * prior)
             gain = np.sqrt(reciprocal(np.asarray(power / design.n_inputs)))
             basis = Basis(design.mask * gain, inputs=matrix_root(prior))
         if self.smoothness:

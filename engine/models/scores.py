@@ -80,11 +80,17 @@ class Agreement:
 
     def score(self, criterion: Criterion) -> Array:
         """(..., n_outputs), 0 where the target is constant."""
-        if criterion == "balanced":
-            r = self.score("r")
-            return r * np.abs(r) + 0.1 * self.score("r2")
-        if criterion == "r2":
-            return (2 * self.product - self.power).sum(axis=0) * reciprocal(self.yy.sum(axis=0))
+        return score_totals(self.totals, criterion)
+
+    @property
+    def totals(self) -> Array:
+        """The numerators and denominators of r and R², (4, ..., n_outputs). They add over folds."""
         r = self.product * reciprocal(np.sqrt(self.yy) * np.sqrt(np.maximum(self.power, 0)))
         sizes = self.n.reshape(-1, *[1] * (r.ndim - 1)) * (self.yy > 0)
-        return (np.clip(r, -1, 1) * sizes).sum(axis=0) * reciprocal(sizes.sum(axis=0))
+        terms = (np.clip(r, -1, 1) * sizes, sizes, 2 * self.product - self.power, self.yy)
+        return np.stack(np.broadcast_arrays(*(term.sum(axis=0) for term in terms)))
+
+
+def score_totals(totals: Array, criterion: Criterion) -> Array:
+    r, r2 = totals[::2] * reciprocal(totals[1::2])
+    return {"r": r, "r2": r2, "balanced": r * np.abs(r) + 0.1 * r2}[criterion]

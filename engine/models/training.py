@@ -123,12 +123,15 @@ class Training:
 
     def require_folds(self, purpose: str) -> None:
         if len(self.folds) < 2:
-            raise TooLittleData(
-                f"Too little data to {purpose}: {self.n_rows:,} rows with {self.moments.n_lags} "
-                "lags do not fill enough cross-validation folds. Give more data or more groups, "
-                "or shorten the lag window."
-            )
+            raise too_few_folds(purpose, self.n_rows, self.moments.n_lags)
 
 
 class TooLittleData(ValueError):
     """There are not yet enough valid rows for what was asked."""
+
+
+def too_few_folds(purpose: str, n_rows: int, n_lags: int) -> TooLittleData:
+    return TooLittleData(
+        f"Too little data to {purpose}: {n_rows:,} rows with {n_lags} lags do not fill enough "
+        "cross-validation folds. Give more data or more groups, or shorten the lag window."
+    )

@@ -1,0 +1,228 @@
+"""The arithmetic on one block of voxels, written against the array API.
+
+Each task holds matrices that come from the inputs alone, and is a pure function of its block.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from array_api_compat import array_namespace
+
+from .backend import Tensor
+
+_MIXED_ROWS = 1024
+
+
+def dots(a: Tensor, b: Tensor) -> Tensor:
+    """Of matching columns."""
+    return array_namespace(a).sum(a * b, axis=-2)
+
+
+def residualise(y: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
+    """y without the orthonormal columns q, which span the constants, and its columns' lengths.
+
+    The result has unit length, so that no unit overflows, or is exactly 0 for a flat voxel.
+    """
+    xp = array_namespace(y)
+    y = y - y[:1, :]
+    size = xp.max(xp.abs(y), axis=0)
+    y = y / xp.where(size > 0, size, 1.0)
+    total = dots(y, y)
+    y = y - q @ (q.T @ y)
+    left = dots(y, y)
+    varies = left > max(1e-12, (100 * xp.finfo(y.dtype).eps) ** 2) * total
+    length = xp.sqrt(left)
+    return y / xp.where(varies, length, xp.inf), xp.where(varies, length * size, 0.0)
+
+
+class Filtering(NamedTuple):
+    """U diag(f) c on some rows, for many filters f at once; see `bands`.
+
+    Attributes:
+        bands: Each band's place in the spectrum, its columns of U, and its curves.
+        mixture: (n_filters, n_curves) for the curves of all bands.
+    """
+
+    bands: list[tuple[slice, Tensor, Tensor]]
+    mixture: Tensor
+
+    def __call__(self, c: Tensor) -> Tensor:
+        """(n_rows, n_filters, n_voxels)."""
+        xp, n_rows = array_namespace(c), self.bands[0][1].shape[0]
+        shaped = [
+            (u, xp.reshape(curves.T[:, :, None] * c[part, None, :], (u.shape[1], -1)))
+            for part, u, curves in self.bands
+        ]
+        mixed = []
+        for start in range(0, n_rows, _MIXED_ROWS):
+            rows = slice(start, min(start + _MIXED_ROWS, n_rows))
+            outputs = xp.concat([u[rows, :] @ curved for u, curved in shaped], axis=1)
+            mixed.append(self.mixture @ xp.reshape(outputs, (outputs.shape[0], -1, c.shape[1])))
+        return mixed[0] if len(mixed) == 1 else xp.concat(mixed, axis=0)
+
+
+class Penalty(NamedTuple):
+    """What turns the fit to all rows into the held-out prediction, at one penalty.
+
+    Attributes:
+        solve: The test rows of (I − H_BB)⁻¹, centred, for the hat matrix H and the held rows B.
+        gives_residual: Whether this penalty's filter gives the residual instead of the fit.
+        hat: H_BB, if the fit is so faint that subtracting residuals would round it away.
+    """
+
+    solve: Tensor
+    gives_residual: bool
+    hat: Tensor | None
+
+
+class WideSplit(NamedTuple):
+    """Held-out predictions from the residuals of the fit to all rows: e_B = (I − H_BB)⁻¹ r_B.
+
+    Attributes:
+        held: The rows B, with the scored ones first.
+        q: An orthonormal basis of W on the scored rows.
+        among: Where B lies among the rows that were filtered.
+    """
+
+    held: Tensor
+    q: Tensor
+    among: Tensor
+    penalties: list[Penalty]
+
+    def sums(self, y: Tensor, target: Tensor, filtered: Tensor) -> tuple[Tensor, Tensor]:
+        xp, products, powers = array_namespace(y), [], []
+        filtered = xp.take(filtered, self.among, axis=0)
+        for i, (solve, gives_residual, hat) in enumerate(self.penalties):
+            own = filtered[:, i, :]
+            if hat is not None:
+                prediction = solve @ (own - hat @ y)
+            else:
+                prediction = target - solve @ (own if gives_residual else y - own)
+            products.append(dots(prediction, target))
+            powers.append(dots(prediction, prediction))
+        return xp.stack(products), xp.stack(powers)
+
+
+class TallSplit(NamedTuple):
+    """For few inputs: the split's own small decomposition, in the coordinates c = Uᵀy.
+
+    Attributes:
+        from_all, from_held: d = from_all @ c − from_held @ y_B is the training cross-product.
+        shrink: (n_penalties, rank); the coefficients are shrink * d.
+        tested, root: The scored rows' inputs, and a triangle with the same scatter.
+    """
+
+    held: Tensor
+    q: Tensor
+    from_all: Tensor
+    from_held: Tensor
+    shrink: Tensor
+    tested: Tensor
+    root: Tensor
+
+    def sums(self, y: Tensor, target: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+        xp, d = array_namespace(y), self.from_all @ c - self.from_held @ y
+        images = (self.root @ (self.shrink[i, :, None] * d) for i in range(self.shrink.shape[0]))
+        powers = xp.stack([dots(image, image) for image in images])
+        return self.shrink @ (d * (self.tested.T @ target)), powers
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """yᵀy, yᵀŷ and ŷᵀŷ on each split's scored rows: (n_splits, n_penalties, n_voxels)."""
+
+    q: Tensor
+    vectors: Tensor
+    filtering: Filtering | None
+    splits: list[WideSplit | TallSplit]
+
+    def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
+        xp, (y, _) = array_namespace(y), residualise(y, self.q)
+        c, sums = self.vectors.T @ y, []
+        shared = c if self.filtering is None else self.filtering(c)
+        for split in self.splits:
+            held = xp.take(y, split.held, axis=0)
+            unit, length = residualise(held[: split.q.shape[0], :], split.q)
+            sums.append((length[None, :] ** 2, *split.sums(held, unit * length, shared)))
+        return [xp.stack(column) for column in zip(*sums, strict=True)]
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """Gives the weights at each voxel's penalty, y's mean in two terms, qᵀy, and y's length."""
+
+    q: Tensor
+    vectors: Tensor
+    values: Tensor
+    to_weights: Tensor
+    alphas: Tensor
+
+    def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
+        xp, moved = array_namespace(y), y - y[:1, :]
+        unit, length = residualise(y, self.q)
+        shrunk = (self.vectors.T @ unit) / (self.values[:, None] + xp.take(self.alphas, voxels))
+        level = xp.stack([y[0, :], xp.mean(moved, axis=0)])
+        return [self.to_weights @ (shrunk * length), level, self.q.T @ moved, length]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """Trains on the rows `train` and predicts the rows `test`, whose inputs are `x`.
+
+    Gives a unit for y and, in it, yᵀy, yᵀŷ, ŷᵀŷ and each predictor's part of 2yᵀŷ − ŷᵀŷ; then
+    the outputs of `weighing`.
+    """
+
+    weighing: Weighing
+    train: Tensor
+    test: Tensor
+    q: Tensor
+    x: Tensor
+    membership: Tensor  # (n_predictors, n_inputs)
+
+    def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
+        xp = array_namespace(y)
+        weights, *_, size = trained = self.weighing(xp.take(y, self.train, axis=0), voxels)
+        unit, length = residualise(xp.take(y, self.test, axis=0), self.q)
+        size = xp.where(size > 0, size, xp.where(length > 0, length, 1.0))
+        weights, target = weights / size, unit * (length / size)
+        prediction = self.x @ weights
+        product, power = dots(prediction, target), dots(prediction, prediction)
+        if self.membership.shape[0] == 1:
+            parts = (2 * product - power)[None, :]
+        else:
+            gains = weights * (self.x.T @ (2 * target - prediction))
+            by_lag = xp.reshape(gains, (-1, self.membership.shape[1], gains.shape[1]))
+            parts = self.membership @ xp.sum(by_lag, axis=0)
+        return [size, xp.stack([dots(target, target), product, power]), parts, *trained]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """How well each slot of time predicts each other: (n_slots, n_slots, n_voxels).
+
+    Attributes:
+        slots: Each one's rows, its basis of W, and its rows of U diag(√(s / (s + 1))).
+    """
+
+    slots: list[tuple[Tensor, Tensor, Tensor]]
+
+    def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
+        xp = array_namespace(y)
+        size = xp.max(xp.abs(y - y[:1, :]), axis=0)
+        size, crosses = xp.where(size > 0, size, 1.0), []
+        for rows, q, inputs in self.slots:
+            unit, length = residualise(xp.take(y, rows, axis=0), q)
+            crosses.append((unit * (length / size)).T @ inputs)
+        stacked = xp.stack(crosses, axis=1)
+        return [xp.permute_dims(stacked @ stacked.mT, (1, 2, 0))]
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """Gives the length of y without the columns q."""
+
+    q: Tensor
+
+    def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
+        return [residualise(y, self.q)[1]]

@@ -1,0 +1,127 @@
+"""The matrices that leave the rows of a split out of one decomposition of all the rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from ..models.lapack import lapack
+from ..streams import Array
+from ..threads import map_threads
+from .backend import Backend, Tensor
+from .bands import factorise
+from .blocks import Filtering, Penalty, TallSplit, Tuning, WideSplit
+from .samples import orthonormal
+from .spectrum import Spectrum
+from .splits import Split
+
+_PASS_BYTES = 2**29
+
+
+class Leaving:
+    """Builds the tasks that compare some penalties on any splits.
+
+    Args:
+        q: An orthonormal basis of the unpenalised columns.
+    """
+
+    def __init__(self, spectrum: Spectrum, q: Array, alphas: Array, backend: Backend) -> None:
+        self._spectrum, self._q, self._backend = spectrum, q, backend
+        self._alphas, self._dtype = spectrum.floored(alphas)[:, None], spectrum.vectors.dtype
+        total = spectrum.values + self._alphas
+        fit, residual = spectrum.values / total, self._alphas / total
+        # Whichever of the two is the smaller is computed directly, which keeps its precision.
+        self._gives_residual = spectrum.complete & (fit.mean(axis=1) > 0.5)
+        self._filters = np.where(self._gives_residual[:, None], residual, fit)
+        fitted, left = (np.sqrt((f**2).mean(axis=1)) for f in (fit, residual))
+        eps = np.finfo(self._dtype).eps
+        self._faint = fitted < 2000 * eps
+        self._tolerances = eps**0.55 * np.minimum(fitted, left)
+
+    def tasks(self, splits: list[Split]) -> Iterator[tuple[list[Split], Tuning]]:
+        """One pass over the voxels for each group of splits whose matrices fit in memory."""
+        n_held, rank = max(len(split.held) for split in splits), len(self._spectrum.values)
+        tall = rank <= 1.5 * n_held
+        values = rank * 2 * (rank + n_held) if tall else len(self._alphas) * n_held**2
+        n_passes = -(-len(splits) // max(_PASS_BYTES // (values * self._dtype.itemsize), 1))
+        q, vectors = self._put(self._q), self._put(self._spectrum.vectors)
+        for group in (splits[i::n_passes] for i in range(n_passes)):
+            if tall:
+                yield group, Tuning(q, vectors, None, [*map_threads(self._tall, group)])
+                continue
+            rows = np.unique(np.concatenate([split.held for split in group]))
+            filtering = self._filtering(rows)
+            yield group, Tuning(q, vectors, filtering, [self._wide(s, rows) for s in group])
+
+    def _put(self, array: Array) -> Tensor:
+        return self._backend.put(array, self._dtype)
+
+    def _filtering(self, rows: Array) -> Filtering:
+        bands, vectors = factorise(self._filters, self._tolerances), self._spectrum.vectors
+        parts = [slice(band.start, band.stop) for band in bands]
+        return Filtering(
+            [
+                (part, self._put(vectors[rows, part]), self._put(band.curves))
+                for part, band in zip(parts, bands, strict=True)
+            ],
+            self._put(np.hstack([band.mixture for band in bands])),
+        )
+
+    def _wide(self, split: Split, rows: Array) -> WideSplit:
+        held, dtype = split.held, self._dtype
+        u, w = self._spectrum.vectors[held], self._q[held]
+        q = orthonormal(self._q[split.test]).astype(dtype)
+        projector = (w @ w.T).astype(dtype)
+        # A regressor that lives in the held rows alone cannot be fitted. Centring removes it.
+        left, sizes, _ = np.linalg.svd(w, full_matrices=False)
+        confined = left[:, sizes > 1 - 1e-9].astype(dtype)
+
+        def penalty(i: int) -> Penalty:
+            root = u * np.sqrt(self._filters[i]).astype(dtype)
+            residual, hat = root @ root.T, None
+            if not self._gives_residual[i]:
+                hat = residual + projector
+                residual = np.eye(len(held), dtype=dtype) - hat
+            if confined.size:
+                residual += confined @ confined.T * np.diagonal(residual).mean()
+            solve = _inverse(residual)[: len(q)]
+            solve -= q @ (q.T @ solve)
+            faint = self._put(hat) if hat is not None and self._faint[i] else None
+            return Penalty(self._put(solve), bool(self._gives_residual[i]), faint)
+
+        put = self._backend.put
+        penalties = map_threads(penalty, range(len(self._alphas)))
+        return WideSplit(put(held), put(q), put(np.searchsorted(rows, held)), penalties)
+
+    def _tall(self, split: Split) -> TallSplit:
+        held, values = split.held, self._spectrum.values
+        z, w = self._spectrum.vectors[held] * np.sqrt(values), self._q[held]
+        # Over all the rows wᵀw = I and wᵀz = 0, so the held rows give the training sums too.
+        sizes, turn = np.linalg.eigh(np.eye(w.shape[1]) - w.T @ w)
+        root = turn[:, sizes > 1e-9] / np.sqrt(sizes[sizes > 1e-9])
+        removed = (w @ root).T @ z
+        own, rotation = np.linalg.eigh(np.diag(values) - z.T @ z - removed.T @ removed)
+        real = own > 100 * np.finfo(self._dtype).eps * values[-1]
+        shifted = (z + w @ root @ removed) @ rotation
+        q = orthonormal(self._q[split.test])
+        tested = shifted[: len(q)] - q @ (q.T @ shifted[: len(q)])
+        matrices = (
+            q,
+            rotation.T * np.sqrt(values),
+            shifted.T,
+            real / (np.maximum(own, 0) + self._alphas),
+            tested,
+            np.asarray(np.linalg.qr(tested, mode="r")),
+        )
+        return TallSplit(self._backend.put(held), *map(self._put, matrices))
+
+
+def _inverse(matrix: Array) -> Array:
+    """Of a positive definite matrix."""
+    work, n = matrix.copy(), len(matrix)
+    try:
+        lapack("potrf", b"L", n, work, n)
+        lapack("potri", b"L", n, work, n)
+    except np.linalg.LinAlgError:  # rounding outweighs a tiny penalty
+        return np.asarray(linalg.pinvh(matrix), dtype=matrix.dtype)
+    return np.where(np.tri(n, dtype=bool), work.T, work)

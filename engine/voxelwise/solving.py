@@ -1,0 +1,128 @@
+"""Tuning and fitting ridge on some rows, a block of voxels at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..models.basis import Basis
+from ..models.design import Design
+from ..models.kernel import Kernel
+from ..models.ridge import Ridge
+from ..models.scores import Agreement, score_totals
+from ..models.tuning import Choice, search_bands
+from ..streams import Array
+from .backend import Backend
+from .blocks import Weighing
+from .leaving import Leaving
+from .samples import Rows
+from .spectrum import Inputs, Spectrum
+from .splits import Split, bootstrap_splits, fold_splits
+
+_BLOCK_LENGTH = 40
+
+
+class Problem:
+    """A ridge on some rows. It keeps the latest decomposition, which is usually the only one.
+
+    Attributes:
+        choice: The penalties and band gains, once `tune` has been called.
+    """
+
+    def __init__(
+        self, ridge: Ridge, design: Design, rows: Rows, n_voxels: int, backend: Backend
+    ) -> None:
+        self.ridge, self.rows, self.backend = ridge, rows, backend
+        self.inputs = Inputs(rows.lagged(), rows.unpenalised, rows.shelf.dtype)
+        self.choice = Choice(n_voxels, per_target=ridge.per_target)
+        self._basis, self._bands = self.inputs.basis(ridge, design), ridge.band_numbers(design)
+        self._latest: tuple[Array, Basis, Spectrum] | None = None
+
+    def tune(self, gap: int) -> None:
+        ridge, grid, n_bands = self.ridge, self.ridge.grid, self._bands.max() + 1
+        if grid is not None and len(grid) == 1 and n_bands == 1:
+            self.choice.offer(np.ones(1), grid, np.zeros((1, len(self.choice.alpha))))
+            return
+        self.rows.require_folds("choose the penalty")
+        if ridge.bootstraps:
+            splits = bootstrap_splits(
+                self.rows, ridge.bootstraps, ridge.block_length or _BLOCK_LENGTH, gap
+            )
+        else:
+            splits = fold_splits(self.rows)
+
+        def attempt(gains: Array) -> bool:
+            spectrum = self._decomposed(gains)[1]
+            alphas = spectrum.grid() if grid is None else grid
+            return self.choice.offer(gains, alphas, self.judge(spectrum, alphas, splits))
+
+        search_bands(n_bands, attempt)
+
+    def judge(self, spectrum: Spectrum, alphas: Array, splits: list[Split]) -> Array:
+        """The held-out score of each penalty and voxel."""
+        voxels, rows = np.arange(len(self.choice.alpha)), self.rows
+        totals = np.zeros((4, len(alphas), len(voxels)))
+        for group, task in Leaving(spectrum, self.inputs.q, alphas, self.backend).tasks(splits):
+            n = np.array([len(split.test) for split in group])
+            for block, sums in self.backend.run(task, rows.shelf, rows.numbers, voxels):
+                totals[..., block] += Agreement(n, *(a.astype(float) for a in sums)).totals
+            del task  # before the next is built
+        return score_totals(totals, self.ridge.criterion)
+
+    def weighings(self) -> Iterator[tuple[Array, Weighing]]:
+        """For each set of band gains that was chosen, its voxels and the task that fits them."""
+        for candidate in np.unique(self.choice.candidate)[::-1]:
+            basis, spectrum = self._decomposed(self.choice.gains[candidate])
+            matrices = (
+                self.inputs.q,
+                spectrum.vectors,
+                spectrum.values,
+                spectrum.to_weights(self.inputs, basis),
+                spectrum.floored(self.choice.alpha),
+            )
+            task = Weighing(*(self.backend.put(m, self.rows.shelf.dtype) for m in matrices))
+            yield np.flatnonzero(self.choice.candidate == candidate), task
+
+    def _decomposed(self, gains: Array) -> tuple[Basis, Spectrum]:
+        if self._latest is None or not np.array_equal(self._latest[0], gains):
+            self._latest, basis = None, self._basis.scaled(np.sqrt(gains[self._bands]))
+            self._latest = gains, basis, Spectrum.of(self.inputs, basis)
+        return self._latest[1:]
+
+
+class Gathered:
+    """The outputs of `Weighing` for some voxels, whose numbers ascend.
+
+    Attributes:
+        nuisance: (n_voxels, n_nuisance) weights.
+        varies: False for a flat voxel.
+    """
+
+    def __init__(self, inputs: Inputs, voxels: Array) -> None:
+        self._inputs, self._voxels, n = inputs, voxels, len(voxels)
+        self._weights, self._intercept = (
+            np.empty((len(inputs.mean), n), inputs.x.dtype),
+            np.empty(n),
+        )
+        self.nuisance, self.varies = np.empty((n, len(inputs.root) - 1)), np.empty(n, dtype=bool)
+
+    def take(self, block: Array, *outputs: Array) -> None:
+        if not len(wanted := np.flatnonzero(np.isin(block, self._voxels))):
+            return
+        weights, level, removed, length = (output[..., as_slice(wanted)] for output in outputs)
+        at, inputs = as_slice(np.searchsorted(self._voxels, block[wanted])), self._inputs
+        self._weights[:, at], self.varies[at] = weights, length > 0
+        explained = np.vstack([inputs.mean, inputs.removed]) @ weights
+        self._intercept[at] = level.sum(axis=0, dtype=float) - explained[0]
+        self.nuisance[at] = (inputs.root @ (removed - explained[1:]))[1:].T
+
+    def kernel(self, design: Design) -> Kernel:
+        # `through` would copy all the weights to float64 for the intercepts, which are known.
+        empty = Kernel.through(design, self._weights[:, :0], self._inputs.mean, np.empty(0))
+        return replace(empty, weights=self._weights, intercept=self._intercept)
+
+
+def as_slice(ascending: Array) -> Array | slice:
+    """Consecutive numbers as a slice, which is far quicker to index with."""
+    first, last = ascending[0], ascending[-1]
+    return slice(first, last + 1) if last - first == len(ascending) - 1 else ascending

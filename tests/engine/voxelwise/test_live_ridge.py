@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+from neurill.engine import Encoder, Ridge
+from neurill.engine.models.design import Design
+from neurill.engine.models.products import lag_matrix
+from neurill.engine.models.scores import correlations
+from neurill.engine.voxelwise.live import LiveRidge
+
+
+def live(n_inputs, n_voxels, ridge, **options):
+    return LiveRidge(Design.of(2, 8, 0.5, ["x"] * n_inputs), ridge, n_voxels, gap=8, **options)
+
+
+def slow(random, shape, pole):
+    return lfilter([1], [1, -pole], random.normal(size=shape), axis=0)
+
+
+def test_it_equals_the_batch_model_on_the_volumes_before_the_gap():
+    random = np.random.default_rng(0)
+    x, y, motion = (
+        random.normal(3, 2, (130, 20)),
+        slow(random, (130, 5), 0.5),
+        slow(random, (130, 2), 0),
+    )
+    ridge, rows = Ridge(0.3, smoothness=2.0), lag_matrix(x, 4)
+    model = live(20, 5, ridge, n_nuisance=2, dtype=float)
+    predictions = [model.step(*volume) for volume in zip(rows, y[4:], motion[4:], strict=False)]
+    batch = Encoder(2, 8, 0.5, solver=ridge).fit(x[:68], y[:68], nuisance=motion[:68])
+    assert_allclose(predictions[72], batch.predict(x)[76], atol=1e-9)  # just rescaled, on 64
+
+
+def test_between_rescalings_it_solves_with_the_frozen_scales():
+    random = np.random.default_rng(1)
+    x, y = random.normal(3, 2, (120, 80)), random.normal(1e4, 1, (120, 5))
+    model = live(20, 5, Ridge(0.3))
+    y[100, 2] = np.nan
+    *_, prediction = (model.step(*volume) for volume in zip(x, y, strict=True))
+    rows, scales = np.delete(np.arange(111), 100), x[:64].std(axis=0)
+    z = (x - x[rows].mean(axis=0)) / scales
+    weights = np.linalg.solve(z[rows].T @ z[rows] + 0.3 * 64 * np.eye(80), z[rows].T @ y[rows])
+    assert_allclose(prediction, y[rows].mean(axis=0) + z[-1] @ weights, atol=1e-5, rtol=0)
+    kernel = model.kernel(np.array([1, 3]))
+    assert_allclose(
+        kernel.intercept + x[-1] @ kernel.weights, prediction[[1, 3]], atol=1e-5, rtol=0
+    )
+
+
+def test_each_voxel_finds_its_penalty_and_learning_stops_at_the_limit():
+    random = np.random.default_rng(2)
+    x, y = random.normal(size=(300, 20)), random.normal(size=(300, 40))
+    y[:, :20] += x @ random.normal(size=(20, 20))
+    model = live(5, 40, Ridge(per_target=True), limit=250)
+    predictions = np.array([model.step(*volume) for volume in zip(x, y, strict=True)])
+    assert np.median(model.chosen[:20]) + 5 < np.median(model.chosen[20:])
+    assert correlations(y[200:], predictions[200:])[:20].mean() > 0.95
+    assert model.n_learned == 250
+
+
+@pytest.mark.parametrize("pole", [0.0, 0.9])
+def test_scores_on_autocorrelated_noise_average_zero(pole):
+    random, n = np.random.default_rng(3), 24 + 16 * 8
+    x, y = lag_matrix(slow(random, (n + 3, 6), pole), 4), slow(random, (n, 4000), 0.5)
+    model = live(6, 4000, Ridge(per_target=True), block=16)
+    predictions = np.array([model.step(*volume) for volume in zip(x, y, strict=True)])
+    r = np.mean([correlations(y[i : i + 16], predictions[i : i + 16]) for i in range(24, n, 16)], 0)
+    assert abs(r.mean()) < 3 * r.std() / np.sqrt(len(r))

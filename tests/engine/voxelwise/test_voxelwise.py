@@ -1,0 +1,215 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+from neurill.engine import Decoder, Encoder, Ridge, Stream
+from neurill.engine.voxelwise import leaving, samples, shelf
+from neurill.engine.voxelwise.backend import Backend
+from neurill.engine.voxelwise.learner import VoxelwiseLearner
+from neurill.engine.voxelwise.splits import bootstrap_splits
+from neurill.engine.voxelwise.words import regress_out, word_weights
+from neurill.sinks.spill import Spill
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+GRID = np.logspace(-2, 4, 7)
+
+
+def story(n=240, n_inputs=5, n_voxels=12, seed=0, dtype=float):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(n, n_inputs)) * random.uniform(0.5, 2, n_inputs) + 3
+    signal = np.roll(x, 2, axis=0) @ random.normal(size=(n_inputs, n_voxels)) / n_inputs**0.5
+    noise = lfilter([1], [1, -0.4], random.normal(size=(n, n_voxels)), axis=0)
+    return x.astype(dtype), (signal * np.linspace(0, 1.5, n_voxels) + noise + 50).astype(dtype)
+
+
+def encoder(form="dual", alpha=GRID, cv=5, **options):
+    options.setdefault("per_target", True)
+    return Encoder(2, 8, 0.5, solver=Ridge(alpha, form=form, **options), cv=cv)
+
+
+def lagged(x):
+    return np.hstack([x[4 - lag : len(x) - lag] for lag in (1, 2, 3, 4)])
+
+
+def assert_same(a, b, tolerance=1e-6):
+    for key, values in b.fit_.tuned.items():
+        scored = np.isfinite(b.scores_.r)
+        assert_allclose(a.fit_.tuned[key][scored], values[scored])
+    assert_allclose(a.coef_, b.coef_, atol=tolerance)
+    assert_allclose(a.intercept_, b.intercept_, atol=100 * tolerance)
+    assert_allclose(a.fit_.nuisance_coef, b.fit_.nuisance_coef, atol=10 * tolerance)
+    for key in ("r", "r2", "p"):
+        assert_allclose(getattr(a.scores_, key), getattr(b.scores_, key), atol=10 * tolerance)
+    for name, share in b.scores_.shares.items():
+        assert_allclose(a.scores_.shares[name], share, atol=10 * tolerance)
+    assert a.fit_.notes == b.fit_.notes
+
+
+@pytest.mark.parametrize("n_inputs", [3, 25, 70])
+@pytest.mark.parametrize(
+    "options", [{}, {"per_target": False, "criterion": "r2", "smoothness": 3.0}, {"prior": True}]
+)
+def test_the_dual_agrees_with_the_primal(n_inputs, options):
+    x, y = story(n_inputs=n_inputs)
+    if "prior" in options:
+        root = np.random.default_rng(1).normal(size=(n_inputs, n_inputs - 1))
+        options = {"prior": root @ root.T, "criterion": "r", "alpha": GRID[:5]}
+    assert_same(*(encoder(form, **options).fit(x, y) for form in ("dual", "primal")))
+
+
+@pytest.mark.parametrize("n_inputs", [3, 25, 70])
+def test_they_agree_on_days_nuisance_and_faulty_data(n_inputs):
+    x, y = story(n=300, n_inputs=n_inputs)
+    nuisance = np.random.default_rng(2).normal(size=(300, 3))
+    y += 2 * nuisance[:, :1]
+    nuisance[:, 2] = np.arange(300) == 40  # lives in one fold alone
+    x[:, 1], y[:, 3], y[:, 4], y[100, 5], x[200, 0] = 7, 1e4, np.nan, np.nan, np.inf
+    X, Y, N = (np.split(a, 6) for a in (x, y, nuisance))
+    dual, primal = (
+        encoder(form, cv=3).fit(X, Y, nuisance=N, groups=list("aabbcc"))
+        for form in ("dual", "primal")
+    )
+    assert_same(dual, primal)
+    assert np.isnan(dual.scores_.r[[3, 4]]).all()
+
+
+def test_bands_agree_with_the_primal():
+    x, y = story(n=200, n_inputs=6, n_voxels=3)
+    X = {"useful": x, "idle": np.random.default_rng(3).normal(size=(200, 20))}
+    assert_same(*(encoder(f, GRID[1:5], 3, bands=True).fit(X, y) for f in ("dual", "primal")))
+
+
+@pytest.mark.parametrize("n_inputs", [4, 25, 70])
+def test_single_precision_keeps_the_result_in_any_unit(n_inputs):
+    x, y = story(n_inputs=n_inputs, dtype=np.float32)
+    y += 1e4
+    grid, unit = np.logspace(-2, 6, 5), np.float32(2**-43)
+    single, double = (
+        encoder(alpha=grid).fit(x, y * unit),
+        encoder(alpha=grid).fit(x, y.astype(float)),
+    )
+    assert single.coef_.dtype == np.float32
+    assert_allclose(single.coef_ / unit, double.coef_, atol=1e-4)
+    assert_allclose(single.scores_.r, double.scores_.r, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["dual", "primal"])
+def test_weights_match_himalaya(form):
+    kernel_ridge = pytest.importorskip("himalaya.kernel_ridge")
+    x, y = story(n=120, n_inputs=40)
+    rows = lagged(x)
+    z = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    peer = kernel_ridge.KernelRidge(alpha=0.7 * len(z), fit_intercept=True).fit(z, y[4:])
+    assert_allclose(encoder(form, 0.7).fit(x, y).predict(x)[4:], peer.predict(z), atol=1e-7)
+
+
+@pytest.mark.parametrize("n_inputs", [4, 70])
+def test_bootstraps_choose_what_refitting_each_split_chooses(n_inputs, monkeypatch):
+    monkeypatch.setattr(leaving, "_PASS_BYTES", 2**19)
+    x, y = story(n_inputs=n_inputs)
+    model = encoder(alpha=GRID[:5], bootstraps=7, block_length=10, criterion="r").fit(x, y)
+    z, y, r = lagged(x) / lagged(x).std(axis=0), y[4:], np.zeros((5, 12))
+    for split in bootstrap_splits(model.learner_.accumulator.snapshot(), 7, 10, 4):
+        train = np.setdiff1d(np.arange(len(z)), split.held)
+        assert len(split.test) == 40 and np.abs(train[:, None] - split.test).min() == 5
+        own = z[train] - z[train].mean(axis=0)
+        for i, alpha in enumerate(GRID[:5]):
+            w = np.linalg.solve(own.T @ own + alpha * len(z) * np.eye(z.shape[1]), own.T @ y[train])
+            r[i] += np.diagonal(np.corrcoef((z[split.test] @ w).T, y[split.test].T), 12)
+    assert_allclose(model.fit_.tuned["alpha"], GRID[r.argmax(axis=0)])
+
+
+def test_the_default_grid_does_as_well_as_the_primal_one():
+    x, y = story(n_inputs=30, n_voxels=40)
+    dual, primal = (encoder(form, None).fit(x, y).scores_.r.mean() for form in ("dual", "primal"))
+    assert dual > primal - 0.005
+
+
+def test_noise_scores_zero_with_uniform_p_values():
+    x, _ = story(n=400, n_inputs=40)
+    noise = lfilter([1], [1, -0.6], np.random.default_rng(5).normal(size=(400, 1500)), axis=0)
+    scores = encoder(None, GRID[2:5]).fit(x, noise).scores_
+    assert abs(scores.r.mean()) < 0.006
+    assert 0.03 < np.mean(scores.p < 0.05) < 0.07
+
+
+def test_streams_merges_and_spills_give_the_whole_fit(monkeypatch):
+    monkeypatch.setattr(shelf, "_SLAB_VALUES", 500)
+    x, y = story(n=300)
+    whole = encoder().fit([x[:150], x[150:]], [y[:150], y[150:]])
+    first, second = encoder().partial_fit(x[:7], y[:7]), encoder().fit(x[150:], y[150:])
+    first.learner_.samples.shelf.keeper = Spill()
+    for start in range(7, 150, 13):
+        piece = y[start : start + 13].copy()
+        first.partial_fit(x[start : start + 13], piece)
+        piece[:] = 0
+    assert_allclose(first.merge(second).coef_, whole.coef_, atol=1e-9)
+    assert_allclose(first.scores_.r, whole.scores_.r, atol=1e-9)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_large_arrays_are_not_copied(stored, monkeypatch, tmp_path):
+    monkeypatch.setattr(samples, "_LEND_ABOVE", 0)
+    monkeypatch.setattr(shelf, "_SLAB_VALUES", 2**18)
+    x, y = story(n=200, n_inputs=2, n_voxels=20_000, dtype=np.float32)
+    y[:, 9] = np.nan
+    given = (
+        zarr.create_array(tmp_path, data=y, chunks=(200, 2000), compressors=None) if stored else y
+    )
+    tracemalloc.start()
+    model = encoder(None, 1.0).fit(x, given)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < y.nbytes / 3
+    assert_allclose(model.coef_[:20], encoder("primal", 1.0).fit(x, y[:, :20]).coef_, atol=1e-5)
+    given[0] = 0
+    with pytest.raises(ValueError, match="changed since"):
+        _ = model.scores_
+
+
+@pytest.mark.parametrize("n_inputs", [3, 70])
+def test_blocks_are_independent_jobs_on_any_array_library(n_inputs, monkeypatch):
+    pytest.importorskip("array_api_strict")
+
+    def elsewhere(job, blocks):
+        return [pickle.loads(pickle.dumps(job))(block) for block in blocks]
+
+    x, y = story(n_inputs=n_inputs, dtype=np.float32)
+    usual = encoder().fit(x, y)
+    _ = usual.scores_
+    for backend in (Backend("array_api_strict"), Backend(map=elsewhere)):
+        monkeypatch.setattr(VoxelwiseLearner, "backend", backend)
+        assert_same(encoder().fit(x, y), usual, 1e-4)
+
+
+def test_the_form_follows_from_the_rate_and_the_size():
+    def is_dual(sfreq, n_outputs, kind=Encoder, **options):
+        x, y = (Stream("s", sfreq, tuple(map(str, range(n)))) for n in (2, n_outputs))
+        learner = kind(0, 4 / sfreq, sfreq, **options).start(x, y, "ab")
+        return isinstance(learner, VoxelwiseLearner)
+
+    assert is_dual(0.5, 1000) and is_dual(100, 3, solver=Ridge(bootstraps=5))
+    assert not (is_dual(100, 1000) or is_dual(0.5, 10) or is_dual(0.5, 1000, half_life=100))
+    assert not is_dual(0.5, 1000, solver=Ridge(form="primal"))
+    with pytest.raises(ValueError, match="for encoders"):
+        is_dual(0.5, 10, Decoder, solver=Ridge(form="dual"))
+    with pytest.raises(ValueError, match="bootstraps=-1"):
+        is_dual(0.5, 10, solver=Ridge(bootstraps=-1))
+
+
+def test_word_rate_is_regressed_out_and_words_get_their_planted_responses():
+    random = np.random.default_rng(4)
+    embeddings, tuning = random.normal(size=(30, 6)), random.normal(size=(6, 4))
+    counts = random.poisson(0.2, (3, 400, 30))
+    features, rates = counts @ (embeddings - embeddings.mean(axis=0)), counts.sum(axis=2)
+    y = np.roll(features @ tuning + 20 * rates[..., None], 2, axis=1)
+    corrected = regress_out(encoder(None, 1e-6), list(rates), list(y))
+    assert abs(np.corrcoef(corrected[0][4:, 0], rates[0][2:-2])[0, 1]) < 0.1
+    assert_allclose(corrected[1].std(axis=0), 1)
+    found = word_weights(encoder(None, 1e-3).fit(list(features), corrected).coef_, embeddings)
+    assert np.diagonal(np.corrcoef(found, (embeddings @ tuning).T), 4).min() > 0.99
