@@ -1,11 +1,13 @@
 from .defaults import Choices as Choices
 from .defaults import default_pipeline as default_pipeline
+from .models.adaptive import AdaptiveRidge as AdaptiveRidge
 from .models.boosting import Boosting as Boosting
 from .models.estimators import Decoder as Decoder
 from .models.estimators import Encoder as Encoder
 from .models.ridge import Ridge as Ridge
 from .models.scores import Scores as Scores
 from .models.training import TooLittleData as TooLittleData
+from .models.warm import WarmStart as WarmStart
 from .pipeline import Feature as Feature
 from .pipeline import Pipeline as Pipeline
 from .result import Result as Result

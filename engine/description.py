@@ -19,7 +19,15 @@ TYPE = "type"
 NONE = "none"
 
 # Where the constructors that a table may name are defined.
-_HOMES = (".denoising", ".features", ".models.boosting", ".models.ridge", ".stages")
+_HOMES = (
+    ".fmri",
+    ".models.warm",
+    ".denoising",
+    ".features",
+    ".models.boosting",
+    ".models.ridge",
+    ".stages",
+)
 # The kind of table that each key holds.
 _NESTED: dict[str, type] = {
     "model": LaggedModel,

@@ -13,6 +13,7 @@ from .tridiagonal import Tridiagonal
 
 # Keeps duplicate inputs solvable with no penalty; the columns have unit variance.
 _LEAST_ALPHA = 1e-12
+_EXACT = 1e-13
 _TYPICAL_ITERATIONS = 40
 # Penalties are compared in float32 where that saves time and leaves three digits.
 _SINGLE_ABOVE = 300
@@ -93,12 +94,16 @@ class System:
 
         The right-hand side should be of order 1, since it may be rounded to float32.
         """
-        grid = np.repeat(np.maximum(alphas, _LEAST_ALPHA)[:, None], self.rhs.shape[1], axis=1)
+        grid = self._grid(alphas)
         if single := self._reductions.get(np.float32):
             low, high = single.extremes
             if high < _SINGLE_CONDITION * (low + grid.min()):
                 return single.solve(grid)
         return self._solve(grid, 1e-3)
+
+    def solutions(self, alphas: Array) -> Array:
+        """As `path`, at full precision."""
+        return self._solve(self._grid(alphas), _EXACT)
 
     def weights(self, alpha: Array | float) -> Array:
         """Bu, (n_weights, n_outputs), for one penalty or one per output."""
@@ -106,7 +111,10 @@ class System:
         if np.ptp(alphas) == 0 and self.gram.size <= DENSE_LIMIT:
             with suppress(np.linalg.LinAlgError):  # rounding outweighs a tiny penalty
                 return self.basis.expand(self._cholesky(alphas[0, 0]))
-        return self.basis.expand(self._solve(alphas, 1e-13))
+        return self.basis.expand(self._solve(alphas, _EXACT))
+
+    def _grid(self, alphas: Array) -> Array:
+        return np.repeat(np.maximum(alphas, _LEAST_ALPHA)[:, None], self.rhs.shape[1], axis=1)
 
     def _dense(self) -> Array:
         return self.basis.transform(self.gram.dense())

@@ -1,0 +1,143 @@
+"""Ridge with a prior learned from the data: responses are local, smooth and shared."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+from scipy.fft import dct
+
+from ..streams import Array
+from ..threads import map_threads
+from .basis import Basis, matrix_root, reciprocal
+from .components import Components
+from .design import Design
+from .ridge import Ridge
+from .scores import Agreement
+from .solver import Solution, Solver
+from .systems import System, column_dots
+from .training import Training
+
+# The second fit's penalty, as multiples of the first one's.
+_PENALTIES = np.array([0.01, 0.1, 0.3, 1, 3, 10])
+_THRESHOLDS = np.array([1e-3, 0.2, 1, 5])
+# How far a profile is blurred, as a share of its axis, and the least prior variance left anywhere.
+_BLUR = 0.12
+_FLOOR = 1e-3
+
+
+@dataclass(eq=False, repr=False)
+class AdaptiveRidge(Solver):
+    """Fits ridge, learns a prior from that fit, and fits again. It needs only the moments.
+
+    The first fit shows a few spatial components that carry the response, and at which lags and
+    frequencies their kernels have power. The second fits those components alone, with a prior
+    that fades elsewhere. Its variants and plain ridge are averaged by their held-out scores, so
+    where the structure does not hold, plain ridge remains.
+
+    Args:
+        bands: As for `Ridge`.
+    """
+
+    _: KW_ONLY
+    bands: bool | Sequence[int | str] = False
+
+    def check(self, design: Design) -> None:
+        Ridge(bands=self.bands).check(design)
+
+    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
+        return Ridge().memory(design, n_outputs, n_folds)
+
+    def solve(self, data: Training, design: Design) -> Solution:
+        plain = Ridge(bands=self.bands).solve(data, design)
+        alphas = plain.tuned.get("input_alpha", plain.tuned["alpha"][:, None])[0]
+        alpha = float(alphas.min())
+        basis = Basis.standardising(data, design).scaled(np.sqrt(alpha / alphas / data.centred.n))
+        tests = [data.only(fold) for fold in data.folds]
+
+        def validate(k: int) -> tuple[Array, Array]:
+            train = data.without(data.folds[k])
+            first = System(train.gram, train.centred.cross, basis).weights(alpha)
+            return _Candidates.of(train, first, basis, alpha).agreement(tests[k])
+
+        trust = _trust(tests, map_threads(validate, range(len(tests))))
+        weights = _Candidates.of(data, plain.weights, basis, alpha).average(trust)
+        return Solution(weights, plain.tuned | {"plain_share": trust[:1]})
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """Plain ridge, then the second fit at each penalty and threshold.
+
+    Attributes:
+        kernels: Of the components, (n_penalties, n_weights, n_components).
+    """
+
+    first: Array
+    components: Components
+    kernels: Array
+
+    @classmethod
+    def of(cls, data: Training, first: Array, basis: Basis, alpha: float) -> "_Candidates":
+        components = Components.explained(data.centred, first)
+        leading = first @ components.filters * components.gains(1.0)
+        standardised = leading.reshape(*basis.gains.shape, -1) * reciprocal(basis.gains)[..., None]
+        learned = replace(basis, lags=_temporal_prior(standardised))
+        system = System(data.gram, data.centred.cross @ components.filters, learned)
+        kernels = learned.expand(system.solutions(alpha * _PENALTIES))
+        kernels = kernels.reshape(len(first), len(_PENALTIES), -1).transpose(1, 0, 2)
+        return cls(first, components, np.ascontiguousarray(kernels))
+
+    @property
+    def _fields(self) -> Array:
+        """(n_thresholds, n_components, n_outputs)."""
+        gains = np.array([self.components.gains(threshold) for threshold in _THRESHOLDS])
+        return gains[:, :, None] * self.components.fields
+
+    def agreement(self, test: Training) -> tuple[Array, Array]:
+        """yᵀŷ and ŷᵀŷ, (n_candidates, n_outputs), from products with the components alone."""
+        cross, fields, first, n = test.centred.cross, self._fields, self.first, len(test.centred.yy)
+        images = test.gram.dot(np.hstack([first, *self.kernels]))
+        turned = self.kernels.transpose(0, 2, 1)
+        squares = turned @ np.array(np.split(images[:, n:], len(turned), axis=1))
+        product = ((turned @ cross)[:, None] * fields).sum(axis=2).reshape(-1, n)
+        power = (squares[:, None] @ fields * fields).sum(axis=2).reshape(-1, n)
+        plain = column_dots(first, cross), column_dots(first, images[:, :n])
+        return np.vstack([plain[0], product]), np.vstack([plain[1], power])
+
+    def average(self, trust: Array) -> Array:
+        fields = np.tensordot(trust[1:].reshape(len(self.kernels), -1), self._fields, axes=1)
+        return trust[0] * self.first + np.hstack(list(self.kernels)) @ np.vstack(list(fields))
+
+
+def _temporal_prior(kernels: Array) -> Array:
+    """The root of a covariance over lags with the kernels' power in time and in frequency."""
+    n_lags = len(kernels)
+    kernels, cosines = kernels.reshape(n_lags, -1), np.asarray(dct(np.eye(n_lags), norm="ortho"))
+    when, how_fast = _profile(kernels) ** 2, _profile(cosines.T @ kernels) ** 0.5
+    root = np.sqrt(when[:, None] + _FLOOR) * cosines * np.sqrt(how_fast + _FLOOR)
+    # The prior keeps the size that it gave the kernels themselves, and only moves it about.
+    covariance = root @ root.T
+    size = np.sum(kernels * (covariance @ kernels)) * reciprocal(np.sum(kernels**2))
+    return matrix_root(covariance / (size or 1))
+
+
+def _profile(values: Array) -> Array:
+    """The blurred power along the first axis, peaking at 1."""
+    places = np.arange(len(values)) / len(values)
+    blur = np.exp(-0.5 * ((places[:, None] - places) / _BLUR) ** 2)
+    power = blur @ (values**2).sum(axis=1) / blur.sum(axis=1)
+    return power * reciprocal(power.max())
+
+
+def _trust(tests: Sequence[Training], sums: Sequence[tuple[Array, Array]]) -> Array:
+    """Weights for the candidates, which fall off by standard errors behind the best."""
+    n, yy = np.array([t.centred.n for t in tests]), np.array([t.centred.yy[None] for t in tests])
+    product, power = np.array(sums).swapaxes(0, 1)
+
+    def score(k: slice) -> Array:
+        return Agreement(n[k], yy[k], product[k], power[k]).score("balanced").mean(axis=1)
+
+    overall, by_fold = score(slice(None)), np.array([score(slice(k, k + 1)) for k in range(len(n))])
+    error = (by_fold - by_fold[:, [overall.argmax()]]).std(axis=0, ddof=1) / np.sqrt(len(n))
+    trust = np.exp(-0.5 * ((overall.max() - overall) * reciprocal(error)) ** 2)
+    return trust / trust.sum()
