@@ -22,6 +22,8 @@ _READERS = {
     AUDIO_SUFFIXES: ("audio", "read_audio"),
     (".npy",): ("arrays", "read_npy"),
     (".npz",): ("arrays", "read_npz"),
+    (".nii", ".nii.gz"): ("nifti", "read_nifti"),
+    (".gii",): ("gifti", "read_gifti"),
     (".xdf",): ("xdf", "read_xdf"),
     (".zarr",): ("store", "read_zarr"),
     (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".1d"): ("tabular", "read_tabular"),
