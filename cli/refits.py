@@ -22,7 +22,7 @@ from ..engine.models.learner import Learner
 from ..engine.online.training import Refit, Trainer
 from ..engine.run import Lesson
 
-_QUEUED_LESSONS = 512
+_QUEUED_LESSONS = 256
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",

@@ -11,6 +11,7 @@ import numpy as np
 from .align import Aligner
 from .pipeline import RESPONSE, STIMULUS, Pipeline
 from .stages import Chain, Pick, Processor, Stage
+from .stages.base import all_valid
 from .streams import Array, Chunk, Events, Stream, listed
 
 
@@ -76,7 +77,9 @@ class _SoundClock:
             while len(self._origins) > 1 and self._origins[1] < time + 0.5 / self._sfreq:
                 self._origins.popleft()
             self._shift = max(round((time - self._origins[0]) * self._sfreq), 0) - rows.start
-        return replace(rows, start=rows.start + self._shift) if self._shift else rows
+        if not self._shift:
+            return rows
+        return Chunk(rows.data, rows.start + self._shift, rows.times, rows.valid, rows.segment)
 
 
 class Frontend:
@@ -158,7 +161,7 @@ class Frontend:
                 rows += aligner.push_feature(i - 1, chunk) if i else aligner.push_response(chunk)
             if piece is None and i:
                 rows += self._aligner.close_feature(i - 1)
-        return self._filter(rows)
+        return self._filter(rows) if rows else rows
 
     def flush(self) -> list[Chunk]:
         """End the run. The next one has its own clock, and starts a new trial."""
@@ -169,7 +172,7 @@ class Frontend:
         return rows
 
     def _count_faults(self, chunk: Chunk) -> None:
-        if not chunk.valid.all():
+        if not all_valid(chunk):
             self.n_invalid += len(chunk) - int(chunk.valid.sum())
             self._faults += (~np.isfinite(chunk.data[~chunk.valid])).sum(axis=0)
 

@@ -107,11 +107,9 @@ class _Cochlea(Pooler):
 
     def pool(self, x: Array, out: Array) -> tuple[int, int]:
         state, sums, weights = self._state, self._sums, self._weights
-        frame, count = _resonate(
-            x, self._position, self.step, self._frame, state, sums, weights, out
+        return _resonate(
+            x, self._position, self.step, self._frame, state, sums, weights, self._gains, out
         )
-        out[:count] = self._gains * np.sqrt(out[:count])
-        return frame, count
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -133,6 +131,7 @@ def _resonate(
     state: Array,
     sums: Array,
     weights: Array,
+    gains: Array,
     out: Array,
 ) -> tuple[int, int]:
     """Four complex one-pole filters in a row, per band; pools the power of the last.
@@ -156,6 +155,9 @@ def _resonate(
             power = real * real + imag * imag
             state[np.uint64(10 * _ROW + c)] += (1 - share) * power
             state[np.uint64(11 * _ROW + c)] += share * power
+    for k in range(count):
+        for c in range(len(gains)):
+            out[k, c] = gains[c] * math.sqrt(out[k, c])
     return frame, count
 
 

@@ -65,14 +65,15 @@ class Pooler(SignalProcessor):
         """Run the kernel; return the frame that it has reached and the rows that it wrote."""
 
     def process(self, x: Array) -> Array:
-        fresh = np.empty((int(len(x) / self.step) + 2, self.stream.n_channels))
-        self._frame, count = self.pool(x, fresh)
+        kept = len(self._frames)
+        frames = np.empty((kept + int(len(x) / self.step) + 2, self._frames.shape[1]))
+        frames[:kept] = self._frames
+        self._frame, count = self.pool(x, frames[kept:])
         self._position += len(x)
-        frames = np.concatenate([self._frames, fresh[:count]])
         ready = max(self._frame - self._reach - self._next, 0)
-        first = self._next - self._frame + len(frames)
+        first = self._next - self._frame + kept + count
         self._next += ready
-        self._frames = frames[min(first + ready, len(frames)) :].copy()
+        self._frames = frames[first + ready : kept + count]
         return _earlier(frames, first, ready, self._whole, self._part)
 
     def end(self) -> Array:

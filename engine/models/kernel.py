@@ -38,7 +38,8 @@ class Kernel:
         return self.design.to_coef(self.weights)
 
     @cached_property
-    def _level(self) -> Array:
+    def level(self) -> Array:
+        """(n_outputs,), the prediction when every input is at its mean."""
         return self.intercept + np.tile(self.x_mean, self.design.n_lags) @ self.weights
 
     def apply(self, x: Array) -> Array:
@@ -46,7 +47,7 @@ class Kernel:
         centred = np.subtract(x, self.x_mean, order="C")
         centred[~np.isfinite(centred)] = 0
         prediction = convolve(centred, self.weights)
-        prediction += self._level
+        prediction += self.level
         return prediction
 
     def predict(self, x: Array, *, pad: bool = False) -> Array:

@@ -1,7 +1,6 @@
 """The live engine: each row is predicted, then scored, then learned."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ..stages.backlog import Backlog
 from ..streams import Array, Chunk, Events, Stream
 from .attention import Attention, Decision, Listener
 from .evidence import Scoreboard
+from .prediction import Predictor
 from .quality import ChannelWatch
 from .succession import Succession
 from .training import Refitter, Trainer
@@ -20,7 +20,7 @@ from .updates import Change, State, Update
 
 _BLOCK_SECONDS = 1.0
 _LEAST_BLOCK = 16
-_LESSON_ROWS = 256
+_LESSON_ROWS = 512
 
 
 class OnlineEngine:
@@ -73,7 +73,13 @@ class OnlineEngine:
         self.rows = 0
         self.state = State(self._board.score, self._models.kernel)
         self._alerting: tuple[tuple[str, ...], str] = ((), "")
-        self._unlearned: list[Chunk] = []
+        self._predictor: Predictor | None = None
+        n_brain, n_features = front.response.n_channels, front.features.n_channels
+        n_own = n_features - n_outputs * len(self.extras)
+        sides = [slice(0, n_brain), slice(n_brain, n_brain + n_own)]
+        self._x, self._y = sides if self.design.backward else sides[::-1]
+        self._talkers = slice(n_brain + n_own, n_brain + n_features)
+        self._n_unlearned = 0
         self._position: tuple[int, int] | None = None
 
     @property
@@ -127,36 +133,49 @@ class OnlineEngine:
         return updates
 
     def _step(self, rows: Chunk) -> list[Update]:
-        x, y, _ = self.engine.sides(rows)
-        columns = (rows.times, x, y, self.engine.extras(rows))
+        n = len(rows.times)
         if (rows.segment, rows.start) == self._position:
-            for backlog, column in zip(self._recent, columns, strict=True):
-                backlog.append(column)
+            self._data.append(rows.data)
+            self._times.append(rows.times)
         else:
             self._teach()
-            self._recent = [Backlog(column, self.rows) for column in columns]
-        self._position, self.rows = (rows.segment, rows.stop), self.rows + len(rows)
-        self._unlearned.append(rows)
-        return [self._predict(rows.segment)] if len(self._recent[0]) > self._span else []
+            self._data, self._times = Backlog(rows.data, self.rows), Backlog(rows.times, self.rows)
+        self._keep(rows, n)
+        self._position, self.rows = (rows.segment, rows.start + n), self.rows + n
+        stop = self.rows - self._times.start - self._after
+        return [self._predict(rows.segment, stop)] if stop > self._before else []
 
-    @property
-    def _span(self) -> int:
-        return self._before + self._after
+    def _keep(self, rows: Chunk, n: int) -> None:
+        """Fill the next lesson row by row, so that handing it over takes no time."""
+        if not (done := self._n_unlearned):
+            room = _LESSON_ROWS - self.rows % _LESSON_ROWS
+            self._lesson = np.empty((room, rows.data.shape[1])), np.empty(room), rows
+        data, times, _ = self._lesson
+        data[done : done + n], times[done : done + n] = rows.data, rows.times
+        self._n_unlearned += n
 
-    def _predict(self, segment: int) -> Update:
-        kernel, held = self._models.kernel, [backlog.rows for backlog in self._recent]
-        row, stop = self._recent[0].start + self._before, len(held[0]) - self._after
-        times, x, y, talkers = (column[self._before : stop].copy() for column in held)
+    def _predict(self, segment: int, stop: int) -> Update:
+        """Predict the rows held, from the first whose past is complete up to `stop`."""
+        kernel, held, first = self._models.kernel, self._data.rows, self._before
+        row, own = self._times.start + first, held[first:stop].copy()
+        times, y, talkers = (
+            self._times.rows[first:stop].copy(),
+            own[:, self._y],
+            own[:, self._talkers],
+        )
         decisions: list[Decision] = []
         if kernel is None:
             predictions = np.full(y.shape, np.nan)
         else:
-            window = held[1][self._before + self.design.first : stop + self.design.last]
-            predictions = kernel.apply(window)
+            if self._predictor is None or self._predictor.kernel is not kernel:
+                self._predictor = Predictor(kernel)
+            window = held[first + self.design.first : stop + self.design.last]
+            predictions = self._predictor(window, self._x.start, row)
             decisions = self._judge(row, times, predictions, y, talkers)
-        for backlog in self._recent:
-            backlog.drop_before(self.rows - self._span)
+        self._data.drop_before(self.rows - first - self._after)
+        self._times.drop_before(self._data.start)
         self._refresh(decisions[-1] if decisions else None)
+        x = own[:, self._x]
         return Update(row, segment, times, x, y, predictions, talkers, (*decisions,), self.state)
 
     def _judge(
@@ -178,10 +197,7 @@ class OnlineEngine:
             self.state = State(score, models.kernel, since, alerts, decision or state.decision)
 
     def _teach(self) -> None:
-        if parts := self._unlearned:
-            self._unlearned = []
-            joined = {
-                key: np.concatenate([getattr(part, key) for part in parts])
-                for key in ("data", "times", "valid")
-            }
-            self.refitter.learn(self.engine.lesson(replace(parts[0], **joined)))
+        if n := self._n_unlearned:
+            self._n_unlearned, (data, times, first) = 0, self._lesson
+            rows = Chunk(data[:n], first.start, times[:n], np.ones(n, bool), first.segment)
+            self.refitter.learn(self.engine.lesson(rows))

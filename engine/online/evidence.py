@@ -8,13 +8,13 @@ probability at most α. An average of fair bets is fair, so no stake λ and no w
 channels has to be chosen in advance.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
 
 from ..streams import Array
-from .blocks import Blocks
 
 LEVEL = 0.05
 N_COMPONENTS = 2
@@ -22,6 +22,7 @@ N_COMPONENTS = 2
 _STAKES = np.array([0.05, 0.12, 0.25, 0.5, 1.0])
 _RICHEST = 1e100
 _NORMAL_95 = 1.96
+_N_POOLS = 3
 
 
 @dataclass(frozen=True)
@@ -63,93 +64,143 @@ class Scoreboard:
     ) -> None:
         self.filters = self._filters = np.zeros((n_outputs, N_COMPONENTS))
         self._sfreq, self._fading = sfreq, 0.5 ** (block / half_life)
-        self._blocks = Blocks(block, n_outputs, n_outputs)
-        self._sums = np.zeros((3, n_outputs))
-        self._channels, self._pools = _Bets(n_outputs), _Bets(3)
-        self._best = np.ones(n_outputs)
+        self._block, self._filled = block, 0
+        self._products = np.zeros((7, n_outputs))
+        self._mixed = np.zeros((2, block, N_COMPONENTS))
+        self._sums = np.zeros((4, n_outputs))
+        self._bets = np.zeros((n_outputs + _N_POOLS, len(_STAKES) + 2))
+        self._bets[:, 2:] = 1
         unknown = np.full(n_outputs, np.nan)
         self.score = Score(unknown, unknown, np.zeros(n_outputs, bool))
 
     def push(self, predictions: Array, targets: Array, row: int) -> None:
         """Take (n_times, n_outputs) of each, which begin at this row."""
-        row -= self._blocks.filled
-        for p, y in self._blocks.push(predictions, targets):
-            row += len(y)
-            self._close(p, y, row / self._sfreq)
+        done, total, targets = 0, len(targets), np.ascontiguousarray(targets)
+        while done < total:
+            n = min(total - done, self._block - self._filled)
+            p, y = predictions[done : done + n], targets[done : done + n]
+            _gather(p, y, self._filled, self._filters, self._products, self._mixed)
+            done, self._filled = done + n, (self._filled + n) % self._block
+            if not self._filled:
+                self._close((row + done) / self._sfreq)
 
-    def _close(self, predictions: Array, targets: Array, seconds: float) -> None:
-        products, r = block_products(predictions, targets)
-        self._sums[:2] = self._fading * self._sums[:2] + (r, products[1] > 0)
-        self._sums[2] = self._fading**2 * self._sums[2] + r**2
-        channels = self._channels.play(r)
-        pools = self._pools.play(self._pooled(predictions, targets, r))
+    def _close(self, seconds: float) -> None:
+        r, chance, responsive, p = _settle(
+            self._products, self._mixed, self._fading, self._sums, self._bets, self.score.p
+        )
         self._filters = self.filters
-        self._best = np.maximum(self._best, channels)
-        p = min(self.score.p, (len(pools) + 1) / float(pools.sum() + channels.mean()))
         detected = self.score.detected or (seconds if p <= LEVEL else None)
-        counts = np.where(self._sums[1] > 0, self._sums[1], np.nan)
-        responsive = (self._best >= len(r) / LEVEL) & (p <= LEVEL)
-        chance = _NORMAL_95 * np.sqrt(self._sums[2]) / counts
-        self.score = Score(self._sums[0] / counts, chance, responsive, p, detected, seconds)
-
-    def _pooled(self, predictions: Array, targets: Array, r: Array) -> Array:
-        """The mean r, and that of the spatial components, as they are and as slopes.
-
-        Taking slopes whitens brain noise, whose slow waves otherwise drown the faster evidence.
-        """
-        if not self._filters.any():
-            return np.full(3, r.mean())
-        p, y = predictions @ self._filters, targets @ self._filters
-        products = block_products(p, y)[0], block_products(p[1:] - p[:-1], y[1:] - y[:-1])[0]
-        cross, pp, yy = np.sum(products, axis=2).T
-        norms = np.sqrt(pp) * np.sqrt(yy)
-        return np.append(r.mean(), cross / np.where(norms > 0, norms, np.inf))
+        self.score = Score(r, chance, responsive, p, detected, seconds)
 
 
-class _Bets:
-    """For each of n series, wealth under every stake."""
+@njit(cache=True, nogil=True)
+def _gather(p: Array, y: Array, filled: int, filters: Array, products: Array, mixed: Array) -> None:
+    """Add rows to a block: to each channel's `products`, and `mixed` by the spatial filters."""
+    _add_products(p, y, products, filled == 0)
+    for t in range(len(p)):
+        for k in range(N_COMPONENTS):
+            u = v = 0.0
+            for c in range(p.shape[1]):
+                u, v = u + p[t, c] * filters[c, k], v + y[t, c] * filters[c, k]
+            mixed[0, filled + t, k], mixed[1, filled + t, k] = u, v
 
-    def __init__(self, n: int) -> None:
-        self._wealth = np.ones((len(_STAKES), n))
-        self._power, self._count = np.zeros(n), np.zeros(n)
 
-    def play(self, scores: Array) -> Array:
-        """Bet that these are positive; return the mean wealth. Their scale ignores their signs."""
-        self._power += scores**2
-        self._count += scores != 0
-        z = scores * np.sqrt(self._count / np.maximum(self._power, 1e-300))
-        self._wealth = np.minimum(self._wealth * (1 + np.tanh(_STAKES[:, None] * z)), _RICHEST)
-        return self._wealth.mean(axis=0)
+@njit(cache=True, nogil=True)
+def _settle(
+    products: Array, mixed: Array, fading: float, sums: Array, bets: Array, p: float
+) -> tuple[Array, Array, Array, float]:
+    """Close a block; return a `Score`'s r, chance, responsive and p.
+
+    `sums` holds each channel's fading sum of r, its count and its squares, and its best wealth.
+    """
+    centred, r = _centre(products, mixed.shape[1])
+    n, wealth = len(r), 0.0
+    mean, chance = np.full(n, np.nan), np.full(n, np.nan)
+    for c in range(n):
+        sums[0, c] = fading * sums[0, c] + r[c]
+        sums[1, c] = fading * sums[1, c] + (centred[1, c] > 0)
+        sums[2, c] = fading**2 * sums[2, c] + r[c] ** 2
+        own = _bet(bets[c], r[c])
+        sums[3, c], wealth = max(sums[3, c], own), wealth + own / n
+        if sums[1, c] > 0:
+            mean[c] = sums[0, c] / sums[1, c]
+            chance[c] = _NORMAL_95 * math.sqrt(sums[2, c]) / sums[1, c]
+    for i, score in enumerate(_pooled(mixed, r.mean())):
+        wealth += _bet(bets[n + i], score)
+    p = min(p, (_N_POOLS + 1) / max(wealth, 1.0))
+    return mean, chance, sums[3] >= (n / LEVEL if p <= LEVEL else np.inf), p
+
+
+@njit(cache=True, nogil=True)
+def _pooled(mixed: Array, mean: float) -> tuple[float, float, float]:
+    """The mean r, and that of the spatial components, as they are and as slopes.
+
+    Taking slopes whitens brain noise, whose slow waves otherwise drown the faster evidence.
+    """
+    if not mixed.any():
+        return mean, mean, mean
+    p, y = mixed[0], mixed[1]
+    return mean, _joint_r(p, y), _joint_r(p[1:] - p[:-1], y[1:] - y[:-1])
+
+
+@njit(cache=True, nogil=True)
+def _joint_r(a: Array, b: Array) -> float:
+    sums = block_products(a, b)[0]
+    norm = math.sqrt(sums[1].sum()) * math.sqrt(sums[2].sum())
+    return sums[0].sum() / norm if norm > 0 else 0.0
+
+
+@njit(cache=True, nogil=True)
+def _bet(state: Array, score: float) -> float:
+    """Bet that a score is positive; return the mean wealth. Its scale ignores the scores' signs.
+
+    `state` is the scores' sum of squares, their count, and the wealth under every stake.
+    """
+    state[0] += score**2
+    state[1] += score != 0
+    z, total = score * math.sqrt(state[1] / max(state[0], 1e-300)), 0.0
+    for i in range(len(_STAKES)):
+        gain = 2 / (1 + math.exp(-2 * _STAKES[i] * z))  # 1 + tanh
+        state[2 + i] = min(state[2 + i] * gain, _RICHEST)
+        total += state[2 + i]
+    return total / len(_STAKES)
 
 
 @njit(cache=True, nogil=True)
 def block_products(a: Array, b: Array) -> tuple[Array, Array]:
     """The centred sums of ab, a² and b², (3, n_columns), and r, which is 0 where undefined."""
-    n_times, n = a.shape
-    sums, means, r = np.zeros((3, n)), np.zeros((2, n)), np.zeros(n)
-    ab, aa, bb, a_mean, b_mean, a_first, b_first = (
-        sums[0],
-        sums[1],
-        sums[2],
-        means[0],
-        means[1],
-        a[0],
-        b[0],
-    )
-    for t in range(n_times):
-        for c in range(n):
+    products = np.empty((7, a.shape[1]))
+    _add_products(a, b, products, True)
+    return _centre(products, len(a))
+
+
+@njit(cache=True, nogil=True)
+def _add_products(a: Array, b: Array, products: Array, afresh: bool) -> None:
+    """The rows of `products` are the sums of ab, a², b², a and b, then the first a and b."""
+    ab, aa, bb, a_sum, b_sum = products[0], products[1], products[2], products[3], products[4]
+    a_first, b_first = products[5], products[6]
+    if afresh:
+        products[:] = 0
+        for c in range(a.shape[1]):
+            a_first[c], b_first[c] = a[0, c], b[0, c]
+    for t in range(len(a)):
+        for c in range(a.shape[1]):
             u, v = a[t, c] - a_first[c], b[t, c] - b_first[c]  # so that a constant is exactly 0
-            a_mean[c] += u
-            b_mean[c] += v
+            a_sum[c] += u
+            b_sum[c] += v
             ab[c] += u * v
             aa[c] += u * u
             bb[c] += v * v
-    for c in range(n):
-        ab[c] -= a_mean[c] * b_mean[c] / n_times
-        aa[c] -= a_mean[c] ** 2 / n_times
-        bb[c] -= b_mean[c] ** 2 / n_times
-        if 0 < aa[c] < np.inf and 0 < bb[c] < np.inf:
-            r[c] = ab[c] / (np.sqrt(aa[c]) * np.sqrt(bb[c]))
-        else:
-            sums[:, c] = 0
+
+
+@njit(cache=True, nogil=True)
+def _centre(products: Array, n_times: int) -> tuple[Array, Array]:
+    sums, r = np.zeros((3, products.shape[1])), np.zeros(products.shape[1])
+    for c in range(len(r)):
+        a, b = products[3, c], products[4, c]
+        ab = products[0, c] - a * b / n_times
+        aa, bb = products[1, c] - a * a / n_times, products[2, c] - b * b / n_times
+        if 0 < aa < np.inf and 0 < bb < np.inf:
+            sums[0, c], sums[1, c], sums[2, c] = ab, aa, bb
+            r[c] = ab / (math.sqrt(aa) * math.sqrt(bb))
     return sums, r

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..denoising.health import ChannelHealth
+from ..stages.base import stretches
 from ..streams import Chunk, Stream, listed
 
 _SECONDS = 2.0
@@ -28,7 +29,7 @@ class ChannelWatch:
         self._totals = np.zeros((2, stream.n_channels))
 
     def push(self, chunk: Chunk) -> None:
-        for part in chunk.stretches():
+        for part in stretches(chunk):
             x = part.data
             while len(x) >= self._due:
                 self._health.update(x[: self._due])

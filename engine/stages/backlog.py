@@ -13,7 +13,7 @@ class Backlog:
     """
 
     def __init__(self, rows: Array, start: int = 0) -> None:
-        self._store = np.array(rows, order="C")
+        self._keep(np.array(rows, order="C"))
         self._head, self._tail = 0, len(rows)
         self.start = start
 
@@ -22,29 +22,36 @@ class Backlog:
 
     @property
     def stop(self) -> int:
-        return self.start + len(self)
+        return self.start + self._tail - self._head
 
     @property
     def rows(self) -> Array:
         """A read-only view, good until the next `append`."""
-        view = self._store[self._head : self._tail]
-        view.flags.writeable = False
-        return view
+        return self._view[self._head : self._tail]
 
     def append(self, rows: Array) -> None:
-        if self._tail + len(rows) > len(self._store):
-            self._make_room(len(rows))
-        self._store[self._tail : self._tail + len(rows)] = rows
-        self._tail += len(rows)
+        count = len(rows)
+        if self._tail + count > len(self._store):
+            self._make_room(count)
+        self._store[self._tail : self._tail + count] = rows
+        self._tail += count
 
     def drop_before(self, index: int) -> None:
-        count = min(max(index - self.start, 0), len(self))
-        self._head += count
-        self.start += count
+        if index > self.start:
+            count = min(index - self.start, self._tail - self._head)
+            self._head += count
+            self.start += count
+
+    def __reduce__(self) -> tuple[type, tuple[Array, int]]:
+        return Backlog, (self.rows, self.start)  # a copied view would no longer follow its store
+
+    def _keep(self, store: Array) -> None:
+        self._store, self._view = store, store.view()
+        self._view.flags.writeable = False
 
     def _make_room(self, count: int) -> None:
         held = self.rows
         if 2 * len(held) + count > len(self._store):
-            self._store = np.empty((3 * len(held) + count, *held.shape[1:]), held.dtype)
+            self._keep(np.empty((3 * len(held) + count, *held.shape[1:]), held.dtype))
         self._store[: len(held)] = held
         self._head, self._tail = 0, len(held)

@@ -2,13 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from ..streams import Array, Chunk, Stream
+
+_VALID = np.ones(2**12, bool)
+_VALID.flags.writeable = False
 
 
 class Processor(ABC):
@@ -69,6 +73,16 @@ def check_width(stream: Stream, chunk: Chunk) -> None:
         )
 
 
+def all_valid(chunk: Chunk) -> bool:
+    """As `chunk.valid.all()`, at a tenth of its cost for a short chunk."""
+    return 0 not in chunk.valid.tobytes()
+
+
+def stretches(chunk: Chunk) -> Iterable[Chunk]:
+    """As `chunk.stretches()`, and quick where there is just one."""
+    return (chunk,) if len(chunk.valid) and all_valid(chunk) else chunk.stretches()
+
+
 def resting_level(stream: Stream, edge: Array) -> Array:
     """What a filter takes each channel to be beyond a stretch whose outermost sample is `edge`.
 
@@ -117,7 +131,7 @@ class SignalProcessor(Processor):
     def push(self, chunk: Chunk, /) -> list[Chunk]:
         check_width(self.source, chunk)
         out: list[Chunk] = []
-        for part in chunk.stretches():
+        for part in stretches(chunk):
             if self._open and (part.segment, part.start) != (self._segment, self._stop):
                 out += self._close()
             if not self._open:
@@ -125,10 +139,10 @@ class SignalProcessor(Processor):
                 self._emitted = first_output(part.start, self.step)
                 self._times = np.empty(0)
                 self.begin(part.data[0], part.start)
-            self._stop = part.stop
-            self._times = np.concatenate([self._times, part.times])
+            self._stop, held = part.start + len(part.times), self._times
+            self._times = np.concatenate([held, part.times]) if len(held) else part.times
             out += self._label(self.process(part.data))
-        if len(chunk) and not chunk.valid[-1]:
+        if len(chunk.valid) and not chunk.valid[-1]:
             out += self._close()
         return out
 
@@ -146,24 +160,31 @@ class SignalProcessor(Processor):
         return out
 
     def _label(self, y: Array) -> list[Chunk]:
-        if not len(y):
+        if not (n := len(y)):
             return []
-        start, self._emitted = self._emitted, self._emitted + len(y)
-        first = self._stop - len(self._times)
-        if self.step == 1:
-            times = self._times[start - first : self._emitted - first]
+        start, held, step = self._emitted, self._times, self.step
+        first, self._emitted = self._stop - len(held), start + n
+        if step == 1:
+            times, self._times = held[start - first : start + n - first], held[start + n - first :]
         else:
-            times = self._times_at(np.arange(start, self._emitted) * self.step - first)
-        self._times = self._times[max(int(self._emitted * self.step) - first - 1, 0) :]
-        chunk = Chunk(y, start, times, np.ones(len(y), dtype=bool), self._segment)
-        if self.step > 1 and self._seam == (self._segment, start):
-            return [chunk.cut(1, len(y))] if len(y) > 1 else []
+            times = _times_at(held, first, start, n, step, self.source.sfreq)
+            self._times = held[max(int(self._emitted * step) - first - 1, 0) :]
+        valid = _VALID[:n] if n <= len(_VALID) else np.ones(n, bool)
+        chunk = Chunk(y, start, times, valid, self._segment)
+        if step > 1 and self._seam == (self._segment, start):
+            return [chunk.cut(1, n)] if n > 1 else []
         return [chunk]
 
-    def _times_at(self, positions: Array) -> Array:
-        """Step forward from the sample before, so that no later timestamp is needed."""
-        before = np.minimum(positions.astype(np.intp), len(self._times) - 1)
-        return self._times[before] + (positions - before) / self.source.sfreq
+
+@njit(cache=True, nogil=True)
+def _times_at(held: Array, first: int, start: int, n: int, step: float, sfreq: float) -> Array:
+    """Step forward from the sample before each output, so that no later timestamp is needed."""
+    times = np.empty(n)
+    for k in range(n):
+        position = (start + k) * step - first
+        before = min(int(position), len(held) - 1)
+        times[k] = held[before] + (position - before) / sfreq
+    return times
 
 
 class Chain(Processor):

@@ -63,8 +63,5 @@ class _Resampler(SignalProcessor):
 
     def _evaluate(self, x: Array, start: int, until: int) -> Array:
         """The next outputs that lie before input `until`, from rows that begin at `start`."""
-        stop = max(first_output(until, self.step), self._next)
-        positions = np.arange(self._next, stop) * self.step
-        self._next = stop
-        centres = positions.astype(np.intp)
-        return self._sinc(x, centres - start, positions - centres)
+        first, self._next = self._next, max(first_output(until, self.step), self._next)
+        return self._sinc.regular(x, start, first, self._next, self.step)

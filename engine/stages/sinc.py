@@ -41,6 +41,23 @@ class Sinc:
         _interpolate(x, centres, fractions, self.scale, self.reach, _TABLE, out)
         return out
 
+    def regular(self, x: Array, start: int, first: int, stop: int, step: float) -> Array:
+        """The same at positions `k * step` for k in `first:stop`, where x begins at `start`."""
+        return _regular(x, start, first, stop, step, self.scale, self.reach, _TABLE)
+
+
+@njit(cache=True, nogil=True)
+def _regular(
+    x: Array, start: int, first: int, stop: int, step: float, scale: float, reach: int, table: Array
+) -> Array:
+    n = stop - first
+    centres, fractions, out = np.empty(n, np.intp), np.empty(n), np.empty((n, x.shape[1]))
+    for k in range(n):
+        position = (first + k) * step
+        centres[k], fractions[k] = int(position) - start, position - int(position)
+    _interpolate(x, centres, fractions, scale, reach, table, out)
+    return out
+
 
 @njit(cache=True, nogil=True)
 def _interpolate(

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from neurill.engine import Boosting, Decoder, Encoder, Ridge
+from neurill.engine.batches import Batch
 from neurill.engine.online.attention import Attention, decode_attention
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.online.evidence import Scoreboard
@@ -13,6 +14,7 @@ from neurill.engine.online.updates import Change
 from neurill.engine.pipeline import Pipeline
 from neurill.engine.run import Engine
 from neurill.engine.streams import Chunk, Stream
+from neurill.engine.timeline import Timeline
 
 STREAMS = {"stimulus": Stream("s", 50, ("sound",)), "response": Stream("r", 50, ("a", "b", "c"))}
 ENCODER = Pipeline(Encoder(-0.04, 0.2))
@@ -182,3 +184,32 @@ def test_a_real_listener_is_detected_but_not_with_the_envelope_reversed(data):
             online.end_run()
         detected.append(online.state.score.detected is not None)
     assert detected == [True, False]
+
+
+@pytest.mark.parametrize(("n_outputs", "tolerance"), [(5, 1e-12), (301, 1e-5)])
+def test_predictions_made_ahead_equal_the_convolution_however_rows_arrive(n_outputs, tolerance):
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((1500, 6)) + 50, rng.standard_normal((1500, n_outputs))
+    model = Encoder(-0.1, 0.3, 50, solver=Ridge(1.0)).fit(x, 1e-13 * y)
+    streams = {"stimulus": model.fit_.inputs, "response": model.fit_.outputs}
+    x, y, expected = x[:300].copy(), y[:300], model.predict(x[:300])
+    x[100] = np.nan
+    made = []
+    for size in (1, 7, 300):
+        online = OnlineEngine(
+            Pipeline(Encoder(-0.1, 0.3), response=()), streams, start=model.fit_, frozen=True
+        )
+        made.append(joined(stream(online, x, y, size)))
+    assert_allclose(made[0], expected[np.r_[15:95, 116:295]], atol=tolerance * expected.std())
+    assert np.array_equal(made[0], made[1]) and np.array_equal(made[0], made[2])
+
+
+def test_a_stimulus_does_not_pile_up_while_the_response_is_silent():
+    timeline, delivered = Timeline(STREAMS, STREAMS), []
+    seconds = [("r", 0), *(("s", t) for t in range(600)), ("r", 600), ("s", 600), ("s", 601)]
+    for name, t in seconds:
+        data = np.zeros((50, 3 if name == "r" else 1))
+        pieces = timeline.push(Batch(name, data, t + np.arange(50) / 50))
+        delivered += [piece.times for role, piece in pieces if role == "stimulus" and piece]
+    times = np.concatenate(delivered)
+    assert_allclose(times[times > 131], 600 + np.arange(100) / 50, atol=1e-6)
