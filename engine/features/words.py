@@ -1,0 +1,170 @@
+"""Words as predictors: their rate, and their embeddings."""
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+from unicodedata import normalize
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..stages.base import Processor, Stage
+from ..stages.scatter import Kernel, Scatter, impulse_kernel
+from ..streams import Array, Events, Stream, listed
+
+MOST_VALUES = 2**25
+# What forced aligners write for silence, breaths and other noises.
+_PAUSE = re.compile(
+    r"|sp|spn|sil|sentence_(start|end)|\{.*\}"
+    r"|[<\[](/?s|sp|sil|silence|eps|p:?|pause|noise|breath|laugh|laughter)[>\]]",
+    re.IGNORECASE,
+)
+
+
+def is_pause(label: str) -> bool:
+    return bool(_PAUSE.fullmatch(label.strip()))
+
+
+def is_word(label: str) -> bool:
+    """Neither a pause nor bare punctuation."""
+    return any(map(str.isalnum, label)) and not is_pause(label)
+
+
+def spellings(word: str) -> list[str]:
+    """The entries of a vocabulary that may stand for a word of a transcript, the best first."""
+    plain = re.sub(r"(?<=\w)\(\d\)$", "", normalize("NFC", word).strip().replace("’", "'"))
+    bare = plain.strip(".,;:!?…\"“”„‘«»()[]¿¡*_-–— ")
+    found = []
+    for form in (word, plain, bare, bare.strip("'.,;:!?"), bare.replace("'", "")):
+        # Aligners write every word in capitals, so those say nothing about its case.
+        cases = [form.lower(), form.capitalize()]
+        found += [*cases, form] if form.isupper() else [form, *cases, form.upper()]
+    return [form for form in dict.fromkeys(found) if form]
+
+
+def find_word(word: str, vocabulary: Container[str]) -> str | None:
+    """The vocabulary's entry for a word, whatever its case and the punctuation around it."""
+    return next((form for form in spellings(word) if form in vocabulary), None)
+
+
+@dataclass(frozen=True)
+class WordRate(Stage):
+    """A pulse that sums to one for each word. Pauses and bare punctuation are not words.
+
+    Attributes:
+        kernel: As for `Impulses`.
+        position: Where in a word its pulse lies, from 0 at the onset to 1 at the end.
+    """
+
+    kernel: str = "lanczos"
+    position: float = 0.0
+
+    def bind(self, stream: Stream) -> Processor:
+        def ones(events: Events) -> Array:
+            return np.array([[is_word(label)] for label in events.labels], dtype=float)
+
+        return Scatter(stream, ("rate",), ones, _placed(self.kernel, self.position))
+
+
+@dataclass(frozen=True)
+class Embed(Stage):
+    """Each word's vector as a pulse; a word without one adds nothing. Build it with `Embed.of`.
+
+    Attributes:
+        words: The vocabulary.
+        vectors: A row per word, as little-endian float32 in base 64, so that a saved pipeline
+            holds them and needs no other file.
+        kernel, position: As for `WordRate`.
+    """
+
+    words: tuple[str, ...] = field(repr=False)
+    vectors: str = field(repr=False)
+    kernel: str = "lanczos"
+    position: float = 0.0
+
+    @classmethod
+    def of(
+        cls, embeddings: Mapping[str, ArrayLike], *, kernel: str = "lanczos", position: float = 0.0
+    ) -> Self:
+        shapes = {np.shape(vector) for vector in embeddings.values()}
+        if len(shapes) != 1 or len(shape := next(iter(shapes))) > 1:
+            raise ValueError(f"Embeddings are vectors of one length, not {listed([*shapes])}.")
+        if len(embeddings) * np.prod(shape) > MOST_VALUES:
+            raise ValueError(
+                f"{len(embeddings):,} vectors of {shape} exceed the {MOST_VALUES:,} values that a "
+                "pipeline holds. Read only the words needed, or the most common ones."
+            )
+        packed = base64.b64encode(np.array([*embeddings.values()], "<f4").tobytes()).decode()
+        return cls(tuple(embeddings), packed, kernel, position)
+
+    @property
+    def matrix(self) -> Array:
+        """(n_words, n_dimensions)."""
+        try:
+            values = np.frombuffer(base64.b64decode(self.vectors, validate=True), "<f4")
+            return values.reshape(len(self.words), -1)
+        except ValueError:
+            raise ValueError(
+                f"{self.vectors[:40]!r} is not a packed vector for each of {len(self.words)} "
+                "words. Give a file with --embeddings."
+            ) from None
+
+    def bind(self, stream: Stream) -> Processor:
+        return _Lookup(stream, self.words, self.matrix, _placed(self.kernel, self.position))
+
+
+def word_matrix(
+    events: Events, words: Sequence[str], n_times: int, sfreq: float, *, position: float = 0.0
+) -> Array:
+    """(n_times, n_words): each word's Lanczos pulses. Times the vectors, it is `Embed`'s output."""
+    stream, identity = Stream("words", sfreq, (), kind="events"), np.eye(len(words), dtype="f4")
+    lookup = _Lookup(stream, words, identity, _placed("lanczos", position))
+    chunks = lookup.push(events.between(-np.inf, (n_times + 3) / sfreq))
+    return np.concatenate([chunk.data for chunk in chunks], dtype=np.float32)[:n_times]
+
+
+def _placed(name: str, position: float) -> Kernel:
+    if not 0 <= position <= 1:
+        raise ValueError(f"position={position} must be from 0, a word's onset, to 1, its end.")
+    reach, weights, _ = impulse_kernel(name)
+    return Kernel(
+        reach, lambda offsets, duration: weights(offsets - position * duration, 0), position > 0
+    )
+
+
+class _Lookup(Scatter):
+    def __init__(self, source: Stream, words: Sequence[str], matrix: Array, kernel: Kernel) -> None:
+        super().__init__(source, [str(i + 1) for i in range(matrix.shape[1])], self._look, kernel)
+        if broken := [words[i] for i in np.flatnonzero(~np.isfinite(matrix).all(axis=1))]:
+            raise ValueError(f"The vectors of {listed(broken)} are not finite. Leave them out.")
+        self._rows, self._matrix = {word: i for i, word in enumerate(words)}, matrix
+        known = [label for label in source.ch_names if is_word(label)]
+        if known and not any(find_word(label, self._rows) for label in known):
+            raise ValueError(
+                f"None of {listed(known)} in {source.name!r} has a vector. Check that they are "
+                "words, and in the language of the embeddings."
+            )
+        self._n_words = 0
+        self._unknown: Counter[str] = Counter()
+
+    def _look(self, events: Events) -> Array:
+        vectors = np.zeros((len(events), self._matrix.shape[1]), self._matrix.dtype)
+        for i, label in enumerate(events.labels):
+            if is_word(label):
+                self._n_words += 1
+                if entry := find_word(label, self._rows):
+                    vectors[i] = self._matrix[self._rows[entry]]
+                else:
+                    self._unknown[label] += 1
+        return vectors
+
+    def notes(self) -> list[str]:
+        n, commonest = self._unknown.total(), [word for word, _ in self._unknown.most_common()]
+        note = (
+            f"{n:,} of the {self._n_words:,} words in {self.stream.name!r} "
+            f"({n / max(self._n_words, 1):.1%}) have no vector"
+        )
+        return [note + (f": {listed(commonest, 6)}." if n else "."), *super().notes()]
