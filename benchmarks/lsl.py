@@ -51,7 +51,7 @@ def receive(inlet, running):
 
 
 def measure(seconds, path):
-    """Samples lost, each prediction's delay from the push of its own sample, and the look-ahead."""
+    """Samples lost, rows, delays from the own and from the last needed piece, and look-ahead."""
     streams = named("MEG", 1000, N_CHANNELS), named("audio", 44100, 1, kind="audio")
     outlets = [Outlet(lsl, stream) for stream in streams]
     command = ("-m", "neurill.cli", "live", *OPTIONS, "--duration", seconds, "--out", path)
@@ -75,24 +75,21 @@ def measure(seconds, path):
     lost = 1000 * seconds - recorded_run(path).response.n_times
     n_rows = len(LiveRecording(path).array("times"))
     own = np.rint(100 * (stamps - began)).astype(int)
-    return lost, n_rows, 1e3 * (times - pushed[own]), lookahead
+    # Every prediction waits for as many later pieces as the promptest one did.
+    wait = (pushed.searchsorted(times) - 1 - own).min(initial=100)
+    return lost, n_rows, [1e3 * (times - pushed[own + n]) for n in (0, wait)], lookahead
 
 
 def main(seconds=600):
     with tempfile.TemporaryDirectory() as folder:
         lost, n_rows, delays, lookahead = measure(seconds, Path(folder) / "run.zarr")
-    print(f"{seconds} s: {lost} samples lost, {n_rows:,} rows taken, {len(delays):,} published.\n")
-    if not len(delays):
+    print(f"{seconds} s: {lost} samples lost, {n_rows:,} rows, {len(delays[0]):,} published.\n")
+    if not len(delays[0]):
         sys.exit("The run ended before its first model. Make it longer.")
-    # Every prediction waits for the same number of later pieces, which are 10 ms apart.
-    wait = 10 * (delays.min() // 10)
     heading("Outlet to published prediction", "Median (ms)", "p99 (ms)", "Longest (ms)")
-    for name, values in [
-        ("From its own sample", delays),
-        ("From the last it needs", delays - wait),
-    ]:
+    for name, values in zip(["From its own sample", "From the last it needs"], delays, strict=True):
         row(name, *(f"{value:.2f}" for value in np.percentile(values, [50, 99, 100])))
-    print(f"\nThe declared look-ahead is {lookahead:.0f} ms; in whole pieces it is {wait:.0f} ms.")
+    print(f"\nThe declared look-ahead is {lookahead:.0f} ms.")
 
 
 if __name__ == "__main__":

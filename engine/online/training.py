@@ -1,6 +1,7 @@
 """The learning half of a live model, which may run in another process."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from .evidence import N_COMPONENTS
 
 _MOST_FILTERED = 1024  # outputs; the covariance of more would cost more than the model
 _SHRINKAGE = 0.02
+_MOST_WAITING = 2**14  # rows
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,11 @@ class Trainer:
     def learn(self, lesson: Lesson) -> None:
         accumulator = self._learner.accumulator
         lesson.teach(accumulator)
-        self._trained += len(lesson.y)
+        before, self._trained = self._trained, self._trained + len(lesson.y)
+        if before // _MOST_WAITING < self._trained // _MOST_WAITING:
+            # This turns waiting rows into sums. Left to the refits, which grow rare, they pile up.
+            with suppress(TooLittleData):
+                accumulator.snapshot()
         if self._scatter is not None:
             y = lesson.y[finite_rows(lesson.y), self._learner.n_nuisance :]
             y -= y[:1]

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -202,6 +203,21 @@ def test_predictions_made_ahead_equal_the_convolution_however_rows_arrive(n_outp
         made.append(joined(stream(online, x, y, size)))
     assert_allclose(made[0], expected[np.r_[15:95, 116:295]], atol=tolerance * expected.std())
     assert np.array_equal(made[0], made[1]) and np.array_equal(made[0], made[2])
+
+
+def test_memory_stays_flat_between_rare_refits(monkeypatch):
+    monkeypatch.setattr("neurill.engine.tracer.MOST_VALUES", 2**14)  # so that it is full at once
+    streams = STREAMS | {"response": Stream("r", 50, tuple(map(str, range(16))))}
+    online = OnlineEngine(ENCODER, streams, history=[Change(777, 500)])
+    noise, held = np.random.default_rng(0).standard_normal((2**12, 17)), []
+    for i in range(64):  # an hour and a half, or 36 MB of rows
+        if i == 4:
+            tracemalloc.start()
+        for role, data in (("stimulus", noise[:, :1]), ("response", noise[:, 1:])):
+            online.push(role, Chunk.regular(data, 50, start=i * len(noise)))
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert online.history and max(held[32:]) < max(held[:32]) + 1e6
 
 
 def test_a_stimulus_does_not_pile_up_while_the_response_is_silent():

@@ -42,9 +42,9 @@ def test_a_changed_channel_count_is_refused():
 
 
 @pytest.mark.parametrize(("channels", "references"), [((), [2, 7]), (("ch2",), [2])])
-def test_rereferencing_changes_only_eeg(channels, references):
+def test_rereferencing_changes_only_good_eeg(channels, references):
     expected = NOISE.copy()
-    expected[:, [2, 3, 7]] -= NOISE[:, references].mean(axis=1, keepdims=True)
+    expected[:, [2, 7]] -= NOISE[:, references].mean(axis=1, keepdims=True)
     assert_allclose(run(Rereference(channels), MIXED, NOISE), expected)
 
 
