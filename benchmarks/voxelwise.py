@@ -142,6 +142,7 @@ def paper(size):
     with tempfile.TemporaryDirectory() as folder:
         isolated(write, recording := Path(folder) / "stories.zarr", *size)
         arguments = ["fit", "--response", recording, "--out", Path(folder) / "result.zarr"]
+        arguments += ["--tmin", "2", "--tmax", "8"]
         start = time.perf_counter()
         process = subprocess.Popen([sys.executable, "-m", "neurill.cli", *arguments])
         _, status, usage = os.wait4(process.pid, 0)
@@ -163,7 +164,7 @@ def timed_steps(step, x, y):
 def live(n, n_features, n_voxels):
     x, y = Story(n_features, n_voxels).run(n + 32)
     x, y, design = lagged(x), y[4:], Design.of(2, 8, SFREQ, ["words"] * n_features)
-    model = LiveRidge(design, Ridge(per_target=True), n_voxels, gap=8)
+    model = LiveRidge(design, Ridge(per_target=True), n_voxels, gap=8, block=16)
     model.preload(x[:n], y[:n])
     return timed_steps(model.step, x[n:], y[n:])[model.gap :]  # by then each step also learns
 

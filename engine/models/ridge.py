@@ -134,7 +134,7 @@ class Ridge(Solver):
         return self.with_priors(basis, design, scatter)
 
     def with_priors(self, basis: Basis, design: Design, scatter: Callable[[], Array]) -> Basis:
-        """Change a standardising basis; `scatter` gives the centred XᵀX of the inputs at one lag."""
+        """Change a standardising basis; `scatter` gives the centred XᵀX at one lag."""
         if self.prior is not None:
             prior = np.asarray(self.prior, dtype=float)
             power = np.sum(scatter() * prior)

@@ -11,7 +11,7 @@ import numpy as np
 from ..streams import Array
 
 # Storing and mixing one curve's output costs about as much as a product of this width.
-_PRICE_OF_A_CURVE = 150
+_PRICE_OF_A_CURVE = 200
 
 
 class Band(NamedTuple):

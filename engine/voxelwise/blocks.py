@@ -3,14 +3,16 @@
 Each task holds matrices that come from the inputs alone, and is a pure function of its block.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple
 
 from array_api_compat import array_namespace
 
 from .backend import Tensor
 
-_MIXED_ROWS = 1024
+_MIXED_ROWS = 192
 
 
 def dots(a: Tensor, b: Tensor) -> Tensor:
@@ -41,24 +43,38 @@ class Filtering(NamedTuple):
     Attributes:
         bands: Each band's place in the spectrum, its columns of U, and its curves.
         mixture: (n_filters, n_curves) for the curves of all bands.
+        places: Where each split lies among the rows: slices, or indices if the splits share rows.
     """
 
     bands: list[tuple[slice, Tensor, Tensor]]
     mixture: Tensor
+    places: list[Tensor]
 
-    def __call__(self, c: Tensor) -> Tensor:
-        """(n_rows, n_filters, n_voxels)."""
-        xp, n_rows = array_namespace(c), self.bands[0][1].shape[0]
-        shaped = [
-            (u, xp.reshape(curves.T[:, :, None] * c[part, None, :], (u.shape[1], -1)))
-            for part, u, curves in self.bands
+    def shaped(self, c: Tensor) -> list[Tensor]:
+        """c times each curve, band by band."""
+        xp = array_namespace(c)
+        return [
+            xp.reshape(curves.T[:, :, None] * c[part, None, :], (curves.shape[1], -1))
+            for part, _, curves in self.bands
         ]
-        mixed = []
-        for start in range(0, n_rows, _MIXED_ROWS):
-            rows = slice(start, min(start + _MIXED_ROWS, n_rows))
-            outputs = xp.concat([u[rows, :] @ curved for u, curved in shaped], axis=1)
-            mixed.append(self.mixture @ xp.reshape(outputs, (outputs.shape[0], -1, c.shape[1])))
-        return mixed[0] if len(mixed) == 1 else xp.concat(mixed, axis=0)
+
+    def on(self, rows: slice, shaped: list[Tensor]) -> Tensor:
+        """(n_rows, n_filters, n_voxels)."""
+        xp, mixed = array_namespace(*shaped), []
+        for start in range(rows.start, rows.stop, _MIXED_ROWS):
+            few = slice(start, min(start + _MIXED_ROWS, rows.stop))
+            outputs = [u[few, :] @ c for (_, u, _), c in zip(self.bands, shaped, strict=True)]
+            shape = (few.stop - start, self.mixture.shape[1], -1)
+            mixed.append(self.mixture @ xp.reshape(xp.concat(outputs, axis=1), shape))
+        return xp.concat(mixed, axis=0)
+
+    def __call__(self, c: Tensor) -> Iterator[Tensor]:
+        """The rows of each split in turn."""
+        shaped = self.shaped(c)
+        if isinstance(self.places[0], slice):
+            return (self.on(rows, shaped) for rows in self.places)
+        whole = self.on(slice(0, self.bands[0][1].shape[0]), shaped)
+        return (array_namespace(c).take(whole, rows, axis=0) for rows in self.places)
 
 
 class Penalty(NamedTuple):
@@ -81,17 +97,14 @@ class WideSplit(NamedTuple):
     Attributes:
         held: The rows B, with the scored ones first.
         q: An orthonormal basis of W on the scored rows.
-        among: Where B lies among the rows that were filtered.
     """
 
     held: Tensor
     q: Tensor
-    among: Tensor
     penalties: list[Penalty]
 
     def sums(self, y: Tensor, target: Tensor, filtered: Tensor) -> tuple[Tensor, Tensor]:
         xp, products, powers = array_namespace(y), [], []
-        filtered = xp.take(filtered, self.among, axis=0)
         for i, (solve, gives_residual, hat) in enumerate(self.penalties):
             own = filtered[:, i, :]
             if hat is not None:
@@ -139,11 +152,11 @@ class Tuning:
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
         xp, (y, _) = array_namespace(y), residualise(y, self.q)
         c, sums = self.vectors.T @ y, []
-        shared = c if self.filtering is None else self.filtering(c)
-        for split in self.splits:
+        fits = repeat(c) if self.filtering is None else self.filtering(c)
+        for split, fit in zip(self.splits, fits, strict=False):
             held = xp.take(y, split.held, axis=0)
             unit, length = residualise(held[: split.q.shape[0], :], split.q)
-            sums.append((length[None, :] ** 2, *split.sums(held, unit * length, shared)))
+            sums.append((length[None, :] ** 2, *split.sums(held, unit * length, fit)))
         return [xp.stack(column) for column in zip(*sums, strict=True)]
 
 

@@ -56,6 +56,11 @@ class VoxelwiseLearner(Learner):
         assert isinstance(self.accumulator, Samples)
         return self.accumulator
 
+    @property
+    def single(self) -> bool:
+        """Whether the outputs come from a scanner, whose precision float32 exceeds."""
+        return set(self.outputs.ch_types) == {"bold"}
+
     def _start(self, half_life: float | None, pad: bool) -> Samples:
         if half_life is not None or self.design.backward:
             raise ValueError(
@@ -65,7 +70,7 @@ class VoxelwiseLearner(Learner):
         design = self.design
         self.memory = 4 * design.n_weights * self.outputs.n_channels
         self._check_memory()
-        options = {"n_folds": self.cv, "gap": self.gap, "pad": pad}
+        options = {"n_folds": self.cv, "gap": self.gap, "pad": pad, "single": self.single}
         return Samples(design.first, design.last, n_nuisance=self.n_nuisance, **options)
 
     def solve(self, data: Any) -> Fit:

@@ -1,6 +1,7 @@
 """The matrices that leave the rows of a split out of one decomposition of all the rows."""
 
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import linalg
@@ -36,7 +37,7 @@ class Leaving:
         fitted, left = (np.sqrt((f**2).mean(axis=1)) for f in (fit, residual))
         eps = np.finfo(self._dtype).eps
         self._faint = fitted < 2000 * eps
-        self._tolerances = eps**0.55 * np.minimum(fitted, left)
+        self._tolerances = eps**0.45 * np.minimum(fitted, left)
 
     def tasks(self, splits: list[Split]) -> Iterator[tuple[list[Split], Tuning]]:
         """One pass over the voxels for each group of splits whose matrices fit in memory."""
@@ -48,15 +49,20 @@ class Leaving:
         for group in (splits[i::n_passes] for i in range(n_passes)):
             if tall:
                 yield group, Tuning(q, vectors, None, [*map_threads(self._tall, group)])
-                continue
-            rows = np.unique(np.concatenate([split.held for split in group]))
-            filtering = self._filtering(rows)
-            yield group, Tuning(q, vectors, filtering, [self._wide(s, rows) for s in group])
+            else:
+                yield group, Tuning(q, vectors, self._filtering(group), [*map(self._wide, group)])
 
     def _put(self, array: Array) -> Tensor:
         return self._backend.put(array, self._dtype)
 
-    def _filtering(self, rows: Array) -> Filtering:
+    def _filtering(self, splits: list[Split]) -> Filtering:
+        rows = np.concatenate([split.held for split in splits])
+        if len(rows) > 1.25 * len(distinct := np.unique(rows)):
+            rows = distinct
+            places = [self._backend.put(np.searchsorted(rows, split.held)) for split in splits]
+        else:
+            ends = accumulate((len(split.held) for split in splits), initial=0)
+            places = [slice(*pair) for pair in pairwise(ends)]
         bands, vectors = factorise(self._filters, self._tolerances), self._spectrum.vectors
         parts = [slice(band.start, band.stop) for band in bands]
         return Filtering(
@@ -65,9 +71,10 @@ class Leaving:
                 for part, band in zip(parts, bands, strict=True)
             ],
             self._put(np.hstack([band.mixture for band in bands])),
+            places,
         )
 
-    def _wide(self, split: Split, rows: Array) -> WideSplit:
+    def _wide(self, split: Split) -> WideSplit:
         held, dtype = split.held, self._dtype
         u, w = self._spectrum.vectors[held], self._q[held]
         q = orthonormal(self._q[split.test]).astype(dtype)
@@ -91,7 +98,7 @@ class Leaving:
 
         put = self._backend.put
         penalties = map_threads(penalty, range(len(self._alphas)))
-        return WideSplit(put(held), put(q), put(np.searchsorted(rows, held)), penalties)
+        return WideSplit(put(held), put(q), penalties)
 
     def _tall(self, split: Split) -> TallSplit:
         held, values = split.held, self._spectrum.values

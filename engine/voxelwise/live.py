@@ -50,7 +50,7 @@ class LiveRidge:
     Args:
         ridge: Its `alpha`, `per_target`, `prior` and `smoothness` apply.
         gap: How many later volumes are predicted before a volume is learned.
-        block: The model in force changes only after each so many predictions. A score that centres
+        block: The model in force changes only after each so many steps. A score that centres
             each block of predictions needs this, or it would be biased.
         limit: Volumes beyond this number are predicted but not learned.
 
@@ -74,13 +74,13 @@ class LiveRidge:
     ) -> None:
         self.design, self.ridge, self.gap, self.block, self.limit = design, ridge, gap, block, limit
         n_penalties = len(_NOISE_RATIOS if ridge.grid is None else ridge.grid)
-        self.n_learned = self.n_used = self._n_scaled = self._n_predicted = 0
+        self.n_learned = self.n_used = self._n_scaled = self._n_steps = 0
         self.penalties = np.zeros(n_penalties)
         self.chosen = np.full(n_voxels, n_penalties // 2)
         # Memory that is never written costs nothing.
         self._x, self._w = np.empty((limit, design.n_weights)), np.empty((limit, 1 + n_nuisance))
         self._y = np.empty((limit, n_voxels), dtype)
-        self._factors = np.empty((n_penalties, _packed(limit)))
+        self._factors = np.empty((n_penalties, _packed(limit)), dtype)
         self._whitened = np.empty((n_penalties, 1 + n_nuisance, limit))  # (L⁻¹W)ᵀ
         self._errors = np.zeros((n_penalties, n_voxels))
         self._waiting: deque[_Waiting | None] = deque()
@@ -93,14 +93,14 @@ class LiveRidge:
         """
         w = np.append(1.0, [] if nuisance is None else nuisance)
         volume, prediction = _Waiting(x.astype(float), w, y.copy()), np.full(len(y), np.nan)
-        if self._n_predicted % self.block == 0 and self.n_learned >= _FIRST_FIT:
+        if self._n_steps % self.block == 0 and self.n_learned >= _FIRST_FIT:
             self._adopt()
+        self._n_steps += 1
         if self.n_used:
             shares, volume.solved = self._shares(np.where(np.isfinite(x), x, self._mean))
             moved = shares.astype(self._y.dtype) @ self._y[: self.n_used]
             prediction = self._origin + moved[self.chosen, np.arange(len(y))]
-            volume.errors = np.square(moved - (y - self._origin), dtype=float)
-            self._n_predicted += 1
+            volume.errors = np.square(moved - (y - self._origin).astype(moved.dtype), dtype=float)
         valid = all(np.isfinite(part).all() for part in (x, w, y))
         self._waiting.append(volume if valid else None)
         if len(self._waiting) > self.gap and (due := self._waiting.popleft()) is not None:
@@ -138,15 +138,15 @@ class LiveRidge:
             choice = Choice(len(self.chosen), per_target=self.ridge.per_target)
             self.chosen = choice.best(-self._errors * reciprocal(self._errors[-1]))
 
-    def _similarities(self, x: Array, n: int) -> Array:
-        """The inner products, after scaling, of x with the first n rows and with itself."""
+    def _similarities(self, x: Array, start: int, stop: int) -> Array:
+        """The inner products, after scaling, of x with some rows and with itself."""
         image = self._basis.expand(self._basis.project((x - self._mean)[:, None]))[:, 0]
-        return np.append(self._x[:n] @ image, x @ image) - self._mean @ image
+        return np.append(self._x[start:stop] @ image, x @ image) - self._mean @ image
 
     def _shares(self, x: Array) -> tuple[Array, Array]:
         """Each volume's share in the prediction, (n_penalties, n_used), and L⁻¹k."""
         n = self.n_used
-        solved = np.tile(self._similarities(x, n)[:n], (len(self.penalties), 1))
+        solved = np.tile(self._similarities(x, 0, n)[:n], (len(self.penalties), 1))
         usual = self._w[:n].mean(axis=0)  # nuisance regressors take no part in predictions
 
         def share(i: int) -> Array:
@@ -173,15 +173,14 @@ class LiveRidge:
         self._keep(volume.x, volume.w, volume.y)
         if not self._n_scaled:
             return
-        similarities = self._similarities(volume.x, n)
-        done = 0 if volume.solved is None else volume.solved.shape[1]
+        solved = np.empty((len(self.penalties), 0)) if volume.solved is None else volume.solved
+        done = solved.shape[1]
+        similarities = self._similarities(volume.x, done, n)
         for i, penalty in enumerate(self.penalties):
-            row = self._factors[i, _packed(n) : _packed(n + 1)]
-            row[:] = similarities
-            if volume.solved is not None:
-                row[:done] = volume.solved[i]
+            row = np.append(solved[i], similarities)
             _forward(self._factors[i], row[None, :n], done)
             row[n] = np.sqrt(max(row[n] - row[:n] @ row[:n], 0) + penalty)
+            self._factors[i, _packed(n) : _packed(n + 1)] = row
             self._whitened[i, :, n] = (volume.w - self._whitened[i, :, :n] @ row[:n]) / row[n]
 
     def _rescale(self) -> None:
@@ -192,8 +191,9 @@ class LiveRidge:
         self._basis: Basis = inputs.basis(self.ridge, self.design).scaled(np.sqrt(n))
         z, grid = self._basis.project((self._x[:n] - self._mean).T), self.ridge.grid
         summed = self.design.mask.sum() * _NOISE_RATIOS if grid is None else grid * n
-        self.penalties = np.maximum(summed, _LEAST_ALPHA * n)
         kernel, lower = z.T @ z, np.tri(n, dtype=bool)
+        rounding = 10 * np.finfo(self._factors.dtype).eps * np.trace(kernel)
+        self.penalties = np.maximum(summed, max(rounding, _LEAST_ALPHA * n))
 
         def factorise(i: int) -> None:
             matrix = kernel.copy()
@@ -217,20 +217,21 @@ def _packed(n: int) -> int:
 def _forward(factor: Array, vectors: Array, done: int) -> None:
     """Each row v becomes L⁻¹v, for L packed by rows. Its first `done` entries already have."""
     for i in range(done, vectors.shape[1]):
-        row = factor[i * (i + 1) // 2 :]
-        for v in vectors:
-            total = 0.0
-            for j in range(i):
+        start = i * (i + 1) // 2
+        for k in range(len(vectors)):
+            row, v, total = factor[start : start + i], vectors[k, :i], 0.0
+            for j in range(len(row)):
                 total += row[j] * v[j]
-            v[i] = (v[i] - total) / row[i]
+            vectors[k, i] = (vectors[k, i] - total) / factor[start + i]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _backward(factor: Array, vectors: Array) -> None:
     """Each row v becomes L⁻ᵀv."""
     for i in range(vectors.shape[1] - 1, -1, -1):
-        row = factor[i * (i + 1) // 2 :]
-        for v in vectors:
-            v[i] = known = v[i] / row[i]
-            for j in range(i):
+        start = i * (i + 1) // 2
+        for k in range(len(vectors)):
+            row, v = factor[start : start + i], vectors[k, :i]
+            vectors[k, i] = known = vectors[k, i] / factor[start + i]
+            for j in range(len(row)):
                 v[j] -= known * row[j]

@@ -14,9 +14,7 @@ from ..streams import Array, finite_rows
 from .backend import Backend
 from .blocks import Measuring
 from .shelf import Shelf, Slab, pieces
-
-# Of the lag matrix, and of the matrix that is decomposed.
-MAX_VALUES = 2**29
+from .spectrum import MAX_VALUES, Inputs
 
 _LEND_ABOVE = 2**24
 
@@ -25,11 +23,17 @@ class Samples(Accumulator):
     """Windows and deals as its parent does, with each volume's row on the shelf in its stead.
 
     So the `y` of a hand holds the nuisance regressors and then that row's number.
+
+    Args:
+        single: Keep what is pushed in float32, whatever it comes in.
     """
 
-    def __init__(self, first: int, last: int, *, n_nuisance: int = 0, **options: Any) -> None:
+    def __init__(
+        self, first: int, last: int, *, n_nuisance: int = 0, single: bool = False, **options: Any
+    ) -> None:
         super().__init__(first, last, **options)
         self.shelf, self._n_nuisance = Shelf(), n_nuisance
+        self._single = single
 
     def push(
         self,
@@ -41,8 +45,9 @@ class Samples(Accumulator):
         borrowed: bool = False,
     ) -> None:
         nuisance, volumes = y[:, : self._n_nuisance], y[:, self._n_nuisance :]
+        volumes = volumes.astype(np.float32 if self._single else y.dtype, copy=borrowed)
         self._refer(x, nuisance, finite_rows(volumes), groups, start)
-        self.shelf.append(volumes.copy() if borrowed else volumes)
+        self.shelf.append(volumes)
 
     def lend(
         self, x: Array, volumes: Slab, nuisance: Array, living: Array, groups: Array | None
@@ -62,7 +67,8 @@ class Samples(Accumulator):
         self, x: Array, nuisance: Array, valid: Array, groups: Array | None, start: int | None
     ) -> None:
         numbers = np.where(valid, self.shelf.n_rows + np.arange(len(x)), np.nan)
-        super().push(x.copy(), np.column_stack([nuisance, numbers]), groups=groups, start=start)
+        x = x.astype(np.float32 if self._single else x.dtype)
+        super().push(x, np.column_stack([nuisance, numbers]), groups=groups, start=start)
 
     def snapshot(self) -> Any:
         """The `Rows` so far."""
@@ -104,6 +110,12 @@ class Spread(NamedTuple):
 
     n: int
     yy: Array
+
+
+class Diagonal(NamedTuple):
+    """The same sums of squares for each column of the lag matrix."""
+
+    diagonal: Array
 
 
 @dataclass(frozen=True)
@@ -165,6 +177,11 @@ class Rows:
         outcomes = Backend().run(task, self.shelf, self.numbers, np.arange(self.shelf.n_voxels))
         lengths = np.concatenate([length for _, [length] in outcomes], dtype=float)
         return Spread(len(self), lengths**2)
+
+    @cached_property
+    def gram(self) -> Diagonal:
+        inputs = Inputs(self.lagged(), self.unpenalised, self.shelf.dtype)
+        return Diagonal(inputs.variance * len(self))
 
     def lagged(self) -> Array:
         """The lag matrix, (n_rows, n_weights)."""

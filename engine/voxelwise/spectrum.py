@@ -11,7 +11,9 @@ from ..models.design import Design
 from ..models.ridge import Ridge
 from ..models.training import inverse_root
 from ..streams import Array
-from .samples import MAX_VALUES
+
+# Of the lag matrix, and of the matrix that is decomposed.
+MAX_VALUES = 2**29
 
 _STEP = 512  # rows or columns at a time, so that no large matrix is ever whole in float64
 _SINGLE_ABOVE = 500
@@ -86,7 +88,7 @@ class Spectrum:
         z = inputs.coordinates(basis, dtype if min(inputs.x.shape) > _SINGLE_ABOVE else q.dtype)
         if not z.any():
             return cls(np.zeros((len(z), 1), dtype), np.ones(1), complete=False)
-        if 2 * z.shape[1] <= len(z) or len(z) ** 2 > MAX_VALUES:
+        if z.shape[1] <= 0.6 * len(z) or len(z) ** 2 > MAX_VALUES:
             values, right = _eigh(z.T @ z)
             kept = values > 10 * np.finfo(z.dtype).eps * values[-1]
             vectors = z @ (right[:, kept] / np.sqrt(values[kept]))

@@ -61,9 +61,9 @@ def test_each_voxel_finds_its_penalty_and_learning_stops_at_the_limit():
 
 @pytest.mark.parametrize("pole", [0.0, 0.9])
 def test_scores_on_autocorrelated_noise_average_zero(pole):
-    random, n = np.random.default_rng(3), 24 + 16 * 8
+    random, n = np.random.default_rng(3), 32 + 16 * 8
     x, y = lag_matrix(slow(random, (n + 3, 6), pole), 4), slow(random, (n, 4000), 0.5)
     model = live(6, 4000, Ridge(per_target=True), block=16)
     predictions = np.array([model.step(*volume) for volume in zip(x, y, strict=True)])
-    r = np.mean([correlations(y[i : i + 16], predictions[i : i + 16]) for i in range(24, n, 16)], 0)
+    r = np.mean([correlations(y[i : i + 16], predictions[i : i + 16]) for i in range(32, n, 16)], 0)
     assert abs(r.mean()) < 3 * r.std() / np.sqrt(len(r))
