@@ -1,0 +1,1 @@
+"""Word vectors to brain patterns and back, scored on words that the model never saw."""
