@@ -41,7 +41,7 @@ main(["demo", "--speed", "2"])
 
 
 def frame_rate(sfreq, seconds=5.0):
-    """Paints of 16 pairs in a second, while rows come in real time and scores once a second."""
+    """Distinct frames of 16 pairs per second, with rows in real time and scores once a second."""
     from PySide6.QtCore import QEvent, QObject, QTimer
 
     from neurill.gui.application import start_qt
@@ -54,7 +54,7 @@ def frame_rate(sfreq, seconds=5.0):
     spectrum = np.fft.rfft(noise, axis=0)
     spectrum[np.fft.rfftfreq(len(noise), 1 / sfreq) > 15] = 0  # as the default pipeline does
     noise = np.fft.irfft(spectrum, len(noise), axis=0)
-    sent, began, paints = 0, None, []
+    sent, began, frames = 0, None, set()
 
     def receive():
         nonlocal sent
@@ -70,7 +70,7 @@ def frame_rate(sfreq, seconds=5.0):
     class Counter(QObject):
         def eventFilter(self, _, event):
             if event.type() == QEvent.Type.Paint:
-                paints.append(time.perf_counter())
+                frames.add(window.scene.now)
             return False
 
     window, lags = Window(receive, remember=False), np.arange(64) / sfreq
@@ -86,7 +86,7 @@ def frame_rate(sfreq, seconds=5.0):
     began, cpu = time.perf_counter(), time.process_time()
     application.exec()
     counter.deleteLater()
-    return len(paints) / seconds, 100 * (time.process_time() - cpu) / seconds
+    return len(frames) / seconds, 100 * (time.process_time() - cpu) / seconds
 
 
 def engine_latency(seconds=20):

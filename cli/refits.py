@@ -52,7 +52,8 @@ class BackgroundRefitter:
             start_new_session=True,  # Ctrl-C is for the parent, which then collects the moments
         )
         self._queue: Queue[object] = Queue(_QUEUED_LESSONS)
-        self._ready = Event()
+        self._ready, self._idle = Event(), Event()
+        self._idle.set()
         self._learned: Accumulator | None = None
         self._failure = ""
         self._sender = Thread(target=self._send, args=(self.process.stdin, first), daemon=True)
@@ -66,7 +67,14 @@ class BackgroundRefitter:
     def learn(self, lesson: Lesson) -> None:
         self._queue.put(lesson)
 
+    def wait_for_answer(self, timeout: float) -> None:
+        """Wait for the refit that is under way, if any; but only once for each."""
+        self._ready.wait()
+        self._idle.wait(timeout)
+        self._idle.set()
+
     def request(self) -> None:
+        self._idle.clear()
         self._queue.put(_REFIT)
 
     def finish(self) -> Accumulator:
@@ -101,6 +109,7 @@ class BackgroundRefitter:
                 match pickle.load(pipe):
                     case Refit() as refit:
                         self.answers.append(refit)
+                        self._idle.set()
                     case Accumulator() as learned:
                         self._learned = learned
                         return

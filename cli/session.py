@@ -81,7 +81,8 @@ class Session:
                 self.online.refitter = refitter = BackgroundRefitter(self.online.engine.learner)
                 stack.callback(refitter.close)
                 warm_up(self.online)
-                refitter.wait_until_ready()
+                if not self.pacer:  # a replay loses nothing if its start competes for a core
+                    refitter.wait_until_ready()
                 gc.collect()
                 gc.freeze()  # or a full collection would walk every imported module, for 50 ms
                 stack.callback(gc.unfreeze)

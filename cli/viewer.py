@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from threading import Event, Thread
 from typing import IO, TYPE_CHECKING, Self
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.04
 _TICKS_PER_VITALS = 5
 _START_SECONDS = 20.0
+_REFIT_SECONDS = 3.0
 
 
 class _Rewind(Exception):
@@ -104,7 +106,7 @@ class Viewer:
             yield lambda _: None
             return
         feed = Feed(session, self.title, self.duration, self.recording)
-        session.taps += [feed.watch, self._until_rewind]
+        session.taps += [feed.watch, partial(self._steered, session)]
         self._session, self._ticks = session, self._running(feed)
         if self._gone.is_set() and self._visible:
             self._release(session)
@@ -137,8 +139,18 @@ class Viewer:
                 while not self._gone.wait(0.2):
                     pass
 
-    def _until_rewind(self, deliveries: "Iterable[Delivery]") -> "Iterator[Delivery]":
-        yield from deliveries
+    def _steered(
+        self, session: "Session", deliveries: "Iterable[Delivery]"
+    ) -> "Iterator[Delivery]":
+        """A replay that leaps ahead also waits for its refits, or it would outrun them all."""
+        from .refits import BackgroundRefitter
+
+        pacer, refitter = session.pacer, session.online.refitter
+        for delivery in deliveries:
+            leaping = pacer and (pacer.position < pacer.skip_to or pacer.speed == math.inf)
+            if leaping and isinstance(refitter, BackgroundRefitter):
+                refitter.wait_for_answer(_REFIT_SECONDS)
+            yield delivery
         if self._rewind_to is not None:
             raise _Rewind
 

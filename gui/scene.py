@@ -110,7 +110,7 @@ class Scene:
         if not self.setup.backward:
             self.strength = r
         seconds = self.readings[-1].seconds if self.readings else 0.0
-        if np.isfinite(r).any() and seconds >= 1.25 * self._ranked + 2:
+        if np.isfinite(r).any() and seconds >= 1.15 * self._ranked:
             self._ranked, self.ranking = seconds, np.argsort(-r, kind="stable")
             self.changed.add(CHOICE)
 

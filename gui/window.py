@@ -116,7 +116,7 @@ class Window(QMainWindow):
                 ("Fewer rows", "PgDown", on_scene(lambda scene: self._change_rows(scene, -1))),
                 ("Zoom in", "+ =", on_scene(lambda scene: scene.zoom(2 / 3))),
                 ("Zoom out", "-", on_scene(lambda scene: scene.zoom(3 / 2))),
-                ("Enlarge predictions, or not", "M", on_scene(_toggle_matching)),
+                ("True or enlarged predictions", "M", on_scene(_toggle_matching)),
             ],
             [
                 ("Light or dark", "T", self.toggle_theme),
@@ -208,6 +208,7 @@ class Window(QMainWindow):
             for panel in self.panels:
                 if self._stale or panel.watches & scene.changed:
                     panel.draw()
+                    panel.canvas.scene().prepareForPaint()  # or painting would ask for another
             if scene.changed & {Standing, Attended}:
                 self.banner.count(scene)
             if Vitals in scene.changed or (TIME in scene.changed and self._scrolls(scene)):

@@ -46,6 +46,7 @@ class Panel(QFrame):
         self.canvas.setMinimumHeight(50)
         self.plot: Any = self.canvas.getPlotItem()
         self.plot.hideButtons()
+        self.plot.layout.setContentsMargins(1, 5, 1, 1)  # room for the top label of an axis
         self.plot.setMouseEnabled(False, False)
         self.plot.disableAutoRange()
         self.canvas.scene().sigMouseClicked.connect(self._clicked)
@@ -58,7 +59,7 @@ class Panel(QFrame):
         self._heading.addWidget(self.title)
         self._heading.addWidget(self.note, 1)
         layout.setContentsMargins(12, 8, 10, 4)
-        layout.setSpacing(4)
+        layout.setSpacing(1)
         layout.addLayout(self._heading)
         layout.addWidget(self.canvas, 1)
         self.build()
@@ -143,9 +144,10 @@ class Panel(QFrame):
         return bar
 
 
-def draw_lines(curve: Any, x: Array, lines: Array, most: int = 1500) -> None:
+def draw_lines(curve: Any, x: Array, lines: Array) -> None:
     """Draw the columns of (n_points, n_lines) as one path, keeping the extremes of dense ones."""
-    if (step := 2 * (len(x) // most)) > 2:
+    pixels = max(int(curve.getViewBox().width()), 400)
+    if (step := 2 * (len(x) // pixels)) > 2:
         starts = np.arange(0, len(x), step)
         extremes = np.minimum.reduceat(lines, starts), np.maximum.reduceat(lines, starts)
         x, lines = x[starts].repeat(2), np.stack(extremes, axis=1).reshape(-1, lines.shape[1])

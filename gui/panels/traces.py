@@ -13,6 +13,7 @@ from ..theme import faded
 from .base import Panel, draw_lines, level_and_spread
 
 _DEVIATIONS = 6  # in the height of a row
+_MOST_ENLARGED = 100  # so that a model which predicts nothing looks flat
 
 
 class TracePanel(Panel):
@@ -66,6 +67,7 @@ class TracePanel(Panel):
         heights = self._heights(spread)
         enlarged = scene.matched & (own_spread > 0)
         factors = np.divide(spread, own_spread, out=np.ones(len(spread)), where=enlarged)
+        factors = np.minimum(factors, _MOST_ENLARGED)
         self._target_scale = level, 1 / heights
         self._prediction_scale = np.where(enlarged, own_level, level), factors / heights
         self._name(self._rows)
@@ -74,7 +76,7 @@ class TracePanel(Panel):
         texts = [
             (f"r {value:.2f}" if np.isfinite(value) else "")
             + (f"  ×{factor:.{int(factor < 9.95)}f}" if shown else "")
-            for value, factor, shown in zip(r, np.minimum(factors, 999), enlarged, strict=True)
+            for value, factor, shown in zip(r, factors, enlarged, strict=True)
         ]
         self.name_rows(texts, "right")
 

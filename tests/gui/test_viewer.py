@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PySide6.QtGui import QImage
 
 from neurill.cli.feed import Feed
+from neurill.cli.pacing import Pacer
 from neurill.cli.replay import replay
 from neurill.cli.viewer import Viewer
 from neurill.engine.streams import Events, Stream
@@ -94,6 +95,13 @@ def test_seeking_back_starts_again_and_gives_the_same_result(viewer, run, alone)
     result = watched(viewer, run, rewind)
     assert [*starts.values()] == [0, 5]
     assert_array_equal(result.fit.kernel.coef, alone.fit.kernel.coef)
+
+
+def test_seeking_ahead_arrives_with_the_models_that_were_due(viewer, run):
+    pacer, updates = Pacer(4), []
+    pacer.skip_to = 39
+    replay(run, speed=pacer, attach=[viewer.attach], sinks=[updates.append])
+    assert len({update.state.since for update in updates}) >= 6
 
 
 def test_the_feed_keeps_a_minute_and_follows_runs_end_to_end(run):
