@@ -1,0 +1,117 @@
+"""The command that decodes the category of each trial."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from .options import Output, Words
+
+_INPUTS, _TRIALS, _STUDY = (Group.create_ordered(name) for name in ("Inputs", "Trials", "Study"))
+Design = Literal["within", "across", "average-items", "average-subjects", "all"]
+
+
+@Parameter(name="*", show_default=False, group=_INPUTS)
+@dataclass(kw_only=True)
+class Recordings:
+    """What to read.
+
+    Attributes:
+        response: One recording for each run: NIfTI, GIFTI, MEG or EEG.
+        stimulus: Each run's events, or one table for all. By default, the response's triggers.
+        subject: Each response's subject. By default the sub-NAME in its path, if there is one.
+        stimulus_start: When the events' clock starts: seconds into the recording, or a trigger.
+        mask: A NIfTI image of the voxels to use.
+        tr: Seconds from one volume to the next, where the files do not say.
+        sfreq: The rate in Hz of arrays that state none.
+        time_unit: The unit of a table's times, where its header does not say.
+        decimal: A table's decimal mark, where its numbers are ambiguous.
+    """
+
+    response: Words = field(default_factory=list)
+    stimulus: Words = field(default_factory=list)
+    subject: Words = field(default_factory=list)
+    stimulus_start: list[str] = field(default_factory=list)
+    mask: Path | None = None
+    tr: float | None = None
+    sfreq: float | None = None
+    time_unit: Literal["s", "ms", "us", "samples"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+@Parameter(name="*", show_default=False, group=_TRIALS)
+@dataclass(kw_only=True)
+class Estimation:
+    """How a trial's response is made.
+
+    Attributes:
+        method: For fMRI: glm (a beta per trial, the default), conditions (per class and run),
+            average or volumes. For MEG and EEG: epochs (the default) or average.
+        tmin: The window's start after the onset, by default 0 s for epochs and 4 s for volumes.
+        tmax: Its end: 0.6 s after the onset for epochs, 4 s after the event's end for volumes.
+        hrf: By default spm.
+        shift: Seconds by which the HRF is later. By default each training set chooses among
+            -6, -4, -2, 0 and 2.
+        high_pass: The limit in Hz of the GLM's cosines, by default 1/128.
+        acquisition: For sparse scanning, the seconds that a volume takes.
+        channels: Names or types of the channels to use. By default the good data channels.
+        exclude: Channels to leave out.
+        reference: Re-reference to these channels, or to "average".
+        resample: The rate in Hz of epochs. By default 100, or the recording's own up to 130.
+        band: The pass band in Hz of epochs, where 0 leaves a side open. By default 0.5 30.
+    """
+
+    method: Literal["glm", "conditions", "average", "volumes", "epochs"] | None = None
+    tmin: float | None = None
+    tmax: float | None = None
+    hrf: Literal["spm", "glover"] | None = None
+    shift: float | None = None
+    high_pass: float | None = None
+    acquisition: float | None = None
+    channels: Words = field(default_factory=list)
+    exclude: Words = field(default_factory=list)
+    reference: Words = field(default_factory=list)
+    resample: float | None = None
+    band: tuple[float, float] | None = None
+
+
+@Parameter(name="*", show_default=False, group=_STUDY)
+@dataclass(kw_only=True)
+class Study:
+    """What is trained, and how it is tested.
+
+    Attributes:
+        labels: The classes. By default every label of the events.
+        classifier: rfe (an SVM with recursive feature elimination, the default), svm,
+            crammer-singer or plda (penalised LDA).
+        design: within holds out runs (the default) and across holds out subjects; average-items
+            and average-subjects average first.
+        test_runs: How many runs each fold holds out, by default 1.
+        repeats: Draw this many folds at random, instead of testing each run once.
+        maps: A folder for the discriminative and conjunction maps, and their clusters.
+        selective: Also map what is selective for each class, under the first design.
+    """
+
+    labels: Words = field(default_factory=list)
+    classifier: Literal["rfe", "svm", "crammer-singer", "plda"] = "rfe"
+    design: Annotated[list[Design], Parameter(consume_multiple=True)] = field(default_factory=list)
+    test_runs: int = 1
+    repeats: int | None = None
+    maps: Path | None = None
+    selective: bool = False
+
+
+def categories(
+    *,
+    recordings: Recordings | None = None,
+    estimation: Estimation | None = None,
+    study: Study | None = None,
+    output: Output | None = None,
+) -> None:
+    """Decode the category of each trial, with runs or subjects held out."""
+    from .category_study import run_study
+
+    run_study(
+        recordings or Recordings(), estimation or Estimation(), study or Study(), output or Output()
+    )

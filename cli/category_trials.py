@@ -1,0 +1,108 @@
+"""From the files of a decoding study to each subject's trials."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..engine.decoding.defaults import default_recipe
+from ..engine.decoding.responses import TrialRecipe
+from ..engine.decoding.trials import Trials, check_grids
+from ..engine.defaults import Choices
+from ..engine.pipeline import RESPONSE, STIMULUS
+from ..engine.stages import Pick
+from ..engine.streams import Chunk, Events, Stream, listed
+from ..sources.base import EventList
+from ..sources.nifti import read_volume
+from ..sources.opening import split_spec
+from ..sources.runs import Run, common_streams, open_runs
+from .categories import Estimation, Recordings
+
+
+def open_subjects(files: Recordings) -> dict[str, list[Run]]:
+    """Each subject's runs, all on one grid."""
+    if not files.response:
+        raise ValueError("Name the brain recordings with --response.")
+    if files.tr is not None and not files.tr > 0:
+        raise ValueError(f"--tr {files.tr} must be a positive number of seconds.")
+    specs = Counter((path.resolve(), name) for path, name in map(split_spec, files.response))
+    if twice := [path.name for (path, _), n in specs.items() if n > 1]:
+        raise ValueError(f"{listed(twice)} is given twice, so it would both train and test.")
+    options: dict[str, Any] = {"time_unit": files.time_unit, "decimal": files.decimal}
+    sfreq, subjects = 1 / files.tr if files.tr else files.sfreq, {}
+    names = files.subject or [_entity("sub", response) or "subject" for response in files.response]
+    each = [
+        _spread(given, len(files.response), option)
+        for option, given in [
+            ("--subject", names),
+            ("--stimulus", files.stimulus),
+            ("--stimulus-start", files.stimulus_start),
+        ]
+    ]
+    for response, [name], stimulus, start in zip(files.response, *each, strict=True):
+        if len(files.stimulus) > 1:
+            _check_pair(response, stimulus[0])
+        runs = open_runs([response], stimulus, starts=start, sfreq=sfreq, **options)
+        subjects.setdefault(name, []).extend(runs)
+    for runs in subjects.values():
+        check_grids({run.names[RESPONSE]: run.response.stream for run in runs})
+    check_grids({name: runs[0].response.stream for name, runs in subjects.items()})
+    return subjects
+
+
+def _spread(values: Sequence[str], n: int, option: str) -> list[list[str]]:
+    """For each response, its value or none."""
+    if len(values) not in (0, 1, n):
+        raise ValueError(
+            f"There are {len(values)} of {option} for {n} of --response; give 1 or {n}."
+        )
+    return [[value] for value in values] if len(values) == n else [[*values]] * n
+
+
+def _entity(key: str, path: str) -> str | None:
+    """The last part of a path such as sub-01 or run-2."""
+    return next(reversed(re.findall(rf"(?<![^\W_]){key}-[^\W_]+", path)), None)
+
+
+def _check_pair(response: str, stimulus: str) -> None:
+    for key in ("sub", "ses", "run"):
+        own = [_entity(key, Path(path).name) for path in (response, stimulus)]
+        if all(own) and len({re.sub("-0+", "-", str(name)) for name in own}) > 1:
+            raise ValueError(f"{response} is paired with {stimulus}. Give both in the same order.")
+
+
+def choose_recipe(runs: Sequence[Run], mask: Path | None, options: Estimation) -> TrialRecipe:
+    keys = ("tmin", "tmax", "hrf", "high_pass", "acquisition")
+    settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
+    settings |= {} if options.shift is None else {"shifts": (options.shift,)}
+    keys = ("channels", "exclude", "reference", "resample", "band")
+    choices = Choices(**{key: getattr(options, key) for key in keys})
+    streams, volume = common_streams(runs), read_volume(mask) if mask else None
+    if streams[STIMULUS].kind != "events":
+        raise ValueError(f"{runs[0].names[STIMULUS]} holds no events. Give a table of them.")
+    recipe = default_recipe(streams, options.method, choices=choices, mask=volume, **settings)
+    glm_only = ("hrf", "high_pass", "acquisition")
+    for key in settings.keys() & (("tmin", "tmax") if recipe.is_glm else glm_only):
+        raise ValueError(f"--{key.replace('_', '-')} is no option of --method {recipe.method}.")
+    return recipe
+
+
+def read_trials(runs: Sequence[Run], recipe: TrialRecipe) -> tuple[Trials, list[str]]:
+    """One subject's labelled trials, and the notes on them."""
+    stream, first = common_streams(runs)[RESPONSE], recipe.stages[0]
+    if isinstance(first, Pick):  # so that a fault in an unused channel costs no trial
+        stream = stream.pick(first.indices(stream))
+        recipe = replace(recipe, stages=recipe.stages[1:])
+    responses = recipe.bind(stream)
+    trials = responses.collect(_pieces(run, stream) for run in runs)
+    notes = [note for run in runs for note in run.notes] + responses.notes()
+    return trials.take(trials.labels != ""), notes
+
+
+def _pieces(run: Run, stream: Stream) -> Iterator[Chunk | Events]:
+    source, response = run.sources[STIMULUS], run.response
+    assert isinstance(source, EventList)
+    yield source.events.shifted(-response.stream.start_time)
+    yield from response.pick(response.stream.indices(stream.ch_names)).chunks()

@@ -1,0 +1,34 @@
+"""Decoding categories: responses to trials, linear classifiers, study designs and their maps."""
+
+from .classifier import Classifier
+from .defaults import default_recipe
+from .designs import DESIGNS, evaluate, train
+from .evaluation import Evaluation
+from .maps import clusters, conjunction_map, discriminative_map, selective_maps
+from .responses import TrialRecipe, TrialStream
+from .rivals import LinearSVM, PenalizedLDA
+from .svm import SVMRFE, OnlineSVM
+from .timing import BestShift
+from .trials import Trial, Trials
+
+__all__ = [
+    "DESIGNS",
+    "SVMRFE",
+    "BestShift",
+    "Classifier",
+    "Evaluation",
+    "LinearSVM",
+    "OnlineSVM",
+    "PenalizedLDA",
+    "Trial",
+    "TrialRecipe",
+    "TrialStream",
+    "Trials",
+    "clusters",
+    "conjunction_map",
+    "default_recipe",
+    "discriminative_map",
+    "evaluate",
+    "selective_maps",
+    "train",
+]

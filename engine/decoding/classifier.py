@@ -1,0 +1,77 @@
+"""A trained classifier as plain arrays, with everything that it needs to meet a new recording."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ..stages import Pick
+from ..streams import Array, Stream
+from .linear import LinearClassifier
+from .responses import TrialRecipe, TrialStream
+from .trials import check_grids
+
+# The groups of a store: the classifier, and the parent of one group per design.
+CLASSIFIER = "classifier"
+EVALUATIONS = "evaluations"
+
+_ARRAYS = ("weights", "biases", "mean", "scale")
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Class scores are `(response - mean) / scale @ weights.T + biases`.
+
+    Attributes:
+        weights: (n_classes, n_features), with the columns of `Trial.data`.
+        stream: The channels that it reads, as the recipe's stages leave them.
+        recipe: How its responses are made.
+    """
+
+    classes: tuple[str, ...]
+    weights: Array
+    biases: Array
+    mean: Array
+    scale: Array
+    stream: Stream
+    recipe: TrialRecipe
+
+    @classmethod
+    def of(cls, model: LinearClassifier, stream: Stream, recipe: TrialRecipe) -> Self:
+        """The plain form of a fitted classifier."""
+        arrays = (model.weights_, model.biases_, model.mean_, model.scale_)
+        return cls(tuple(map(str, model.classes_)), *arrays, stream, recipe)
+
+    def bind(self, stream: Stream, *, live: bool = False) -> TrialStream:
+        """Make its responses from a recording, whose channels are matched by name.
+
+        Args:
+            live: Use the recipe's provisional form, which emits each trial as its window ends.
+        """
+        check_grids({"the classifier": self.stream, stream.name: stream})
+        recipe, own = self.recipe.provisional() if live else self.recipe, Pick(self.stream.ch_names)
+        # Its channels were good in training; what this recording marks must not remove them.
+        trials = replace(recipe, stages=[*recipe.stages, own]).bind(replace(stream, bads=()))
+        if recipe.method == "epochs" and abs(trials.stream.sfreq / self.stream.sfreq - 1) > 1e-4:
+            raise ValueError(
+                f"The classifier reads epochs at {self.stream.sfreq:g} Hz, but {stream.name!r} "
+                f"gives {trials.stream.sfreq:g} Hz. Train it with --resample."
+            )
+        return trials
+
+    def scores(self, responses: Array) -> Array:
+        """(..., n_classes) for responses of shape (..., n_features)."""
+        return (responses - self.mean) / self.scale @ self.weights.T + self.biases
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """JSON values and arrays."""
+        attrs = {"stream": self.stream.to_dict(), "recipe": self.recipe.to_dict()}
+        return {"classes": self.classes, **attrs}, {key: getattr(self, key) for key in _ARRAYS}
+
+    @classmethod
+    def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        return cls(
+            tuple(attrs["classes"]),
+            stream=Stream(**attrs["stream"]),
+            recipe=TrialRecipe.from_dict(attrs["recipe"]),
+            **{key: arrays[key] for key in _ARRAYS},
+        )

@@ -1,0 +1,146 @@
+"""The four designs of a decoding study: what is averaged, and what is held out."""
+
+from collections.abc import Iterator, Mapping
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from ..streams import Array, listed
+from .evaluation import Evaluation
+from .linear import LinearClassifier, check_training
+from .svm import SVMRFE
+from .trials import Trials, common_channels, stack
+
+DESIGNS = ("within", "across", "average-items", "average-subjects")
+_PARTS = 5  # of a lone run
+_MOST_FOLDS = 20
+
+
+class _Fold(NamedTuple):
+    subject: str
+    held_out: str
+    train: Trials
+    groups: Array
+    test: Trials
+
+
+def evaluate(
+    subjects: Trials | Mapping[str, Trials],
+    classifier: LinearClassifier | None = None,
+    *,
+    design: str = "within",
+    test_runs: int = 1,
+    repeats: int | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Train and test a classifier, by default `SVMRFE()`, under one design.
+
+    Args:
+        subjects: One subject's trials, or several by name, in a common space.
+        design: "within" holds out runs of each subject and "across" holds out subjects.
+            "average-items" is "across" on each class's mean per run, and "average-subjects" is
+            "within" on the subjects' mean.
+        test_runs: How many runs a fold of the "within" kind holds out.
+        repeats: Draw this many different folds at random. By default each run is tested once.
+    """
+    subjects = common_channels({"subject": subjects} if isinstance(subjects, Trials) else subjects)
+    classes = np.unique(np.concatenate([trials.labels for trials in subjects.values()]))
+    names, shares, supports, tested = [], [], [], []
+    for i, fold in enumerate(_folds(subjects, design, test_runs, repeats, seed)):
+        train, test = fold.train, fold.test
+        check_training([*classes], np.unique(train.labels), fold.held_out)
+        model: Any = clone(classifier or SVMRFE())
+        try:
+            model.fit(train.data, train.labels, groups=fold.groups)
+        except ValueError as error:
+            raise ValueError(f"Training without {fold.held_out}: {error}") from None
+        truth, number = classes.searchsorted(test.labels), np.full(len(test), i)
+        tested.append((model.class_scores(test.data), truth, number, test.runs, test.times))
+        used = model.weights_.reshape(len(classes), train.stream.n_channels, -1)
+        supports.append(used.any(axis=(0, 2)))
+        names.append(fold.subject)
+        shares.append(len(test) / len(train))
+    scores, truth, folds, runs, times = map(np.concatenate, zip(*tested, strict=True))
+    about = (design, tuple(classes.tolist()), tuple(names), float(np.mean(shares)))
+    return Evaluation(*about, scores, truth, folds, runs, times, np.array(supports))
+
+
+def train(subjects: Mapping[str, Trials], classifier: LinearClassifier) -> LinearClassifier:
+    """Fit a copy of the classifier to every trial, tuning over subjects or else over runs."""
+    trials, groups = _pooled(common_channels(subjects))
+    model: Any = clone(classifier)
+    return model.fit(trials.data, trials.labels, groups=groups)
+
+
+def _folds(
+    subjects: Mapping[str, Trials], design: str, test_runs: int, repeats: int | None, seed: int
+) -> Iterator[_Fold]:
+    if design not in DESIGNS:
+        raise ValueError(f"The design {design!r} is none of {listed(DESIGNS)}.")
+    if design != "within" and len(subjects) < 2:
+        raise ValueError(f"The design {design!r} needs two subjects or more. Give --subject.")
+    if design == "average-items":
+        subjects = {name: trials.average() for name, trials in subjects.items()}
+    if design == "average-subjects":
+        turns = np.concatenate([_turns(trials) for trials in subjects.values()])
+        subjects = {"average": stack([*subjects.values()]).average(turns)}
+    for name, trials in subjects.items():
+        if design in ("across", "average-items"):
+            others = {other: own for other, own in subjects.items() if other != name}
+            yield _Fold(name, f"subject {name!r}", *_pooled(others), trials)
+            continue
+        parts, lone = _parts(trials), len(set(trials.runs)) == 1
+        for chosen in _held_out(np.unique(parts), test_runs, repeats, seed):
+            held = np.isin(parts, chosen)
+            rest = ~held & _apart(trials, held) if lone else ~held
+            where = f"{'part' if lone else 'run'} {', '.join(map(str, chosen))} of {name!r}"
+            yield _Fold(name, where, trials.take(rest), parts[rest], trials.take(held))
+
+
+def _pooled(subjects: Mapping[str, Trials]) -> tuple[Trials, Array]:
+    """All trials, and the groups to tune over."""
+    tables = [*subjects.values()]
+    if len(tables) == 1:
+        return tables[0], _parts(tables[0])
+    return stack(tables), np.repeat([*subjects], [len(table) for table in tables])
+
+
+def _turns(trials: Trials) -> Array:
+    """For each trial, how many of its class came before it in its run."""
+    turns = np.zeros(len(trials), int)
+    for run, label in set(zip(trials.runs, trials.labels, strict=True)):
+        own = (trials.runs == run) & (trials.labels == label)
+        turns[own] = np.arange(own.sum())
+    return turns
+
+
+def _parts(trials: Trials) -> Array:
+    """What is held out together: runs, or consecutive events of a lone run."""
+    if len(set(trials.runs)) > 1:
+        return trials.runs
+    onsets, event = np.unique(trials.onsets, return_inverse=True)
+    return event * _PARTS // len(onsets) + 1
+
+
+def _apart(trials: Trials, held: Array) -> Array:
+    """Which trials of a run share no time with a held-out one."""
+    starts, ends = np.minimum(trials.onsets, trials.times), np.maximum(trials.onsets, trials.times)
+    return np.all((starts[:, None] > ends[held]) | (ends[:, None] < starts[held]), axis=1)
+
+
+def _held_out(parts: Array, size: int, repeats: int | None, seed: int) -> list[Array]:
+    if not 0 < size < len(parts):
+        raise ValueError(
+            f"Cannot hold out {size} of {len(parts)} runs; some must train, some test."
+        )
+    if repeats is None:
+        return np.array_split(parts, min(-(-len(parts) // size), _MOST_FOLDS))
+    if not 0 < repeats <= (most := comb(len(parts), size)):
+        raise ValueError(f"repeats={repeats} must be 1 to {most}, the number of different folds.")
+    rng, drawn = np.random.default_rng(seed), {}
+    while len(drawn) < repeats:
+        chosen = np.sort(rng.choice(parts, size, replace=False))
+        drawn[chosen.tobytes()] = chosen
+    return [*drawn.values()]

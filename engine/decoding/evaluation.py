@@ -1,0 +1,131 @@
+"""Held-out class scores, and the tests on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtr
+
+from ..streams import Array
+from .linear import balance
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What a design found. Accuracies are balanced, so chance is 1 / n_classes.
+
+    Attributes:
+        subjects: For each fold, whom it tested.
+        scores: (n_tested, n_classes), each from a model that never saw that trial's run.
+        truth, folds, runs, times: For each tested trial: its class's index, its fold's, its run,
+            and the end of its window.
+        supports: (n_folds, n_channels), True where a fold's model uses a channel.
+        test_share: The mean ratio of a fold's test trials to its training trials.
+    """
+
+    design: str
+    classes: tuple[str, ...]
+    subjects: tuple[str, ...]
+    test_share: float
+    scores: Array
+    truth: Array
+    folds: Array
+    runs: Array
+    times: Array
+    supports: Array
+
+    @property
+    def predicted(self) -> Array:
+        return self.scores.argmax(axis=1)
+
+    @property
+    def confusion(self) -> Array:
+        """Counts, with a row for each true class and a column for each predicted one."""
+        n = len(self.classes)
+        return np.bincount(self.truth * n + self.predicted, minlength=n * n).reshape(n, n)
+
+    @property
+    def chance(self) -> float:
+        return 1 / len(self.classes)
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.average(self.predicted == self.truth, weights=balance(self.truth)))
+
+    @property
+    def accuracies(self) -> Array:
+        """One for each fold."""
+        weights, hits = balance(self.truth), self.predicted == self.truth
+        return np.bincount(self.folds, weights * hits) / np.bincount(self.folds, weights)
+
+    def by_subject(self) -> dict[str, Array]:
+        """The accuracies of the folds that tested each subject."""
+        accuracies, subjects = self.accuracies, np.array(self.subjects)
+        return {name: accuracies[subjects == name] for name in self.subjects}
+
+    def against_chance(self, subject: str | None = None, *, corrected: bool = True) -> float:
+        """The p-value of a two-sided t test on the accuracies, or on those of one subject.
+
+        Args:
+            corrected: Folds share training trials, so their variance is raised by `test_share`
+                (Nadeau and Bengio's correction); several subjects of the design "within" count
+                once each. Without it, folds count as independent and p is too small.
+        """
+        mean, variance, df = self._estimate(subject, corrected)
+        return _two_sided(mean - self.chance, variance, df)
+
+    def against(self, other: "Evaluation", *, corrected: bool = True) -> float:
+        """The p-value of Welch's two-sided t test between the accuracies of two designs."""
+        (a, va, na), (b, vb, nb) = (each._estimate(None, corrected) for each in (self, other))
+        df = (va + vb) ** 2 / (va**2 / na + vb**2 / nb) if va + vb > 0 else np.nan
+        return _two_sided(a - b, va + vb, df)
+
+    def _estimate(self, subject: str | None, corrected: bool) -> tuple[float, float, int]:
+        """The mean accuracy, the variance of that mean, and its degrees of freedom."""
+        each, share = self.by_subject(), self.test_share * corrected
+        values = self.accuracies if subject is None else each[subject]
+        if corrected and subject is None and self.design == "within" and len(each) > 1:
+            values, share = np.array([own.mean() for own in each.values()]), 0.0
+        if len(values) < 2:
+            return values.mean(), np.nan, 1
+        # Folds that happen to tie would otherwise claim certainty.
+        n = len(self.truth) / (1 if subject is None else len(each))
+        tied = self.chance * (1 - self.chance) * len(values) / n
+        variance = values.var(ddof=1) if np.ptp(values) > 1e-12 else tied
+        return values.mean(), variance * (1 / len(values) + share), len(values) - 1
+
+    def summary(self) -> dict[str, Any]:
+        """The main figures as JSON values."""
+
+        def p(subject: str | None) -> float | None:
+            return None if np.isnan(value := self.against_chance(subject)) else value
+
+        return {
+            "accuracy": self.accuracy,
+            "p": p(None),
+            "accuracies": self.accuracies.tolist(),
+            "subjects": {
+                name: {"accuracy": own.mean().item(), "p": p(name)}
+                for name, own in self.by_subject().items()
+            },
+            "n_tested": len(self.truth),
+            "n_selected": self.supports.sum(axis=1).tolist(),
+            "confusion": self.confusion.tolist(),
+        }
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """JSON values and arrays."""
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {key: own.pop(key) for key in [*own] if isinstance(own[key], np.ndarray)}
+        return own, arrays | {"confusion": self.confusion}
+
+    @classmethod
+    def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        own: dict[str, Any] = {**attrs, **arrays}
+        own |= {key: tuple(own[key]) for key in ("classes", "subjects")}
+        return cls(**{field.name: own[field.name] for field in fields(cls)})
+
+
+def _two_sided(difference: float, variance: float, df: float) -> float:
+    return float(2 * stdtr(df, -abs(difference) / np.sqrt(variance)))

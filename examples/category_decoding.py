@@ -1,0 +1,112 @@
+"""Decoding seven categories of sound: classifiers, designs and maps, from the volumes on.
+
+    python examples/category_decoding.py FOLDER [--quick]
+
+Everything is simulated: six subjects, seven sparse runs of 42 sounds, and a planted cube of
+voxels for each category. The analyses are those of Zhang et al. (2015), PLoS ONE 10(2), e0117303.
+"""
+
+import argparse
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from neurill.engine.decoding.designs import DESIGNS, evaluate
+from neurill.engine.decoding.maps import conjunction_map, discriminative_map, selective_maps
+from neurill.engine.decoding.rivals import named_classifier
+from neurill.engine.fmri import to_grid
+from neurill.sinks.categories import write_maps
+from neurill.sinks.drawing import BLUE, INK, ORANGE, panels, title
+from neurill.sources.category_simulation import CATEGORIES, CategoryStudy
+
+RIVALS = {"plda": "Penalised\nLDA", "svm": "L1-loss\nSVM", "crammer-singer": "Crammer–\nSinger"}
+QUICK = CategoryStudy(n_subjects=3, n_runs=4, n_items=2, shape=(12, 8, 4), effect=2.5)
+
+
+def draw_accuracies(groups, path):
+    figure, grid = panels(2, 2, 6, sharey=True)
+    for axes, (heading, bars) in zip(grid.flat, groups.items(), strict=True):
+        means, spreads = zip(*((own.mean(), own.std()) for own in bars.values()), strict=True)
+        axes.bar([*bars], means, yerr=spreads, color=BLUE, capsize=3)
+        axes.axhline(1 / len(CATEGORIES), color=ORANGE, linestyle="--", label="Chance")
+        axes.set_ylim(0, 1.05)
+        title(axes, heading)
+    grid[0, 0].legend(frameon=False)
+    figure.supylabel("Held-out accuracy, mean ± SD (simulated)", fontsize=10)
+    figure.savefig(path)
+
+
+def draw_maps(study, maps, path):
+    """Each map's maximum over the slices, with the planted cubes outlined."""
+    figure, grid = panels(2, 3, 5.2, sharex=True, sharey=True)
+    (ni, nj, _), affine = study.shape, study.stream.grid.matrix
+    x, y = (affine[k, 3] + affine[k, k] * np.arange(n) for k, n in enumerate((ni, nj)))
+    for axes, (name, values) in zip(grid.flat, maps.items(), strict=True):
+        flat = to_grid(study.stream, values).max(axis=2).T
+        image = axes.pcolormesh(x, y, flat, cmap="Blues", vmin=0, vmax=1)
+        for label, cube in zip(CATEGORIES, study.planted, strict=True):
+            outline = to_grid(study.stream, cube).max(axis=2).T
+            axes.contour(x, y, outline, [0.5], colors=ORANGE, linewidths=1)
+            i, j, _ = study.stream.voxels[cube].T
+            axes.text(x[i].mean(), y[j].max() + 1.2, label, ha="center", fontsize=7, color=INK)
+        title(axes, name.replace("_", " "))
+    figure.colorbar(image, ax=grid, label="Share of folds that select the voxel")
+    figure.supxlabel("x (mm); the planted cubes are outlined", fontsize=10)
+    figure.supylabel("y (mm)", fontsize=10)
+    figure.savefig(path)
+
+
+def tables(found, rivals):
+    """The accuracies and tests as Markdown. The plain t test takes folds as independent."""
+    lines = ["| Analysis | Accuracy | p | p, plain t test |", "|---|---|---|---|"]
+
+    def add(name, accuracy, test, *arguments):
+        p = [f"{test(*arguments, corrected=corrected):.2g}" for corrected in (True, False)]
+        lines.append(f"| {name} | {accuracy:.3f} | {p[0]} | {p[1]} |")
+
+    for name, each in (found | rivals).items():
+        add(name, each.accuracy, each.against_chance)
+    for name, own in found["within"].by_subject().items():
+        add(f"within {name}", own.mean(), found["within"].against_chance, name)
+    for a, b in combinations(found.values(), 2):
+        add(f"{a.design} − {b.design}", a.accuracy - b.accuracy, a.against, b)
+    return "\n".join(lines) + "\n"
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--quick", action="store_true", help="a small study")
+    options = parser.parse_args(arguments)
+    study, folder = QUICK if options.quick else CategoryStudy(), options.folder
+    folds = {"test_runs": 1, "repeats": 2} if options.quick else {"test_runs": 2, "repeats": 5}
+    folder.mkdir(parents=True, exist_ok=True)
+
+    subjects = study.trials()
+    found = {design: evaluate(subjects, design=design, **folds) for design in DESIGNS}
+    rivals = {name: evaluate(subjects, named_classifier(name), **folds) for name in RIVALS}
+    within = found["within"]
+    classifiers = {RIVALS[name]: each.accuracies for name, each in rivals.items()}
+    groups = {
+        "Classifiers, within subjects": {"SVM-RFE": within.accuracies, **classifiers},
+        "Within each subject": within.by_subject(),
+        "Across subjects, by the one left out": found["across"].by_subject(),
+        "Designs": {name.replace("-", "\n"): each.accuracies for name, each in found.items()},
+    }
+    draw_accuracies(groups, folder / "accuracies.png")
+
+    maps = {"discriminative": (own := discriminative_map(within))}
+    selective = selective_maps(subjects, within, labels=["english", "music"], **folds)
+    maps |= {f"selective_for_{label}": values for label, values in selective.items()}
+    for design in DESIGNS[1:]:
+        maps[f"within_and_{design}"] = conjunction_map(own, discriminative_map(found[design]))
+    draw_maps(study, maps, folder / "maps.png")
+    write_maps(folder / "maps", study.stream, maps, overwrite=True)
+    (folder / "tables.md").write_text(text := tables(found, rivals), encoding="utf-8")
+    print(text)
+    return {name: each.accuracy for name, each in (found | rivals).items()}
+
+
+if __name__ == "__main__":
+    main()
