@@ -6,6 +6,10 @@ import pytest
 
 DATA = Path(os.environ.get("NEURILL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
+# No test opens a window on the desktop.
+for _name in ("DISPLAY", "WAYLAND_DISPLAY"):
+    os.environ.pop(_name, None)
+
 
 @pytest.fixture(scope="session")
 def data():

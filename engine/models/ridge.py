@@ -37,7 +37,7 @@ class Ridge(Solver):
             the data's own units, so inputs then share one scale instead of being standardised.
         criterion: The held-out score to choose by. "r" ignores the prediction's size, so it may
             shrink the weights to nothing; "r2" gives up some r to get the size right. "balanced"
-            is r|r| + R²/10, which follows r but sizes the weights where r does not care.
+            is r|r| + 0.03 R², which follows r but sizes the weights where r does not care.
         bootstraps: Choose the penalty on this many random splits instead of the folds. Each holds
             out a fifth of the blocks of `block_length` samples, by default 40.
         form: "primal" keeps moments and "dual" keeps the samples; their results agree. None takes

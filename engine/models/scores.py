@@ -93,4 +93,4 @@ class Agreement:
 
 def score_totals(totals: Array, criterion: Criterion) -> Array:
     r, r2 = totals[::2] * reciprocal(totals[1::2])
-    return {"r": r, "r2": r2, "balanced": r * np.abs(r) + 0.1 * r2}[criterion]
+    return {"r": r, "r2": r2, "balanced": (r * np.abs(r) + 0.03 * r2) / 1.03}[criterion]

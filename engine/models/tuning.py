@@ -9,7 +9,8 @@ from ..streams import Array
 # Takes (n_alphas,) penalties; gives their held-out scores, (n_alphas, n_outputs).
 Judge = Callable[[Array], Array]
 
-_LOWEST, _HIGHEST = -8, 6
+_LOWEST, _TINY, _HIGHEST = -8, -2, 6
+_CHARGE = 0.005
 
 
 class Choice:
@@ -46,13 +47,24 @@ class Choice:
         untried = np.unique(np.clip(centre + np.arange(-reach, reach + 1), _LOWEST, _HIGHEST))
         powers, scores = np.empty(0), np.empty((0, len(self.alpha)))
         while len(untried):
-            powers, scores = np.append(powers, untried), np.vstack([scores, judge(10**untried)])
+            powers, scores = np.append(powers, untried), np.vstack([scores, _charged(judge, untried)])
             best = np.unique(powers[self.best(scores)])
             ends = best[best == np.rint(best)]
             wider = np.setdiff1d(np.clip([ends - 1, ends + 1], _LOWEST, _HIGHEST), powers)
             finer = np.setdiff1d(np.clip([ends - 0.5, ends + 0.5], _LOWEST, _HIGHEST), powers)
             untried = wider if len(wider) else finer
         return 10**powers, scores
+
+
+def _charged(judge: Judge, powers: Array) -> Array:
+    """Scores, less a small charge for each decade of a tiny penalty.
+
+    Such penalties free the weights in a filter's stopband. That barely moves the score, so chance
+    would decide, but it makes the kernel ring.
+    """
+    scores = judge(10**powers)
+    decades = np.maximum(_TINY - powers, 0)[:, None]
+    return scores - _CHARGE * decades * np.minimum(np.abs(scores), 1 - scores)
 
 
 def search_bands(n_bands: int, attempt: Callable[[Array], bool]) -> None:

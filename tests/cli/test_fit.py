@@ -219,3 +219,12 @@ def test_real_eeg_reaches_its_reference(neurill, data, listener, floor):
     assert np.mean(neurill(*inputs)["r"]) > floor - 0.002
     backward = neurill(*inputs, "--backward", "--tmin", 0, "--tmax", 0.25)
     assert backward["r"][0] > 0.125 and backward["p"][0] < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_strong_response_does_not_make_the_kernel_ring(neurill, arrays, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal(3000)
+    np.save(arrays[3], x)
+    np.save(arrays[1], np.roll(x, 10)[:, None] * [1, 0] + rng.standard_normal((3000, 2)))
+    assert neurill("fit", *arrays)["peak_latency"][0] == pytest.approx(0.1)
