@@ -24,6 +24,7 @@ _READERS = {
     (".npz",): ("arrays", "read_npz"),
     (".nii", ".nii.gz"): ("nifti", "read_nifti"),
     (".gii",): ("gifti", "read_gifti"),
+    (".textgrid",): ("textgrid", "read_textgrid"),
     (".xdf",): ("xdf", "read_xdf"),
     (".zarr",): ("store", "read_zarr"),
     (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".1d"): ("tabular", "read_tabular"),
@@ -56,8 +57,25 @@ def open_recording(
     name = ".zarr" if is_zarr else path.name.lower()
     readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
     module, function = next(readers, ("raw", "read_raw"))
+    if is_scanner_folder(path):
+        module, function = "scanner", "read_scanner_folder"
     read = getattr(import_module(f".{module}", __package__), function)
     return read(path, ReadOptions(sfreq, time_unit, decimal))
+
+
+def is_scanner_folder(path: Path) -> bool:
+    """Whether a path is a plain folder, rather than a recording that is stored as one."""
+    stores = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+    suffixes = (".zarr", ".ds", ".mff", ".mefd")
+    return path.is_dir() and not stores and path.suffix.lower() not in suffixes
+
+
+def spec_name(spec: Path | str) -> str:
+    """What to call PATH:STREAM. Folders often name people, and a scanner's names the patient."""
+    path, name = split_spec(spec)
+    return (
+        "scanner folder" + f":{name}" * bool(name) if is_scanner_folder(path) else Path(spec).name
+    )
 
 
 def split_spec(spec: Path | str) -> tuple[Path, str | None]:
@@ -86,6 +104,7 @@ def select(
     path, name = split_spec(spec)
     recording = open_recording(path, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
     names = list(recording.streams)
+    path = Path("FOLDER") if is_scanner_folder(path) else path
     name = name or _obvious(recording, role)
     if name is None:
         raise ValueError(

@@ -33,12 +33,6 @@ class SeriesSignal(Signal):
         return [[f for p in parts for f in (p.path, *companions(p.path))] for parts in volumes]
 
 
-def is_scanner_folder(path: Path) -> bool:
-    """Whether a path is a plain folder, rather than a recording that is stored as one."""
-    stores = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
-    return path.is_dir() and not stores and path.suffix.lower() not in (".ds", ".mff", ".mefd")
-
-
 def read_scanner_folder(path: Path, options: ReadOptions) -> Recording:
     """A stream for each series of several volumes, named by its number."""
     folder, notes = _finished(path), []
