@@ -30,6 +30,7 @@ class ChannelHealth:
         self._n_times = 0
         self._flat_run = max(round(_FLAT_SECONDS * stream.sfreq), _FLAT_SAMPLES)
         self._gain = 1 - 0.5 ** (1 / (half_life * stream.sfreq))
+        self._types = np.unique(stream.ch_types, return_inverse=True)[1]
         self._state = np.zeros((8, stream.n_channels))
 
     def update(self, x: Array) -> None:
@@ -61,10 +62,17 @@ class ChannelHealth:
     @property
     def noise(self) -> Array:
         """Each channel's recent RMS change per sample, over the median of its type's live ones."""
-        rms, types = np.sqrt(self._state[_ROUGHNESS]), np.array(self.stream.ch_types)
-        for kind in set(types[rms > 0]):
-            rms[types == kind] /= np.median(rms[(types == kind) & (rms > 0)])
-        return rms
+        return _over_medians(np.sqrt(self._state[_ROUGHNESS]), self._types)
+
+
+@njit(cache=True, nogil=True)
+def _over_medians(values: Array, types: Array) -> Array:
+    """A kernel, because this runs on the live path, where NumPy's median takes half a step."""
+    for kind in range(types.max() + 1):
+        own = np.flatnonzero((types == kind) & (values > 0))
+        if len(own):
+            values[own] /= np.median(values[own])
+    return values
 
 
 @njit(cache=True, nogil=True)

@@ -39,7 +39,7 @@ def attach(monkeypatch):
     def add(function):
         opened = [lambda session: nullcontext(lambda update: function(session, update))]
         own = attachments.attachments
-        monkeypatch.setattr(attachments, "attachments", lambda online: own(online) + opened)
+        monkeypatch.setattr(attachments, "attachments", lambda *both: own(*both) + opened)
 
     return add
 
