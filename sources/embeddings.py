@@ -110,7 +110,7 @@ def _text_row(line: bytes, size: int, needs: Needs) -> tuple[str, Array | None]:
         token = line[: line.find(b" ")]
     else:  # the word holds spaces, other blanks part the numbers, or the row is damaged
         token, *numbers = line.rsplit(None, size)
-        if len(numbers) < size or re.search(rb"\s-?\d+\.\d+$", token):
+        if len(numbers) < size or re.search(rb"\s-?\d+\.\d+(\s|$)", token):
             raise ValueError
     word = token.decode(errors="replace").strip()
     if not needs(word):

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ..stages.base import Processor, Stage
 from ..stages.scatter import Kernel, Scatter, impulse_kernel
-from ..streams import Array, Events, Stream, listed
+from ..streams import Array, Events, Stream, finite_rows, listed
 
 MOST_VALUES = 2**25
 # What forced aligners write for silence, breaths and other noises.
@@ -36,7 +36,7 @@ def is_word(label: str) -> bool:
 def spellings(word: str) -> list[str]:
     """The entries of a vocabulary that may stand for a word of a transcript, the best first."""
     plain = re.sub(r"(?<=\w)\(\d\)$", "", normalize("NFC", word).strip().replace("’", "'"))
-    bare = plain.strip(".,;:!?…\"“”„‘«»()[]¿¡*_-–— ")
+    bare = plain.strip('.,;:!?…"“”„‘«»()[]¿¡*_-–— ')
     found = []
     for form in (word, plain, bare, bare.strip("'.,;:!?"), bare.replace("'", "")):
         # Aligners write every word in capitals, so those say nothing about its case.
@@ -138,7 +138,7 @@ def _placed(name: str, position: float) -> Kernel:
 class _Lookup(Scatter):
     def __init__(self, source: Stream, words: Sequence[str], matrix: Array, kernel: Kernel) -> None:
         super().__init__(source, [str(i + 1) for i in range(matrix.shape[1])], self._look, kernel)
-        if broken := [words[i] for i in np.flatnonzero(~np.isfinite(matrix).all(axis=1))]:
+        if broken := [words[i] for i in np.flatnonzero(~finite_rows(matrix)).tolist()]:
             raise ValueError(f"The vectors of {listed(broken)} are not finite. Leave them out.")
         self._rows, self._matrix = {word: i for i, word in enumerate(words)}, matrix
         known = [label for label in source.ch_names if is_word(label)]

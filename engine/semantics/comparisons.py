@@ -23,7 +23,7 @@ class Paired(NamedTuple):
 
 
 def paired_comparison(a: ArrayLike, b: ArrayLike = 0.0) -> Paired:
-    """Paired t-tests of (n_subjects,) or (n_subjects, n_comparisons); pairs with NaN are left out."""
+    """Paired t-tests of (n_subjects,) or (n_subjects, n_comparisons); a NaN drops its pair."""
     from scipy.stats import ttest_1samp
 
     first, second = (np.asarray(side, float) for side in (a, b))

@@ -61,7 +61,7 @@ def cooccurrence_embedding(
 ) -> Array:
     """(n_words, n_basis): log(1 + count), z-scored for each basis word and then for each word."""
     counts = cooccurrence_counts(corpus, words, basis, window=window)
-    if absent := [words[i] for i in np.flatnonzero(~counts.any(axis=1))]:
+    if absent := [words[i] for i in np.flatnonzero(~counts.any(axis=1)).tolist()]:
         raise ValueError(
             f"{listed(absent)} never occur near a basis word. Leave them out, or add the "
             "transcripts to the corpus."

@@ -82,6 +82,7 @@ def _held_out_r(
     """With the penalties known there is nothing to validate, so one decomposition does it."""
     space = semantic_space(visual, linguistic, weights)
     x, y = map(np.vstack, zip(*(_rows(story, space, lags) for story in train), strict=True))
+    mean = x.mean(axis=0).reshape(len(lags), -1).mean(axis=0)
     x -= x.mean(axis=0)
     wide = x.shape[1] > len(x)
     values, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
@@ -89,12 +90,21 @@ def _held_out_r(
     penalties = alphas * values.sum() / x.shape[1]
     coef = vectors @ (vectors.T @ (y if wide else x.T @ y) / (values[:, None] + penalties))
     coef = x.T @ coef if wide else coef
-    held = (_rows(story, space, lags) for story in test)
-    return np.mean([correlations(response, inputs @ coef) for inputs, response in held], axis=0)
+    r = []
+    for story in test:  # as in `predict`, inputs beyond the edges take their training mean
+        reach, valid = np.abs(lags).max(), finite_rows(story.response)
+        padded = np.pad(story.words @ space - mean, [(reach, reach), (0, 0)])
+        inputs = _lagged(padded, np.flatnonzero(valid) + reach, lags)
+        r.append(correlations(story.response[valid], inputs @ coef))
+    return np.mean(r, axis=0)
 
 
 def _rows(story: Story, space: Array, lags: Array) -> tuple[Array, Array]:
     """The lagged inputs and the response, where the whole lag window lies inside the story."""
     times = np.arange(max(lags.max(), 0), len(story.words) + min(lags.min(), 0))
     times = times[finite_rows(story.response)[times]]
-    return (story.words @ space)[times[:, None] - lags].reshape(len(times), -1), story.response[times]
+    return _lagged(story.words @ space, times, lags), story.response[times]
+
+
+def _lagged(features: Array, times: Array, lags: Array) -> Array:
+    return features[times[:, None] - lags].reshape(len(times), -1)
