@@ -97,7 +97,8 @@ class Feed:
             return
         if before is None or state.kernel is not before.kernel:
             coef = state.kernel.coef.swapaxes(0, 1) if self.setup.backward else state.kernel.coef
-            self.weights = Weights(np.arange(len(coef)), coef)
+            channels = np.arange(len(coef)) if state.shown is None else state.shown
+            self.weights = Weights(channels, coef)
         yield Standing(score.r, score.responsive)
         if score.detected is None:
             yield Verdict("No response yet", f"The sequential test stands at p = {score.p:.2f}.")

@@ -10,6 +10,8 @@ from ..result import Result
 from ..run import Engine
 from ..stages.backlog import Backlog
 from ..streams import Array, Chunk, Events, Stream
+from ..voxelwise.following import Follower
+from ..voxelwise.learner import VoxelwiseLearner
 from .attention import Attention, Decision, Listener
 from .evidence import Scoreboard
 from .prediction import Predictor
@@ -62,10 +64,16 @@ class OnlineEngine:
         if front.features.n_channels != n_outputs * (1 + len(self.extras)) and attention:
             raise ValueError("Each talker needs as many channels as the decoder reconstructs.")
         self.refitter: Refitter = Trainer(learner)
+        voxelwise = learner if isinstance(learner, VoxelwiseLearner) else None
+        history = () if voxelwise else history  # it learns row by row, and needs no refits
         self._models = Succession(learner, start, frozen, history)
         self._repeating = history is not None
         block = max(round(_BLOCK_SECONDS * sfreq), learner.gap, _LEAST_BLOCK)
         self._board = Scoreboard(n_outputs, sfreq, block, half_life=learner.accumulator.half_life)
+        self._follower: Follower | None = None
+        if voxelwise and not frozen:
+            saved_rows = start.n_rows if start else 0
+            self._follower = Follower(voxelwise, self._models.gap, block, saved_rows)
         self._watch = ChannelWatch(front.inputs[RESPONSE])
         self._listener = Listener(attention, sfreq, n_outputs) if attention else None
         self._before, self._after = max(-self.design.first, 0), max(self.design.last, 0)
@@ -79,6 +87,7 @@ class OnlineEngine:
         sides = [slice(0, n_brain), slice(n_brain, n_brain + n_own)]
         self._x, self._y = sides if self.design.backward else sides[::-1]
         self._talkers = slice(n_brain + n_own, n_brain + n_features)
+        self._nuisance = slice(n_brain + n_features, None)
         self._n_unlearned = 0
         self._position: tuple[int, int] | None = None
 
@@ -164,13 +173,19 @@ class OnlineEngine:
             own[:, self._talkers],
         )
         decisions: list[Decision] = []
+        window = held[first + self.design.first : stop + self.design.last]
         if kernel is None:
             predictions = np.full(y.shape, np.nan)
         else:
             if self._predictor is None or self._predictor.kernel is not kernel:
                 self._predictor = Predictor(kernel)
-            window = held[first + self.design.first : stop + self.design.last]
             predictions = self._predictor(window, self._x.start, row)
+        if self._follower:
+            predictions = self._follower(window[:, self._x], y, own[:, self._nuisance], predictions)
+            skipped = int(np.isnan(predictions[:, 0]).sum())
+            self._board.push(predictions[skipped:], y[skipped:], row + skipped)
+            self._follower.show(self._board.score.r)
+        elif kernel is not None:
             decisions = self._judge(row, times, predictions, y, talkers)
         self._data.drop_before(self.rows - first - self._after)
         self._times.drop_before(self._data.start)
@@ -188,13 +203,17 @@ class OnlineEngine:
 
     def _refresh(self, decision: Decision | None = None) -> None:
         state, models, score = self.state, self._models, self._board.score
-        alerts, error = alerting = self._watch.alerts, models.error
-        same = state.score is score and state.kernel is models.kernel
+        kernel, shown, alerts = models.kernel, None, self._watch.alerts
+        if self._follower and self._follower.kernel:
+            kernel, shown = self._follower.kernel, self._follower.shown
+            alerts += self._follower.alerts
+        alerts, error = alerting = alerts, models.error
+        same = state.score is score and state.kernel is kernel
         if decision or not same or alerting != self._alerting:
             self._alerting = alerting
             alerts += (f"The last refit failed. {error}",) if error else ()
             since = models.history[-1].row if models.history else 0
-            self.state = State(score, models.kernel, since, alerts, decision or state.decision)
+            self.state = State(score, kernel, since, alerts, decision or state.decision, shown)
 
     def _teach(self) -> None:
         if n := self._n_unlearned:

@@ -25,6 +25,7 @@ class State:
         since: The row at which it took effect.
         alerts: Sentences about what is wrong now.
         decision: The latest one about attention.
+        shown: The outputs that `kernel` holds, ascending; None for all.
     """
 
     score: Score
@@ -32,6 +33,7 @@ class State:
     since: int = 0
     alerts: tuple[str, ...] = ()
     decision: Decision | None = None
+    shown: Array | None = None
 
 
 @dataclass(frozen=True)

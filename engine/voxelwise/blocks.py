@@ -142,12 +142,16 @@ class TallSplit(NamedTuple):
 
 @dataclass(frozen=True)
 class Tuning:
-    """yᵀy, yᵀŷ and ŷᵀŷ on each split's scored rows: (n_splits, n_penalties, n_voxels)."""
+    """Gives yᵀy, yᵀŷ and ŷᵀŷ on each split's scored rows, (n_splits, n_penalties, n_voxels).
+
+    Last comes Uᵀy if it is to be `kept`, and otherwise none of its rows.
+    """
 
     q: Tensor
     vectors: Tensor
     filtering: Filtering | None
     splits: list[WideSplit | TallSplit]
+    kept: bool = False
 
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
         xp, (y, _) = array_namespace(y), residualise(y, self.q)
@@ -157,7 +161,7 @@ class Tuning:
             held = xp.take(y, split.held, axis=0)
             unit, length = residualise(held[: split.q.shape[0], :], split.q)
             sums.append((length[None, :] ** 2, *split.sums(held, unit * length, fit)))
-        return [xp.stack(column) for column in zip(*sums, strict=True)]
+        return [*map(xp.stack, zip(*sums, strict=True)), c if self.kept else c[:0, :]]
 
 
 @dataclass(frozen=True)
@@ -169,11 +173,14 @@ class Weighing:
     values: Tensor
     to_weights: Tensor
     alphas: Tensor
+    projections: Tensor | None  # Uᵀy of all voxels, if tuning kept it
 
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
         xp, moved = array_namespace(y), y - y[:1, :]
         unit, length = residualise(y, self.q)
-        shrunk = (self.vectors.T @ unit) / (self.values[:, None] + xp.take(self.alphas, voxels))
+        kept = self.projections
+        c = self.vectors.T @ unit if kept is None else xp.take(kept, voxels, axis=1)
+        shrunk = c / (self.values[:, None] + xp.take(self.alphas, voxels))
         level = xp.stack([y[0, :], xp.mean(moved, axis=0)])
         return [self.to_weights @ (shrunk * length), level, self.q.T @ moved, length]
 

@@ -20,6 +20,7 @@ from .spectrum import Inputs, Spectrum
 from .splits import Split, bootstrap_splits, fold_splits
 
 _BLOCK_LENGTH = 40
+_KEPT_VALUES = 2**27
 
 
 class Problem:
@@ -37,6 +38,7 @@ class Problem:
         self.choice = Choice(n_voxels, per_target=ridge.per_target)
         self._basis, self._bands = self.inputs.basis(ridge, design), ridge.band_numbers(design)
         self._latest: tuple[Array, Basis, Spectrum] | None = None
+        self._projections: Array | None = None
 
     def tune(self, gap: int) -> None:
         ridge, grid, n_bands = self.ridge, self.ridge.grid, self._bands.max() + 1
@@ -62,9 +64,16 @@ class Problem:
         """The held-out score of each penalty and voxel."""
         voxels, rows = np.arange(len(self.choice.alpha)), self.rows
         totals = np.zeros((4, len(alphas), len(voxels)))
+        # Keeping Uᵀy saves a product later, but a job that travels should not have to carry it.
+        shape = len(spectrum.values), len(voxels)
+        cheap = shape[0] * shape[1] <= _KEPT_VALUES and self.backend == Backend()
+        self._projections = kept = np.empty(shape, rows.shelf.dtype) if cheap else None
         for group, task in Leaving(spectrum, self.inputs.q, alphas, self.backend).tasks(splits):
             n = np.array([len(split.test) for split in group])
-            for block, sums in self.backend.run(task, rows.shelf, rows.numbers, voxels):
+            task = replace(task, kept=kept is not None)
+            for block, (*sums, c) in self.backend.run(task, rows.shelf, rows.numbers, voxels):
+                if kept is not None:
+                    kept[:, as_slice(block)] = c
                 totals[..., block] += Agreement(n, *(a.astype(float) for a in sums)).totals
             del task  # before the next is built
         return score_totals(totals, self.ridge.criterion)
@@ -80,12 +89,14 @@ class Problem:
                 spectrum.to_weights(self.inputs, basis),
                 spectrum.floored(self.choice.alpha),
             )
-            task = Weighing(*(self.backend.put(m, self.rows.shelf.dtype) for m in matrices))
+            shared = (self.backend.put(matrix, self.rows.shelf.dtype) for matrix in matrices)
+            task = Weighing(*shared, projections=self._projections)
             yield np.flatnonzero(self.choice.candidate == candidate), task
 
     def _decomposed(self, gains: Array) -> tuple[Basis, Spectrum]:
         if self._latest is None or not np.array_equal(self._latest[0], gains):
-            self._latest, basis = None, self._basis.scaled(np.sqrt(gains[self._bands]))
+            self._latest = self._projections = None
+            basis = self._basis.scaled(np.sqrt(gains[self._bands]))
             self._latest = gains, basis, Spectrum.of(self.inputs, basis)
         return self._latest[1:]
 

@@ -3,10 +3,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
-from neurill.engine import Encoder, Ridge
+from neurill.engine import Chunk, Encoder, Engine, Pipeline, Ridge, Stream
 from neurill.engine.models.design import Design
 from neurill.engine.models.products import lag_matrix
 from neurill.engine.models.scores import correlations
+from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.voxelwise.live import LiveRidge
 
 
@@ -67,3 +68,33 @@ def test_scores_on_autocorrelated_noise_average_zero(pole):
     predictions = np.array([model.step(*volume) for volume in zip(x, y, strict=True)])
     r = np.mean([correlations(y[i : i + 16], predictions[i : i + 16]) for i in range(32, n, 16)], 0)
     assert abs(r.mean()) < 3 * r.std() / np.sqrt(len(r))
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_the_live_engine_follows_voxels_whatever_the_chunks(saved):
+    random = np.random.default_rng(4)
+    x, y = random.normal(size=(200, 3)), random.normal(size=(200, 300))
+    y[2:, :100] += x[:-2] @ random.normal(size=(3, 100))
+    streams = {
+        "response": Stream("bold", 0.5, tuple(map(str, range(300))), ("bold",) * 300),
+        "stimulus": Stream("words", 0.5, ("a", "b", "c")),
+    }
+    pipeline = Pipeline(Encoder(2, 8, solver=Ridge(per_target=True)))
+
+    def deliveries(size):
+        for start in range(0, 200, size):
+            for role, data in (("stimulus", x), ("response", y)):
+                yield role, Chunk.regular(data[start : start + size], 0.5, start=start)
+
+    batch = Engine(pipeline, streams)
+    batch.run(deliveries(200))
+    result, predictions = batch.result(), []
+    for size in (1, 50):
+        online = OnlineEngine(pipeline, streams, start=result.fit if saved else None)
+        updates = [update for delivery in deliveries(size) for update in online.push(*delivery)]
+        predictions.append(np.concatenate([u.predictions for u in updates + online.end_run()]))
+    assert_allclose(*predictions, atol=1e-5)
+    assert np.isfinite(predictions[0][0]).all() == saved
+    assert online.state.score.r[:100].mean() > 0.6 and online.state.score.detected
+    assert np.median(online.state.kernel.peak_latency[:100]) == 4
+    assert_allclose(online.result().scores.r, result.scores.r, atol=1e-5)
