@@ -15,3 +15,11 @@ from .run import Engine as Engine
 from .streams import Chunk as Chunk
 from .streams import Events as Events
 from .streams import Stream as Stream
+from .voxelwise.words import regress_out as regress_out
+from .voxelwise.words import word_weights as word_weights
+from .words.comparison import compare_embeddings as compare_embeddings
+from .words.decoder import WordDecoder as WordDecoder
+from .words.pairs import leave_two_out as leave_two_out
+from .words.singles import rank_accuracy as rank_accuracy
+from .words.singles import voxel_scores as voxel_scores
+from .words.vectors import mix_embeddings as mix_embeddings

@@ -2,10 +2,17 @@ from .arrays import ArraySignal as ArraySignal
 from .base import EventList as EventList
 from .base import Recording as Recording
 from .base import Signal as Signal
+from .corpus import read_corpus as read_corpus
+from .embeddings import read_embeddings as read_embeddings
 from .events import read_events as read_events
+from .images import image_embeddings as image_embeddings
+from .images import pretrained_network as pretrained_network
 from .multitone import Multitone as Multitone
+from .noun_simulation import simulate_nouns as simulate_nouns
+from .nouns import read_word_trials as read_word_trials
 from .opening import open_recording as open_recording
 from .opening import select as select
+from .ratings import read_ratings as read_ratings
 from .raw import from_mne as from_mne
 from .results import load_result as load_result
 from .runs import Run as Run
