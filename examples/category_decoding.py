@@ -32,7 +32,7 @@ def draw_accuracies(groups, path):
         axes.axhline(1 / len(CATEGORIES), color=ORANGE, linestyle="--", label="Chance")
         axes.set_ylim(0, 1.05)
         title(axes, heading)
-    grid[0, 0].legend(frameon=False)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower right", frameon=False)
     figure.supylabel("Held-out accuracy, mean ± SD (simulated)", fontsize=10)
     figure.savefig(path)
 
