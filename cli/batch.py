@@ -1,7 +1,7 @@
 """Running a pipeline over whole runs, and handing over the result."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
@@ -10,20 +10,22 @@ from pathlib import Path
 import numpy as np
 
 from ..engine.denoising.calibration import Calibrated, calibrate, processed
-from ..engine.description import describe
+from ..engine.description import abridged, describe
+from ..engine.fmri.result import ScanResult, motion_extras
 from ..engine.models.training import TooLittleData
-from ..engine.pipeline import RESPONSE
+from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.result import Result
 from ..engine.run import Engine
 from ..engine.stages import Stage
-from ..engine.streams import Chunk
+from ..engine.streams import Array, Chunk, Stream
 from ..engine.voxelwise.learner import VoxelwiseLearner
 from ..sinks.spill import Spill
 from ..sinks.summary import pipeline_lines, show_lines, show_result
 from ..sinks.terminal import progress, say
 from ..sources.repeats import passes
 from ..sources.runs import Run, common_streams, read_ahead
-from .options import Analysis, Output
+from .maps import check_maps, save_maps
+from .options import Analysis, ModelOutput, Output
 from .pipelines import make_pipeline
 
 
@@ -35,11 +37,17 @@ def check_output(output: Output) -> None:
         check_output(output.out, output.overwrite)
 
 
+def check_maps_of(pipeline: Pipeline, streams: Mapping[str, Stream], output: ModelOutput) -> None:
+    backward = pipeline.model.backward
+    check_maps(output.maps, streams[RESPONSE], backward=backward, overwrite=output.overwrite)
+
+
 def start_engine(runs: Sequence[Run], analysis: Analysis) -> Engine:
     """Build the engine, and print what it will do."""
     streams = common_streams(runs)
     pipeline = make_pipeline(analysis, streams)
-    engine = Engine(replace(pipeline, response=calibrated(pipeline.response, runs)), streams)
+    check_maps_of(pipeline, streams, analysis.output)
+    engine = calibrated_engine(pipeline, runs)
     design, front = engine.learner.design, engine.frontend
     data = (
         f"{sum(run.duration for run in runs):,.0f} s in {len(runs)} run{'s' * (len(runs) > 1)}; "
@@ -48,6 +56,11 @@ def start_engine(runs: Sequence[Run], analysis: Analysis) -> Engine:
     )
     show_lines([("data", data), *pipeline_lines(describe(engine.pipeline))])
     return engine
+
+
+def calibrated_engine(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
+    pipeline = replace(pipeline, response=calibrated(pipeline.response, runs))
+    return Engine(pipeline, common_streams(runs), extras=motion_extras(pipeline))
 
 
 def calibrated(stages: Sequence[Stage], runs: Sequence[Run]) -> list[Stage]:
@@ -85,12 +98,13 @@ def fit_runs(engine: Engine, runs: Sequence[Run]) -> Result:
     if isinstance(engine.learner, VoxelwiseLearner):
         engine.learner.samples.shelf.keeper = Spill()
     with progress("Reading", sum(run.duration for run in runs)) as update:
-        done = 0.0
+        done, motion = 0.0, list[Array]()
         for run in runs:
             # Reading, the stages and learning each have a thread.
             deliveries = read_ahead(run.deliveries(engine.frontend.inputs))
             for rows in read_ahead(starmap(engine.frontend.push, deliveries), depth=8):
                 engine.learn(rows)
+                motion += _motion(engine, rows, done)
                 if rows:
                     update(done + rows[-1].times[-1])
             engine.end_run()
@@ -102,15 +116,22 @@ def fit_runs(engine: Engine, runs: Sequence[Run]) -> Result:
             raise TooLittleData(" ".join([str(error), *engine.frontend.notes()])) from None
     result.runs = [run.names for run in runs]
     result.notes = list(dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes]))
-    return result
+    return ScanResult.adding(result, np.concatenate(motion)) if motion else result
 
 
-def deliver(result: Result, output: Output) -> None:
+def _motion(engine: Engine, chunks: Sequence[Chunk], origin: float) -> list[Array]:
+    extras = ((rows.times, engine.extras(rows)) for rows in chunks)
+    return [np.column_stack([origin + times, own]) for times, own in extras if own.size]
+
+
+def deliver(result: Result, output: ModelOutput) -> None:
     show_result(result)
     if output.out is not None:
         from ..sinks.results import save_result
 
         save_result(result, output.out, overwrite=output.overwrite)
         say(f"Saved {output.out}")
+    save_maps(output.maps, result, overwrite=output.overwrite)
     if output.json:
-        print(json.dumps(result.summary(), allow_nan=False))
+        summary = result.summary() | {"pipeline": abridged(result.description)}
+        print(json.dumps(summary, allow_nan=False))

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from .options import Analysis, Inputs, LiveInputs, Online, Output
+from .options import Analysis, Inputs, LiveInputs, ModelOutput, Online
 
 if TYPE_CHECKING:
     from ..engine.result import Result
@@ -53,6 +53,7 @@ def _replay(
     analysis: Analysis,
     viewer: "Viewer",
 ) -> "Result":
+    from ..sources.opening import spec_name
     from ..sources.recorded import can_be_rerun, recorded_run
     from . import batch
     from .attachments import attachments
@@ -65,7 +66,7 @@ def _replay(
         inputs = replace(inputs, response=[str(recording), *inputs.response])
     _check_output(inputs, analysis.output)
     pace, attach, sounds = parse_speed(speed), attachments(online, viewer), inputs.sounds
-    viewer.title = ", ".join(Path(spec).name for spec in inputs.response)
+    viewer.title = ", ".join(map(spec_name, inputs.response))
     if recording and not changed and can_be_rerun(recording, with_sounds=bool(sounds)):
         viewer.duration = recorded_run(recording).duration
         again = partial(rerun, recording, attach=attach, sounds=sounds, status=True)
@@ -84,7 +85,7 @@ def live(
     online: Online | None = None,
     analysis: Analysis | None = None,
 ) -> None:
-    """Record LSL streams, and predict, score and learn as they arrive.
+    """Record LSL streams or a scanner's volumes, and predict, score and learn as they arrive.
 
     Without --out, the recording gets a dated name in the present folder.
     """
@@ -97,9 +98,9 @@ def live(
 
 
 def demo(
-    kind: Literal["meg", "attention"] = "meg",
+    kind: Literal["meg", "attention", "fmri"] = "meg",
     *,
-    duration: float = 120.0,
+    duration: float | None = None,
     seed: int = 0,
     speed: str | None = None,
     online: Online | None = None,
@@ -108,10 +109,11 @@ def demo(
     """Replay a seeded simulation with a planted response.
 
     Args:
-        kind: What to simulate: MEG of a listener, or EEG of one who switches between two talkers.
-        duration: Its length in seconds.
+        kind: What to simulate: MEG of a listener, EEG of one who switches between two talkers, or
+            fMRI of one who hears a story.
+        duration: Its length in seconds, by default 120 (fMRI: 600).
         seed: The seed of its stimulus and noise.
-        speed: Times real time, or `max`. By default 2 in the viewer, and otherwise `max`.
+        speed: Times real time, or `max`. By default 2 in the viewer (fMRI: 10), else `max`.
     """
     online, analysis = online or Online(), analysis or Analysis()
     with _viewer(online) as viewer:
@@ -128,13 +130,15 @@ def _viewer(online: Online) -> "Viewer":
     return Viewer(wanted=not online.no_gui, hurry=not online.outlet)
 
 
-def _check_output(inputs: Inputs, output: Output) -> None:
+def _check_output(inputs: Inputs, output: ModelOutput) -> None:
     from ..sources.opening import split_spec
     from . import batch
 
     paths = [split_spec(spec)[0].resolve() for spec in [*inputs.response, *inputs.stimulus]]
     if output.out and output.out.resolve() in paths:
         raise ValueError(f"{output.out} is an input, which the result would replace. Change --out.")
+    if output.maps and output.maps.resolve() in paths:
+        raise ValueError(f"{output.maps} is an input, which the map would replace. Change --maps.")
     batch.check_output(output)
 
 

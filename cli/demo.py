@@ -4,7 +4,12 @@ import math
 from functools import partial
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+import numpy as np
+
+from ..engine.offers import MEANING
 from ..engine.result import Result
 from ..sinks.terminal import say
 from ..sources.runs import Run
@@ -15,12 +20,13 @@ from .pacing import parse_speed
 from .replay import replay_runs
 from .viewer import Viewer
 
-_WATCHED_SPEED = 2.0
+# Seconds of simulation, and its speed in the viewer.
+_USUAL, _SCAN = (120.0, 2.0), (600.0, 10.0)
 
 
 def run_demo(
     kind: str,
-    duration: float,
+    duration: float | None,
     seed: int,
     speed: str | None,
     online: Online,
@@ -29,12 +35,18 @@ def run_demo(
 ) -> Result:
     batch.check_output(analysis.output)
     pace = None if speed is None else parse_speed(speed)
-    run = _simulate(kind, duration, seed, online, analysis)
-    viewer.title, viewer.duration = f"Simulation ({kind})", run.duration
-    seen = viewer.is_seen()
-    pace = pace or (_WATCHED_SPEED if seen or online.outlet else math.inf)
-    attach = attachments(online, viewer)
-    result = viewer.replay(partial(replay_runs, [run], analysis, online, attach=attach), pace)
+    usual, watched = _SCAN if kind == "fmri" else _USUAL
+    duration = usual if duration is None else duration
+    with TemporaryDirectory() as folder:
+        if kind == "fmri":
+            run = _simulate_scan(duration, seed, online, analysis, Path(folder))
+        else:
+            run = _simulate(kind, duration, seed, online, analysis)
+        viewer.title, viewer.duration = f"Simulation ({kind})", run.duration
+        seen = viewer.is_seen()
+        pace = pace or (watched if seen or online.outlet else math.inf)
+        attach = attachments(online, viewer)
+        result = viewer.replay(partial(replay_runs, [run], analysis, online, attach=attach), pace)
     batch.deliver(result, analysis.output)
     if not seen:
         _report(result, viewer.title, analysis.output)
@@ -57,6 +69,24 @@ def _simulate(kind: str, duration: float, seed: int, online: Online, analysis: A
     if not shaped and not preparation.features:
         preparation.features = ["filterbank"]
     return simulate_meg(duration, seed=seed).run
+
+
+def _simulate_scan(
+    duration: float, seed: int, online: Online, analysis: Analysis, folder: Path
+) -> Run:
+    """Also writes its embeddings and its mask, and names them where the user gave none."""
+    from ..sinks.maps import write_map
+    from ..sources.bold_simulation import simulate_bold
+
+    simulation, preparation = simulate_bold(duration=duration, seed=seed), analysis.preparation
+    if preparation.pipeline is None and online.saved is None:
+        vectors: dict[str, Any] = simulation.embeddings
+        np.savez(folder / "words.npz", **vectors)
+        write_map(folder / "brain.nii", simulation.run.response.stream, simulation.brain)
+        analysis.scan.mask = analysis.scan.mask or folder / "brain.nii"
+        if not preparation.features or MEANING in preparation.features:
+            preparation.embeddings = preparation.embeddings or str(folder / "words.npz")
+    return simulation.run
 
 
 def _report(result: Result, title: str, output: Output) -> None:

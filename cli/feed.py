@@ -6,16 +6,28 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..engine.fmri import is_fmri
 from ..engine.online.evidence import Score
 from ..engine.online.updates import State, Update
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events
-from ..gui.messages import Attended, Marks, Reading, Rows, Setup, Standing, Verdict, Vitals, Weights
+from ..gui.messages import (
+    Attended,
+    Marks,
+    Motion,
+    Reading,
+    Rows,
+    Setup,
+    Standing,
+    Verdict,
+    Vitals,
+    Weights,
+)
 from ..sinks.status import verdict
 from .session import Session
 
-_MOST_MARKS = 1000
+_MOST_MARKS = 4000
 
 
 class Feed:
@@ -37,6 +49,7 @@ class Feed:
             backward,
             tuple(online.attention.talkers) if online.attention else (),
             duration,
+            realigned=online.realigned,
         )
         self.weights: Weights | None = None
         self._session, self._recording, self._capacity = session, recording, self.setup.capacity
@@ -73,7 +86,9 @@ class Feed:
         if marks := _drain(self._marks):
             yield Marks([time for time, _ in marks], [label for _, label in marks])
         if taken:
-            yield self._rows(taken)
+            yield (rows := self._rows(taken))
+            if self.setup.realigned:
+                yield Motion(rows.times, np.concatenate([u.motion[:, -1] for _, u in taken]))
         for origin, update in taken:
             for each in update.decisions:
                 talker = self.setup.talkers.index(each.talker)
@@ -93,7 +108,10 @@ class Feed:
     def _news(self, state: State) -> Iterator[object]:
         before, self._state, score = self._state, state, state.score
         if state.kernel is None:
-            yield Verdict("Learning the first model", "It needs several seconds of data.")
+            needed = (
+                "a few dozen volumes" if is_fmri(self.setup.brain) else "several seconds of data"
+            )
+            yield Verdict("Learning the first model", f"It needs {needed}.")
             return
         if before is None or state.kernel is not before.kernel:
             coef = state.kernel.coef.swapaxes(0, 1) if self.setup.backward else state.kernel.coef

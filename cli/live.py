@@ -1,4 +1,4 @@
-"""A run on LSL streams: recorded, predicted as it arrives, and fitted when it ends."""
+"""A run on LSL streams or a scanner: recorded, predicted as it arrives, and fitted at the end."""
 
 import os
 import time
@@ -20,32 +20,41 @@ from ..sinks.results import save_result, write_result
 from ..sinks.summary import pipeline_lines, show_lines
 from ..sinks.terminal import say
 from ..sources.acquisition import Acquisition
+from ..sources.base import Source
 from ..sources.heard import Heard
+from ..sources.prepared import Prepared
 from ..sources.recorded import recorded_run
 from ..sources.runs import common_streams
-from . import batch
+from ..sources.scanning import ScannerAcquisition
+from . import batch, scanner
 from .attachments import attachments
 from .options import Analysis, LiveInputs, Online
 from .plans import Plan, add_notes, final_fit, load_start, make_plan
 from .session import Session
 from .viewer import Viewer
 
+Device = Acquisition | ScannerAcquisition
+
 _BACKLOG_SECONDS = 1.0
+_LSL_TIMEOUT = 10.0
 
 
 def live(inputs: LiveInputs, analysis: Analysis, online: Online, viewer: Viewer) -> Result:
     """Whatever ends the run, what was recorded is fitted and saved before any error is raised."""
     path = analysis.output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
     batch.check_output(replace(analysis.output, out=path))
-    start, names = load_start(online), inputs.names(online)
-    viewer.title, viewer.duration = inputs.response, inputs.duration or 0
+    inputs.check()
+    start, scanned = load_start(online), scanner.watches_a_folder(inputs)
+    stimulus = scanner.stimulus_file(inputs) if scanned else None
+    viewer.title, viewer.duration = "Scanner" if scanned else inputs.response, inputs.duration or 0
     viewer.recording, failure = str(path), None
-    with Acquisition(names, timeout=inputs.timeout, montage=inputs.montage) as acquisition:
-        heard = Heard(acquisition.streams, sounds=inputs.sounds, delay=inputs.audio_delay)
+    with _acquire(inputs, online, scanned=scanned, markers=stimulus is None) as acquisition:
+        prepared = Prepared(acquisition.streams, stimulus)
+        heard = Heard(prepared.streams, sounds=inputs.sounds, delay=inputs.audio_delay)
         plan = make_plan(analysis, online, heard.streams, start)
         engine = plan.engine(heard.streams)
         _introduce(engine, path)
-        recorder = _recorder(path, analysis.output.overwrite, acquisition, inputs, plan)
+        recorder = _recorder(path, analysis.output.overwrite, acquisition, inputs, plan, stimulus)
         session = Session(
             engine,
             attach=[lambda _: Journal(recorder, engine.history), *attachments(online, viewer)],
@@ -59,7 +68,7 @@ def live(inputs: LiveInputs, analysis: Analysis, online: Online, viewer: Viewer)
         )
         try:
             with recorder, session, closing(pieces):
-                session.run([heard(pieces)], stop=acquisition.stop)
+                session.run([heard(prepared.join(pieces, engine.inputs))], stop=acquisition.stop)
         except (OSError, ValueError) as error:
             failure = error
         notes = [*session.notes(), *acquisition.notes(), *[str(failure)] * bool(failure)]
@@ -82,17 +91,29 @@ def live(inputs: LiveInputs, analysis: Analysis, online: Online, viewer: Viewer)
     return result
 
 
+def _acquire(inputs: LiveInputs, online: Online, *, scanned: bool, markers: bool) -> Device:
+    if scanned:
+        return scanner.await_scan(inputs, markers=markers)
+    timeout = inputs.timeout or _LSL_TIMEOUT
+    return Acquisition(inputs.names(online), timeout=timeout, montage=inputs.montage)
+
+
 def _introduce(engine: OnlineEngine, path: Path) -> None:
     pipeline = engine.engine.pipeline
     show_lines([("recording", str(path)), *pipeline_lines(describe(pipeline))])
-    stages = (stage for feature in pipeline.features for stage in feature.stages[:1])
-    if any(getattr(stage, "labels", ()) is None for stage in stages):
+    unknown = (f for f in pipeline.features if not engine.inputs[f.stream].ch_names)
+    if any(getattr(stage, "labels", ()) is None for f in unknown for stage in f.stages[:1]):
         say("All markers count alike until the run ends. --labels tells them apart from the start.")
     say("Ctrl-C ends the run and saves it.")
 
 
 def _recorder(
-    path: Path, overwrite: bool, acquisition: Acquisition, inputs: LiveInputs, plan: Plan
+    path: Path,
+    overwrite: bool,
+    acquisition: Device,
+    inputs: LiveInputs,
+    plan: Plan,
+    stimulus: Source | None,
 ) -> Recorder:
     """A new recording that holds all that a replay needs."""
     settings = {
@@ -106,14 +127,17 @@ def _recorder(
     recorder = Recorder(path, acquisition.streams, overwrite=overwrite, attrs=attrs)
     if plan.start:
         save_result(plan.start, path / layout.START)
+    if stimulus:
+        scanner.keep_stimulus(stimulus, path)
     return recorder
 
 
-def _alerts(acquisition: Acquisition) -> Iterator[str]:
-    for status in acquisition.status().values():
+def _alerts(acquisition: Device) -> Iterator[str]:
+    for role, status in acquisition.status().items():
+        sfreq = acquisition.streams[role].sfreq or 1.0
         if status.state != "ok":
             yield f"{status.name!r} is {status.state}."
         if status.n_lost:
             yield f"{status.name!r} has lost {status.n_lost:,} samples."
-        if status.backlog > _BACKLOG_SECONDS:
+        if status.backlog > max(_BACKLOG_SECONDS, 2 / sfreq):
             yield f"{status.name!r} has a backlog of {status.backlog:.0f} s."

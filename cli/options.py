@@ -9,9 +9,9 @@ from cyclopts import Group, Parameter
 if TYPE_CHECKING:
     from ..sources.runs import Run
 
-_INPUTS, _PREPARATION, _MODEL, _ONLINE, _OUTPUT = (
+_INPUTS, _PREPARATION, _SCAN, _MODEL, _ONLINE, _OUTPUT = (
     Group.create_ordered(name)
-    for name in ("Inputs", "Preparation", "Model", "While it runs", "Output")
+    for name in ("Inputs", "Preparation", "fMRI", "Model", "While it runs", "Output")
 )
 Words = Annotated[list[str], Parameter(consume_multiple=True)]
 
@@ -31,6 +31,10 @@ class Inputs:
         sounds: A table of trigger codes and the sound files that they start.
         audio_delay: Seconds from a trigger, or the stimulus's start, to the sound at the ear.
         sfreq: The rate in Hz of arrays that state none.
+        tr: The repetition time in seconds of fMRI that states none, or a wrong one.
+        confounds: For each fMRI run, a table of signals to regress out, as fMRIPrep writes it.
+        confound_columns: Its columns, or any of: motion (the default), motion24, wm_csf, global,
+            compcor, cosine, outliers.
         time_unit: The unit of a table's times, where its header does not say.
         decimal: A table's decimal mark, where its numbers are ambiguous.
     """
@@ -42,25 +46,37 @@ class Inputs:
     sounds: Path | None = None
     audio_delay: float = 0.0
     sfreq: float | None = None
+    tr: float | None = None
+    confounds: Words = field(default_factory=list)
+    confound_columns: Words = field(default_factory=list)
     time_unit: Literal["s", "ms", "us", "samples"] | None = None
     decimal: Literal[".", ","] | None = None
 
     def open(self) -> "list[Run]":
+        from ..engine.fmri import is_fmri
         from ..sources.runs import open_runs
 
         if not self.response:
             raise ValueError("Name the brain recording with --response.")
-        return open_runs(
+        runs = open_runs(
             self.response,
             self.stimulus,
             starts=self.stimulus_start,
             ends=self.stimulus_end,
             sounds=self.sounds,
             delay=self.audio_delay,
+            tr=self.tr,
             sfreq=self.sfreq,
             time_unit=self.time_unit,
             decimal=self.decimal,
         )
+        if self.confounds or self.confound_columns:
+            from ..sources.confounds import add_confounds
+
+            if not is_fmri(runs[0].response.stream):
+                raise ValueError("--confounds is for fMRI. For MEG and EEG, use --nuisance.")
+            add_confounds(runs, self.confounds, self.confound_columns)
+        return runs
 
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
@@ -70,37 +86,49 @@ class LiveInputs:
 
     Attributes:
         response: The brain signal, as lsl:NAME. A stream's type, such as lsl:EEG, also does.
-        stimulus: Markers, audio or features, as lsl:NAME. By default lsl:Markers.
+            For fMRI, the scanner's export folder, as FOLDER or FOLDER:SERIES.
+        stimulus: Markers, audio or features, as lsl:NAME. By default lsl:Markers. Beside a
+            scanner's folder, markers or a file.
+        stimulus_start: With a scanner: the seconds into the scan at which the stimulus file
+            starts, or the marker that is the scanner's trigger.
+        tr: The repetition time in seconds, if the scanner's files do not state it.
         sounds: A table of markers and the sound files that they start.
         audio_delay: Seconds from a marker, or the stimulus's stamps, to the sound at the ear.
         duration: End after this many seconds. By default, Ctrl-C ends the run.
         montage: A standard montage, or a FIF file, with the sensors' positions.
-        timeout: Seconds to look for the streams, by default 10.
+        timeout: Seconds to look for the streams, by default 10, or to wait for a scan, 600.
     """
 
     response: str = ""
     stimulus: str = ""
+    stimulus_start: str | None = None
+    tr: float | None = None
     sounds: Path | None = None
     audio_delay: float = 0.0
     duration: float | None = None
     montage: str | None = None
-    timeout: float = 10.0
+    timeout: float | None = None
 
-    def names(self, online: "Online") -> dict[str, str]:
-        """The stream in each role. A talker's role is its own name."""
+    def check(self) -> None:
         if not self.response:
-            raise ValueError("Name the brain signal with --response lsl:NAME.")
+            raise ValueError("Name the brain signal with --response lsl:NAME or FOLDER.")
         for option, seconds in [("duration", self.duration), ("timeout", self.timeout)]:
             if seconds is not None and not 0 < seconds < float("inf"):
                 raise ValueError(f"--{option} {seconds} must be a positive number of seconds.")
+
+    def names(self, online: "Online") -> dict[str, str]:
+        """The LSL stream in each role. A talker's role is its own name."""
         talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
         stimulus = self.stimulus or [*talkers, "lsl:Markers"][0]
         for name in (self.response, stimulus):
             if not name.startswith("lsl:"):
                 raise ValueError(
-                    f"{name!r} is no live stream; write lsl:NAME. Sound files that markers start "
+                    f"{name!r} is no live stream; write lsl:NAME, or name a scanner's folder. "
+                    "Sound files that markers start "
                     "go in --sounds, and `neurill replay` takes recordings."
                 )
+        if self.stimulus_start or self.tr:
+            raise ValueError("--stimulus-start and --tr are for a scanner's folder, not for LSL.")
         return {"response": self.response, "stimulus": stimulus, **{t: t for t in talkers}}
 
 
@@ -147,7 +175,9 @@ class Preparation:
         features: What to take from the stimulus. For a sound: envelope (the default), onsets,
             spectrogram, spectrogram-onsets, filterbank or filterbank-onsets. For events: impulses
             (the default), boxcars or a numeric column. For tones: trigger, edge, derivative or
-            pulse. For a signal: its columns.
+            pulse. For words: rate, or meaning. For a signal: its columns. In fMRI, events are
+            boxcars by default, and words their rate.
+        embeddings: A file of word vectors. The features are then the words' rate and meaning.
         n_bands: The number of bands in the spectrogram, by default 16.
         compress: Compress a sound's features: db, power (0.6) or an exponent.
         labels: The events to model, each as a predictor. By default all, if there are at most 32.
@@ -159,11 +189,12 @@ class Preparation:
             references), sns, dss.
         notch: Remove this line frequency and its harmonics.
         resample: The model's rate in Hz. By default 100, or the recording's own up to 130.
-        band: The pass band in Hz, where 0 leaves a side open. By default 1 15.
+        band: The pass band in Hz, where 0 leaves a side open. By default 1 15; fMRI has none.
     """
 
     pipeline: Path | None = None
     features: Words = field(default_factory=list)
+    embeddings: str | None = None
     n_bands: int | None = None
     compress: str | None = None
     labels: Words = field(default_factory=list)
@@ -177,18 +208,47 @@ class Preparation:
     band: tuple[float, float] | None = None
 
 
+@Parameter(name="*", show_default=False, group=_SCAN)
+@dataclass(kw_only=True)
+class Scan:
+    """What happens to fMRI before the model.
+
+    Attributes:
+        mask: A NIfTI image of the voxels to keep. By default all are kept.
+        realign: Correct head motion. By default only for a scanner's own files.
+        template: The volume to realign to. By default the first.
+        slice_timing: Interpolate each slice to the start of its volume.
+        dummies: Volumes to drop at the start of each run. The others keep their times.
+        detrend: The window in seconds for removing drift, by default 120. 0 keeps the drift.
+        trim: Seconds to drop at each end of a run, after detrending.
+        regress_motion: Regress out the six measured parameters of head motion.
+        regress_rate: Regress out the word rate, so that only the words' meaning is scored.
+    """
+
+    mask: Path | None = None
+    realign: Annotated[bool | None, Parameter(negative="--no-realign")] = None
+    template: Path | None = None
+    slice_timing: bool = False
+    dummies: int | None = None
+    detrend: float | None = None
+    trim: float | None = None
+    regress_motion: bool = False
+    regress_rate: bool = False
+
+
 @Parameter(name="*", show_default=False, group=_MODEL)
 @dataclass(kw_only=True)
 class Model:
     """What is fitted.
 
     Attributes:
-        tmin: The first lag in seconds, by default -0.1. Positive is brain after stimulus.
-        tmax: The last lag in seconds, by default 0.5.
+        tmin: The first lag in seconds, by default -0.1 (fMRI: 2). Positive is brain after stimulus.
+        tmax: The last lag in seconds, by default 0.5 (fMRI: 8).
         backward: Fit a decoder, which reconstructs the stimulus from the brain.
         solver: By default ridge.
         alpha: Ridge's penalty, or a grid of them. By default the grid adapts to the data.
-        per_target: Choose a ridge penalty for each channel.
+        per_target: Choose a ridge penalty for each channel, as fMRI always does.
+        bootstraps: Choose the penalty on this many random splits into blocks, not on the folds.
         error: The error that boosting lowers, by default l2.
         basis: The length in seconds of boosting's basis window.
         cv: The number of cross-validation folds, by default 5.
@@ -202,6 +262,7 @@ class Model:
     solver: Literal["ridge", "boosting"] | None = None
     alpha: Annotated[list[float], Parameter(consume_multiple=True)] = field(default_factory=list)
     per_target: bool = False
+    bootstraps: int | None = None
     error: Literal["l1", "l2"] | None = None
     basis: float | None = None
     cv: int | None = None
@@ -225,13 +286,26 @@ class Output:
     json: bool = False
 
 
+@Parameter(name="*", show_default=False, group=_OUTPUT)
+@dataclass(kw_only=True)
+class ModelOutput(Output):
+    """Where a model goes.
+
+    Attributes:
+        maps: Also write each voxel's r to this NIfTI file, or each vertex's to this GIFTI file.
+    """
+
+    maps: Path | None = None
+
+
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class Analysis:
     preparation: Preparation = field(default_factory=Preparation)
+    scan: Scan = field(default_factory=Scan)
     model: Model = field(default_factory=Model)
-    output: Output = field(default_factory=Output)
+    output: ModelOutput = field(default_factory=ModelOutput)
 
     @property
     def shapes_the_pipeline(self) -> bool:
-        return (self.preparation, self.model) != (Preparation(), Model())
+        return (self.preparation, self.scan, self.model) != (Preparation(), Scan(), Model())

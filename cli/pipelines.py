@@ -6,20 +6,37 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from ..engine.defaults import Choices, default_pipeline
+from ..engine.choices import Choices, ScanChoices
+from ..engine.defaults import default_pipeline
 from ..engine.description import build_pipeline, describe
+from ..engine.fmri import is_fmri
 from ..engine.models.boosting import Boosting
 from ..engine.models.ridge import Ridge
 from ..engine.models.solver import Solver
-from ..engine.pipeline import Pipeline
-from ..engine.streams import Stream
-from .options import Analysis, Model
+from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
+from ..engine.streams import Array, Stream
+from .options import Analysis, Model, Scan
 
+_LIVE_WORDS = 20_000
 # The options that say the same as each part of a pipeline file.
 _PARTS = {
-    "response": ("channels", "exclude", "reference", "denoise", "notch", "resample"),
-    "features": ("features", "labels", "n_bands", "compress"),
-    "nuisance": ("nuisance",),
+    "response": (
+        "channels",
+        "exclude",
+        "reference",
+        "denoise",
+        "notch",
+        "resample",
+        "mask",
+        "realign",
+        "template",
+        "slice_timing",
+        "dummies",
+        "detrend",
+        "trim",
+    ),
+    "features": ("features", "labels", "n_bands", "compress", "embeddings"),
+    "nuisance": ("nuisance", "regress_motion", "regress_rate"),
     "filters": ("band",),
     "model": tuple(field.name for field in fields(Model)),
 }
@@ -27,7 +44,7 @@ _PARTS = {
 
 def make_pipeline(analysis: Analysis, streams: Mapping[str, Stream]) -> Pipeline:
     """A file's parts replace the defaults, and the options shape the parts that it leaves out."""
-    given = _given(analysis.preparation) | _given(analysis.model)
+    given = _given(analysis.preparation) | _given(analysis.scan) | _given(analysis.model)
     path = given.pop("pipeline", None)
     choices = {field.name: given[field.name] for field in fields(Choices) if field.name in given}
     for key in choices.keys() & {
@@ -39,10 +56,16 @@ def make_pipeline(analysis: Analysis, streams: Mapping[str, Stream]) -> Pipeline
         "denoise",
     }:
         choices[key] = [word for text in choices[key] for word in text.split(",") if word]
-    choices["solver"] = _solver(analysis.model, banded=len(choices.get("features", ())) > 1)
+    banded, fmri = len(choices.get("features", ())) > 1, is_fmri(streams[RESPONSE])
+    choices["solver"] = _solver(analysis.model, banded=banded, fmri=fmri)
+    choices["scan"] = _scan_choices(analysis.scan)
+    if embeddings := analysis.preparation.embeddings:
+        choices["embeddings"] = _vectors(embeddings, streams[STIMULUS])
     default = default_pipeline(streams, Choices(**choices))
-    if path is None:
-        return default
+    return default if path is None else _from_file(path, default, given)
+
+
+def _from_file(path: Path, default: Pipeline, given: Mapping[str, Any]) -> Pipeline:
     table = _read(path)
     for part in table.keys() & _PARTS.keys():
         if clashing := [key for key in _PARTS[part] if key in given]:
@@ -58,13 +81,37 @@ def _given(options: Any) -> dict[str, Any]:
     return {k: v for k, v in asdict(options).items() if v not in (None, []) and v is not False}
 
 
-def _solver(model: Model, *, banded: bool) -> Solver:
+def _scan_choices(scan: Scan) -> ScanChoices:
+    given = _given(scan) | {"realign": scan.realign}
+    given.pop("regress_rate", None)
+    if scan.template and scan.realign is False:
+        raise ValueError("--template is for motion correction, which --no-realign turns off.")
+    for key in given.keys() & {"mask", "template"}:
+        from ..sources.nifti import read_volume
+
+        given[key] = read_volume(given[key])
+    return ScanChoices(**given)
+
+
+def _vectors(spec: str, stimulus: Stream) -> dict[str, Array]:
+    """Live markers do not announce their words, so the most common ones are read."""
+    from ..sources.embeddings import read_embeddings
+
+    if stimulus.kind != "events":
+        raise ValueError(f"--embeddings needs words, but {stimulus.name!r} is {stimulus.kind}.")
+    if stimulus.ch_names:
+        return read_embeddings(spec, stimulus.ch_names)
+    return read_embeddings(spec, limit=_LIVE_WORDS)
+
+
+def _solver(model: Model, *, banded: bool, fmri: bool) -> Solver:
     given = _given(model)
-    ridge = {key: given[key] for key in ("alpha", "per_target") if key in given}
+    ridge = {key: given[key] for key in ("alpha", "per_target", "bootstraps") if key in given}
     boosting = {key: given[key] for key in ("error", "basis") if key in given}
     name = model.solver or ("boosting" if boosting else "ridge")
     if foreign := list(ridge if name == "boosting" else boosting):
         raise ValueError(f"--{foreign[0].replace('_', '-')} is no option of the {name} solver.")
+    ridge["per_target"] = model.per_target or fmri
     return Boosting(**boosting) if name == "boosting" else Ridge(**ridge, bands=banded)
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from sklearn.base import clone
 
+from ..engine.fmri import provisional
 from ..engine.online.attention import Attention, attending
 from ..engine.online.engine import OnlineEngine
 from ..engine.online.updates import Change
 from ..engine.pipeline import Pipeline
 from ..engine.result import Result
-from ..engine.run import Engine
 from ..engine.streams import Stream
-from ..sources.runs import Run, common_streams
+from ..sources.runs import Run
 from . import batch
 from .options import Analysis, Online
 from .pipelines import make_pipeline
@@ -30,8 +30,10 @@ class Plan:
     history: Iterable[Change] | None = None
 
     def engine(self, streams: Mapping[str, Stream]) -> OnlineEngine:
+        pipeline = self.pipeline
+        pipeline = _with_saved_labels(pipeline, self.start, streams) if self.start else pipeline
         return OnlineEngine(
-            _with_saved_labels(self.pipeline, self.start, streams) if self.start else self.pipeline,
+            provisional(pipeline),
             streams,
             start=self.start.fit if self.start else None,
             frozen=self.frozen,
@@ -62,13 +64,13 @@ def make_plan(
         pipeline = make_pipeline(replace(analysis, model=model), streams)
     if attended := online.target:
         pipeline = attending(pipeline, attended, streams)
+    batch.check_maps_of(pipeline, streams, analysis.output)
     return Plan(pipeline, start, online.freeze, attention)
 
 
 def final_fit(pipeline: Pipeline, runs: Sequence[Run]) -> Result:
     """What `neurill fit` gives, with the passes that some stages need beforehand."""
-    fixed = replace(pipeline, response=batch.calibrated(pipeline.response, runs))
-    return batch.fit_runs(Engine(fixed, common_streams(runs)), runs)
+    return batch.fit_runs(batch.calibrated_engine(pipeline, runs), runs)
 
 
 def add_notes(result: Result, notes: Iterable[str]) -> Result:

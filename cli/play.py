@@ -16,6 +16,7 @@ _FASTEST = 50.0
 
 def play(
     *files: Path,
+    folder: Path | None = None,
     speed: str = "1",
     wait: float = 15.0,
     network: bool = False,
@@ -23,10 +24,11 @@ def play(
     time_unit: str | None = None,
     decimal: str | None = None,
 ) -> None:
-    """Publish recordings over LSL, as a device would.
+    """Publish recordings over LSL, as a device would, or write volumes as a scanner would.
 
     Args:
         files: Every stream of each is published, all starting together.
+        folder: Write the volumes of one NIfTI file or scanner series here, one at each TR.
         speed: Times real time, up to 50, which is `max`.
         wait: Seconds to wait for a consumer before starting.
         network: Let other machines discover the streams too.
@@ -47,6 +49,12 @@ def play(
     factor = _FASTEST if speed == "max" else parse_speed(speed)
     if factor > _FASTEST:
         raise ValueError(f"--speed {speed} must be at most {_FASTEST:g}, or max.")
+    if folder is not None:
+        from .scanner import play_scan
+
+        if len(files) != 1:
+            raise ValueError(f"--folder plays one NIfTI file or series, not {len(files)}.")
+        return play_scan(files[0], folder, speed=factor, sfreq=sfreq)
     streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
     if not any(streams.values()):
         raise ValueError("Name at least one file with a stream to play.")

@@ -7,6 +7,7 @@ from ..engine import layout
 from ..engine.defaults import default_pipeline
 from ..engine.denoising.calibration import Calibrated
 from ..engine.description import build_pipeline, describe
+from ..engine.fmri import Provisional
 from ..engine.online.attention import Attention
 from ..engine.online.updates import Change
 from ..engine.pipeline import Pipeline
@@ -51,7 +52,8 @@ def replay(
     pipeline = pipeline or (start.pipeline if start else default_pipeline(streams))
     online = Plan(pipeline, start, frozen, attention, history).engine(streams)
     seconds = min(_PIECE_SECONDS * pacer.speed, _LONGEST_PIECE)
-    provisional = attention or any(isinstance(stage, Calibrated) for stage in pipeline.response)
+    waits = (isinstance(stage, Calibrated | Provisional) for stage in pipeline.response)
+    provisional = attention or any(waits)
     with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
         session.run(pacer.pace(run.deliveries(online.inputs, seconds=seconds)) for run in runs)
         try:
@@ -94,6 +96,7 @@ def rerun(
         sounds: The run's table of sounds, if it has moved since.
     """
     from ..sources.heard import Heard
+    from ..sources.prepared import Prepared
     from ..sources.recorded import LiveRecording, recorded_run
     from ..sources.results import load_result
 
@@ -108,10 +111,12 @@ def rerun(
         settings["attention"] and Attention(**settings["attention"]),
         [] if history is None else [Change(*change) for change in history.tolist()],
     )
-    heard = Heard(recording.streams, sounds=sounds, delay=settings["audio_delay"])
+    prepared = Prepared.kept_in(path, recording.streams)
+    heard = Heard(prepared.streams, sounds=sounds, delay=settings["audio_delay"])
     online, pacer = plan.engine(heard.streams), speed if isinstance(speed, Pacer) else Pacer(speed)
     with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
-        session.run([pacer.pace(heard(recording.deliveries(online.inputs)))])
+        pieces = recording.deliveries(prepared.others(online.inputs))
+        session.run([pacer.pace(heard(prepared.join(pieces, online.inputs)))])
     runs = [recorded_run(path, sounds=sounds, delay=settings["audio_delay"])]
     pipeline = load_result(path).pipeline if recording.has_result else plan.pipeline
     return add_notes(final_fit(pipeline, _played(runs, session, pacer)), session.notes())

@@ -4,7 +4,13 @@ from pathlib import Path
 
 
 def report(
-    result: Path, /, *, out: Path | None = None, scores: Path | None = None, overwrite: bool = False
+    result: Path,
+    /,
+    *,
+    out: Path | None = None,
+    scores: Path | None = None,
+    maps: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Write a result as one HTML file, with figures, data quality and a methods paragraph.
 
@@ -12,19 +18,23 @@ def report(
         result: A store that fit, replay or live saved.
         out: The HTML file; by default beside the result, under its name.
         scores: Also write every channel's scores to this .csv or .tsv file.
+        maps: Also write each voxel's r to this NIfTI file, or each vertex's to this GIFTI file.
         overwrite: Replace files that exist.
     """
     from ..sinks.exports import check_table, write_scores
     from ..sinks.report import write_report
     from ..sinks.terminal import say
-    from ..sources.results import load_result
+    from ..sources.motion import load_with_motion
+    from .maps import check_maps, save_maps
 
     if scores is not None:
         check_table(scores, overwrite)
-    loaded, name = load_result(result), result.resolve().name.removesuffix(".zarr")
+    loaded, name = load_with_motion(result), result.resolve().name.removesuffix(".zarr")
+    check_maps(maps, loaded.brain, backward=loaded.backward, overwrite=overwrite)
     out = out or result.absolute().parent / f"{name}.html"
     write_report(loaded, out, title=name, overwrite=overwrite)
     say(f"Saved {out}")
+    save_maps(maps, loaded, overwrite=overwrite)
     if scores is not None:
         write_scores(loaded, scores, overwrite=overwrite)
         say(f"Saved {scores}")

@@ -22,8 +22,8 @@ class Aligner:
     `Resample`. Where rates and times coincide, that is an exact copy and needs no look-ahead. A
     row that lies more than half a feature sample outside every stretch of a feature is dropped.
 
-    Output chunks are float64 and keep the response's `start`. Their `segment` counts up whenever
-    that of any input changes, and from one run to the next.
+    Output chunks are float64, unless they hold float32 voxels, and keep the response's `start`.
+    Their `segment` counts up whenever that of any input changes, and from one run to the next.
 
     Attributes:
         stream: The response's columns, then those of each feature, at the response's rate.
@@ -43,7 +43,7 @@ class Aligner:
             bads=response.bads,
             grid=response.grid,
         )
-        self._response = response
+        self._response, self._voxels = response, response.grid is not None
         self._features = [_Feature(feature, response.sfreq) for feature in features]
         self.lookahead = max((f.sinc.reach / f.stream.sfreq for f in self._features), default=0.0)
         self.n_unmatched = 0
@@ -102,7 +102,9 @@ class Aligner:
             self._input_segments = segments
             self._segment += 1
         columns = [rows.data, *(feature.evaluate(len(rows)) for feature in self._features)]
-        data = np.concatenate(columns, axis=1, dtype=np.float64)
+        data = np.concatenate(
+            columns, axis=1, dtype=rows.data.dtype if self._voxels else np.float64
+        )
         return Chunk(data, rows.start, rows.times, rows.valid, self._segment)
 
 

@@ -1,102 +1,108 @@
 """The pipeline that suits some streams, when the user has not spelt one out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import Any
 
+from .choices import Choices
 from .denoising.recipe import denoising_stages
-from .features import (
-    Decibels,
-    Envelope,
-    Filterbank,
-    Gammatone,
-    Onsets,
-    PowerLaw,
-    Smooth,
-    Tones,
-    band_frequency,
-)
-from .features.tones import TONE_FORMS
+from .features.words import WordRate
+from .fmri import Detrend, Trim, fmri_lags, fmri_nuisance, fmri_response_stages, is_fmri
+from .fmri.delays import Delays
 from .models.estimators import Decoder, Encoder
 from .models.ridge import Ridge
-from .models.solver import Solver
+from .offers import RATE, stimulus_features
 from .pipeline import RESPONSE, STIMULUS, Feature, Pipeline
-from .stages import (
-    Boxcars,
-    FIRFilter,
-    IIRFilter,
-    Impulses,
-    Notch,
-    Pick,
-    Rereference,
-    Resample,
-    Stage,
-)
-from .streams import Stream, listed
+from .stages import IIRFilter, Notch, Pick, Rereference, Resample, Stage
+from .streams import Stream
 
 _RATE = 100.0
 # Recordings up to this rate are near enough to it, and keep their own.
 _KEPT_RATE = 130.0
 _BAND = (1.0, 15.0)
-_SLOWEST_SOUND = 500.0
 _LAGS = (-0.1, 0.5)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Choices:
-    """Departures from the default pipeline; None leaves a choice to the data.
-
-    Attributes:
-        features: Names of features that the stimulus offers.
-        n_bands: Of a sound's spectrogram.
-        compress: For a sound's features: "db", or the exponent of a power law.
-        labels: The events to model, each as a predictor of its own.
-        channels, exclude, nuisance: Channel names or types of the response.
-        reference: Channels to re-reference to, or ("average",).
-        denoise: Names of denoising steps.
-        band: The pass band in Hz, where 0 leaves that side open.
-    """
-
-    tmin: float | None = None
-    tmax: float | None = None
-    backward: bool = False
-    solver: Solver | None = None
-    cv: int = 5
-    half_life: float | None = None
-    pad: bool = False
-    features: Sequence[str] = ()
-    n_bands: int = 16
-    compress: str | float | None = None
-    labels: Sequence[str] = ()
-    channels: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    nuisance: Sequence[str] = ()
-    reference: Sequence[str] = ()
-    denoise: Sequence[str] = ()
-    notch: float | None = None
-    resample: float | None = None
-    band: tuple[float, float] | None = None
-
-
 def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = None) -> Pipeline:
-    """Pick the good data channels, resample to about 100 Hz and band-pass both sides alike."""
+    """Pick the good data channels, resample to about 100 Hz and band-pass both sides alike.
+
+    fMRI is instead detrended and z-scored, with delays of 2 to 8 s and a penalty per voxel.
+    """
     choices, response = choices or Choices(), streams[RESPONSE]
+    if is_fmri(response):
+        return _fmri_pipeline(streams, choices)
+    options = vars(choices.scan) | {"regress_rate": choices.regress_rate}
+    if given := [key for key, value in options.items() if value]:
+        raise ValueError(
+            f"--{given[0].replace('_', '-')} is for fMRI, which {response.name!r} at "
+            f"{response.sfreq:g} Hz is not. Leave it out."
+        )
     sfreq = choices.resample or (response.sfreq if response.sfreq <= _KEPT_RATE else _RATE)
-    model = (Decoder if choices.backward else Encoder)(
-        _LAGS[0] if choices.tmin is None else choices.tmin,
-        _LAGS[1] if choices.tmax is None else choices.tmax,
-        solver=choices.solver or Ridge(),
+    return Pipeline(
+        _model(choices, _LAGS, Ridge()),
+        response=_response_stages(response, sfreq, choices),
+        features=stimulus_features(streams[STIMULUS], choices, fmri=False),
+        nuisance=_nuisance_channels(response, choices, []),
+        filters=_band_pass(sfreq, choices.band),
+    )
+
+
+def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
+    response, scan = streams[RESPONSE], choices.scan
+    for key in ("reference", "denoise", "notch", "resample"):
+        if getattr(choices, key):
+            raise ValueError(f"--{key} is for MEG and EEG, but {response.name!r} is fMRI.")
+    if scan.dummies < 0:
+        raise ValueError(f"--dummies {scan.dummies} must be a number of volumes, 0 or more.")
+    stages = fmri_response_stages(
+        response,
+        pick=_data_channels(response, choices),
+        mask=scan.mask,
+        realign=scan.realign,
+        template=scan.template,
+        slice_timing=scan.slice_timing,
+        trim=scan.trim,
+        **({} if scan.detrend is None else {"detrend": scan.detrend}),
+    )
+    if scan.dummies:  # a first Pick stays first, so that unused voxels are never read
+        stages.insert(isinstance(stages[0], Pick), Trim(scan.dummies / response.sfreq, 0.0))
+    model = _model(choices, fmri_lags(response.sfreq), Ridge(per_target=True))
+    alike = [stage for stage in stages if isinstance(stage, Detrend)]
+    nuisance = fmri_nuisance(streams, stages, motion=scan.regress_motion)
+    nuisance += _nuisance_channels(response, choices, alike)
+    if choices.regress_rate:
+        if not choices.embeddings:
+            raise ValueError("--regress-rate leaves only the words' meaning. Add --embeddings.")
+        lags: Any = model.tmin, model.tmax
+        nuisance.append(Feature(f"delayed {RATE}", [WordRate(), Delays(*lags), *alike]))
+    return Pipeline(
+        model,
+        response=stages,
+        features=stimulus_features(streams[STIMULUS], choices, fmri=True),
+        nuisance=nuisance,
+        filters=_band_pass(response.sfreq, choices.band or (0, 0)),
+    )
+
+
+def _model(choices: Choices, lags: tuple[float, float], solver: Ridge) -> Encoder | Decoder:
+    return (Decoder if choices.backward else Encoder)(
+        lags[0] if choices.tmin is None else choices.tmin,
+        lags[1] if choices.tmax is None else choices.tmax,
+        solver=choices.solver or solver,
         cv=choices.cv,
         half_life=choices.half_life,
         pad=choices.pad,
     )
-    nuisance = [_pick(response, choices.nuisance)] if choices.nuisance else []
-    return Pipeline(
-        model,
-        response=_response_stages(response, sfreq, choices),
-        features=_features(streams[STIMULUS], choices),
-        nuisance=[Feature("nuisance", [pick], stream=RESPONSE) for pick in nuisance],
-        filters=_band_pass(sfreq, choices.band),
-    )
+
+
+def _nuisance_channels(response: Stream, choices: Choices, then: Sequence[Stage]) -> list[Feature]:
+    if not choices.nuisance:
+        return []
+    return [Feature("nuisance", [_pick(response, choices.nuisance), *then], stream=RESPONSE)]
+
+
+def _data_channels(response: Stream, choices: Choices) -> Pick:
+    regressed = [name for name in choices.nuisance if name in response.ch_names]
+    return _pick(response, choices.channels, [*choices.exclude, *regressed])
 
 
 def _pick(stream: Stream, words: Sequence[str], exclude: Sequence[str] = ()) -> Pick:
@@ -106,8 +112,7 @@ def _pick(stream: Stream, words: Sequence[str], exclude: Sequence[str] = ()) -> 
 
 
 def _response_stages(response: Stream, sfreq: float, choices: Choices) -> list[Stage]:
-    regressed = [name for name in choices.nuisance if name in response.ch_names]
-    stages: list[Stage] = [_pick(response, choices.channels, [*choices.exclude, *regressed])]
+    stages: list[Stage] = [_data_channels(response, choices)]
     if choices.notch:
         stages.append(Notch(choices.notch))
     if sfreq != response.sfreq:
@@ -121,67 +126,3 @@ def _band_pass(sfreq: float, band: tuple[float, float] | None) -> list[Stage]:
     if band is None:
         band = (_BAND[0] if sfreq > 10 else 0, _BAND[1] if sfreq > 2.5 * _BAND[1] else 0)
     return [IIRFilter(band[0] or None, band[1] or None, order=2)] if any(band) else []
-
-
-def _sound_features(choices: Choices) -> dict[str, list[Stage]]:
-    # Smoothing removes the ripple at a voice's pitch, which would otherwise count as onsets.
-    levels: dict[str, list[Stage]] = {
-        "envelope": [Envelope(), Smooth(16)],
-        "spectrogram": [Gammatone(choices.n_bands), Smooth(16)],
-        "filterbank": [Filterbank(), Smooth()],
-    }
-    offered = {}
-    for name, stages in levels.items():
-        offered[name] = [*stages, *_compression(choices.compress, Decibels())]
-        # The floor of the onsets is that of the level, reached in 10 ms.
-        rises = [*stages, Onsets(), *_compression(choices.compress, Decibels(1e-2))]
-        offered[f"{name}-onsets".removeprefix("envelope-")] = rises
-    return offered
-
-
-def _compression(choice: str | float | None, decibels: Decibels) -> list[Stage]:
-    if choice is None:
-        return []
-    named = {"db": decibels, "power": PowerLaw()}
-    try:
-        return [named.get(str(choice).lower()) or PowerLaw(float(choice))]
-    except ValueError:
-        raise ValueError(f"--compress {choice} must be db, power or an exponent.") from None
-
-
-def _features(stimulus: Stream, choices: Choices) -> list[Feature]:
-    labels, heard = tuple(choices.labels) or None, _sound_features(choices)
-    if stimulus.kind == "events":
-        offered: dict[str, list[Stage]] = {
-            "impulses": [Impulses(labels)],
-            "boxcars": [Boxcars(labels)],
-        }
-        offered |= {form: [Tones(form, labels)] for form in TONE_FORMS}
-        if any(map(band_frequency, stimulus.ch_names)):
-            offered["impulses"], offered["boxcars"] = offered["trigger"], offered["pulse"]
-        for name in stimulus.columns:
-            offered.setdefault(name, [Impulses((), (name,)), Pick((name,))])
-    elif stimulus.kind == "audio":
-        offered = heard
-    else:
-        offered = {STIMULUS: []}
-        for name in stimulus.ch_names:
-            offered[name] = [Pick((name,))]
-        if stimulus.sfreq >= _SLOWEST_SOUND:  # perhaps a sound, recorded with an offset
-            offered = offered | {
-                name: [FIRFilter(20, transition=20), *stages]
-                for name, stages in heard.items()
-                if name not in offered
-            }
-    chosen = choices.features or [next(iter(offered))]
-    if choices.compress is not None and not any(
-        offered.get(name, [])[-1:] == heard[name][-1:] for name in chosen if name in heard
-    ):
-        raise ValueError(f"--compress needs a feature of a sound, not {listed(chosen)}.")
-    if not choices.features:
-        return [Feature(chosen[0] if stimulus.kind == "audio" else STIMULUS, offered[chosen[0]])]
-    if unknown := [name for name in choices.features if name not in offered]:
-        raise ValueError(
-            f"{stimulus.name!r} has no feature {listed(unknown)}. It offers {listed([*offered])}."
-        )
-    return [Feature(name, offered[name]) for name in choices.features]

@@ -9,6 +9,7 @@ from ..engine.streams import Array, Stream
 
 _KEPT_SECONDS = 60.0
 _LEAST_ROWS = 600
+_SLOW_HZ = 4.0
 _MOST_VALUES = 16_000_000
 _MOST_WEIGHTS = 1_000_000
 
@@ -22,6 +23,7 @@ class Setup:
         lags: (n_lags,) seconds; positive is brain after stimulus.
         talkers: Those between whom attention is decided.
         duration: Seconds in all, or 0 if that is not known.
+        realigned: Whether `Motion` will come.
         traced: The outputs that `Rows` and `Reading` hold, followed by a column of NaN that stands
             for the others. None if they hold all.
     """
@@ -35,11 +37,18 @@ class Setup:
     talkers: tuple[str, ...] = ()
     duration: float = 0.0
     traced: Array | None = None
+    realigned: bool = False
 
     @property
     def outputs(self) -> Stream:
         """The side that is predicted and scored."""
         return self.features if self.backward else self.brain
+
+    @property
+    def story(self) -> bool:
+        """Whether the stimulus is words that pass too quickly to be written beside the traces."""
+        own = {name.partition("/")[0] for name in self.features.ch_names}
+        return self.brain.sfreq <= _SLOW_HZ and not own.isdisjoint(("rate", "meaning"))
 
     @property
     def capacity(self) -> int:
@@ -66,6 +75,13 @@ class Marks(NamedTuple):
 
     times: list[float]
     labels: list[str]
+
+
+class Motion(NamedTuple):
+    """The head's framewise displacement in mm at these times."""
+
+    times: Array
+    displacement: Array
 
 
 class Reading(NamedTuple):

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..engine.fmri.result import ScanResult
 from ..engine.result import Result
 from ..engine.streams import Array, listed
 from ..engine.trace import Trace
 from ..sinks.summary import FDR, verdict
-from .messages import Marks, Reading, Rows, Setup, Standing, Verdict, Vitals, Weights
+from .messages import Marks, Motion, Reading, Rows, Setup, Standing, Verdict, Vitals, Weights
 
 _MOST_STRETCH = 4  # by gaps, of the excerpt
 
@@ -18,7 +19,12 @@ def result_messages(result: Result, title: str) -> Iterator[object]:
     some = trace is not None and len(trace.outputs) < len(scores.r)
     traced = trace.outputs if trace and some else None
     sides = result.brain, result.stimulus
-    yield Setup("result", title, *sides, design.times, result.backward, traced=traced)
+    moved = isinstance(result, ScanResult)
+    yield Setup(
+        "result", title, *sides, design.times, result.backward, traced=traced, realigned=moved
+    )
+    if moved:
+        yield Motion(result.motion[:, 0], result.motion[:, -1])
     if trace:
         yield from _excerpt(trace, design.sfreq)
     responsive = scores.q < FDR

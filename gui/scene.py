@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine.streams import Array
-from .messages import Attended, Marks, Reading, Request, Rows, Setup, Standing, Weights
+from .messages import Attended, Marks, Motion, Reading, Request, Rows, Setup, Standing, Weights
 from .tape import Tape
 
 # Changes that panels can watch, besides the classes of messages.
@@ -28,6 +28,7 @@ class Scene:
         changed: The classes of the messages since the last frame, and CHOICE or TIME.
         columns: For each output, its column in the tape and the readings.
         ranking: The outputs, best first. It is renewed ever more rarely, so that rows keep still.
+            Those that a result has not traced come last.
         now, span: The time at the right edge of the traces, and the seconds across them.
         matched: Draw each prediction as large as its target.
     """
@@ -37,6 +38,7 @@ class Scene:
         self.changed: set[object] = set()
         self.readings: list[Reading] = []
         self.marks: deque[tuple[float, str]] = deque(maxlen=_MOST_MARKS)
+        self.motion = Motion(np.empty(0), np.empty(0))
         self.decisions: deque[Attended] = deque(maxlen=_MOST_DECISIONS)
         self.ranking = np.arange(setup.outputs.n_channels)
         self.columns = self.ranking.copy()
@@ -70,6 +72,8 @@ class Scene:
                 self._tape.append(message)
             case Marks():
                 self.marks.extend(zip(*message, strict=True))
+            case Motion():
+                self.motion = Motion(*map(np.append, self.motion, message))
             case Attended():
                 self.decisions.append(message)
             case Reading():
@@ -111,7 +115,7 @@ class Scene:
             self.strength = r
         seconds = self.readings[-1].seconds if self.readings else 0.0
         if np.isfinite(r).any() and seconds >= 1.15 * self._ranked:
-            self._ranked, self.ranking = seconds, np.argsort(-r, kind="stable")
+            self._ranked, self.ranking = seconds, np.lexsort((-r, self.columns < 0))
             self.changed.add(CHOICE)
 
     @property

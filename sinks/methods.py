@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.description import abridged
+from ..engine.fmri import is_fmri
 from ..engine.result import Result
 from .summary import FDR, call
 
@@ -21,6 +23,17 @@ def _band(stage: Table) -> str:
     if low and high:
         return f"band-pass filtered at {low:g}–{high:g} Hz"
     return f"high-pass filtered at {low:g} Hz" if low else f"low-pass filtered at {high:g} Hz"
+
+
+def _trim(stage: Table) -> str:
+    ends = [f"{stage[end]:g} s at the {end}" for end in ("start", "end") if stage[end]]
+    return f"trimmed by {_series(ends)} of each run" if ends else ""
+
+
+def _at_words(stage: Table) -> str:
+    place = {0: "onset", 0.5: "middle", 1: "end"}.get(stage["position"], "interval")
+    kernel = "3-lobe Lanczos" if stage["kernel"] == "lanczos" else stage["kernel"]
+    return f"at each word's {place}, resampled with a {kernel} kernel"
 
 
 # A stage that is not named here is quoted as the call that builds it.
@@ -48,6 +61,19 @@ _PHRASES: dict[str, Callable[[Table], str]] = {
         + (f", scaled by {_series(s['weights'])}" if s["weights"] else "")
     ),
     "Boxcars": lambda s: "coded as a boxcar for the duration of each event",
+    "WordRate": lambda s: f"coded as an impulse {_at_words(s)}",
+    "Embed": lambda s: f"coded as a word embedding (zero for unknown words) {_at_words(s)}",
+    "SliceTiming": lambda s: "corrected for slice timing",
+    "Realign": lambda s: (
+        f"rigidly realigned to {'a template' if s['template'] else 'its first volume'}"
+    ),
+    "Mask": lambda s: "restricted to a mask",
+    "Detrend": lambda s: (
+        f"detrended ({'causal ' * s['causal']}Savitzky–Golay filter of order {s['order']} over "
+        f"{s['window']:g} s)"
+    ),
+    "Trim": _trim,
+    "ZScore": lambda s: "z-scored within each run",
 }
 
 
@@ -66,18 +92,28 @@ def _count(n: int, noun: str) -> str:
 
 
 def _steps(stages: Sequence[Table]) -> str:
-    phrases = (_PHRASES.get(s["type"], lambda s: f"processed with {call(s)}")(s) for s in stages)
+    phrases = (
+        _PHRASES.get(s["type"], lambda s: f"processed with {call(abridged(s))}")(s) for s in stages
+    )
     return _series([phrase for phrase in phrases if phrase])
+
+
+def _site(result: Result) -> str:
+    grid = result.brain.grid
+    return "channel" if not grid else "voxel" if grid.is_volume else "vertex"
 
 
 def _data(result: Result) -> list[str]:
     kinds = Counter(result.brain.ch_types).items()
     channels = _series([_count(n, _TYPES.get(kind, f"{kind} channel")) for kind, n in kinds])
+    if result.brain.grid:
+        channels = _count(result.brain.n_channels, _site(result)).replace("vertexs", "vertices")
     sfreq = result.brain.sfreq
+    rate = f"TR {1 / sfreq:g} s" if is_fmri(result.brain) else f"{sfreq:g} Hz"
     runs = f" from {_count(len(result.runs), 'run')}" if result.runs else ""
     steps = _steps(result.description["response"])
     return [
-        f"We analysed {result.fit.n_rows / sfreq:,.0f} s of data{runs} ({channels}, {sfreq:g} Hz).",
+        f"We analysed {result.fit.n_rows / sfreq:,.0f} s of data{runs} ({channels}, {rate}).",
         *([f"The recording was {steps}."] if steps else []),
     ]
 
@@ -92,8 +128,12 @@ def _features(result: Result) -> list[str]:
     if steps := _steps(description["filters"]):
         sentences.append(f"Brain signals and stimulus features were both {steps}.")
     if n := result.fit.nuisance_coef.shape[1]:
+        own = description["nuisance"]
+        delayed = any(stage["type"] == "Delays" for f in own for stage in f["stages"])
+        which = f" ({_series([f['name'] for f in own])})" if is_fmri(result.brain) else ""
         sentences.append(
-            f"We regressed out {_count(n, 'nuisance signal')}, without lags or penalty."
+            f"We regressed out {_count(n, 'nuisance signal')}{which}, without "
+            f"{'' if delayed else 'lags or '}penalty."
         )
     return sentences
 
@@ -101,10 +141,12 @@ def _features(result: Result) -> list[str]:
 def _model(result: Result) -> list[str]:
     model, design = result.description["model"], result.fit.kernel.design
     features = _count(result.stimulus.n_channels, "stimulus feature")
-    task = f"A linear forward model predicted each channel from {features}"
+    task = f"A linear forward model predicted each {_site(result)} from {features}"
     if result.backward:
         task = f"A linear backward model reconstructed {features} from all channels"
     lags = f"at lags of {1000 * design.times[0]:,.0f} to {1000 * design.times[-1]:,.0f} ms"
+    if is_fmri(result.brain):
+        lags = f"at delays of {design.times[0]:g} to {design.times[-1]:g} s"
     lags = lags.replace("-", "\N{MINUS SIGN}")
     own = "" if design.mask.all() else ", with a window for each predictor"
     sentences = [f"{task}, {lags} (positive: brain after stimulus){own}.", _solver(result)]
@@ -136,17 +178,20 @@ def _solver(result: Result) -> str:
         return f"It was fitted by {method}, with a penalty of {np.ravel(alpha)[0]:g}."
     scope = "for each output" if solver.get("per_target") else "for all outputs together"
     criterion = _CRITERIA[solver.get("criterion", "balanced")]
+    splits = f" over {n} random splits into blocks" if (n := solver.get("bootstraps")) else ""
     return (
         f"It was fitted by {method}, with the penalty chosen {scope} to maximise the "
-        f"cross-validated {criterion}."
+        f"cross-validated {criterion}{splits}."
     )
 
 
 def _validation(result: Result) -> list[str]:
     n_folds = result.description["model"]["cv"]
+    scored = any(stage["type"] == "ZScore" for stage in result.description["response"])
+    scaling = "" if scored else "scaling, "  # a run's z-scores rest on all of it
     return [
         f"Accuracy is Pearson's r between prediction and data in {n_folds}-fold "
-        "cross-validation, in which no held-out sample took part in scaling, tuning or "
+        f"cross-validation, in which no held-out sample took part in {scaling}tuning or "
         "training the model, and folds within a trial were separated by a gap.",
         "P-values come from a sign-flip test on blocks of time, and were corrected for a false "
         f"discovery rate of {FDR:.0%} (Benjamini and Hochberg, 1995).",

@@ -12,8 +12,11 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from ..engine.fmri.result import ScanResult
+from ..engine.mosaic import has_slices
+from ..engine.offers import has_words
 from ..engine.result import Result
-from . import plots
+from . import plots, scan_plots
 from .drawing import feature_groups
 from .exports import check_file
 from .methods import methods_paragraph
@@ -21,6 +24,7 @@ from .summary import FDR, best_rows, pipeline_lines, verdict
 
 _BEST = 10
 _MOST_FAULTS = 30
+_MOST_WORDS = 120
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,31 @@ def _kernels(result: Result) -> Section:
     return Section("Patterns" if result.backward else "Kernels", figures=figures)
 
 
-def _maps(result: Result) -> Section:
+def _slices(result: Result) -> Section | None:
+    if not has_slices(result.brain):
+        return None
+    caption = "Axial slices, front up and the subject's left on the left."
+    if not result.backward:
+        caption += f" Voxels without a significant response (q < {FDR}) are grey."
+    return Section("Slices", figures=[(scan_plots.plot_slices(result), caption)])
+
+
+def _story(result: Result) -> Section | None:
+    if not (result.trace and has_words(result.stimulus) and (words := result.trace.events.labels)):
+        return None
+    return Section("Story", [" ".join(words[:_MOST_WORDS]) + " …" * (len(words) > _MOST_WORDS)])
+
+
+def _motion(result: Result) -> Section | None:
+    if not isinstance(result, ScanResult):
+        return None
+    caption = "As measured against the template, and then corrected."
+    return Section("Head motion", figures=[(scan_plots.plot_motion(result), caption)])
+
+
+def _maps(result: Result) -> Section | None:
+    if has_slices(result.brain):
+        return None
     mapped = plots.plot_maps(result)
     placed = any(axes.images for axes in mapped.axes)
     caption = "Seen from above, nose up." if placed else "The leading channels, as there is no map."
@@ -100,6 +128,8 @@ def _quality(result: Result) -> Section | None:
         facts.append(
             (f"{fault.title()} channels", ", ".join(found[:_MOST_FAULTS]) + more or "none")
         )
+    if any(stage["type"] == "ZScore" for stage in result.description["response"]):
+        return Section("Data quality", facts=facts)  # every SD is 1
     caption = "Each channel after filtering. A cross marks one that is flat, saturated or noisy."
     return Section("Data quality", figures=[(plots.plot_quality(result), caption)], facts=facts)
 
@@ -124,9 +154,12 @@ def _methods(result: Result) -> Section:
 SECTIONS: tuple[Callable[[Result], Section | None], ...] = (
     _notes,
     _scores,
+    _slices,
     _kernels,
     _maps,
+    _story,
     _prediction,
+    _motion,
     _quality,
     _pipeline,
     _methods,
@@ -176,7 +209,7 @@ def _headline(result: Result) -> list[tuple[str, str]]:
     return [
         ("Model", "Decoder" if result.backward else "Encoder"),
         ("Data", f"{result.fit.n_rows / design.sfreq:,.0f} s"),
-        ("Channels", f"{result.brain.n_channels:,}"),
+        ("Voxels" if has_slices(result.brain) else "Channels", f"{result.brain.n_channels:,}"),
         ("Features", f"{result.stimulus.n_channels:,}"),
         ("Lags", f"{design.times[0]:.3g} to {design.times[-1]:.3g} s"),
     ]

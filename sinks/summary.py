@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from rich.table import Table
 
+from ..engine.description import abridged
 from ..engine.result import Result
 from .terminal import console, plain, say
 
@@ -28,6 +29,8 @@ def _is_set(key: str, value: object) -> bool:
 
 
 def _brief(value: object) -> str:
+    if isinstance(value, str) and value.startswith("<"):  # it stands for something long
+        return value
     text = f"{value:g}" if isinstance(value, float) else repr(value)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
@@ -38,6 +41,7 @@ def pipeline_lines(description: Mapping[str, Any]) -> list[tuple[str, str]]:
     def chain(stages: list[dict[str, Any]]) -> str:
         return " → ".join(map(call, stages)) or "as it is"
 
+    description = abridged(description)
     lines = [("response", chain(description["response"]))]
     for feature in [*description["features"], *description["nuisance"]]:
         lines.append((feature["name"], chain(feature["stages"])))
@@ -62,7 +66,7 @@ def verdict(result: Result) -> str:
         return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g})."
     return (
         f"Held-out r: mean {r[scored].mean():.3f}, best {r[scored].max():.3f}. "
-        f"{np.sum(q < FDR)} of {scored.sum()} respond (false discovery rate {FDR:.0%})."
+        f"{np.sum(q < FDR):,} of {scored.sum():,} respond (false discovery rate {FDR:.0%})."
     )
 
 

@@ -135,16 +135,9 @@ class Acquisition:
         Raises:
             ValueError: After the last piece, if an outlet returned with other channels.
         """
-        self.timeline = timeline = Timeline(self.streams, inputs, allowance=self.allowance)
-        with _stopped_by_signals(self.stop):
-            for batch in self._batches(math.inf if duration is None else duration):
-                if batch is None:
-                    yield None
-                    continue
-                if record:
-                    record(batch)
-                yield from timeline.push(batch)
-            yield from timeline.flush()
+        self.timeline = Timeline(self.streams, inputs, allowance=self.allowance)
+        batches = self._batches(math.inf if duration is None else duration)
+        yield from delivered(batches, self.timeline, record, self.stop)
         for inlet in self._inlets:
             if inlet.refusal:
                 raise ValueError(inlet.refusal)
@@ -211,6 +204,24 @@ class Acquisition:
             for inlet in self._inlets:
                 with suppress(RuntimeError, ConnectionError):  # it is tried again
                     inlet.watch(outlets)
+
+
+def delivered(
+    batches: Iterator[Batch | None],
+    timeline: Timeline,
+    record: Callable[[Batch], None] | None,
+    stop: Callable[[], None],
+) -> "Iterator[Delivery | None]":
+    """Record each batch and pass it through the timeline. Ctrl-C and SIGTERM call `stop`."""
+    with _stopped_by_signals(stop):
+        for batch in batches:
+            if batch is None:
+                yield None
+                continue
+            if record:
+                record(batch)
+            yield from timeline.push(batch)
+        yield from timeline.flush()
 
 
 def _compile_clock() -> None:

@@ -4,6 +4,7 @@ import heapq
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ from ..engine.run import Delivery
 from ..engine.stages.events import MOST_LABELS
 from ..engine.streams import Array, Chunk, Events, Stream
 from .base import EventList, MissingRateError, Signal, Source
-from .opening import select, split_spec
+from .opening import select, spec_name, split_spec
 from .placement import Moment, Placer
 
 Item = TypeVar("Item")
@@ -141,6 +142,7 @@ def open_runs(
     ends: Sequence[Moment] = (),
     sounds: Path | str | None = None,
     delay: float = 0.0,
+    tr: float | None = None,
     **options: Any,
 ) -> list[Run]:
     """Pair each response with its stimulus. A file of trials gives one run for each.
@@ -153,9 +155,10 @@ def open_runs(
         ends: When each ends, as seconds or a trigger. Its rate is corrected to match.
         sounds: A table of triggers and sound files. The stimuli are then those triggers.
         delay: Seconds that are added to the stimulus's times.
+        tr: The response's repetition time in seconds. `sfreq` is then the stimulus's alone.
         options: Those of `open_recording`.
     """
-    stimuli = stimuli or [split_spec(spec)[0] for spec in responses]
+    stimuli = stimuli or [own_stimulus(split_spec(spec)[0]) for spec in responses]
     each = zip(
         responses,
         _for_each(stimuli, len(responses), "--stimulus", "--response"),
@@ -163,14 +166,26 @@ def open_runs(
         _for_each(ends or [None], len(responses), "--stimulus-end", "--response"),
         strict=True,
     )
-    played, notes = {}, []
+    played, notes, rate = {}, [], rate_of(tr)
     if sounds is not None:
         from .sounds import read_sounds
 
         played, notes = read_sounds(sounds)
-    runs = [run for specs in each for run in _open_pair(*specs, played, delay, options)]
+    runs = [run for specs in each for run in _open_pair(*specs, played, delay, rate, options)]
     runs[0].notes += notes
     return runs
+
+
+def rate_of(tr: float | None) -> float | None:
+    if tr is not None and not 0 < tr < np.inf:
+        raise ValueError(f"--tr {tr} must be a positive number of seconds.")
+    return tr and 1 / tr
+
+
+def own_stimulus(recording: Path) -> Path:
+    """Where a recording's stimulus is. A live run keeps a stimulus file as a store inside it."""
+    inner = recording / STIMULUS
+    return inner if (inner / "zarr.json").exists() else recording
 
 
 def common_streams(runs: Sequence[Run]) -> dict[str, Stream]:
@@ -184,6 +199,11 @@ def common_streams(runs: Sequence[Run]) -> dict[str, Stream]:
                     f"{run.names[role]} is {other.kind} at {other.sfreq:g} Hz, but "
                     f"{runs[0].names[role]} is {stream.kind} at {stream.sfreq:g} Hz. The runs of "
                     "one model must be alike."
+                )
+            if stream.grid and not (other.grid and stream.grid.matches(other.grid)):
+                raise ValueError(
+                    f"{run.names[role]} and {runs[0].names[role]} lie on different grids, so "
+                    "their voxels are not the same places. Resample them to one grid."
                 )
         if stream.kind == "events":
             labels = tuple(sorted({label for other in others for label in other.ch_names}))
@@ -208,31 +228,52 @@ def _open_pair(
     end: Moment | None,
     sounds: Mapping[str, Signal],
     delay: float,
+    rate: float | None,
     options: dict[str, Any],
 ) -> list[Run]:
-    trials, recording = select(response, role="response", **options)
+    trials, recording = select(
+        response, role="response", **options | ({"sfreq": rate} if rate else {})
+    )
     try:
         stimuli, other = select(stimulus, role="stimulus", **options)
     except MissingRateError:
-        if start is not None:
+        if start is not None and not rate:
             raise
         # If the response's rate is the wrong one, the lengths will not agree.
         options = options | {"sfreq": trials[0].stream.sfreq}
         stimuli, other = select(stimulus, role="stimulus", **options)
-    names = {RESPONSE: Path(response).name, STIMULUS: Path(stimulus).name}
-    stimuli = _for_each(stimuli, len(trials), f"trials of {stimulus}", str(response))
+    names = {RESPONSE: spec_name(response), STIMULUS: spec_name(stimulus)}
+    stimuli = _for_each(stimuli, len(trials), f"trials of {names[STIMULUS]}", names[RESPONSE])
     together = split_spec(response)[0].samefile(split_spec(stimulus)[0])
+    if together and stimuli[0].stream.grid:
+        raise ValueError(f"{names[RESPONSE]} holds only volumes. Name a stimulus with --stimulus.")
     runs = []
     for i, (trial, source) in enumerate(zip(trials, stimuli, strict=True)):
         assert isinstance(trial, Signal)
         notes = [] if start is not None else _length_notes(trial, source, names)
         placer = Placer(recording, i, 0.0 if together else trial.offset)
-        source = placer.place(source, start, end, delay)
+        # A live run's markers were put on its clock as they came.
+        lead = 0.0 if together and recording.roles else scan_lead(trial.stream, source)
+        source = placer.place(source, start, end, delay - lead)
         _check_overlap(trial, source, names)
         source = placer.play(source, sounds, trial.span[1]) if sounds else _by_frequency(source)
         notes = [*recording.notes, *other.notes, *notes, *placer.notes]
+        if trial.stream.start_time:  # the stimulus has been moved, and must not be again
+            trial = copy(trial)
+            trial.stream = replace(trial.stream, start_time=0.0)
         runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes))
     return runs
+
+
+def scan_lead(response: Stream, stimulus: Source) -> float:
+    """How long the stimulus's clock has run at the response's first sample.
+
+    It starts with the scan, unless the stimulus is a bare array with a row for each volume.
+    """
+    bare = isinstance(stimulus, Signal) and not stimulus.timed
+    return (
+        0.0 if bare and np.isclose(stimulus.stream.sfreq, response.sfreq) else response.start_time
+    )
 
 
 def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -12,7 +12,7 @@ from ..engine.batches import ALLOWANCE, Batch
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.streams import Stream
 from ..engine.timeline import Timeline
-from .acquisition import StreamStatus, _stopped_by_signals
+from .acquisition import StreamStatus, delivered
 from .series import Folder, Series
 from .triggers import ScannerMarkers
 
@@ -103,22 +103,15 @@ class ScannerAcquisition:
         *,
         duration: float | None = None,
         record: Callable[[Batch], None] | None = None,
-    ) -> "Iterator[Delivery | None]":
+    ) -> "Generator[Delivery | None]":
         """Pieces as they arrive, and None while none does; see `Acquisition.deliveries`.
 
         Roles of `inputs` that are not among `streams` are left to the caller.
         """
         own = {role: stream for role, stream in inputs.items() if role in self.streams}
-        self.timeline = timeline = Timeline(self.streams, own, allowance=self.allowance)
-        with _stopped_by_signals(self.stop):
-            for batch in self._batches(math.inf if duration is None else duration):
-                if batch is None:
-                    yield None
-                    continue
-                if record:
-                    record(batch)
-                yield from timeline.push(batch)
-            yield from timeline.flush()
+        self.timeline = Timeline(self.streams, own, allowance=self.allowance)
+        batches = self._batches(math.inf if duration is None else duration)
+        yield from delivered(batches, self.timeline, record, self.stop)
 
     def _await_series(self, label: int | None, timeout: float) -> Series:
         folder, deadline = self._folder, time.monotonic() + timeout

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from ..fmri import MOTION
+from ..fmri.result import motion_extras
 from ..models.fit import Fit
 from ..pipeline import RESPONSE, Pipeline
 from ..result import Result
@@ -42,6 +44,7 @@ class OnlineEngine:
         refitter: Where it learns. By default in the caller's thread, which is deterministic;
             replace it before the first push to learn elsewhere.
         lookahead: Seconds of later data that a prediction waits for.
+        realigned: Whether its updates hold the head's motion.
         rows: How many rows it has taken.
     """
 
@@ -57,7 +60,9 @@ class OnlineEngine:
     ) -> None:
         self.attention = attention
         self.extras = attention.features(pipeline, streams) if attention else []
-        self.engine = Engine(pipeline, streams, extras=self.extras)
+        motion = [] if attention else motion_extras(pipeline)
+        self.engine = Engine(pipeline, streams, extras=[*self.extras, *motion])
+        self.realigned = bool(motion)
         learner, front = self.engine.learner, self.engine.frontend
         self.design, n_outputs = learner.design, learner.outputs.n_channels
         sfreq = self.design.sfreq
@@ -83,10 +88,12 @@ class OnlineEngine:
         self._alerting: tuple[tuple[str, ...], str] = ((), "")
         self._predictor: Predictor | None = None
         n_brain, n_features = front.response.n_channels, front.features.n_channels
-        n_own = n_features - n_outputs * len(self.extras)
+        n_motion = len(MOTION) * self.realigned
+        n_own = n_features - n_outputs * len(self.extras) - n_motion
         sides = [slice(0, n_brain), slice(n_brain, n_brain + n_own)]
         self._x, self._y = sides if self.design.backward else sides[::-1]
-        self._talkers = slice(n_brain + n_own, n_brain + n_features)
+        self._talkers = slice(n_brain + n_own, n_brain + n_features - n_motion)
+        self._motion = slice(self._talkers.stop, n_brain + n_features)
         self._nuisance = slice(n_brain + n_features, None)
         self._n_unlearned = 0
         self._position: tuple[int, int] | None = None
@@ -158,7 +165,11 @@ class OnlineEngine:
         """Fill the next lesson row by row, so that handing it over takes no time."""
         if not (done := self._n_unlearned):
             room = _LESSON_ROWS - self.rows % _LESSON_ROWS
-            self._lesson = np.empty((room, rows.data.shape[1])), np.empty(room), rows
+            self._lesson = (
+                np.empty((room, rows.data.shape[1]), rows.data.dtype),
+                np.empty(room),
+                rows,
+            )
         data, times, _ = self._lesson
         data[done : done + n], times[done : done + n] = rows.data, rows.times
         self._n_unlearned += n
@@ -190,8 +201,8 @@ class OnlineEngine:
         self._data.drop_before(self.rows - first - self._after)
         self._times.drop_before(self._data.start)
         self._refresh(decisions[-1] if decisions else None)
-        x = own[:, self._x]
-        return Update(row, segment, times, x, y, predictions, talkers, (*decisions,), self.state)
+        x, motion, made = own[:, self._x], own[:, self._motion], tuple(decisions)
+        return Update(row, segment, times, x, y, predictions, talkers, made, self.state, motion)
 
     def _judge(
         self, row: int, times: Array, predictions: Array, targets: Array, talkers: Array

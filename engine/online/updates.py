@@ -49,6 +49,7 @@ class Update:
         talkers: (n_times, n_talkers * n_outputs), when decoding attention.
         decisions: Those that these rows completed.
         state: As of the last row.
+        motion: (n_times, 7) the columns of `MOTION` if volumes are realigned, and else none.
     """
 
     row: int
@@ -60,3 +61,4 @@ class Update:
     talkers: Array
     decisions: tuple[Decision, ...]
     state: State
+    motion: Array

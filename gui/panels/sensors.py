@@ -1,10 +1,11 @@
 """Every brain channel's score: on the head where positions are known, and otherwise as bars."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyqtgraph as pg
 
+from ...engine.mosaic import has_slices
 from ...engine.sensors import sensor_layout, sensor_map, spacing
 from ...engine.streams import Array
 from ..messages import Setup, Standing, Weights
@@ -17,7 +18,7 @@ _MOST_BARS = 320
 _EDGE = 1.1
 
 
-class _ChannelPanel(Panel):
+class ChannelPanel(Panel):
     column, share = 1, 7
     watches: ClassVar = {Standing, Weights, CHOICE}
 
@@ -34,12 +35,19 @@ class _ChannelPanel(Panel):
         self.note.setText(f"{name} · {what} = {value:.2f}" if np.isfinite(value) else name)
         return values
 
+    def add_rings(self, size: int) -> list[Any]:
+        """The mark of the chosen channel, which shows on any colour."""
+        return [
+            self.add(pg.ScatterPlotItem(size=size, pen=pg.mkPen(colour, width=width), brush=None))
+            for colour, width in [("black", 4), ("white", 2)]
+        ]
+
     def responsive(self) -> Array:
         standing = None if self.setup.backward else self.scene.latest(Standing)
         return standing.responsive if standing else np.zeros(self.setup.brain.n_channels, bool)
 
 
-class SensorPanel(_ChannelPanel):
+class SensorPanel(ChannelPanel):
     @classmethod
     def suits(cls, setup: Setup) -> bool:
         return sensor_layout(setup.brain) is not None
@@ -63,10 +71,7 @@ class SensorPanel(_ChannelPanel):
         self.image.setColorMap(colours := pg.colormap.get("viridis"))
         self.curve(theme.muted, 2).setData(*_head())
         self.dots = self.add(pg.ScatterPlotItem(pxMode=False, antialias=True))
-        self.rings = [
-            self.add(pg.ScatterPlotItem(size=14, pen=pg.mkPen(colour, width=width), brush=None))
-            for colour, width in [("black", 4), ("white", 2)]
-        ]
+        self.rings = self.add_rings(14)
         self.bar = self.colour_bar(colours)
         self.bar.axis.setLabel("" if self.setup.backward else "r", color=theme.muted)
         self._mapped = np.empty(0)
@@ -113,12 +118,12 @@ def _head() -> tuple[Array, Array]:
     return np.real(outline), np.imag(outline)
 
 
-class BarPanel(_ChannelPanel):
+class BarPanel(ChannelPanel):
     """With very many channels, each bar stands for the best of several neighbours."""
 
     @classmethod
     def suits(cls, setup: Setup) -> bool:
-        return not SensorPanel.suits(setup)
+        return not SensorPanel.suits(setup) and not has_slices(setup.brain)
 
     def build(self) -> None:
         self.title.setText("Channels")

@@ -43,7 +43,7 @@ class StimulusPanel(Panel):
 
     def draw(self) -> None:
         self.plot.setXRange(*self.scene.window, padding=0)
-        if self.scene.marks:
+        if self.scene.marks and not self.setup.story:
             self._draw_marks()
             return
         self._show_lanes(self._names)
@@ -56,7 +56,7 @@ class StimulusPanel(Panel):
 
     def _draw_features(self) -> None:
         scene, (start, end), n = self.scene, self.scene.window, len(self._columns)
-        self.note.setText("as the model sees it: filtered, each row in its own SD")
+        self.note.setText("as the model sees it, each row in its own SD")
         if abs(scene.now - self._scaled_at) > min(scene.span, scene.now) / 4:
             around = scene.tape.read("stimulus", start - 3 * scene.span, end, self._columns)[1]
             self._scaled_at, self._scale = scene.now, level_and_spread(around)
