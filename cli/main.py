@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 from cyclopts import App, Parameter
 
+from .categories import categories
 from .commands import demo, fit, live, replay
 from .files import import_files, info
 from .play import play
 from .report import report
 from .view import view
+from .words import words
 
 
 def _version() -> str:
@@ -28,7 +30,8 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for rank, command in enumerate([demo, fit, replay, live, view, report, play, import_files, info]):
+_COMMANDS = [demo, fit, replay, live, categories, words, view, report, play, import_files, info]
+for rank, command in enumerate(_COMMANDS):
     app.command(command, name=command.__name__.removesuffix("_files"), sort_key=rank)
 
 

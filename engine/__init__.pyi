@@ -1,3 +1,4 @@
+from .decoding import SVMRFE as SVMRFE
 from .defaults import Choices as Choices
 from .defaults import default_pipeline as default_pipeline
 from .models.adaptive import AdaptiveRidge as AdaptiveRidge
