@@ -14,7 +14,7 @@ from .design import Design
 from .ridge import Ridge
 from .scores import Agreement
 from .solver import Solution, Solver
-from .systems import System, column_dots
+from .systems import Preconditioner, System, column_dots
 from .training import Training
 
 # The second fit's penalty, as multiples of the first one's.
@@ -23,6 +23,9 @@ _THRESHOLDS = np.array([1e-3, 0.2, 1, 5])
 # How far a profile is blurred, as a share of its axis, and the least prior variance left anywhere.
 _BLUR = 0.12
 _FLOOR = 1e-3
+_MOST_TUNED = 64
+# Tolerances for comparing candidates, and for the final weights.
+_ROUGH, _FINE = 3e-3, 1e-7
 
 
 @dataclass(eq=False, repr=False)
@@ -48,20 +51,32 @@ class AdaptiveRidge(Solver):
         return Ridge().memory(design, n_outputs, n_folds)
 
     def solve(self, data: Training, design: Design) -> Solution:
-        plain = Ridge(bands=self.bands).solve(data, design)
+        plain = Ridge(bands=self.bands).solve(_sampled(data), design)
         alphas = plain.tuned.get("input_alpha", plain.tuned["alpha"][:, None])[0]
         alpha = float(alphas.min())
         basis = Basis.standardising(data, design).scaled(np.sqrt(alpha / alphas / data.centred.n))
+        shared = Preconditioner(data.gram, basis)
         tests = [data.only(fold) for fold in data.folds]
 
         def validate(k: int) -> tuple[Array, Array]:
             train = data.without(data.folds[k])
-            first = System(train.gram, train.centred.cross, basis).weights(alpha)
-            return _Candidates.of(train, first, basis, alpha).agreement(tests[k])
+            return _Candidates.of(train, shared, alpha, _ROUGH).agreement(tests[k])
 
         trust = _trust(tests, map_threads(validate, range(len(tests))))
-        weights = _Candidates.of(data, plain.weights, basis, alpha).average(trust)
-        return Solution(weights, plain.tuned | {"plain_share": trust[:1]})
+        weights = _Candidates.of(data, shared, alpha, _FINE).average(trust)
+        n_outputs = len(data.centred.yy)
+        tuned = {key: np.repeat(value[:1], n_outputs, axis=0) for key, value in plain.tuned.items()}
+        return Solution(weights, tuned | {"plain_share": trust[:1]})
+
+
+def _sampled(data: Training) -> Training:
+    """A shared penalty needs only a sample of many outputs, from the strongest to the weakest."""
+    sums = data.centred
+    if (n := np.count_nonzero(sums.yy)) <= _MOST_TUNED:
+        return data
+    power = reciprocal(data.gram.diagonal) @ sums.cross**2 * reciprocal(sums.yy)
+    chosen = np.argsort(-power)[: n : -(-n // _MOST_TUNED)]
+    return replace(data, parts={part: own.outputs(chosen) for part, own in data.parts.items()})
 
 
 @dataclass(frozen=True)
@@ -77,13 +92,18 @@ class _Candidates:
     kernels: Array
 
     @classmethod
-    def of(cls, data: Training, first: Array, basis: Basis, alpha: float) -> "_Candidates":
+    def of(
+        cls, data: Training, shared: Preconditioner, alpha: float, tolerance: float
+    ) -> "_Candidates":
+        basis, plain = shared.basis, System(data.gram, data.centred.cross, shared.basis, shared)
+        first = basis.expand(plain.solutions(np.array([alpha]), tolerance))
         components = Components.explained(data.centred, first)
         leading = first @ components.filters * components.gains(1.0)
         standardised = leading.reshape(*basis.gains.shape, -1) * reciprocal(basis.gains)[..., None]
         learned = replace(basis, lags=_temporal_prior(standardised))
-        system = System(data.gram, data.centred.cross @ components.filters, learned)
-        kernels = learned.expand(system.solutions(alpha * _PENALTIES))
+        cross = data.centred.cross @ components.filters
+        system = System(data.gram, cross, learned, Preconditioner(shared.gram, learned))
+        kernels = learned.expand(system.solutions(alpha * _PENALTIES, tolerance))
         kernels = kernels.reshape(len(first), len(_PENALTIES), -1).transpose(1, 0, 2)
         return cls(first, components, np.ascontiguousarray(kernels))
 

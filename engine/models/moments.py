@@ -42,7 +42,7 @@ class Sums:
     def scaled(self, factor: float) -> Self:
         return type(self)(self.xt * factor, self.wt * factor, self.tt * factor)
 
-    def outputs(self, chosen: slice) -> Self:
+    def outputs(self, chosen: slice | Array) -> Self:
         """The sums for some of the y columns."""
         k = len(self.wt)
         columns = np.r_[:k, np.arange(k, len(self.tt))[chosen]]

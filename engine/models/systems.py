@@ -101,9 +101,12 @@ class System:
                 return single.solve(grid)
         return self._solve(grid, 1e-3)
 
-    def solutions(self, alphas: Array) -> Array:
-        """As `path`, at full precision."""
-        return self._solve(self._grid(alphas), _EXACT)
+    def solutions(self, alphas: Array, tolerance: float) -> Array:
+        """As `path`, in float64. `tolerance` bounds the relative error of an iterative solve."""
+        if len(alphas) == 1 and not self._iterations(self.rhs.shape[1]):
+            with suppress(np.linalg.LinAlgError):
+                return self._cholesky(max(alphas[0], _LEAST_ALPHA))
+        return self._solve(self._grid(alphas), tolerance)
 
     def weights(self, alpha: Array | float) -> Array:
         """Bu, (n_weights, n_outputs), for one penalty or one per output."""
