@@ -12,7 +12,7 @@ from .basis import Basis, matrix_root, reciprocal
 from .components import Components
 from .design import Design
 from .ridge import Ridge
-from .scores import Agreement
+from .scores import Agreement, Criterion
 from .solver import Solution, Solver
 from .systems import Preconditioner, System, column_dots
 from .training import Training
@@ -38,20 +38,21 @@ class AdaptiveRidge(Solver):
     where the structure does not hold, plain ridge remains.
 
     Args:
-        bands: As for `Ridge`.
+        bands, criterion: As for `Ridge`.
     """
 
     _: KW_ONLY
     bands: bool | Sequence[int | str] = False
+    criterion: Criterion = "balanced"
 
     def check(self, design: Design) -> None:
-        Ridge(bands=self.bands).check(design)
+        Ridge(**self.get_params()).check(design)
 
     def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
         return Ridge().memory(design, n_outputs, n_folds)
 
     def solve(self, data: Training, design: Design) -> Solution:
-        plain = Ridge(bands=self.bands).solve(_sampled(data), design)
+        plain = Ridge(**self.get_params()).solve(_sampled(data), design)
         alphas = plain.tuned.get("input_alpha", plain.tuned["alpha"][:, None])[0]
         alpha = float(alphas.min())
         basis = Basis.standardising(data, design).scaled(np.sqrt(alpha / alphas / data.centred.n))
@@ -62,7 +63,7 @@ class AdaptiveRidge(Solver):
             train = data.without(data.folds[k])
             return _Candidates.of(train, shared, alpha, _ROUGH).agreement(tests[k])
 
-        trust = _trust(tests, map_threads(validate, range(len(tests))))
+        trust = _trust(tests, map_threads(validate, range(len(tests))), self.criterion)
         weights = _Candidates.of(data, shared, alpha, _FINE).average(trust)
         n_outputs = len(data.centred.yy)
         tuned = {key: np.repeat(value[:1], n_outputs, axis=0) for key, value in plain.tuned.items()}
@@ -133,7 +134,7 @@ def _temporal_prior(kernels: Array) -> Array:
     """The root of a covariance over lags with the kernels' power in time and in frequency."""
     n_lags = len(kernels)
     kernels, cosines = kernels.reshape(n_lags, -1), np.asarray(dct(np.eye(n_lags), norm="ortho"))
-    when, how_fast = _profile(kernels) ** 2, _profile(cosines.T @ kernels) ** 0.5
+    when, how_fast = _profile(kernels) ** 2, _profile(cosines.T @ kernels)
     root = np.sqrt(when[:, None] + _FLOOR) * cosines * np.sqrt(how_fast + _FLOOR)
     # The prior keeps the size that it gave the kernels themselves, and only moves it about.
     covariance = root @ root.T
@@ -149,13 +150,15 @@ def _profile(values: Array) -> Array:
     return power * reciprocal(power.max())
 
 
-def _trust(tests: Sequence[Training], sums: Sequence[tuple[Array, Array]]) -> Array:
+def _trust(
+    tests: Sequence[Training], sums: Sequence[tuple[Array, Array]], criterion: Criterion
+) -> Array:
     """Weights for the candidates, which fall off by standard errors behind the best."""
     n, yy = np.array([t.centred.n for t in tests]), np.array([t.centred.yy[None] for t in tests])
     product, power = np.array(sums).swapaxes(0, 1)
 
     def score(k: slice) -> Array:
-        return Agreement(n[k], yy[k], product[k], power[k]).score("balanced").mean(axis=1)
+        return Agreement(n[k], yy[k], product[k], power[k]).score(criterion).mean(axis=1)
 
     overall, by_fold = score(slice(None)), np.array([score(slice(k, k + 1)) for k in range(len(n))])
     error = (by_fold - by_fold[:, [overall.argmax()]]).std(axis=0, ddof=1) / np.sqrt(len(n))

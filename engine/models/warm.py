@@ -1,6 +1,7 @@
 """Starting a new listener from the kernels of earlier ones."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,7 +52,10 @@ class WarmStart(Solver):
         )
         gain = np.maximum(product, 0) * reciprocal(power)
         parts = {part: _residual(data, part, gain * start) for part in data.parts}
-        rest = self.solver.solve(replace(data, parts=parts), design)
+        solver = copy(self.solver)
+        if "criterion" in solver.get_params():  # it is added to the start, so its size matters
+            solver.set_params(criterion="r2")
+        rest = solver.solve(replace(data, parts=parts), design)
         tuned = rest.tuned | {"earlier_gain": np.reshape(gain, 1)}
         return Solution(gain * start + rest.weights, tuned, rest.notes)
 

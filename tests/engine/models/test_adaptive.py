@@ -62,7 +62,7 @@ def test_planted_kernels_come_back_at_least_as_well_as_with_ridge(case, noise):
             assert abs(peaks[0] - peaks[1]) <= (noise > 1)
     adaptive, plain = np.mean(figures, axis=0)
     assert adaptive > plain - 0.002
-    assert adaptive > plain + 0.05 or noise < 1 or case.startswith("own")
+    assert 1 - adaptive < 0.8 * (1 - plain) or noise < 1 or case.startswith("own")
 
 
 def test_null_data_stay_null():
