@@ -96,7 +96,7 @@ def info(
     """List the streams of a file, a store or the network.
 
     Args:
-        path: A recording, an array file, a table, a zarr store, or `lsl`.
+        path: A recording, an array file, a table, a zarr store, a BIDS folder, or `lsl`.
         json: Print one JSON object.
         sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
         time_unit: The unit of a table's times: s, ms, us or samples.
@@ -105,7 +105,10 @@ def info(
     from json import dumps
 
     from ..sinks.terminal import say
+    from ..sources.bids import is_bids
 
+    if is_bids(path):
+        return _list_bids(Path(path).expanduser(), json)
     if path in ("lsl", "lsl:"):
         streams, notes = _live_streams()
     else:
@@ -118,6 +121,32 @@ def info(
         say(note)
 
 
+def _list_bids(root: Path, json: bool) -> None:
+    from collections import Counter
+    from json import dumps
+
+    from rich.table import Table
+
+    from ..sinks.terminal import console, plain
+    from ..sources.bids import list_runs
+
+    if not (runs := list_runs(root)):
+        raise ValueError(f"{root} has no MEG, EEG, iEEG or BOLD recording under sub-*/.")
+    if json:
+        files = [{**r.entities, "response": r.response, "events": r.events} for r in runs]
+        return print(dumps({"streams": [], "runs": files, "notes": []}, default=str))
+    main, counts, with_events = ("sub", "ses", "task", "datatype"), Counter(), Counter()
+    for run in runs:
+        rest = [f"{k}-{v}" for k, v in run.entities.items() if k not in (*main, "run", "split")]
+        row = (*(run.entities.get(key, "-") for key in main), " ".join(rest) or "-")
+        counts[row] += 1
+        with_events[row] += run.events is not None
+    table = Table("Subject", "Session", "Task", "Data", "Entities", "Runs", "With events", box=None)
+    for row, n in counts.items():
+        table.add_row(*map(plain, [*row, n, with_events[row]]))
+    console(stderr=False).print(table)
+
+
 def _stored_streams(
     path: str, sfreq: float | None, **options: Any
 ) -> tuple[list[dict[str, Any]], list[str]]:
@@ -127,14 +156,26 @@ def _stored_streams(
     from ..sources.opening import open_recording
 
     opened = cache(partial(open_recording, path, **options))
-    recording, streams = opened(sfreq=sfreq), []
+
+    def describe(name: str) -> dict[str, Any]:
+        try:
+            return _describe(name, recording.streams[name])
+        except MissingRateError:  # any rate will do to learn the shape
+            return _describe(name, opened(sfreq=1.0).streams[name]) | {
+                "sfreq": None,
+                "duration": None,
+            }
+
+    recording, streams, errors = opened(sfreq=sfreq), [], []
     for name in recording.streams:
         try:
-            streams.append(_describe(name, recording.streams[name]))
-        except MissingRateError:  # any rate will do to learn the shape
-            described = _describe(name, opened(sfreq=1.0).streams[name])
-            streams.append(described | {"sfreq": None, "duration": None})
-    return streams, recording.notes or ["It holds no streams."] * (not streams)
+            streams.append(describe(name))
+        except ValueError as error:  # the file's other streams may still serve
+            errors.append(error)
+    if errors and not streams:
+        raise errors[0]
+    notes = [*recording.notes, *map(str, errors)]
+    return streams, notes or ["It holds no streams."] * (not streams)
 
 
 def _live_streams() -> tuple[list[dict[str, Any]], list[str]]:

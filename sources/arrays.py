@@ -1,5 +1,6 @@
 """Bare arrays as signals: .npy, .npz, and the layout rules that foreign zarr stores share."""
 
+import math
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +12,20 @@ import numpy as np
 
 from ..engine.streams import Array, Stream
 from .base import LazyStreams, MissingRateError, ReadOptions, Recording, Signal, reading
+from .limits import MOST_CHANNELS, check_bytes, check_count, check_zip
 
-RATE_NAMES = ("sfreq", "fs", "srate", "sampling_rate", "sample_rate", "samplingfrequency")
+RATE_NAMES = (
+    "sfreq",
+    "fs",
+    "srate",
+    "fsample",
+    "sampling_rate",
+    "sample_rate",
+    "samplingfrequency",
+)
 RESPONSE_NAMES = ("eeg", "meg", "ecog", "seeg", "bold", "response", "resp", "data", "signal")
 STIMULUS_NAMES = ("stimulus", "stim", "envelope", "features", "spectrogram")
-_CH_TYPES = {"eeg": "eeg", "meg": "mag", "ecog": "ecog", "seeg": "seeg"}
+CH_TYPES = {"eeg": "eeg", "meg": "mag", "ecog": "ecog", "seeg": "seeg"}
 # Slower signals are fMRI, where voxels do outnumber volumes.
 FAST_SFREQ = 10.0
 
@@ -59,7 +69,7 @@ class Entry:
 
 
 def holds_samples(shape: Sequence[int], dtype: np.dtype) -> bool:
-    return dtype.kind in "fiub" and 1 <= len(shape) <= 3 and np.prod(shape).item() > 1
+    return dtype.kind in "fiub" and 1 <= len(shape) <= 3 and math.prod(shape) > 1
 
 
 def read_npy(path: Path, options: ReadOptions) -> Recording:
@@ -74,9 +84,8 @@ def read_npy(path: Path, options: ReadOptions) -> Recording:
 
 
 def read_npz(path: Path, options: ReadOptions) -> Recording:
-    with reading(path, "a NumPy archive"), zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if name.endswith(".npy")]
-        headers = {name[:-4]: _header(archive, name) for name in members}
+    with reading(path, "a NumPy archive"):
+        headers = npz_headers(path)
     pickled = [name for name, (_, dtype) in headers.items() if dtype.hasobject]
     keys = {name.lower(): name for name in headers if name not in pickled}
     sfreq = next((_load(path, keys[name]) for name in RATE_NAMES if name in keys), None)
@@ -89,6 +98,23 @@ def read_npz(path: Path, options: ReadOptions) -> Recording:
     recording = from_entries(path, entries, options)
     recording.notes += [f"{name!r} in {path.name} is pickled and is not read." for name in pickled]
     return recording
+
+
+def npz_headers(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+    """Each array's shape and type. An archive that is too large once unpacked is refused."""
+    check_zip(path)
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if name.endswith(".npy")]
+        headers = {name[:-4]: _header(archive, name) for name in members}
+    size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in headers.values())
+    check_bytes(f"{path}, unpacked,", size)
+    return headers
+
+
+def open_npz(path: Path) -> Any:
+    """`np.load` within the limits, and without pickles."""
+    npz_headers(path)
+    return np.load(path, allow_pickle=False)
 
 
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype]:
@@ -119,10 +145,10 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
         shape = entry.shape
         if len(shape) == 2 and any(shape == t or t[0] == shape[0] < shape[1] for t in trials):
             shape = (*shape, 1)
-        sfreq = _rate(entry.sfreq, options.sfreq, where)
+        sfreq = settled_rate(entry.sfreq, options.sfreq, where)
         if options.sfreq not in (None, sfreq):
             notes.append(f"{name!r} in {path.name} keeps the {sfreq:g} Hz that the file states.")
-        stream = _describe(name, shape, sfreq, entry, where)
+        stream = describe(name, shape, sfreq, entry, where)
         array = entry.load()
         if len(shape) < 3:
             return [ArraySignal(array, stream)]
@@ -131,7 +157,7 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
     return Recording(LazyStreams({name: partial(signals, name) for name in entries}), notes)
 
 
-def _rate(stated: Any, given: float | None, where: str) -> float:
+def settled_rate(stated: Any, given: float | None, where: str) -> float:
     if stated is None:
         if given is None:
             raise MissingRateError(f"{where} states no sampling rate. Give it with --sfreq HZ.")
@@ -142,7 +168,7 @@ def _rate(stated: Any, given: float | None, where: str) -> float:
     return float(rate[0])
 
 
-def _describe(name: str, shape: tuple[int, ...], sfreq: float, entry: Entry, where: str) -> Stream:
+def describe(name: str, shape: tuple[int, ...], sfreq: float, entry: Entry, where: str) -> Stream:
     ch_names, prefix = entry.ch_names, name if entry.named else "ch"
     n_times, n = (*shape, 1) if len(shape) == 1 else shape[-2:]
     named = len(ch_names) == n and name.lower() not in STIMULUS_NAMES
@@ -151,8 +177,11 @@ def _describe(name: str, shape: tuple[int, ...], sfreq: float, entry: Entry, whe
             f"{where} has shape {shape}, which reads as {n_times} samples of {n} channels. Time "
             "comes before channels: transpose it, or store `ch_names` beside it if it is right."
         )
+    check_count(where, n, MOST_CHANNELS, "channels")
     if named and len(set(ch_names)) < n:
         raise ValueError(f"The ch_names of {where} repeat a name. Give each channel its own.")
     if not named:
         ch_names = [prefix] if n == 1 else [f"{prefix}{i}" for i in range(n)]
-    return Stream(name, sfreq, tuple(ch_names), (_CH_TYPES.get(name.lower(), "misc"),) * n)
+    return Stream(
+        name, sfreq, tuple(ch_names), (CH_TYPES.get(name.lower().rpartition(".")[2], "misc"),) * n
+    )

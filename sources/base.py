@@ -157,12 +157,16 @@ class MissingRateError(ValueError):
     """A signal's file does not say how fast it was sampled."""
 
 
+class LimitError(ValueError):
+    """A file holds more than may be loaded whole."""
+
+
 @contextmanager
 def reading(path: Path | str, what: str) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into one paragraph that names the file."""
     try:
         yield
-    except (PermissionError, MemoryError):
+    except (PermissionError, LimitError):
         raise
     except Exception as error:
         cause = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__

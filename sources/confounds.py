@@ -40,7 +40,7 @@ def read_confounds(
     if table.has_header:
         columns = list(dict.fromkeys(c for name in names for c in _columns(table, name)))
     data = np.array([_filled(table, c) for c in columns]).reshape(-1, len(table.cells)).T
-    return ArraySignal(data, Stream(CONFOUNDS, sfreq, tuple(columns)))
+    return ArraySignal(data, Stream(CONFOUNDS, sfreq, tuple(map(str.lower, columns))))
 
 
 def add_confounds(
@@ -70,8 +70,9 @@ def add_confounds(
 
 
 def _columns(table: Table, name: str) -> list[str]:
-    pattern = re.escape(name) if name in table.names else STRATEGIES.get(name, "")
-    found = [column for column in table.names if re.fullmatch(pattern, column)]
+    named = name.lower() in map(str.lower, table.names)
+    pattern = re.escape(name) if named else STRATEGIES.get(name, "")
+    found = [column for column in table.names if re.fullmatch(pattern, column, re.IGNORECASE)]
     if not found and name != "outliers":  # a still run has none
         raise ValueError(
             f"{table.path} has no columns for {name!r}. Name strategies, {listed([*STRATEGIES])}, "

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..engine.features.words import find_word, spellings
 from ..engine.streams import Array, listed
+from .arrays import open_npz
 from .base import reading
 from .opening import split_spec
 
@@ -141,7 +142,7 @@ def _table_rows(path: Path, decimal: str | None) -> Rows:
 
 def _archive_rows(path: Path, name: str | None) -> Rows:
     """An array of words beside a matrix, or else an array named after each word."""
-    with reading(path, "word vectors"), np.load(path, allow_pickle=False) as archive:
+    with reading(path, "word vectors"), open_npz(path) as archive:
         arrays = dict(archive)
     texts = {key: a.astype(str).tolist() for key, a in arrays.items() if a.dtype.kind in "US"}
     if not texts and len({a.shape for a in arrays.values()}) == 1:

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -53,12 +54,17 @@ def read_events(
     return table_events(table, ReadOptions(sfreq, time_unit, decimal), warnings.warn)
 
 
+@lru_cache(maxsize=64)
 def _words(heading: str) -> tuple[list[str], str | None]:
     """A heading's words, and the unit that it ends with."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading).lower())
     if words and words[-1] in _UNIT_OF:
         return [word for word in words[:-1] if word != "in"], _UNIT_OF[words[-1]]
     return words, None
+
+
+def unit_of(heading: str) -> str | None:
+    return _words(heading)[1]
 
 
 def _named(heading: str, wanted: str, *, loosely: bool = False) -> bool:
@@ -81,7 +87,7 @@ def _find(table: Table, wanted: tuple[str, ...], *, loosely: bool = True) -> str
         found = [heading for heading in table.names if _named(heading, name)]
         if loosely and not found:
             found = [heading for heading in table.names if _named(heading, name, loosely=True)]
-        timed = [heading for heading in found if _words(heading)[1] != "samples"] or found
+        timed = [heading for heading in found if unit_of(heading) != "samples"] or found
         if len({tuple(_words(heading)[0]) for heading in timed}) > 1:
             raise ValueError(
                 f"{table.path} has several columns that could be the {wanted[0]}: "
@@ -105,7 +111,9 @@ def as_labels(table: Table) -> Table | None:
     return named if (named.numbers("offset") >= named.numbers("onset")).all() else None
 
 
-def table_events(table: Table, options: ReadOptions, note: Callable[[str], None]) -> Events:
+def table_events(
+    table: Table, options: ReadOptions, note: Callable[[str], None], *, label: str | None = None
+) -> Events:
     table = as_labels(table) or table
     onset = _find(table, _ONSETS)
     if onset is None:
@@ -114,8 +122,8 @@ def table_events(table: Table, options: ReadOptions, note: Callable[[str], None]
             "Give it a header that names one 'onset'."
         )
     table = _timed_rows(table, onset, note)
-    if _words(onset)[1] and not options.time_unit:
-        options = replace(options, time_unit=_words(onset)[1])
+    if unit_of(onset) and not options.time_unit:
+        options = replace(options, time_unit=unit_of(onset))
     onsets = seconds(table, onset, options)
     table.refuse(onset, ~np.isfinite(onsets), "is no onset. Fill it in, or delete the row")
     durations, used = _durations(table, onsets, options, note)
@@ -124,11 +132,12 @@ def table_events(table: Table, options: ReadOptions, note: Callable[[str], None]
     others = [name for name in table.names if name not in (onset, *used)]
     numeric = [name for name in others if table.is_numeric(name)]
     filled = [name for name in others if not table.column(name).isin(("", "n/a")).all()]
-    label = _find(replace(table, cells=table.cells[filled]), _LABELS, loosely=False)
+    label = label or _find(replace(table, cells=table.cells[filled]), _LABELS, loosely=False)
     label = label or next((name for name in filled if name not in numeric), None)
-    labels = table.column(label).replace("n/a", "").tolist() if label else ["event"] * len(onsets)
+    texts = table.column(label).tolist() if label else ["event"] * len(onsets)
+    labels = ["" if text == "n/a" else text for text in texts]
     events = Events(onsets, durations, labels, {name: table.numbers(name) for name in numeric})
-    return events.take(np.argsort(onsets, kind="stable"))
+    return events.take(np.argsort(onsets, kind="stable")) if (np.diff(onsets) < 0).any() else events
 
 
 def _timed_rows(table: Table, onset: str, note: Callable[[str], None]) -> Table:
@@ -169,18 +178,22 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Array:
     if options.time_unit not in (None, *_UNITS):
         raise ValueError(f"--time-unit {options.time_unit!r} is none of {listed(list(_UNITS))}.")
     text = table.column(name)
-    if text.str.contains(":").any():
+    if _has_colons(table, name):
         parts = text.str.extract(f"^{_CLOCK_TIME}$")
         wrong = (parts[2].isna() & ~text.isin(("", "n/a"))).to_numpy()
         table.refuse(name, wrong, "is not a time as [hours:]minutes:seconds. Export seconds")
         parts = parts.fillna({0: "0"}).replace(",", ".", regex=True)
         return parts.to_numpy(float) @ [3600, 60, 1]
-    unit = _words(name)[1] or options.time_unit or "s"
+    unit = unit_of(name) or options.time_unit or "s"
     if unit != "samples":
         return table.numbers(name) / _PER_SECOND[unit]
     if options.sfreq is None:
         raise ValueError(f"{name!r} in {table.path} counts samples. Give their rate with --sfreq.")
     return table.numbers(name) / options.sfreq
+
+
+def _has_colons(table: Table, name: str) -> bool:
+    return ":" in "".join(table.column(name).tolist())
 
 
 def _check_seconds(table: Table, name: str, onsets: Array) -> None:
@@ -189,8 +202,8 @@ def _check_seconds(table: Table, name: str, onsets: Array) -> None:
     sparse = len(steps) > 0 and np.median(steps) >= 100 and onsets.max() >= 1000
     whole = bool((onsets == np.round(onsets)).all())
     beyond_a_day = len(onsets) > 0 and onsets.max() > 86_400
-    if (beyond_a_day or (sparse and whole) or _named(name, "latency")) and not (
-        table.column(name).str.contains(":").any()
+    if (beyond_a_day or (sparse and whole) or _named(name, "latency")) and not _has_colons(
+        table, name
     ):
         raise ValueError(
             f"{name!r} in {table.path} runs to {onsets.max(initial=0):g} and names no unit, so it "

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..engine.streams import Array, listed
 from ..engine.words.trials import WordTrials
-from .arrays import RESPONSE_NAMES
+from .arrays import RESPONSE_NAMES, open_npz
 from .base import reading
+from .matlab import check_mat
 
 _PATTERN_NAMES = ("x", "patterns", "responses", *RESPONSE_NAMES)
 
@@ -35,6 +36,7 @@ def read_word_trials(path: Path | str) -> WordTrials:
 def _read_mat(path: Path) -> WordTrials:
     from scipy.io import loadmat
 
+    check_mat(path)
     content = loadmat(path, simplify_cells=True)
     if missing := [name for name in ("data", "info") if name not in content]:
         raise ValueError(f"it has no variable {listed(missing)}")
@@ -49,7 +51,7 @@ def _read_mat(path: Path) -> WordTrials:
 
 
 def _read_npz(path: Path) -> WordTrials:
-    with np.load(path, allow_pickle=False) as archive:
+    with open_npz(path) as archive:
         keys = {name.lower(): name for name in archive}
         name = next((name for name in _PATTERN_NAMES if name in keys), None)
         if name is None or "words" not in keys:

@@ -8,6 +8,8 @@ from typing import Literal
 from ..engine.streams import listed
 from .arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .base import EventList, ReadOptions, Recording, Signal, Source
+from .bids import is_bids
+from .limits import check_file
 
 Role = Literal["response", "stimulus"]
 
@@ -27,7 +29,14 @@ _READERS = {
     (".textgrid",): ("textgrid", "read_textgrid"),
     (".xdf",): ("xdf", "read_xdf"),
     (".zarr",): ("store", "read_zarr"),
-    (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".1d"): ("tabular", "read_tabular"),
+    (".mat",): ("matlab", "read_matlab"),
+    ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz"): ("epochs", "read_epochs"),
+    (".stc", ".h5"): ("estimates", "read_estimate"),
+    ("_stim.tsv.gz", "_physio.tsv.gz"): ("bids_tables", "read_continuous"),
+    (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".1d", ".csv.gz", ".tsv.gz"): (
+        "tabular",
+        "read_tabular",
+    ),
 }
 
 
@@ -57,8 +66,12 @@ def open_recording(
     name = ".zarr" if is_zarr else path.name.lower()
     readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
     module, function = next(readers, ("raw", "read_raw"))
+    if is_bids(path):
+        raise ValueError(f"{path} is a BIDS folder. `neurill info` lists its runs; name one.")
     if is_scanner_folder(path):
         module, function = "scanner", "read_scanner_folder"
+    if module == "xdf":
+        check_file(path)
     read = getattr(import_module(f".{module}", __package__), function)
     return read(path, ReadOptions(sfreq, time_unit, decimal))
 

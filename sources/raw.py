@@ -15,6 +15,7 @@ import numpy as np
 from ..engine.mne_objects import describe_info
 from ..engine.streams import Array, Events, listed
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
+from .bids import companion
 
 _BAD = re.compile(r"bad|edge", re.IGNORECASE)
 # Where EEGLAB cut data out, and where a BrainVision recording was paused.
@@ -38,7 +39,13 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
         if _is_cut_short(path, raw, warned):
             raise ValueError("its size is not what its header says")
         raw.get_data(start=raw.n_times - 1, verbose="error")
+    notes = []
+    if channels := companion(path, "channels.tsv"):
+        from .bids_tables import apply_channels
+
+        notes = apply_channels(raw, channels)
     recording = from_mne(raw)
+    recording.notes += notes
     if re.search("Omitted .* annotation", warned):
         recording.notes.append(f"{path.name} has markers outside its data; is it cut short?")
     return recording

@@ -70,9 +70,14 @@ def read_sounds(path: Path | str) -> tuple[dict[str, Signal], list[str]]:
     Returns:
         The sounds by code, all at the highest of their rates, and notes about their files.
     """
+    return open_sounds(_sound_files(Path(path).expanduser()))
+
+
+def open_sounds(files: Mapping[str, Path]) -> tuple[dict[str, Signal], list[str]]:
+    """The sounds by label, all at the highest of their rates, and notes about their files."""
     sounds: dict[str, Signal] = {}
     notes: list[str] = []
-    for code, spec in _sound_files(Path(path).expanduser()).items():
+    for code, spec in files.items():
         (sound, *_), recording = select(spec, role="stimulus")
         assert isinstance(sound, Signal)
         sounds[code] = sound

@@ -1,10 +1,11 @@
 """The one table reader. Separators, titles, headers and decimal marks are settled here."""
 
 import csv
+import gzip
 import io
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,20 @@ import pandas as pd
 
 from ..engine.streams import Array
 from .base import reading
+from .limits import (
+    MOST_CELLS,
+    MOST_COLUMNS,
+    MOST_TABLE_BYTES,
+    check_bytes,
+    check_count,
+    check_file,
+    check_zip,
+)
 
 _NUMBER = re.compile(r"[-+−]?(?:\d[\d.,:]*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _MISSING = ("", "n/a")
 _NOT_A_NUMBER = (*_MISSING, "na", "nan", "null", "none", "#n/a")
-_MAX_CELLS = 200_000_000
+_WORD = re.compile(rf"(?!(?:{'|'.join(_NOT_A_NUMBER)}|inf|infinity)$)[^\W\d]", re.IGNORECASE)
 _SAMPLE_ROWS = 200
 
 
@@ -43,6 +53,7 @@ class Table:
     cells: pd.DataFrame
     has_header: bool
     decimal: str | None = None
+    _parsed: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -51,8 +62,15 @@ class Table:
     def column(self, name: str) -> Any:
         return self.cells[name]
 
+    @cached_property
+    def _arrays(self) -> dict[str, Array]:
+        """The columns without pandas, whose cost per column counts in a wide table."""
+        return dict(zip(self.names, self.cells.to_numpy(object).T, strict=True))
+
     def is_numeric(self, name: str) -> bool:
         """Whether the column has a number, and nothing but numbers and blanks."""
+        if any(map(_WORD.match, self._arrays[name][:20])):
+            return False
         numbers, wrong = self._parse(name)
         return not wrong.any() and bool(np.isfinite(numbers).any())
 
@@ -72,13 +90,15 @@ class Table:
             )
 
     def _parse(self, name: str) -> tuple[Array, Array]:
+        if name not in self._parsed:
+            self._parsed[name] = self._convert(name)
+        numbers, wrong = self._parsed[name]
+        return numbers.copy(), wrong
+
+    def _convert(self, name: str) -> tuple[Array, Array]:
+        if (numbers := self._plain(self._arrays[name].tolist())) is not None:
+            return numbers, np.zeros(len(numbers), bool)
         text = self.column(name)
-        if self.decimal != "," and "," not in (joined := "".join(text.tolist())):
-            try:
-                if "_" not in joined and (self.decimal or self._evident_decimal) != ",":
-                    return text.to_numpy(object).astype(float), np.zeros(len(text), bool)
-            except ValueError:
-                pass
         text = text.str.replace("−", "-")
         decimal = self.decimal or self._evident_decimal
         if decimal is None:
@@ -90,6 +110,18 @@ class Table:
         text = text.str.replace(",", ".") if self.decimal != "." else text
         numbers = np.array(pd.to_numeric(text, errors="coerce"), float)
         return numbers, np.isnan(numbers) & ~text.str.lower().isin(_NOT_A_NUMBER).to_numpy()
+
+    def _plain(self, cells: list[str]) -> Array | None:
+        """The quick way, for cells that are blank or numbers without marks between thousands."""
+        joined, decimal = "".join(cells), self.decimal or self._evident_decimal
+        if "_" in joined or ("." if decimal == "," else ",") in joined:
+            return None
+        if decimal == ",":
+            cells = [cell.replace(",", ".") for cell in cells]
+        try:
+            return np.array(["nan" if cell in _MISSING else cell for cell in cells], float)
+        except ValueError:
+            return None
 
     @cached_property
     def _evident_decimal(self) -> str | None:
@@ -126,33 +158,54 @@ def read_table(
         raise ValueError(f"--decimal {decimal!r} must be '.' or ','.")
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
-    cells = _read_sheet(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
-    cells = cells.fillna("").astype(object).map(lambda cell: normalize("NFC", str(cell).strip()))
-    cells.index = cells.index + 1
-    filled = cells.to_numpy() != ""
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if cells.empty:
+    frame = _read_sheet(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
+    cells: Any = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy(object))
+    filled = cells.astype(bool)
+    lines = np.flatnonzero(filled.any(axis=1))
+    cells = cells[np.ix_(lines, filled.any(axis=0))]
+    if not cells.size:
         raise ValueError(f"{path} is empty.")
-    header, first = _find_header(cells.head(_SAMPLE_ROWS).to_numpy().tolist(), is_heading)
-    names = [""] * cells.shape[1] if header is None else cells.iloc[header].tolist()
-    body = cells.iloc[first:]
+    header, first = _find_header(cells[:_SAMPLE_ROWS].tolist(), is_heading)
+    names = [""] * cells.shape[1] if header is None else cells[header].tolist()
+    kept = np.arange(len(cells)) >= first
     if header is not None:  # files that were joined repeat their header
-        body = body.loc[(body.to_numpy() != np.array(names, object)).any(axis=1)]
-    body = body.set_axis(_distinct(names), axis=1)
+        alike = np.flatnonzero(cells[:, -1] == names[-1])
+        kept[alike[(cells[alike] == cells[header]).all(axis=1)]] = False
+    body = pd.DataFrame(cells[kept], lines[kept] + 1, pd.Index(_distinct(names)), dtype=object)
     return Table(path, body, header is not None, decimal)
 
 
 def _read_sheet(path: Path) -> Any:
     with reading(path, "an Excel workbook"):
+        check_zip(path, MOST_TABLE_BYTES)
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    return next((sheet for sheet in sheets.values() if not sheet.empty), pd.DataFrame())
+    sheet = next((sheet for sheet in sheets.values() if not sheet.empty), pd.DataFrame())
+    return sheet.fillna("").map(lambda cell: normalize("NFC", str(cell)))
+
+
+def _decoded(path: Path) -> str:
+    check_file(path, MOST_TABLE_BYTES)
+    with reading(path, "a table"):
+        if packed := path.suffix.lower() == ".gz":
+            with gzip.open(path) as file:  # seeking unpacks without keeping
+                check_bytes(f"{path}, unpacked,", file.seek(MOST_TABLE_BYTES + 1), MOST_TABLE_BYTES)
+        with (gzip.open if packed else open)(path, "rt", encoding="utf-8-sig") as file:
+            try:
+                text = file.read()
+            except UnicodeDecodeError:
+                text = "\0"
+    if "\0" in text:
+        raise ValueError(
+            f"{path} is not UTF-8 text: it is UTF-16, Windows-1252 or no table. Save it as UTF-8; "
+            "in Excel, as 'CSV UTF-8' or .xlsx."
+        )
+    return normalize("NFC", text)
 
 
 def _read_text(path: Path) -> Any:
-    with reading(path, "a table in UTF-8 text (in Excel, save as CSV UTF-8)"):
-        text = path.read_text(encoding="utf-8-sig")
-        if "\0" in text:
-            raise ValueError("it holds binary data")
+    text = _decoded(path)
+    with reading(path, "a table"):
+        check_count(path, text.count("\n"), MOST_CELLS, "lines")
         lines = text.split("\n")
         sample = [line for line in lines[: 10 * _SAMPLE_ROWS] if line.strip()][:_SAMPLE_ROWS]
         if not sample:
@@ -164,10 +217,10 @@ def _read_text(path: Path) -> Any:
             _join_broken_cells(lines, separator, sample)
         lines = [_escape_quotes(line, separator) if '"' in line else line for line in lines]
         width = max(line.count(separator) for line in lines) + 1
-        if width * len(lines) > _MAX_CELLS:
-            raise ValueError(f"it has more than {_MAX_CELLS:,} cells; use .npy or zarr")
+        check_count(path, width, MOST_COLUMNS, "columns")
+        check_count(path, width * len(lines), MOST_CELLS, "cells")
         return pd.read_csv(
-            io.StringIO("\n".join([separator.join("x" * width), *lines])),
+            io.StringIO("\n".join([separator.join(map(str, range(width))), *lines])),
             sep=separator,
             header=0,  # the line added above, which gives ragged rows one width
             dtype=object,
@@ -179,7 +232,7 @@ def _read_text(path: Path) -> Any:
 
 def _separator(lines: list[str]) -> str:
     """The first candidate that splits most lines. One column gets a tab, which splits none."""
-    tail = lines[len(lines) // 2 :]
+    tail = [line[:10_000] for line in lines[len(lines) // 2 :]]
     if "," not in lines[0] and all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in tail):
         return "\t"
     for separator in "\t;|, ":

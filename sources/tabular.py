@@ -1,16 +1,23 @@
 """A table as a recording: events, a signal with one row per sample, or either."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..engine.streams import Array, Stream
+from ..engine.streams import Array, Events, Stream
 from .arrays import FAST_SFREQ, ArraySignal, Entry, from_entries
 from .base import EventList, LazyStreams, ReadOptions, Recording, Source
-from .events import as_labels, is_clock, is_onset, seconds, table_events
+from .bids_tables import sound_files, sound_track
+from .events import as_labels, is_clock, is_onset, table_events, unit_of
 from .tables import Table, read_table
+from .timestamps import Sampling, clock_times, find_sampling
+
+Openers = Mapping[str, Callable[[], Sequence[Source]]]
+
+_MOST_VOLUMES = 3000  # more rows than this are no run of fMRI
 
 
 def read_tabular(path: Path, options: ReadOptions) -> Recording:
@@ -25,14 +32,55 @@ def read_tabular(path: Path, options: ReadOptions) -> Recording:
     openers: dict[str, Callable[[], Sequence[Source]]] = {
         "events": lambda: [EventList.named("events", table_events(table, options, notes.append))]
     }
-    if clock and channels and not _has_onsets(table) and all(map(table.is_numeric, channels)):
-        times = seconds(table, clock, options)
-        table.refuse(clock, ~np.isfinite(times), "is no time. Fill it in, or delete the row")
-        if grid := _grid(np.sort(times)):
-            if grid[1] >= FAST_SFREQ:
-                openers.clear()
-            openers["data"] = partial(_timed_signal, table, channels, times, *grid)
+    if sounds := sound_files(table):
+        openers["audio"] = lambda: sound_track(
+            table_events(table, options, notes.append, label="stim_file"), sounds, notes
+        )
+    elif clock and not _has_onsets(table):
+        openers = {**_timed_streams(table, clock, options, notes, openers)}
     return Recording(LazyStreams(openers), notes)
+
+
+def _timed_streams(
+    table: Table, clock: str, options: ReadOptions, notes: list[str], events: Openers
+) -> Openers:
+    """A table with a column of times is a signal, its `events`, or either."""
+    others = [name for name in table.names if not is_clock(name)]
+    channels = [name for name in others if table.is_numeric(name)]
+    texts = [name for name in others if name not in channels]
+    marked: Any = ~table.cells[texts].isin(("", "n/a")).to_numpy(bool).all(axis=1)
+    if not channels or 2 * marked.sum() > len(marked):
+        _refuse_slips(table, texts)
+        return events
+    times = clock_times(table, clock, options)
+    if (sampling := find_sampling(times)) is None:
+        return events
+    if sampling.sfreq <= 2 and len(times) > _MOST_VOLUMES and _may_be_ms(table, clock, options):
+        raise ValueError(
+            f"{clock!r} in {table.path} rises by {1 / sampling.sfreq:g} per row and names no unit, "
+            "so it may not be in seconds. Give --time-unit s, ms or samples."
+        )
+    data: Openers = {"data": partial(_timed_signal, table, channels, sampling, notes)}
+    if sampling.sfreq < FAST_SFREQ or not (sampling.regular or marked.any()):
+        return {**events, **data}
+    if not marked.any():
+        return data
+    _refuse_slips(table, texts)
+    labels = [" ".join(row).strip() for row in table.cells[texts].to_numpy()[marked]]
+    markers = Events(times[marked], np.zeros(len(labels)), labels).take(np.argsort(times[marked]))
+    return {**data, "events": lambda: [EventList.named("events", markers)]}
+
+
+def _may_be_ms(table: Table, clock: str, options: ReadOptions) -> bool:
+    return not (options.time_unit or unit_of(clock)) and table.is_numeric(clock)
+
+
+def _refuse_slips(table: Table, names: list[str]) -> None:
+    """A channel with a few cells of text is no column of labels."""
+    for name in names:
+        cells = table.column(name)
+        if len(cells) > _MOST_VOLUMES and cells.str.match(r"[-+]?\d*[.,]\d").mean() > 0.99:
+            table.numbers(name)
 
 
 def _has_onsets(table: Table) -> bool:
@@ -73,25 +121,15 @@ def _samples(table: Table, channels: list[str]) -> Array:
     return np.column_stack([table.numbers(name) for name in channels])
 
 
-def _grid(times: Array) -> tuple[Array, float] | None:
-    """Each row's sample index and the rate, if the times are regular apart from a few gaps."""
-    steps = np.diff(times)
-    if len(steps) < 2 or steps.min() <= 0:
-        return None
-    # Rounded timestamps make single steps uneven, so gaps are measured in their mean.
-    usual = steps[steps < 1.75 * np.median(steps)]
-    counts = np.rint(steps / usual.mean()).astype(int)
-    if counts.min() < 1 or np.mean(counts == 1) < 0.9 or counts.sum() > 10 * len(times):
-        return None
-    indices = np.concatenate([[0], np.cumsum(counts)])
-    return indices, float(f"{1 / np.polyfit(indices, times - times[0], 1)[0]:.9g}")
-
-
 def _timed_signal(
-    table: Table, channels: list[str], times: Array, indices: Array, sfreq: float
+    table: Table, channels: list[str], sampling: Sampling, notes: list[str]
 ) -> list[ArraySignal]:
-    data = np.full((indices[-1] + 1, len(channels)), np.nan)
-    data[indices] = _samples(table, channels)[np.argsort(times)]
-    signal = ArraySignal(data, Stream("data", sfreq, tuple(channels)))
-    signal.offset, signal.timed = float(times.min()), True
+    if not sampling.regular:
+        notes.append(
+            f"The times of {table.path.name} are uneven; its rows are interpolated to "
+            f"{sampling.sfreq:g} Hz."
+        )
+    data = sampling.place(_samples(table, channels))
+    signal = ArraySignal(data, Stream("data", sampling.sfreq, tuple(channels)))
+    signal.offset, signal.timed = sampling.start, True
     return [signal]

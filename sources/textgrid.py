@@ -11,6 +11,7 @@ import numpy as np
 from ..engine.features.words import is_pause
 from ..engine.streams import Events
 from .base import EventList, ReadOptions, Recording, Source, reading
+from .limits import MOST_TEXTGRID_BYTES, check_file
 
 _KEYS = re.compile(
     r"^[ \t]*(?:(?:item|intervals|points) ?\[\d*\]:?[ \t]*\n|tiers\? *"
@@ -23,6 +24,7 @@ _WORD_TIER = re.compile(r"(?<![a-z])(words?|wrd|ort|mots?|wort|wörter|palabras?
 
 def read_textgrid(path: Path, options: ReadOptions) -> Recording:
     """Pauses and empty intervals are left out. A lone tier of words is the stimulus."""
+    check_file(path, MOST_TEXTGRID_BYTES)
     with reading(path, "a Praat TextGrid in long or short text form"):
         tiers = _tiers(path.read_bytes())
         streams: dict[str, list[Source]] = {}

@@ -117,6 +117,12 @@ def test_headerless_numbers_are_a_signal(tmp_path, separator, n_channels):
     assert_allclose(signal.read(0, 40), array)
 
 
+def test_a_table_may_have_a_column_per_voxel(tmp_path):
+    array = np.random.default_rng(0).normal(size=(3, 6000))
+    np.savetxt(tmp_path / "a.csv", array, delimiter=",")
+    assert_allclose(select(tmp_path / "a.csv", role="response", sfreq=1)[0][0].read(0, 3), array)
+
+
 def test_timestamps_give_rate_start_and_gaps(saved):
     rows = [f"{2 + i / 256:.3f},{i}" for i in range(2000) if not 100 <= i < 150]
     (signal,), _ = select(saved("\n".join(["Time (s),Cz", *rows])), role="response")

@@ -1,0 +1,174 @@
+"""MATLAB files of every version: matrices, cells of trials, and structs such as FieldTrip's."""
+
+import struct
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..engine.streams import Array, listed
+from .arrays import (
+    FAST_SFREQ,
+    RATE_NAMES,
+    ArraySignal,
+    Entry,
+    describe,
+    holds_samples,
+    settled_rate,
+)
+from .base import LazyStreams, ReadOptions, Recording, reading
+from .cnd import is_cnd, read_cnd
+from .limits import check_bytes, check_file
+from .matlab_values import items, matrices, numbers, texts
+
+_LABELS = ("ch_names", "label", "labels", "channels", "channel_names")
+_SAMPLES = ("data", "trial", "avg")
+_NOT_SIGNALS = ("time", "times", "t", "cfg", "hdr", "chanlocs", "sampleinfo", "trialinfo")
+_COMPRESSED = 15
+
+
+def read_matlab(path: Path, options: ReadOptions) -> Recording:
+    with reading(path, "a MATLAB file"), warnings.catch_warnings():
+        from pymatreader import read_mat
+
+        check_mat(path)
+        warnings.simplefilter("ignore")  # of objects, which hold no samples
+        content = {k: v for k, v in sorted(read_mat(path).items()) if k[0] not in "_#"}
+    if structs := {name: value for name, value in content.items() if is_cnd(value)}:
+        return read_cnd(path, structs, options)
+    notes: list[str] = []
+    found = {name: rest for name, *rest in _variables(content)}
+    if not found:
+        raise ValueError(
+            f"{path} holds no matrix of real numbers, cell of matrices or struct with either. "
+            "Tables and other objects cannot be read: save their numbers."
+        )
+    openers = {
+        name: partial(_signals, name, value, scope, path, options, notes)
+        for name, (value, scope) in found.items()
+    }
+    labelled = [name for name, (_, scope) in found.items() if "trial" in scope]
+    roles = {"response": labelled[0]} if len(labelled) == 1 else {}
+    return Recording(LazyStreams(openers), notes, roles)
+
+
+def check_mat(path: Path) -> None:
+    """Refuse a file that is cut short, or too large once unpacked."""
+    check_file(path)
+    with path.open("rb") as file:
+        mark = file.read(128)[124:]
+    if mark == b"\0\2IM":
+        check_bytes(f"{path}, unpacked,", _hdf5_bytes(path))
+    elif mark in (b"\0\1IM", b"\1\0MI"):
+        sizes = _variable_bytes(path, "<II" if mark.endswith(b"IM") else ">II")
+        check_bytes(f"{path}, unpacked,", sum(sizes))
+
+
+def _hdf5_bytes(path: Path) -> int:
+    import h5py
+
+    sizes: list[int] = []
+    with h5py.File(path) as file:
+        file.visititems(lambda _, item: sizes.append(getattr(item, "nbytes", 0)))
+    return sum(sizes)
+
+
+def _variable_bytes(path: Path, tag: str) -> Iterator[int]:
+    start, end = 128, path.stat().st_size
+    with path.open("rb") as file:
+        while file.seek(start) < end:
+            kind, size = struct.unpack(tag, file.read(8))
+            if (start := start + 8 + size) > end:
+                raise ValueError("it ends inside a variable")
+            if kind == _COMPRESSED:
+                _, size = struct.unpack(tag, zlib.decompressobj().decompress(file.read(4096), 8))
+            yield size
+
+
+def _variables(
+    fields: Mapping[str, Any], parent: str = "", rate: Any = None
+) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """Each signal's name, its value, and the fields beside it with the nearest "sfreq"."""
+    scope = {key.lower(): value for key, value in fields.items()}
+    scope["sfreq"] = next((numbers(scope[key]) for key in RATE_NAMES if key in scope), rate)
+    main = next((key for key in _SAMPLES if _is_signal(scope.get(key))), None)
+    if parent and main and _labels(scope):  # FieldTrip or EEGLAB: the rest describes the samples
+        yield parent, scope[main], scope
+        return
+    for key, value in fields.items():
+        name = f"{parent}.{key}" if parent else key
+        if key.lower() in (*_NOT_SIGNALS, *_LABELS, *RATE_NAMES):
+            continue
+        if isinstance(value, Mapping):
+            yield from _variables(value, name, scope["sfreq"])
+        elif _is_signal(value):
+            yield name, value, scope
+
+
+def _is_signal(value: Any) -> bool:
+    return bool(cells := items(value)) and all(
+        hasattr(cell, "dtype") and holds_samples(cell.shape, cell.dtype) for cell in cells
+    )
+
+
+def _labels(scope: Mapping[str, Any]) -> list[str]:
+    if isinstance(places := scope.get("chanlocs"), Mapping):
+        return texts(places.get("labels"))
+    return next(filter(None, (texts(scope.get(key)) for key in _LABELS)), [])
+
+
+def _signals(
+    name: str,
+    value: Any,
+    scope: Mapping[str, Any],
+    path: Path,
+    options: ReadOptions,
+    notes: list[str],
+) -> list[ArraySignal]:
+    where, labels, times = f"{name!r} in {path}", _labels(scope), items(scope.get("time"))
+    stated, fieldtrip = scope["sfreq"], bool(labels and {"trial", "avg"} & {*scope})
+    clock = numbers(times[0]) if fieldtrip and times and _is_signal(times[0]) else None
+    if stated is None and clock is not None and np.ptp(clock) > 0:
+        stated = float(f"{(clock.size - 1) / np.ptp(clock):.9g}")
+    sfreq = settled_rate(stated, options.sfreq, where)
+    trials = matrices(value, where, volumes=not isinstance(value, list))
+    if trials[0].ndim == 3:
+        trials = _unstacked(trials[0], len(labels), where)
+    elif _channels_first(trials, len(labels), sfreq, fieldtrip):
+        if not fieldtrip and len(labels) != len(trials[0]):
+            notes.append(f"{name!r} in {path.name} is read as channels by samples.")
+        trials = [trial.T for trial in trials]
+    if clock is not None and clock.min() < 0:
+        notes.append(
+            f"The trials of {path.name} begin before their time 0. For a stimulus that starts "
+            f"then, give --stimulus-start {-clock.min():g}s."
+        )
+    if len(widths := sorted({trial.shape[1] for trial in trials})) > 1:
+        raise ValueError(f"The trials of {where} have {listed(widths)} channels; they must agree.")
+    entry = Entry(trials[0].shape, list, ch_names=labels)
+    stream = describe(name, entry.shape, sfreq, entry, where)
+    return [ArraySignal(trial, stream) for trial in trials]
+
+
+def _channels_first(trials: Sequence[Array], n_labels: int, sfreq: float, fieldtrip: bool) -> bool:
+    rows, columns = ({trial.shape[axis] for trial in trials} for axis in (0, 1))
+    if len(rows) > 1 or len(columns) > 1:  # only time can differ between trials
+        return len(rows) == 1
+    if n_labels in rows | columns:
+        return n_labels in rows and (fieldtrip or n_labels not in columns)
+    return sfreq >= FAST_SFREQ and max(rows) < max(columns)
+
+
+def _unstacked(array: Array, n_labels: int, where: str) -> list[Array]:
+    """Toolboxes order three axes in every way, so the channels' names must tell them apart."""
+    if array.shape.count(n_labels) != 1:
+        raise ValueError(
+            f"{where} has shape {array.shape}, and nothing says which axis is which. Save a cell "
+            "with one matrix per trial, or the channels' names as `ch_names`."
+        )
+    array = np.moveaxis(array, array.shape.index(n_labels), 2)
+    return list(array if array.shape[1] >= len(array) else array.swapaxes(0, 1))
