@@ -111,9 +111,9 @@ def demo(
     Args:
         kind: What to simulate: MEG of a listener, EEG of one who switches between two talkers, or
             fMRI of one who hears a story.
-        duration: Its length in seconds, by default 120 (fMRI: 600).
+        duration: Its length in seconds, by default 120 (fMRI: 1200).
         seed: The seed of its stimulus and noise.
-        speed: Times real time, or `max`. By default 2 in the viewer (fMRI: 10), else `max`.
+        speed: Times real time, or `max`. By default 2 in the viewer (fMRI: 20), else `max`.
     """
     online, analysis = online or Online(), analysis or Analysis()
     with _viewer(online) as viewer:

@@ -21,7 +21,7 @@ from .replay import replay_runs
 from .viewer import Viewer
 
 # Seconds of simulation, and its speed in the viewer.
-_USUAL, _SCAN = (120.0, 2.0), (600.0, 10.0)
+_USUAL, _SCAN = (120.0, 2.0), (1200.0, 20.0)
 
 
 def run_demo(

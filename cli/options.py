@@ -252,6 +252,7 @@ class Model:
         error: The error that boosting lowers, by default l2.
         basis: The length in seconds of boosting's basis window.
         cv: The number of cross-validation folds, by default 5.
+        gap: Seconds left out between folds, whose blocks start five times as long.
         half_life: Forget old data with this half-life in seconds.
         pad: Pad the edges of trials with zeros, which suits short epochs.
     """
@@ -266,6 +267,7 @@ class Model:
     error: Literal["l1", "l2"] | None = None
     basis: float | None = None
     cv: int | None = None
+    gap: float | None = None
     half_life: float | None = None
     pad: bool = False
 

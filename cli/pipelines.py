@@ -82,7 +82,7 @@ def _given(options: Any) -> dict[str, Any]:
 
 
 def _scan_choices(scan: Scan) -> ScanChoices:
-    given = _given(scan) | {"realign": scan.realign}
+    given: dict[str, Any] = _given(scan) | {"realign": scan.realign}
     given.pop("regress_rate", None)
     if scan.template and scan.realign is False:
         raise ValueError("--template is for motion correction, which --no-realign turns off.")

@@ -49,6 +49,7 @@ class Choices:
     backward: bool = False
     solver: Solver | None = None
     cv: int = 5
+    gap: float | None = None
     half_life: float | None = None
     pad: bool = False
     features: Sequence[str] = ()

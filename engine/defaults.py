@@ -74,10 +74,14 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
             raise ValueError("--regress-rate leaves only the words' meaning. Add --embeddings.")
         lags: Any = model.tmin, model.tmax
         nuisance.append(Feature(f"delayed {RATE}", [WordRate(), Delays(*lags), *alike]))
+    features = stimulus_features(streams[STIMULUS], choices, fmri=True)
+    if streams[STIMULUS].kind == "events" or streams[STIMULUS].sfreq == response.sfreq:
+        # A filter that both sides pass through leaves the kernel between them unchanged.
+        features = [Feature(f.name, [*f.stages, *alike]) for f in features]
     return Pipeline(
         model,
         response=stages,
-        features=stimulus_features(streams[STIMULUS], choices, fmri=True),
+        features=features,
         nuisance=nuisance,
         filters=_band_pass(response.sfreq, choices.band or (0, 0)),
     )
@@ -89,6 +93,7 @@ def _model(choices: Choices, lags: tuple[float, float], solver: Ridge) -> Encode
         lags[1] if choices.tmax is None else choices.tmax,
         solver=choices.solver or solver,
         cv=choices.cv,
+        gap=choices.gap,
         half_life=choices.half_life,
         pad=choices.pad,
     )

@@ -53,11 +53,12 @@ class Slicer:
         levels = present[((np.arange(n) + 0.5) * len(present) / n).astype(int)]
         if through is not None:
             levels[np.abs(levels - z[through]).argmin()] = z[through]
-        n_columns, width, height = min(n_columns, n), int(x.max()) + 2, int(y.max()) + 3
+        margin = 2 + int(y.max()) // 6  # for the label
+        n_columns, width, height = min(n_columns, n), int(x.max()) + 2, int(y.max()) + 1 + margin
         channels, labels = np.full((math.ceil(n / n_columns) * height, n_columns * width), -1), []
         for i, level in enumerate(levels):
             own = np.flatnonzero(z == level)
             left, bottom = i % n_columns * width, (i // n_columns + 1) * height
-            channels[bottom - 3 - y[own], left + x[own]] = own
+            channels[bottom - 1 - margin - y[own], left + x[own]] = own
             labels.append((left, bottom, float(self._heights[own].mean())))
         return Mosaic(channels, self._aspect, labels)

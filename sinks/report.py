@@ -78,8 +78,10 @@ def _slices(result: Result) -> Section | None:
     if not has_slices(result.brain):
         return None
     caption = "Axial slices, front up and the subject's left on the left."
-    if not result.backward:
+    if not result.backward and np.any(result.scores.q < FDR):
         caption += f" Voxels without a significant response (q < {FDR}) are grey."
+    elif not result.backward:
+        caption += " No voxel is significant, so all are shown."
     return Section("Slices", figures=[(scan_plots.plot_slices(result), caption)])
 
 

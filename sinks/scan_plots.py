@@ -15,7 +15,10 @@ _GREEN, _OTHERS = "#009e73", "#dde1e6"
 
 
 def plot_slices(result: Result) -> Figure:
-    """Axial slices with the r of the voxels that respond, or a decoder's relative pattern."""
+    """Axial slices with the r of the voxels that respond, or of all if none does.
+
+    A decoder's show its relative pattern.
+    """
     if not has_slices(result.brain):
         raise ValueError("Slices need voxels. This model's channels lie in no volume.")
     values = merit(result)
@@ -24,6 +27,7 @@ def plot_slices(result: Result) -> Figure:
     height = np.clip(0.5 + 8 * mosaic.aspect * n_rows / n_columns, 2.5, 6)
     figure, grid = panels(1, 1, float(height))
     axes, shown = grid[0, 0], np.isfinite(values) if result.backward else result.scores.q < FDR
+    shown = shown if shown.any() else np.isfinite(values)
     image = np.where(mosaic.image(shown) == 1, mosaic.image(np.where(shown, values, 0)), np.nan)
     style = {"aspect": mosaic.aspect, "interpolation": "nearest"}
     inside = (mosaic.channels >= 0)[..., None] * np.array(to_rgba(_OTHERS))

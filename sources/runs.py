@@ -231,9 +231,8 @@ def _open_pair(
     rate: float | None,
     options: dict[str, Any],
 ) -> list[Run]:
-    trials, recording = select(
-        response, role="response", **options | ({"sfreq": rate} if rate else {})
-    )
+    own: dict[str, Any] = options | {"sfreq": rate} if rate else options
+    trials, recording = select(response, role="response", **own)
     try:
         stimuli, other = select(stimulus, role="stimulus", **options)
     except MissingRateError:

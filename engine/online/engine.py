@@ -116,7 +116,8 @@ class OnlineEngine:
     def push(self, role: str, piece: Chunk | Events | None) -> list[Update]:
         """Take the next piece of a stream, or None once it has ended."""
         rows = self.engine.frontend.push(role, piece)
-        if role == RESPONSE and isinstance(piece, Chunk):
+        # Voxels in and around the head differ too much for a sensor's faults to apply.
+        if role == RESPONSE and isinstance(piece, Chunk) and not self.inputs[RESPONSE].grid:
             self._watch.push(piece)
         return self._take(rows)
 

@@ -72,7 +72,8 @@ class ButterflyPanel(_KernelPanel):
         draw_lines(self.chosen, self.lags, own[:, None] * factor)
         self.plot.setYRange(-size * factor, size * factor, padding=0.05)
         self.label("left", f"{weights.name} ({unit})")
-        name = own_name(self.setup.features.ch_names[feature])
+        name = self.setup.features.ch_names[feature]
+        name = name if own_name(name).isdecimal() else own_name(name)
         self.note.setText(f"{name} · {len(peers)} of {self.setup.brain.n_channels:,} channels")
 
     def click(self, x: float, y: float) -> None:

@@ -42,7 +42,7 @@ class SlicePanel(ChannelPanel):
         self._slicer, self._through = Slicer(self.setup.brain), -1
         self.mosaic = self._slicer.mosaic(_N_SLICES, _N_COLUMNS)
         self._heights: list[Any] = [
-            self.add(pg.TextItem(color=self.theme.muted, anchor=(0, 0.75)))
+            self.add(pg.TextItem(color=self.theme.muted, anchor=(0, 0.95)))
             for _ in self.mosaic.labels
         ]
         n_rows, n_columns = self.mosaic.channels.shape

@@ -1,0 +1,134 @@
+"""From a complete DICOM file to the published prediction and score, motion correction included.
+
+    python -m benchmarks.scanner [--scale 0.1]
+
+The files are a real enhanced multi-frame volume, enlarged to 84 × 84 × 54 and moved about. The
+story and the volumes that the model has already seen are simulated. `--scale` shrinks those
+volumes, the features and the mask, but not the files.
+"""
+
+import argparse
+import copy
+import io
+import queue
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from scipy.ndimage import shift, zoom
+
+from neurill.cli.plans import Plan
+from neurill.cli.session import Session
+from neurill.engine.choices import Choices, ScanChoices
+from neurill.engine.defaults import default_pipeline
+from neurill.engine.fmri import Volume
+from neurill.engine.models.ridge import Ridge
+from neurill.engine.streams import Events
+from neurill.sinks.journal import Journal
+from neurill.sinks.recorder import Recorder
+from neurill.sources.base import EventList
+from neurill.sources.nifti import read_volume
+from neurill.sources.prepared import Prepared
+from neurill.sources.scanning import ScannerAcquisition
+
+from .harness import DATA, heading, row
+
+SHAPE, SIZE = (54, 84, 84), (3700, 984, 80_000)
+N_WARM, N_TIMED = 12, 100  # the model learns a volume only after a gap of several dozen
+
+
+def dicoms(n, rng):
+    file = pydicom.dcmread(DATA / "dicom" / "enhanced" / "0001.dcm")
+    pixels = file.pixel_array.astype("f4")
+    head = zoom(pixels, np.divide(SHAPE, pixels.shape), order=1)
+    frames = file.PerFrameFunctionalGroupsSequence
+    first, second = (np.array(f.PlanePositionSequence[0].ImagePositionPatient) for f in frames[:2])
+    frames = file.PerFrameFunctionalGroupsSequence = [
+        copy.deepcopy(frames[0]) for _ in range(SHAPE[0])
+    ]
+    for k, frame in enumerate(frames):
+        place = first + k * (second - first)
+        frame.PlanePositionSequence[0].ImagePositionPatient = place.round(4).tolist()
+        content = frame.FrameContentSequence[0]
+        content.InStackPositionNumber = content.DimensionIndexValues[1] = k + 1
+    file.NumberOfFrames, file.Rows, file.Columns = SHAPE
+    for number in range(1, n + 1):
+        moved = shift(head, rng.normal(0, 0.05, 3), order=1) * rng.normal(1, 0.01, SHAPE)
+        file.InstanceNumber, file.PixelData = number, moved.astype("u2").tobytes()
+        file.save_as(buffer := io.BytesIO())
+        yield buffer.getvalue()
+
+
+def engine_for(prepared, folder, words, size, rng):
+    """The default pipeline, whose model has seen a whole study."""
+    n_seen, n_dimensions, n_voxels = size
+    volume = read_volume(folder)
+    ranks = (-volume.data).argsort(axis=None).argsort().reshape(volume.data.shape)
+    choices = Choices(
+        tmin=1,
+        tmax=4,  # four delays at this TR of 1 s
+        solver=Ridge(per_target=True, form="dual"),
+        embeddings={word: rng.standard_normal(n_dimensions) for word in words},
+        scan=ScanChoices(mask=Volume(ranks < n_voxels, volume.affine)),
+    )
+    engine = Plan(default_pipeline(prepared.streams, choices)).engine(prepared.streams)
+    x = rng.standard_normal((n_seen, engine.design.n_weights))
+    engine._follower.model.preload(x, rng.standard_normal((n_seen, n_voxels), "f4"))
+    return engine
+
+
+def latencies(root, size):
+    rng, seconds, published = np.random.default_rng(0), [], queue.Queue()
+    files = list(dicoms(N_WARM + N_TIMED, rng))
+    (folder := root / "export").mkdir()
+    for i in range(N_WARM):
+        (folder / f"{i}.dcm").write_bytes(files[i])
+    onsets, words = np.arange(0, 400, 0.4), [f"word{i}" for i in range(300)]
+    story = EventList.named("words", Events(onsets, 0 * onsets, rng.choice(words, 1000).tolist()))
+
+    def scan():
+        try:
+            while published.get(timeout=120)[0] < N_WARM - 1.5:
+                pass
+            for i in range(N_WARM, len(files)):
+                (folder / f"{i}.dcm").write_bytes(files[i])
+                complete = time.perf_counter()
+                seconds.append(published.get(timeout=60)[1] - complete)
+        finally:
+            scanner.stop()
+
+    def publish(update):
+        published.put((update.times[-1], time.perf_counter()))
+
+    with ScannerAcquisition(folder) as scanner:
+        prepared = Prepared(scanner.streams, story)
+        engine = engine_for(prepared, folder, words, size, rng)
+        with (
+            Recorder(root / "run.zarr", scanner.streams) as recorder,
+            Journal(recorder, engine.history) as journal,
+            Session(engine, [journal, publish]) as session,
+        ):
+            (writer := threading.Thread(target=scan)).start()
+            pieces = scanner.deliveries(engine.inputs, record=recorder.write)
+            session.run([filter(None, prepared.join(pieces, engine.inputs))])
+            writer.join()
+    assert len(seconds) == N_TIMED
+    return np.array(seconds[engine._follower.model.gap :])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0)
+    size = [int(n * parser.parse_args().scale) for n in SIZE]
+    with tempfile.TemporaryDirectory() as folder:
+        seconds = latencies(Path(folder), size)
+    heading("Complete DICOM to published score", "Volumes", "Median (s)", "Worst (s)", "Target (s)")
+    label = "{:,} volumes seen, {:,} dimensions × 4 delays, {:,} voxels".format(*size)
+    row(label, len(seconds), f"{np.median(seconds):.3f}", f"{seconds.max():.3f}", 0.6)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+"""fMRI through the commands: real stories, planted responses and the mock scanner."""
+
+import math
+import threading
+import time
+import uuid
+
+import nibabel as nib
+import numpy as np
+import pydicom
+import pytest
+from loopback import lsl, until
+from numpy.testing import assert_allclose
+
+from neurill.cli.main import main
+from neurill.cli.play import play
+from neurill.cli.replay import rerun
+from neurill.engine.streams import Stream
+from neurill.sinks.outlet import Outlet
+from neurill.sources.bold_simulation import simulate_bold
+from neurill.sources.motion import load_with_motion
+from neurill.sources.recorded import LiveRecording
+from neurill.sources.results import load_result
+
+RATE, GLOVE = [0.13, 0.19, 0.21, 0.31, 0.29, 0.18], [0.52, 0.39, 0.51, 0.45, 0.42, 0.35]
+ONSETS = np.flatnonzero(np.random.default_rng(0).random(110) < 0.3) * 2.0 + 1
+
+
+def nifti(path, values, *, shift=0):
+    affine = np.diag([3.0, 3, 3, 1])
+    affine[0, 3] = shift
+    image = nib.Nifti1Image(values.astype("f4"), affine)
+    image.header.set_zooms((3, 3, 3, 2))
+    image.header.set_xyzt_units("mm", "sec")
+    image.to_filename(path)
+    return path
+
+
+def events(path, onsets):
+    path.write_text("onset\tduration\ttrial_type\n" + "".join(f"{t}\t2\tgo\n" for t in onsets))
+    return path
+
+
+@pytest.fixture
+def planted(tmp_path):
+    """Volumes stand for 1, 3, 5 s; one voxel answers 4 s after the middle of each event."""
+    volumes = np.random.default_rng(1).normal(100, 0.1, (3, 2, 2, 120))
+    volumes[2, 1, 0, ((ONSETS + 4 - 1) / 2).astype(int)] += 1
+    (tmp_path / "x_bold.json").write_text('{"RepetitionTime": 2, "StartTime": 1}')
+    return nifti(tmp_path / "x_bold.nii", volumes), events(tmp_path / "e.tsv", ONSETS - 1)
+
+
+def assert_planted(path):
+    result = load_result(path)
+    best = result.scores.r.argmax()
+    assert result.brain.ch_names[best] == "v2_1_0" and result.scores.r[best] > 0.9
+    kernel = result.kernels[best, 0]
+    assert_allclose(kernel / kernel.max(), [0, 1, 0, 0], atol=0.15)
+
+
+@pytest.mark.parametrize("command", [["fit"], ["replay", "--speed", "max", "--no-gui"]])
+@pytest.mark.parametrize("glove", [False, True])
+def test_a_real_story_reaches_its_reference_scores(data, tmp_path, neurill, command, glove):
+    listeners = np.array([np.loadtxt(path) for path in data.glob("alice/s*.txt")])
+    listeners = listeners[listeners.std(axis=1).all(axis=1)]
+    np.savetxt(mean := tmp_path / "mean.txt", (listeners / listeners.std(axis=1)[:, None]).mean(0))
+    story = ["--stimulus", next(data.glob("alice/*.TextGrid")), "--stimulus-start=-20"]
+    story += ["--embeddings", data / "words/glove_twitter_25d.txt"] * glove
+    # The reference holds out each sixth of the run, with every volume as it is, to two decimals.
+    protocol = ["--cv", 6, "--gap", 24, "--pad", "--detrend", 0] * glove
+    found = neurill(*command, "--response", mean, "--tr", 2, *story, *protocol)
+    assert (np.round(found["r"], 2) >= (GLOVE if glove else RATE)).all(), found["r"]
+    assert len(str(found["pipeline"])) < 2000
+
+
+@pytest.mark.parametrize("dummies", [0, 3])
+def test_the_start_time_and_dummy_volumes_leave_the_delay(planted, tmp_path, neurill, dummies):
+    bold, table = planted
+    out, maps = tmp_path / "r.zarr", tmp_path / "r.nii.gz"
+    options = ["--dummies", dummies, "--out", out, "--maps", maps]
+    assert (
+        neurill("fit", "--response", bold, "--stimulus", table, *options)["n_rows"] <= 120 - dummies
+    )
+    assert_planted(out)
+    image = nib.load(maps).get_fdata()
+    assert np.unravel_index(image.argmax(), image.shape) == (2, 1, 0)
+
+
+def test_what_cannot_be_right_is_refused(planted, tmp_path, neurill):
+    bold, table = planted
+    moved = nifti(tmp_path / "moved.nii", nib.load(bold).get_fdata(), shift=6)
+    fit = ["fit", "--response", bold, "--stimulus", table]
+    assert "different grids" in neurill(*fit, "--response", moved, fails=True)
+    assert "is an input" in neurill(*fit, "--maps", bold, "--overwrite", fails=True)
+    assert "MEG and EEG" in neurill(*fit, "--notch", 50, fails=True)
+    assert "Name a stimulus" in neurill(*fit[:3], fails=True)
+
+
+def test_word_rate_and_confounds_earn_no_score(tmp_path, neurill):
+    rng = np.random.default_rng(0)
+    counts, confound = rng.poisson(2, 300), rng.normal(size=300)
+    times = np.repeat(2 * np.arange(300), counts)
+    kinds = rng.integers(2, size=len(times))
+    meaning = np.bincount(times // 2, 2 * kinds - 1, 300)
+    regions = np.roll(np.c_[counts, meaning], 2, axis=0) + rng.normal(0, 0.3, (300, 2))
+    np.save(bold := tmp_path / "bold.npy", regions + 5 * confound[:, None])
+    rows = "".join(f"{t}\t{('cat', 'dog')[kind]}\n" for t, kind in zip(times, kinds, strict=True))
+    (words := tmp_path / "words.tsv").write_text(f"onset\tword\n{rows}")
+    (vectors := tmp_path / "vectors.txt").write_text("cat 1 -1\ndog 1 1\n")
+    np.savetxt(table := tmp_path / "confounds.txt", confound)
+    fit = ["fit", "--response", bold, "--tr", 2, "--stimulus", words, "--embeddings", vectors]
+    assert min(neurill(*fit, "--confounds", table)["r"]) > 0.9
+    rate, meant = neurill(*fit, "--confounds", table, "--regress-rate")["r"]
+    assert abs(rate) < 0.25 and meant > 0.9
+
+
+def test_a_played_scan_is_followed_live_and_replayed_without_its_files(planted, tmp_path, neurill):
+    bold, table = planted
+    (folder := tmp_path / "export").mkdir()
+    scanner = threading.Thread(target=play, args=[bold], kwargs={"folder": folder, "speed": "max"})
+    scanner.start()
+    out = tmp_path / "live.zarr"
+    options = ["--duration", 240, "--bootstraps", 5, "--no-gui", "--out", out]
+    found = neurill("live", "--response", folder, "--stimulus", table, *options)
+    scanner.join()
+    assert_planted(out)
+    table.unlink()
+    assert_allclose(
+        neurill("fit", "--response", out, "--bootstraps", 5)["r"], found["r"], atol=1e-6
+    )
+    rerun(out, speed=math.inf, sinks=[(again := []).append])
+    shown = LiveRecording(out).array("predictions")
+    assert np.isfinite(shown).any()
+    assert_allclose(np.vstack([update.predictions for update in again]), shown, atol=1e-4)
+
+
+def test_markers_over_lsl_are_timed_from_the_trigger(planted, tmp_path, neurill):
+    (folder := tmp_path / "export").mkdir()
+    outlet = Outlet(lsl, Stream(name := uuid.uuid4().hex, 0, (), kind="events"))
+
+    def scan():
+        until(lambda: outlet.has_consumers)
+        time.sleep(1)
+        stamps = lsl.local_clock() + np.append(0, ONSETS)
+        outlet.mark(["sync", *["go"] * len(ONSETS)], stamps)
+        play(planted[0], folder=folder, speed="max")
+
+    (scanner := threading.Thread(target=scan)).start()
+    markers = ["--stimulus", f"lsl:{name}", "--stimulus-start", "sync"]
+    out = tmp_path / "live.zarr"
+    options = ["--duration", 240, "--bootstraps", 5, "--no-gui", "--out", out]
+    neurill("live", "--response", folder, *markers, *options)
+    scanner.join()
+    assert_planted(out)
+
+
+def test_no_store_log_or_report_names_the_patient(data, tmp_path, neurill, capsys):
+    (folder := tmp_path / "Lovelace_Ada").mkdir()
+    files = [pydicom.dcmread(path) for path in sorted(data.glob("dicom/mosaic/*.dcm"))]
+    for number in range(1, 61):
+        file = files[number % len(files)]
+        file.PatientName, file.PatientID, file.InstanceNumber = "Lovelace", "Lovelace", number
+        file.save_as(folder / f"Lovelace{number}.dcm")
+    options = ["--stimulus", events(tmp_path / "e.tsv", ONSETS), "--no-realign", "--cv", 3]
+    options += ["--channels", "v30_30_12", "v31_30_12", "--detrend", 0, "--bootstraps", 2]
+    said = []
+    for command in (["fit"], ["live", "--no-gui", "--duration", 90]):
+        out = tmp_path / "out" / f"{command[0]}.zarr"
+        found = neurill(*command, "--response", f"{folder}:13", *options, "--out", out)
+        said += [str(found), neurill.stderr]
+    assert main(["report", str(tmp_path / "out" / "fit.zarr")]) == 0
+    said += [*capsys.readouterr(), neurill("fit", "--response", f"{folder}:9", fails=True)]
+    said += [p.read_text("latin-1") for p in (tmp_path / "out").rglob("*") if p.is_file()]
+    assert "scanner folder:13" in " ".join(said) and "Lovelace" not in " ".join(said)
+
+
+def test_the_demo_finds_its_regions_and_its_motion(tmp_path, neurill):
+    truth, out = simulate_bold(duration=300), tmp_path / "demo.zarr"
+    found = neurill("demo", "fmri", "--duration", 300, "--no-gui", "--out", out)
+    r, planted = np.array(found["r"]), truth.regions[truth.brain] >= 0
+    assert r[planted].mean() > 0.4 and abs(np.median(r[~planted])) < 0.1
+    assert_allclose(load_with_motion(out).motion[:, 1:4], truth.motion[:, :3], atol=0.25)
+    page = (tmp_path / "demo.html").read_text("utf-8")
+    for text in ("Slices", "Story", "Head motion", "TR 2 s", "rigidly realigned", "each voxel"):
+        assert text in page
