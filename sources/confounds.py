@@ -36,6 +36,8 @@ def read_confounds(
     A table without a header, such as FSL's or SPM's motion parameters, is taken whole.
     """
     table = read_table(path, decimal=decimal)
+    if table.cells.empty:
+        raise ValueError(f"{path} has a header but no rows.")
     columns = table.names
     if table.has_header:
         columns = list(dict.fromkeys(c for name in names for c in _columns(table, name)))

@@ -21,7 +21,7 @@ def texts(cell: Any) -> list[str]:
 
 def numbers(value: Any) -> Array:
     """The numbers of a matrix in a row, or one NaN for anything else."""
-    array = np.ravel(value if isinstance(value, np.ndarray | int | float) else None)
+    array = np.ravel(value if isinstance(value, np.ndarray | int | float) else np.nan)
     return array if array.dtype.kind in "fiu" else np.array([np.nan])
 
 

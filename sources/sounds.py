@@ -1,5 +1,6 @@
 """Recordings that hold many sounds, each started by a trigger."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -14,6 +15,7 @@ from .base import Signal
 from .opening import AUDIO_SUFFIXES, select, split_spec
 
 _CODES = ("trigger", "code", "marker", "event", "label", "value", "id")
+_FORMATTED = re.compile(r"\d+[.,]0+|\d([.,]\d+)?E\+\d\d")  # whole numbers, out of a spreadsheet
 
 
 class SoundTrack(Signal):
@@ -107,7 +109,7 @@ def _sound_files(path: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for row in rows:
         code, name = row[others[0]], row[files[0]]
-        code = code.removesuffix(".0") if code.removesuffix(".0").isdecimal() else code
+        code = f"{float(code.replace(',', '.')):.15g}" if _FORMATTED.fullmatch(code) else code
         file = path.parent / Path(name.replace("\\", "/")).expanduser()
         if not code or not _is_sound(name):
             raise ValueError(f"{path}: the row {listed(row)} needs a trigger and a sound file.")

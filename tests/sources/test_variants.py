@@ -70,10 +70,18 @@ def test_confounds(tmp_path, rng):
     assert signal.stream.ch_names == ("trans_x", "rot_z")
 
 
+def test_confounds_need_rows(tmp_path):
+    (tmp_path / "a.tsv").write_text("trans_x\trot_z\n")
+    with pytest.raises(ValueError, match="header but no rows"):
+        read_confounds(tmp_path / "a.tsv", 0.5)
+
+
 def test_sounds(tmp_path, rng):
     rows = [[code, f"son {code} é.wav"] for code in rng.permutation(3) + 1]
     for code, name in rows:
         soundfile.write(tmp_path / name, np.zeros(100 * code), 8000)
+    style = rng.choice(["{}", "{:.1f}", "{:.2f}", "{:.0E}"])
+    rows = [[style.format(code), name] for code, name in rows]
     sounds, _ = read_sounds(table(rng, tmp_path / "a.csv", ["trigger", "file"], rows))
     assert {code: s.n_times for code, s in sounds.items()} == {"1": 100, "2": 200, "3": 300}
 
