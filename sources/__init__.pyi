@@ -2,6 +2,7 @@ from .arrays import ArraySignal as ArraySignal
 from .base import EventList as EventList
 from .base import Recording as Recording
 from .base import Signal as Signal
+from .bids import find_runs as find_runs
 from .corpus import read_corpus as read_corpus
 from .embeddings import read_embeddings as read_embeddings
 from .events import read_events as read_events

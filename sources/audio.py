@@ -1,5 +1,6 @@
 """Sound files, in any format that soundfile reads."""
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,11 @@ import soundfile
 from ..engine.streams import Array, Stream
 from .base import LazyStreams, ReadOptions, Recording, Signal, reading
 
+# libsndfile reads a cut file as a shorter sound, and says so only in its log.
+_MISSTATED = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)")
+# A program that streams a sound cannot know its size, and states one at least this large.
+_OPEN = 0x7FFF0000
+
 
 def read_audio(path: Path, options: ReadOptions) -> Recording:
     """The stream "audio" is the mean of the channels; "left" and "right", or numbers, are one."""
@@ -15,6 +21,8 @@ def read_audio(path: Path, options: ReadOptions) -> Recording:
         info = soundfile.info(path)
         if not info.frames:
             raise ValueError("it holds no samples")
+        if (sizes := _MISSTATED.search(info.extra_info)) and int(sizes[2]) < int(sizes[1]) < _OPEN:
+            raise ValueError(f"it is cut short, with {sizes[2]} of {sizes[1]} bytes")
     n, notes = info.channels, []
     names = ["left", "right"] if n == 2 else [str(i + 1) for i in range(n)] * (n > 1)
 

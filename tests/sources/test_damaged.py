@@ -58,7 +58,6 @@ WRITERS = {
 }
 REAL = ["formats/test.bdf", "formats/test.sqd", "formats/minimal.xdf"]
 REAL += ["alice/DownTheRabbitHoleFinal_exp120_pad_1.TextGrid"]
-CUT_WAV = pytest.param("a.wav", marks=pytest.mark.xfail(strict=True, reason="read as if shorter"))
 
 
 @pytest.fixture
@@ -68,7 +67,7 @@ def folder(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [CUT_WAV if n == "a.wav" else n for n in (*WRITERS, *REAL)])
+@pytest.mark.parametrize("name", [*WRITERS, *REAL])
 def test_bad_files_give_one_paragraph_and_leave_an_earlier_result(
     folder, name, neurill, request, capsys
 ):
