@@ -15,7 +15,7 @@ from .summary import FDR, call
 Table = Mapping[str, Any]
 
 _TYPES = {"mag": "magnetometer", "grad": "gradiometer", "eeg": "EEG channel", "misc": "channel"}
-_CRITERIA = {"balanced": "r|r| + R²/10", "r": "r", "r2": "R²"}
+_CRITERIA = {"balanced": "r|r| + 0.03 R²", "r": "r", "r2": "R²"}
 
 
 def _band(stage: Table) -> str:

@@ -34,7 +34,7 @@ def plot_slices(result: Result) -> Figure:
     axes.imshow(inside, **style)
     drawn = axes.imshow(image, UNSIGNED, Normalize(0, max(values.max(), 0.1)), **style)
     for column, row, z in mosaic.labels:
-        axes.text(column, row - 0.5, f"z = {round(z)} mm", fontsize=8, color=INK, va="bottom")
+        axes.text(column, row - 2, f"z = {round(z)} mm", fontsize=8, color=INK, va="bottom")
     axes.set_axis_off()
     label = "Relative pattern" if result.backward else "Held-out r"
     figure.colorbar(drawn, cax=axes.inset_axes((1.02, 0.12, 0.015, 0.76)), label=label)
