@@ -5,20 +5,22 @@ second left out on either side. Both tools get the same 1-8 Hz data, and mTRFpy 
 by holding out each of the other fifths.
 """
 
+import io
 import json
-import subprocess
-import sys
+from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
 from mtrf import TRF
 from scipy import signal
 
-from neurill.engine import Boosting, Decoder, Encoder
+from neurill.cli.main import main as neurill_command
+from neurill.engine import AdaptiveRidge, Boosting, Decoder, Encoder, Ridge
 
 from .harness import DATA, heading, row
 from .trf import mean_r
 
 SFREQ, FIFTH = 64, 640
+SOLVERS = ("ridge", "adaptive", "boosting")
 LAGS = {False: (-0.1, 0.5), True: (0, 0.25)}
 
 
@@ -65,25 +67,29 @@ def held_out_r(tool, envelope, eeg, backward, **options):
 
 
 def command(path, backward, solver):
-    arguments = ["fit", "--response", str(path), "--solver", solver, "--json"]
-    arguments += ["--backward"] * backward
-    done = subprocess.run([sys.executable, "-m", "neurill.cli", *arguments], capture_output=True)
-    return np.mean(json.loads(done.stdout)["r"])
+    arguments = ["fit", "--response", str(path), "--solver", solver, "--band", "1", "8", "--json"]
+    arguments += ["--backward", "--tmin", "0", "--tmax", "0.25"] * backward
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()):
+        neurill_command(arguments)
+    return np.mean(json.loads(out.getvalue())["r"])
 
 
 def main():
     for backward in (False, True):
         print("\nBackward\n" if backward else "Forward, mean over channels\n")
-        heading("Listener", "mTRFpy", "Ridge", "Boosting", "`fit`, ridge", "`fit`, boosting")
+        heading(
+            "Listener", "mTRFpy", "Ridge", "Adaptive", "Boosting", *(f"`fit`, {s}" for s in SOLVERS)
+        )
         table = []
         for path in sorted((DATA / "speech_eeg").glob("*.npz")):
             data = (*load(path), backward)
             table.append(
                 [
                     held_out_r(mtrfpy, *data),
-                    held_out_r(neurill, *data),
+                    held_out_r(neurill, *data, solver=Ridge()),
+                    held_out_r(neurill, *data, solver=AdaptiveRidge()),
                     held_out_r(neurill, *data, solver=Boosting()),
-                    *(command(path, backward, solver) for solver in ("ridge", "boosting")),
+                    *(command(path, backward, solver) for solver in SOLVERS),
                 ]
             )
             row(path.stem, *(f"{r:.4f}" for r in table[-1]))

@@ -45,7 +45,7 @@ def check_maps_of(pipeline: Pipeline, streams: Mapping[str, Stream], output: Mod
 def start_engine(runs: Sequence[Run], analysis: Analysis) -> Engine:
     """Build the engine, and print what it will do."""
     streams = common_streams(runs)
-    pipeline = make_pipeline(analysis, streams)
+    pipeline = make_pipeline(analysis, streams, runs)
     check_maps_of(pipeline, streams, analysis.output)
     engine = calibrated_engine(pipeline, runs)
     design, front = engine.learner.design, engine.frontend

@@ -245,7 +245,7 @@ class Model:
         tmin: The first lag in seconds, by default -0.1 (fMRI: 2). Positive is brain after stimulus.
         tmax: The last lag in seconds, by default 0.5 (fMRI: 8).
         backward: Fit a decoder, which reconstructs the stimulus from the brain.
-        solver: By default ridge.
+        solver: By default adaptive (ridge with a learned prior) for MEG and EEG, ridge for fMRI.
         alpha: Ridge's penalty, or a grid of them. By default the grid adapts to the data.
         per_target: Choose a ridge penalty for each channel, as fMRI always does.
         bootstraps: Choose the penalty on this many random splits into blocks, not on the folds.
@@ -260,7 +260,7 @@ class Model:
     tmin: float | None = None
     tmax: float | None = None
     backward: Annotated[bool, Parameter(alias="--decoder")] = False
-    solver: Literal["ridge", "boosting"] | None = None
+    solver: Literal["adaptive", "ridge", "boosting"] | None = None
     alpha: Annotated[list[float], Parameter(consume_multiple=True)] = field(default_factory=list)
     per_target: bool = False
     bootstraps: int | None = None

@@ -1,23 +1,28 @@
 """From options and pipeline files to a pipeline."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from ..engine.choices import Choices, ScanChoices
 from ..engine.defaults import default_pipeline
 from ..engine.description import build_pipeline, describe
 from ..engine.fmri import is_fmri
+from ..engine.models.adaptive import AdaptiveRidge, default_solver
 from ..engine.models.boosting import Boosting
 from ..engine.models.ridge import Ridge
 from ..engine.models.solver import Solver
 from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.streams import Array, Stream
+from ..sources.runs import Run
 from .options import Analysis, Model, Scan
 
 _LIVE_WORDS = 20_000
+_EPOCH_WINDOWS = 5
+_SOLVER_OPTIONS = {"boosting": ("error", "basis"), "ridge": ("alpha", "per_target", "bootstraps")}
 # The options that say the same as each part of a pipeline file.
 _PARTS = {
     "response": (
@@ -42,7 +47,9 @@ _PARTS = {
 }
 
 
-def make_pipeline(analysis: Analysis, streams: Mapping[str, Stream]) -> Pipeline:
+def make_pipeline(
+    analysis: Analysis, streams: Mapping[str, Stream], runs: Sequence[Run] = ()
+) -> Pipeline:
     """A file's parts replace the defaults, and the options shape the parts that it leaves out."""
     given = _given(analysis.preparation) | _given(analysis.scan) | _given(analysis.model)
     path = given.pop("pipeline", None)
@@ -56,13 +63,22 @@ def make_pipeline(analysis: Analysis, streams: Mapping[str, Stream]) -> Pipeline
         "denoise",
     }:
         choices[key] = [word for text in choices[key] for word in text.split(",") if word]
-    banded, fmri = len(choices.get("features", ())) > 1, is_fmri(streams[RESPONSE])
-    choices["solver"] = _solver(analysis.model, banded=banded, fmri=fmri)
+    banded = len(choices.get("features", ())) > 1
+    choices["solver"] = _solver(analysis.model, streams[RESPONSE], banded=banded)
     choices["scan"] = _scan_choices(analysis.scan)
     if embeddings := analysis.preparation.embeddings:
         choices["embeddings"] = _vectors(embeddings, streams[STIMULUS])
     default = default_pipeline(streams, Choices(**choices))
+    if _are_epochs(runs, default):
+        default.model.pad = True
     return default if path is None else _from_file(path, default, given)
+
+
+def _are_epochs(runs: Sequence[Run], pipeline: Pipeline) -> bool:
+    """Without padding, the rows that hold the early response would be the ones left out."""
+    lags: Any = pipeline.model.tmin, pipeline.model.tmax
+    window = max(lags[1], 0) - min(lags[0], 0)
+    return bool(runs) and median(run.duration for run in runs) < _EPOCH_WINDOWS * window
 
 
 def _from_file(path: Path, default: Pipeline, given: Mapping[str, Any]) -> Pipeline:
@@ -104,15 +120,22 @@ def _vectors(spec: str, stimulus: Stream) -> dict[str, Array]:
     return read_embeddings(spec, limit=_LIVE_WORDS)
 
 
-def _solver(model: Model, *, banded: bool, fmri: bool) -> Solver:
-    given = _given(model)
-    ridge = {key: given[key] for key in ("alpha", "per_target", "bootstraps") if key in given}
-    boosting = {key: given[key] for key in ("error", "basis") if key in given}
-    name = model.solver or ("boosting" if boosting else "ridge")
-    if foreign := list(ridge if name == "boosting" else boosting):
+def _solver(model: Model, response: Stream, *, banded: bool) -> Solver:
+    given, fmri = _given(model), is_fmri(response)
+    options = {
+        name: {key: given[key] for key in keys if key in given}
+        for name, keys in _SOLVER_OPTIONS.items()
+    }
+    name = model.solver or next((name for name in options if options[name]), None)
+    if foreign := [key for other in options.keys() - {name} for key in options[other]]:
         raise ValueError(f"--{foreign[0].replace('_', '-')} is no option of the {name} solver.")
-    ridge["per_target"] = model.per_target or fmri
-    return Boosting(**boosting) if name == "boosting" else Ridge(**ridge, bands=banded)
+    if name == "boosting":
+        return Boosting(**options[name])
+    if name == "adaptive":
+        return AdaptiveRidge(bands=banded)
+    if name == "ridge" or fmri:
+        return Ridge(**{"per_target": fmri} | options["ridge"], bands=banded)
+    return default_solver(response.sfreq, bands=banded)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -8,8 +8,10 @@ from .denoising.recipe import denoising_stages
 from .features.words import WordRate
 from .fmri import Detrend, Trim, fmri_lags, fmri_nuisance, fmri_response_stages, is_fmri
 from .fmri.delays import Delays
+from .models.adaptive import default_solver
 from .models.estimators import Decoder, Encoder
 from .models.ridge import Ridge
+from .models.solver import Solver
 from .offers import RATE, stimulus_features
 from .pipeline import RESPONSE, STIMULUS, Feature, Pipeline
 from .stages import IIRFilter, Notch, Pick, Rereference, Resample, Stage
@@ -38,7 +40,7 @@ def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = No
         )
     sfreq = choices.resample or (response.sfreq if response.sfreq <= _KEPT_RATE else _RATE)
     return Pipeline(
-        _model(choices, _LAGS, Ridge()),
+        _model(choices, _LAGS, default_solver(sfreq)),
         response=_response_stages(response, sfreq, choices),
         features=stimulus_features(streams[STIMULUS], choices, fmri=False),
         nuisance=_nuisance_channels(response, choices, []),
@@ -87,7 +89,7 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
     )
 
 
-def _model(choices: Choices, lags: tuple[float, float], solver: Ridge) -> Encoder | Decoder:
+def _model(choices: Choices, lags: tuple[float, float], solver: Solver) -> Encoder | Decoder:
     return (Decoder if choices.backward else Encoder)(
         lags[0] if choices.tmin is None else choices.tmin,
         lags[1] if choices.tmax is None else choices.tmax,

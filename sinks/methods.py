@@ -168,6 +168,13 @@ def _solver(result: Result) -> str:
             f"{basis}), with {'selective' if solver['selective_stopping'] else 'early'} stopping "
             "on validation folds."
         )
+    if solver.get("type") == "AdaptiveRidge":
+        return (
+            f"It was fitted by {'banded ' * bool(solver['bands'])}ridge regression on standardised "
+            "inputs, then refitted on the leading spatial components with a prior over lags and "
+            "frequencies learned from the first fit. Variants of the second fit and the first were "
+            f"averaged by their cross-validated {_CRITERIA[solver['criterion']]}."
+        )
     if solver.get("type", "Ridge") != "Ridge":
         return f"It was fitted with {call(solver)}."
     method = "banded ridge regression" if solver.get("bands") else "ridge regression"

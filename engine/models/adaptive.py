@@ -24,6 +24,7 @@ _THRESHOLDS = np.array([1e-3, 0.2, 1, 5])
 _BLUR = 0.12
 _FLOOR = 1e-3
 _MOST_TUNED = 64
+_SLOWEST = 10.0
 # Tolerances for comparing candidates, and for the final weights.
 _ROUGH, _FINE = 3e-3, 1e-7
 
@@ -68,6 +69,11 @@ class AdaptiveRidge(Solver):
         n_outputs = len(data.centred.yy)
         tuned = {key: np.repeat(value[:1], n_outputs, axis=0) for key, value in plain.tuned.items()}
         return Solution(weights, tuned | {"plain_share": trust[:1]})
+
+
+def default_solver(sfreq: float, *, bands: bool = False) -> Solver:
+    """The few lags of slow signals have no shape to learn, and voxels share no few components."""
+    return AdaptiveRidge(bands=bands) if sfreq >= _SLOWEST else Ridge(bands=bands)
 
 
 def _sampled(data: Training) -> Training:

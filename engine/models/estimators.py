@@ -14,10 +14,10 @@ from ..mne_objects import make_evoked
 from ..streams import Array, Stream, finite_rows, match_names
 from ..voxelwise.learner import VoxelwiseLearner, prefers_dual
 from ..voxelwise.shelf import living_voxels, stand_ins
+from .adaptive import default_solver
 from .design import Design, Seconds
 from .fit import Fit
 from .learner import Learner
-from .ridge import Ridge
 from .scores import Scores, correlations, explained_variance
 from .solver import Solver
 from .training import Training
@@ -172,7 +172,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
     ) -> Learner:
         """Begin afresh on these channels. Whoever then feeds the learner calls `expire`."""
         design = Design.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
-        solver = Ridge() if self.solver is None else self.solver
+        solver = default_solver(inputs.sfreq) if self.solver is None else self.solver
         if not isinstance(solver, Solver):
             raise ValueError(f"solver={solver!r} must be a solver such as Ridge() or Boosting().")
         options = {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
@@ -325,7 +325,8 @@ class Encoder(LaggedModel):
         tmin, tmax: The first and last lag in seconds, both included: one number, one for each
             input, or a dictionary by predictor. A positive lag is brain after stimulus.
         sfreq: The rate of the data in Hz; MNE objects state their own.
-        solver: `Ridge()` by default, or `Boosting()`.
+        solver: `AdaptiveRidge()`, `Ridge()` or `Boosting()`. By default the first for MEG and EEG
+            (from 10 Hz), and the second for slower signals.
         cv: The number of cross-validation folds.
         gap: Seconds left out between folds, if the noise remembers more than the least gap: the
             lag window, half a second or four samples.

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import zarr
 from lagged import assert_close, smooth_noise
+from scipy.signal import butter, sosfilt
 
 from neurill.engine import Decoder, Encoder, Engine, Ridge
 from neurill.sources import common_streams, load_result, open_runs
@@ -41,7 +42,7 @@ def write_raw(path, *, dated=False, sfreq=500.0, seed=0):
     return (pulses[pulses > raw.first_samp] - raw.first_samp) / sfreq
 
 
-@pytest.mark.parametrize("solver", ["ridge", "boosting"])
+@pytest.mark.parametrize("solver", ["adaptive", "ridge", "boosting"])
 def test_a_delay_is_found_by_every_route(neurill, arrays, tmp_path, solver):
     forward = neurill("fit", *arrays, "--solver", solver)
     assert forward["channels"] == ["ch0", "ch1", "ch2"]
@@ -52,8 +53,9 @@ def test_a_delay_is_found_by_every_route(neurill, arrays, tmp_path, solver):
     out = tmp_path / "décodeur 1.zarr"
     backward = neurill("fit", *arrays, "--solver", solver, "--backward", "--out", out)
     assert backward["r"][0] > 0.99
-    prediction = load_result(out).model.predict(np.load(arrays[1]))
-    assert np.corrcoef(prediction[:, 0], np.load(arrays[3]))[0, 1] > 0.99
+    band = butter(2, [1, 15], "band", fs=100, output="sos")  # the model's side of the pipeline
+    brain, stimulus = (sosfilt(band, np.load(path), axis=0) for path in arrays[1:4:2])
+    assert load_result(out).model.correlate(brain, stimulus)[0] > 0.99
     early = neurill("fit", *arrays, "--tmin", -0.3, "--tmax", -0.01, "--band", 0, 0)
     assert abs(early["r"][0]) < 0.04
 
@@ -87,6 +89,14 @@ def test_triggers_annotations_and_tables_agree_in_a_cropped_file(neurill, tmp_pa
     evoked = load_result(out).to_evoked("click")
     assert evoked.get_peak()[1:] == pytest.approx((0.1,))
     assert evoked.data[0].max() == pytest.approx(1e-5, rel=0.15)
+
+
+def test_short_epochs_keep_their_early_response(neurill, tmp_path):
+    write_raw(path := tmp_path / "a_raw.fif")
+    raw = mne.io.read_raw(path, verbose=False)
+    epochs = mne.Epochs(raw, tmin=-0.2, tmax=0.6, baseline=None, verbose=False)
+    epochs.save(path := tmp_path / "a-epo.fif", fmt="double", verbose=False)
+    assert neurill("fit", "--response", path)["peak_latency"][0] == pytest.approx(0.1)
 
 
 def test_runs_are_matched_by_name_and_a_nuisance_cleans_its_channel(neurill, tmp_path):

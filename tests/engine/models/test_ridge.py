@@ -124,7 +124,7 @@ def test_bands_silence_a_useless_predictor_and_share_the_variance(per_target):
     x, y, _ = planted(3, 5000, 1, 3, noise=2)
     inputs = {"signal": x, "junk": smooth_noise(np.random.default_rng(1), (5000, 12))}
     banded = Encoder(0, 0.11, 100, solver=Ridge(None, per_target, bands=True)).fit(inputs, y)
-    plain = Encoder(0, 0.11, 100).fit(inputs, y)
+    plain = Encoder(0, 0.11, 100, solver=Ridge()).fit(inputs, y)
     scores, alphas = banded.scores_, banded.fit_.tuned["input_alpha"]
     assert scores.r.mean() > plain.scores_.r.mean() + 0.02
     assert np.all(alphas[:, 1] >= 100 * alphas[:, 0])
