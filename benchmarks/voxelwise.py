@@ -1,8 +1,11 @@
 """Voxelwise ridge beside himalaya, at the paper's size from zarr, and live beside RLS.
 
-    python -m benchmarks.voxelwise [w4] [bootstraps] [paper] [w8] [--scale 0.25] [--voxels 0.1]
+    python -m benchmarks.voxelwise [w4] [bootstraps] [paper] [w8] [command] [--whole]
 
-All data are simulated. `--scale` shrinks volumes, features and voxels; `--voxels` only the last.
+All data are simulated. To save time, rows that say so run a subset of the voxels or bootstraps,
+and scale up only the work that is repeated for each. `--whole` runs everything. `command` is
+`neurill fit` at the paper's size, whose nested scores take long, so it runs only when named.
+`--scale` shrinks volumes, features and voxels; `--voxels` only the last.
 """
 
 import argparse
@@ -12,22 +15,30 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import zarr
 from scipy.linalg.blas import dger, sger
 from scipy.signal import lfilter
 
 from neurill.engine import Chunk, Encoder, Ridge, Stream
 from neurill.engine.models.design import Design
 from neurill.engine.models.scores import correlations
+from neurill.engine.voxelwise.backend import Backend, in_threads
+from neurill.engine.voxelwise.learner import VoxelwiseLearner
 from neurill.engine.voxelwise.live import LiveRidge
 from neurill.engine.voxelwise.splits import bootstrap_splits, fold_splits
 from neurill.sinks.store import StreamWriter, create_store
 
 from .harness import heading, isolated, megabytes, row
 
-SFREQ, N_TEST, TOPICS, PEER_BOOTSTRAPS = 0.5, 600, 50, 3
+SFREQ, N_TEST, TOPICS, SUBSET = 0.5, 600, 50, 2000
+PEERS = {"KernelRidgeCV": "kernel_ridge", "RidgeCV": "ridge"}
 SUMMED = np.logspace(1, 8, 15)
 
 
@@ -68,59 +79,120 @@ def encoder(n, **options):
     return Encoder(2, 8, SFREQ, solver=Ridge(SUMMED / n, per_target=True, **options))
 
 
-def ours(size, bootstraps, scored):
+def r_of(predictions, y_test):
+    return correlations(y_test[4:, :SUBSET], predictions[:, :SUBSET]).mean()
+
+
+def ours(size, bootstraps, n_run):
+    """Fits `n_run` voxels. Only the time spent on blocks of voxels is scaled up to all."""
     warnings.simplefilter("ignore")
     x, y, x_test, y_test = workload(*size)
+    y, spent = y[:, :n_run].copy(), []
+
+    def timed(job, blocks):
+        start = time.perf_counter()
+        outcomes = list(in_threads(job, blocks))
+        spent.append(time.perf_counter() - start)
+        return outcomes
+
+    if n_run < size[2]:
+        VoxelwiseLearner.backend = Backend(map=timed)
     start = time.perf_counter()
     model = encoder(size[0], bootstraps=bootstraps).fit(x, y)
-    if scored:
-        _ = model.scores_
-    seconds = time.perf_counter() - start
-    return seconds, correlations(y_test[4:], lagged(x_test) @ model.fit_.kernel.weights).mean()
+    seconds = time.perf_counter() - start + sum(spent) * (size[2] / n_run - 1)
+    return seconds, r_of(lagged(x_test) @ model.fit_.kernel.weights[:, :SUBSET], y_test)
 
 
-def himalaya(size, bootstraps, name):
-    """On neurill's splits. With bootstraps, the cost of each is measured and extrapolated."""
-    from himalaya.kernel_ridge import KernelRidgeCV
-    from himalaya.ridge import RidgeCV
+class RefitError(Exception):
+    """Stops himalaya where its refit would begin."""
 
+
+class Stopwatch:
+    """Wraps the generator in which himalaya decomposes a split, or all the rows to refit.
+
+    Between its items, himalaya does nothing but loop over batches of voxels.
+    """
+
+    def __init__(self, decompose, most_calls):
+        self.decompose, self.most_calls, self.calls = decompose, most_calls, 0
+        self.total = self.on_voxels = 0.0
+
+    def __call__(self, *arguments, **options):
+        if self.calls == self.most_calls:
+            raise RefitError
+        self.calls, start = self.calls + 1, time.perf_counter()
+        for item in self.decompose(*arguments, **options):
+            paused = time.perf_counter()
+            yield item
+            self.on_voxels += time.perf_counter() - paused
+        self.total += time.perf_counter() - start
+
+
+def himalaya(size, bootstraps, n_run, name):
+    """On neurill's splits. With a subset of voxels, it also runs just one of the bootstraps."""
     warnings.simplefilter("ignore")
     x, y, x_test, y_test = workload(*size)
     learner = encoder(1, form="dual").partial_fit(x, y[:, :1]).learner_
     rows = learner.accumulator.snapshot()
     held = bootstrap_splits(rows, bootstraps, 40, learner.gap) if bootstraps else fold_splits(rows)
     splits = [(np.setdiff1d(np.arange(len(rows)), split.held), split.test) for split in held]
-    z = lagged(x)
+    z, y = lagged(x), y[4:, :n_run]
     mean, std = z.mean(axis=0), z.std(axis=0)
-    z, y = (z - mean) / std, y[4:] - y[4:].mean(axis=0)
+    z, y = (z - mean) / std, y - y.mean(axis=0)
     batches = {"n_targets_batch": 2000, "n_alphas_batch": 5, "n_targets_batch_refit": 2000}
-
-    def fit(cv):
-        kind, start = (
-            {"KernelRidgeCV": KernelRidgeCV, "RidgeCV": RidgeCV}[name],
-            time.perf_counter(),
-        )
-        model = kind(alphas=SUMMED, cv=cv, solver_params=batches).fit(z, y)
-        return time.perf_counter() - start, model
-
-    seconds, model = fit(splits[:PEER_BOOTSTRAPS] if bootstraps else splits)
-    if bootstraps:
-        each = (seconds - fit(splits[:1])[0]) / (PEER_BOOTSTRAPS - 1)
-        seconds += each * (bootstraps - PEER_BOOTSTRAPS)
-    return seconds, correlations(y_test[4:], model.predict((lagged(x_test) - mean) / std)).mean()
+    package, one = PEERS[name], bootstraps and n_run < size[2]
+    kind = getattr(import_module(f"himalaya.{package}"), name)
+    model = kind(alphas=SUMMED, cv=splits[:1] if one else splits, solver_params=batches)
+    solver, function = import_module(f"himalaya.{package}._random_search"), f"_decompose_{package}"
+    watch = Stopwatch(getattr(solver, function), 1 if one else None)
+    start = time.perf_counter()
+    with mock.patch.object(solver, function, watch), suppress(RefitError):
+        model.fit(z, y)
+    seconds, more = time.perf_counter() - start, watch.on_voxels * (size[2] / n_run - 1)
+    if one:
+        return bootstraps * (watch.total + more), np.nan
+    return seconds + more, r_of(model.predict((lagged(x_test) - mean) / std), y_test)
 
 
-def compare(size, bootstraps):
-    heading("Tool", "Time (s)", "× neurill's time", "Mean r on new data", "Peak memory (MB)")
-    note = f" (time extrapolated from, and r of, {PEER_BOOTSTRAPS} bootstraps)" * bool(bootstraps)
-    jobs = [("neurill", ours, False)]
-    jobs += [(f"himalaya {name}{note}", himalaya, name) for name in ("KernelRidgeCV", "RidgeCV")]
-    jobs += [("neurill with nested scores and p-values", ours, True)] * (not bootstraps)
+def compare(size, options, bootstraps=0):
+    n_voxels = size[2]
+    few = n_voxels if options.whole else min(SUBSET, n_voxels)
+    note = f", extrapolated from {few:,} voxels" * (few < n_voxels)
+    jobs = [("neurill" + note, ours, few) if bootstraps else ("neurill", ours, n_voxels)]
+    note += " and one bootstrap, without its refit" * bool(note and bootstraps)
+    jobs += [(f"himalaya {name}{note}", himalaya, few, name) for name in options.peers]
+    scored = f"Mean r of {min(SUBSET, n_voxels):,} voxels on new data"
+    heading("Tool", "Time (s)", "× neurill's time", scored, "Peak memory as run (MB)")
     first = None
-    for label, job, option in jobs:
-        (seconds, r), peak = isolated(job, size, bootstraps, option)
-        first = first or seconds
-        row(label, f"{seconds:.1f}", f"{seconds / first:.1f}", f"{r:.4f}", f"{peak:.0f}")
+    for label, job, *arguments in jobs:
+        (seconds, r), peak = isolated(job, size, bootstraps, *arguments)
+        first, r = first or seconds, "" if np.isnan(r) else f"{r:.4f}"
+        row(label, f"{seconds:.1f}", f"{seconds / first:.1f}", r, f"{peak:.0f}")
+
+
+def write_array(path, n, n_features, n_voxels):
+    story, length = Story(n_features, n_voxels), min(360, n // 5)
+    shape, features = (n // length * length, n_voxels), []
+    bold = zarr.create_array(path, shape=shape, dtype="f", chunks=(length, 1024), compressors=None)
+    for start in range(0, shape[0], length):
+        x, bold[start : start + length] = story.run(length)
+        features.append(x)
+    return np.concatenate(features)
+
+
+def fit_array(path, x):
+    warnings.simplefilter("ignore")
+    start = time.perf_counter()
+    encoder(len(x)).fit(x, zarr.open_array(path, mode="r"))
+    return time.perf_counter() - start
+
+
+def paper(size, _):
+    heading("Call", "Time (s)", "Peak memory (MB)")
+    with tempfile.TemporaryDirectory() as folder:
+        x, _ = isolated(write_array, folder, *size)
+        seconds, peak = isolated(fit_array, folder, x)
+    row("`Encoder.fit` from zarr, a penalty per voxel", f"{seconds:.0f}", f"{peak:.0f}")
 
 
 def write(path, n, n_features, n_voxels):
@@ -137,7 +209,7 @@ def write(path, n, n_features, n_voxels):
                 writer.append(Chunk.regular(data, SFREQ), segment=run)
 
 
-def paper(size):
+def command(size, _):
     heading("Command", "Time (s)", "Peak memory (MB)")
     with tempfile.TemporaryDirectory() as folder:
         isolated(write, recording := Path(folder) / "stories.zarr", *size)
@@ -184,7 +256,7 @@ def recursive_least_squares(n, n_features, n_voxels):
     return timed_steps(step, lagged(x), y[4:])[2:]
 
 
-def stream(size):
+def stream(size, _):
     heading("Model", "Median per volume (s)", "Worst (s)", "Peak memory (MB)")
     for label, job in [
         ("neurill, 15 penalties", live),
@@ -195,16 +267,20 @@ def stream(size):
 
 
 WORKLOADS = {
-    "w4": ((3700, 985, 20_000), lambda size: compare(size, 0)),
-    "bootstraps": ((3700, 985, 20_000), lambda size: compare(size, 50)),
+    "w4": ((3700, 985, 20_000), compare),
+    "bootstraps": ((3700, 985, 20_000), partial(compare, bootstraps=50)),
     "paper": ((9000, 985, 80_000), paper),
     "w8": ((3700, 985, 80_000), stream),
+    "command": ((9000, 985, 80_000), command),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(WORKLOADS), metavar="|".join(WORKLOADS))
+    usual = [name for name in WORKLOADS if name != "command"]
+    parser.add_argument("names", nargs="*", default=usual, metavar="|".join(WORKLOADS))
+    parser.add_argument("--peers", nargs="+", default=["KernelRidgeCV"], choices=PEERS)
+    parser.add_argument("--whole", action="store_true")
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--voxels", type=float, default=1.0)
     options = parser.parse_args()
@@ -212,7 +288,7 @@ def main():
         full, run = WORKLOADS[name]
         size = [int(n) for n in np.multiply(full, options.scale) * (1, 1, options.voxels)]
         print("\n{}: {:,} volumes, {:,} features × 4 delays, {:,} voxels\n".format(name, *size))
-        run(size)
+        run(size, options)
 
 
 if __name__ == "__main__":

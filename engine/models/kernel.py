@@ -40,7 +40,9 @@ class Kernel:
     @cached_property
     def level(self) -> Array:
         """(n_outputs,), the prediction when every input is at its mean."""
-        return self.intercept + np.tile(self.x_mean, self.design.n_lags) @ self.weights
+        means = np.tile(self.x_mean, self.design.n_lags)
+        # Unlike @, einsum makes no float64 copy of float32 weights.
+        return self.intercept + np.einsum("i,io->o", means, self.weights)
 
     def apply(self, x: Array) -> Array:
         """Predict the rows whose whole window lies in x; NaN counts as the mean."""

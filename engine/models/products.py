@@ -31,15 +31,19 @@ def correlate(x: Array, y: Array, n_lags: int) -> Array:
 
 
 def convolve(x: Array, weights: Array) -> Array:
-    """X @ weights, (n_rows, n_outputs), where X is the lag matrix of x."""
+    """X @ weights, (n_rows, n_outputs), where X is the lag matrix of x.
+
+    Float32 weights may fill much of the memory, so they are multiplied in float32.
+    """
     n_inputs, n_outputs = x.shape[1], weights.shape[1]
     n_lags = len(weights) // n_inputs
     n_rows = max(len(x) - n_lags + 1, 0)
     out = np.empty((n_rows, n_outputs))
     size = _fft_size(n_rows, n_lags, n_inputs, n_outputs)
     if size is None:
+        dtype = np.promote_types(weights.dtype, np.float32)
         for rows in _row_blocks(n_rows, len(weights)):
-            np.matmul(lag_matrix(x, n_lags)[rows].copy(), weights, out=out[rows])
+            np.matmul(lag_matrix(x, n_lags)[rows].astype(dtype, "C"), weights, out=out[rows])
         return out
     hop = size - n_lags + 1
     response = fft.rfft(weights.reshape(n_lags, n_inputs, -1), size, axis=0).conj()

@@ -42,6 +42,8 @@ class Ridge(Solver):
             out a fifth of the blocks of `block_length` samples, by default 40.
         form: "primal" keeps moments and "dual" keeps the samples; their results agree. None takes
             the dual for encoders at up to 4 Hz with at least 256 outputs or 1,000 weights.
+        device: "cuda" takes the dual, and runs its blocks of outputs on a GPU through CuPy or
+            PyTorch.
     """
 
     alpha: float | Sequence[float] | Array | None = None
@@ -54,6 +56,7 @@ class Ridge(Solver):
     bootstraps: int = 0
     block_length: int | None = None
     form: Literal["primal", "dual"] | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
 
     def check(self, design: Design) -> None:
         grid = self.grid
@@ -65,6 +68,10 @@ class Ridge(Solver):
             raise ValueError(f"smoothness={self.smoothness} must be 0 or more seconds.")
         if self.form not in (None, "primal", "dual"):
             raise ValueError(f"form={self.form!r} must be 'primal', 'dual' or None.")
+        if self.device not in ("cpu", "cuda"):
+            raise ValueError(f"device={self.device!r} must be 'cpu' or 'cuda'.")
+        if self.device == "cuda" and self.form == "primal":
+            raise ValueError("device='cuda' needs the dual. Drop it, or drop form='primal'.")
         self._check_bootstraps()
         n = design.n_inputs
         if len(self.band_numbers(design)) != n:

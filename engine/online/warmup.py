@@ -5,6 +5,8 @@ import numpy as np
 from ..models.fit import Fit
 from ..models.kernel import Kernel
 from ..streams import Chunk, Events, Stream
+from ..voxelwise.learner import VoxelwiseLearner
+from ..voxelwise.live import compile_solves
 from .engine import OnlineEngine
 
 _SECONDS = 4.0
@@ -15,8 +17,8 @@ def warm_up(online: OnlineEngine) -> None:
     """Run noise of both precisions through a twin, leaving this engine untouched."""
     engine, design, rng = online.engine, online.design, np.random.default_rng(0)
     inputs, outputs = engine.learner.inputs, engine.learner.outputs
-    weights = np.ones((design.n_weights, outputs.n_channels))
-    kernel = Kernel(design, weights, weights[0], np.zeros(design.n_inputs))
+    weights = np.broadcast_to(np.float32(1), (design.n_weights, outputs.n_channels))
+    kernel = Kernel(design, weights, np.ones(outputs.n_channels), np.zeros(design.n_inputs))
     blank = Fit(kernel, inputs, outputs, {}, np.empty(0), None, 1)
     seconds = online.lookahead + design.n_lags / design.sfreq + _SECONDS
     for dtype in (np.float32, np.float64):
@@ -32,6 +34,8 @@ def warm_up(online: OnlineEngine) -> None:
                     noise = rng.random((n, stream.n_channels), dtype)
                     twin.push(role, Chunk.regular(noise, stream.sfreq, start=i * n))
         twin.end_run()
+    if isinstance(engine.learner, VoxelwiseLearner):
+        compile_solves(np.float32 if engine.learner.single else np.float64)
 
 
 def _event(stream: Stream, onset: float, seconds: float) -> Events:

@@ -1,12 +1,13 @@
 """Where the arithmetic on blocks of voxels runs."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, is_cupy_array, is_torch_array, to_device
 
 from ..streams import Array
 from ..threads import map_threads, n_threads
@@ -47,9 +48,13 @@ class Job:
     def _block(self, y: Array, voxels: Array) -> list[Array]:
         y = np.where(np.isfinite(y[0]), y, 0)  # in these rows, only a dead voxel is not finite
         outputs = self.task(self.backend.put(y), self.backend.put(voxels))
-        return [
-            a if isinstance(a, np.ndarray) else np.from_dlpack(a, device="cpu") for a in outputs
-        ]
+        return [_fetched(output) for output in outputs]
+
+
+def _fetched(array: Tensor) -> Array:
+    if is_cupy_array(array) or is_torch_array(array):
+        return np.asarray(to_device(array, "cpu"))
+    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
 
 
 def in_threads(job: Job, blocks: Sequence[Array]) -> Iterator[list[Array]]:
@@ -73,6 +78,18 @@ class Backend:
     library: str = "numpy"
     device: Any = None
     map: Callable[[Job, Sequence[Array]], Iterable[list[Array]]] = in_threads
+
+    def on_gpu(self) -> "Backend":
+        """With the same `map`, on whichever of CuPy and PyTorch finds a GPU."""
+        for library, device in (("cupy", None), ("torch", "cuda")):
+            # CuPy raises RuntimeError where there is no driver.
+            with suppress(ImportError, RuntimeError):
+                if import_module(library).cuda.is_available():
+                    return replace(self, library=library, device=device)
+        raise ValueError(
+            "device='cuda' needs an NVIDIA GPU, and neither CuPy nor PyTorch finds one. Install "
+            "either with CUDA support, or use device='cpu'."
+        )
 
     def put(self, array: Array, dtype: np.dtype | None = None) -> Tensor:
         xp = array_namespace(import_module(self.library).zeros(0))

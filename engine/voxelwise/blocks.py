@@ -8,15 +8,19 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import NamedTuple
 
+import numpy as np
 from array_api_compat import array_namespace
 
 from .backend import Tensor
 
 _MIXED_ROWS = 192
+_CACHED_ROWS = 32
 
 
 def dots(a: Tensor, b: Tensor) -> Tensor:
     """Of matching columns."""
+    if isinstance(a, np.ndarray):  # spares a temporary as large as a
+        return np.einsum("...ij,...ij->...j", a, b)
     return array_namespace(a).sum(a * b, axis=-2)
 
 
@@ -83,7 +87,7 @@ class Penalty(NamedTuple):
     Attributes:
         solve: The test rows of (I − H_BB)⁻¹, centred, for the hat matrix H and the held rows B.
         gives_residual: Whether this penalty's filter gives the residual instead of the fit.
-        hat: H_BB, if the fit is so faint that subtracting residuals would round it away.
+        hat: solve @ H_BB, if the fit is so faint that subtracting residuals would round it away.
     """
 
     solve: Tensor
@@ -97,23 +101,32 @@ class WideSplit(NamedTuple):
     Attributes:
         held: The rows B, with the scored ones first.
         q: An orthonormal basis of W on the scored rows.
+        mixture: Gives the predictions at all penalties from those at `penalties`.
     """
 
     held: Tensor
     q: Tensor
     penalties: list[Penalty]
+    mixture: Tensor
 
     def sums(self, y: Tensor, target: Tensor, filtered: Tensor) -> tuple[Tensor, Tensor]:
-        xp, products, powers = array_namespace(y), [], []
+        xp, predictions = array_namespace(y), []
         for i, (solve, gives_residual, hat) in enumerate(self.penalties):
             own = filtered[:, i, :]
             if hat is not None:
-                prediction = solve @ (own - hat @ y)
+                prediction = solve @ own - hat @ y
             else:
                 prediction = target - solve @ (own if gives_residual else y - own)
-            products.append(dots(prediction, target))
-            powers.append(dots(prediction, prediction))
-        return xp.stack(products), xp.stack(powers)
+            predictions.append(prediction)
+        products = xp.stack([dots(prediction, target) for prediction in predictions])
+        powers, n_rows = xp.zeros_like(products[0, :]), target.shape[0]
+        for start in range(0, n_rows, _CACHED_ROWS):
+            few = slice(start, min(start + _CACHED_ROWS, n_rows))
+            stacked = xp.stack([prediction[few, :] for prediction in predictions])
+            mixed = self.mixture @ xp.reshape(stacked, (len(predictions), -1))
+            mixed = xp.reshape(mixed, (-1, *stacked.shape[1:]))
+            powers = powers + dots(mixed, mixed)
+        return self.mixture @ products, powers
 
 
 class TallSplit(NamedTuple):

@@ -31,7 +31,7 @@ def prefers_dual(solver: Solver, design: Design, n_outputs: int, half_life: floa
     """Whether keeping the samples will cost less than keeping the moments of every fold."""
     if type(solver) is not Ridge or solver.form == "primal":
         return False
-    if solver.form == "dual" or solver.bootstraps:
+    if solver.form == "dual" or solver.bootstraps or solver.device == "cuda":
         return True
     large = n_outputs >= _MANY_OUTPUTS or design.n_weights >= _MANY_WEIGHTS
     return large and design.sfreq <= _SLOW_HZ and half_life is None and not design.backward
@@ -64,9 +64,11 @@ class VoxelwiseLearner(Learner):
     def _start(self, half_life: float | None, pad: bool) -> Samples:
         if half_life is not None or self.design.backward:
             raise ValueError(
-                "form='dual' and bootstraps are for encoders that never forget. Drop them, or "
-                "use an Encoder without half_life."
+                "form='dual', device='cuda' and bootstraps are for encoders that never forget. "
+                "Drop them, or use an Encoder without half_life."
             )
+        if self.ridge.device == "cuda":
+            self.backend = self.backend.on_gpu()
         design = self.design
         self.memory = 4 * design.n_weights * self.outputs.n_channels
         self._check_memory()

@@ -10,7 +10,7 @@ from ..models.lapack import lapack
 from ..streams import Array
 from ..threads import map_threads
 from .backend import Backend, Tensor
-from .bands import factorise
+from .bands import factorise, skeleton
 from .blocks import Filtering, Penalty, TallSplit, Tuning, WideSplit
 from .samples import orthonormal
 from .spectrum import Spectrum
@@ -37,14 +37,25 @@ class Leaving:
         fitted, left = (np.sqrt((f**2).mean(axis=1)) for f in (fit, residual))
         eps = np.finfo(self._dtype).eps
         self._faint = fitted < 2000 * eps
-        self._tolerances = eps**0.45 * np.minimum(fitted, left)
+        # Errors in single rows average out of a score, so more rows can bear larger ones.
+        slack = np.clip(len(q) / 500, 1, 8)
+        self._tolerances = slack * eps**0.45 * np.minimum(fitted, left)
+        self._computed, self._mixture = skeleton(
+            spectrum.values, self._alphas[:, 0], self._tolerances
+        )
 
-    def tasks(self, splits: list[Split]) -> Iterator[tuple[list[Split], Tuning]]:
-        """One pass over the voxels for each group of splits whose matrices fit in memory."""
+    def tasks(self, splits: list[Split], weight_bytes: int) -> Iterator[tuple[list[Split], Tuning]]:
+        """One pass over the voxels for each group of splits whose matrices fit in memory.
+
+        They may take more of it where the weights, which nested scores hold meanwhile, take little.
+        """
+        room = max(7 * _PASS_BYTES // 2 - weight_bytes, _PASS_BYTES)
         n_held, rank = max(len(split.held) for split in splits), len(self._spectrum.values)
         tall = rank <= 1.5 * n_held
-        values = rank * 2 * (rank + n_held) if tall else len(self._alphas) * n_held**2
-        n_passes = -(-len(splits) // max(_PASS_BYTES // (values * self._dtype.itemsize), 1))
+        n_matrices = len(self._computed) + np.count_nonzero(self._faint[self._computed])
+        n_solved = int(n_matrices) * max(len(split.test) for split in splits)
+        values = rank * 2 * (rank + n_held) if tall else n_solved * n_held
+        n_passes = -(-len(splits) // max(room // (values * self._dtype.itemsize), 1))
         q, vectors = self._put(self._q), self._put(self._spectrum.vectors)
         for group in (splits[i::n_passes] for i in range(n_passes)):
             if tall:
@@ -63,7 +74,8 @@ class Leaving:
         else:
             ends = accumulate((len(split.held) for split in splits), initial=0)
             places = [slice(*pair) for pair in pairwise(ends)]
-        bands, vectors = factorise(self._filters, self._tolerances), self._spectrum.vectors
+        bands = factorise(self._filters[self._computed], self._tolerances[self._computed])
+        vectors = self._spectrum.vectors
         parts = [slice(band.start, band.stop) for band in bands]
         return Filtering(
             [
@@ -77,28 +89,29 @@ class Leaving:
     def _wide(self, split: Split) -> WideSplit:
         held, dtype = split.held, self._dtype
         u, w = self._spectrum.vectors[held], self._q[held]
-        q = orthonormal(self._q[split.test]).astype(dtype)
-        projector = (w @ w.T).astype(dtype)
+        q, projector = orthonormal(self._q[split.test]), w @ w.T
         # A regressor that lives in the held rows alone cannot be fitted. Centring removes it.
         left, sizes, _ = np.linalg.svd(w, full_matrices=False)
-        confined = left[:, sizes > 1 - 1e-9].astype(dtype)
+        confined = left[:, sizes > 1 - 1e-9]
 
         def penalty(i: int) -> Penalty:
             root = u * np.sqrt(self._filters[i]).astype(dtype)
-            residual, hat = root @ root.T, None
+            # In float32, adding the projector would round a faint fit away.
+            precision = float if self._faint[i] else dtype
+            residual, hat = (root @ root.T).astype(precision, copy=False), None
             if not self._gives_residual[i]:
-                hat = residual + projector
-                residual = np.eye(len(held), dtype=dtype) - hat
+                hat = np.add(residual, projector, dtype=precision)
+                residual = np.eye(len(held), dtype=precision) - hat
             if confined.size:
                 residual += confined @ confined.T * np.diagonal(residual).mean()
             solve = _inverse(residual)[: len(q)]
-            solve -= q @ (q.T @ solve)
-            faint = self._put(hat) if hat is not None and self._faint[i] else None
+            own = q.astype(precision)
+            solve -= own @ (own.T @ solve)
+            faint = self._put(solve @ hat) if hat is not None and self._faint[i] else None
             return Penalty(self._put(solve), bool(self._gives_residual[i]), faint)
 
-        put = self._backend.put
-        penalties = map_threads(penalty, range(len(self._alphas)))
-        return WideSplit(put(held), put(q), penalties)
+        penalties = map_threads(penalty, self._computed)
+        return WideSplit(self._backend.put(held), self._put(q), penalties, self._put(self._mixture))
 
     def _tall(self, split: Split) -> TallSplit:
         held, values = split.held, self._spectrum.values

@@ -25,6 +25,9 @@ from .spectrum import Inputs
 MAX_VOLUMES = 6000
 
 _FIRST_FIT = 16
+# Rescaling costs the cube of the volumes, and later ones would hold up the scanner's run.
+_ENOUGH_TO_SCALE = 700
+_STRIPE = 4096
 # Summed penalties per standardised weight; the best is about the ratio of noise to signal.
 _NOISE_RATIOS = np.logspace(-1.5, 3.5, 15)
 _LEAST_ALPHA = 1e-8
@@ -42,7 +45,7 @@ class _Waiting:
 
 
 class LiveRidge:
-    """Scales and summed penalties are renewed each time the volumes have doubled.
+    """Scales and summed penalties are renewed each time the volumes double, until they pass 700.
 
     Each voxel takes the penalty with the least squared error on the volumes that were predicted
     and have since been learned; without `per_target`, all take the best on average.
@@ -98,9 +101,7 @@ class LiveRidge:
         self._n_steps += 1
         if self.n_used:
             shares, volume.solved = self._shares(np.where(np.isfinite(x), x, self._mean))
-            moved = shares.astype(self._y.dtype) @ self._y[: self.n_used]
-            prediction = self._origin + moved[self.chosen, np.arange(len(y))]
-            volume.errors = np.square(moved - (y - self._origin).astype(moved.dtype), dtype=float)
+            prediction, volume.errors = self._predict(shares, y)
         valid = all(np.isfinite(part).all() for part in (x, w, y))
         self._waiting.append(volume if valid else None)
         if len(self._waiting) > self.gap and (due := self._waiting.popleft()) is not None:
@@ -131,7 +132,7 @@ class LiveRidge:
         return Kernel.through(self.design, weights, *means)
 
     def _adopt(self) -> None:
-        if self.n_learned >= 2 * self._n_scaled:
+        if self._n_scaled <= _ENOUGH_TO_SCALE and self.n_learned >= 2 * self._n_scaled:
             self._rescale()
         self.n_used = self.n_learned
         if self._errors.any():
@@ -158,6 +159,22 @@ class LiveRidge:
             return shares[0]
 
         return np.array(map_threads(share, range(len(solved)))), solved
+
+    def _predict(self, shares: Array, y: Array) -> tuple[Array, Array]:
+        """At each voxel's penalty, and the squared errors at all penalties."""
+        k, dtype = len(shares), self._y.dtype
+        # BLAS is quicker with 16 rows than with 15.
+        padded = np.pad(shares.astype(dtype), ((0, int(k % 4 == 3)), (0, 0)))
+        prediction, errors = np.empty(len(y)), np.empty((k, len(y)))
+
+        def stripe(start: int) -> None:
+            own = slice(start, start + _STRIPE)
+            moved, origin = (padded @ self._y[: self.n_used, own])[:k], self._origin[own]
+            prediction[own] = origin + moved[self.chosen[own], np.arange(len(origin))]
+            np.square(moved - (y[own] - origin).astype(dtype), out=errors[:, own], dtype=float)
+
+        map_threads(stripe, range(0, len(y), _STRIPE))
+        return prediction, errors
 
     def _keep(self, x: Array, w: Array, y: Array) -> None:
         if not (n := self.n_learned):
@@ -207,6 +224,12 @@ class LiveRidge:
         map_threads(factorise, range(len(self.penalties)))
         for volume in filter(None, self._waiting):
             volume.solved = None
+
+
+def compile_solves(dtype: type) -> None:
+    """Compile now what a model of this precision would compile in the middle of a run."""
+    _forward(np.ones(1, dtype), np.ones((1, 1)), 0)
+    _backward(np.ones(1, dtype), np.ones((1, 1)))
 
 
 def _packed(n: int) -> int:

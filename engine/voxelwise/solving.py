@@ -68,7 +68,8 @@ class Problem:
         shape = len(spectrum.values), len(voxels)
         cheap = shape[0] * shape[1] <= _KEPT_VALUES and self.backend == Backend()
         self._projections = kept = np.empty(shape, rows.shelf.dtype) if cheap else None
-        for group, task in Leaving(spectrum, self.inputs.q, alphas, self.backend).tasks(splits):
+        leaving = Leaving(spectrum, self.inputs.q, alphas, self.backend)
+        for group, task in leaving.tasks(splits, self.inputs.x[0].nbytes * len(voxels)):
             n = np.array([len(split.test) for split in group])
             task = replace(task, kept=kept is not None)
             for block, (*sums, c) in self.backend.run(task, rows.shelf, rows.numbers, voxels):

@@ -8,6 +8,7 @@ from neurill.engine.models.design import Design
 from neurill.engine.models.products import lag_matrix
 from neurill.engine.models.scores import correlations
 from neurill.engine.online.engine import OnlineEngine
+from neurill.engine.online.warmup import warm_up
 from neurill.engine.voxelwise.live import LiveRidge
 
 
@@ -47,6 +48,20 @@ def test_between_rescalings_it_solves_with_the_frozen_scales():
     assert_allclose(
         kernel.intercept + x[-1] @ kernel.weights, prediction[[1, 3]], atol=1e-5, rtol=0
     )
+
+
+def test_scales_freeze_before_renewing_them_would_hold_up_the_run(monkeypatch):
+    monkeypatch.setattr("neurill.engine.voxelwise.live._STRIPE", 16)
+    random = np.random.default_rng(5)
+    x, y = random.normal(size=(1620, 8)), random.normal(size=(1620, 50))
+    x[800:, 0] *= 3
+    model = live(2, 50, Ridge([0.3, 1, 3]))
+    model.preload(x[:800], y[:800])
+    *_, prediction = (model.step(*volume) for volume in zip(x[800:], y[800:], strict=True))
+    z, y = (x - x[:1611].mean(axis=0)) / x[:800].std(axis=0), y[:1611]
+    penalty = [0.3, 1, 3][model.chosen[0]] * 800
+    weights = np.linalg.solve(z[:1611].T @ z[:1611] + penalty * np.eye(8), z[:1611].T @ y)
+    assert_allclose(prediction, y.mean(axis=0) + z[-1] @ weights, atol=1e-4)
 
 
 def test_each_voxel_finds_its_penalty_and_learning_stops_at_the_limit():
@@ -91,6 +106,8 @@ def test_the_live_engine_follows_voxels_whatever_the_chunks(saved):
     result, predictions = batch.result(), []
     for size in (1, 50):
         online = OnlineEngine(pipeline, streams, start=result.fit if saved else None)
+        if size == 50:
+            warm_up(online)
         updates = [update for delivery in deliveries(size) for update in online.push(*delivery)]
         predictions.append(np.concatenate([u.predictions for u in updates + online.end_run()]))
     assert_allclose(*predictions, atol=1e-5)

@@ -1,5 +1,7 @@
 import pickle
+import sys
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from scipy.signal import lfilter
 from neurill.engine import Decoder, Encoder, Ridge, Stream
 from neurill.engine.voxelwise import leaving, samples, shelf
 from neurill.engine.voxelwise.backend import Backend
+from neurill.engine.voxelwise.bands import skeleton
 from neurill.engine.voxelwise.learner import VoxelwiseLearner
 from neurill.engine.voxelwise.splits import bootstrap_splits
 from neurill.engine.voxelwise.words import regress_out, word_weights
@@ -110,7 +113,7 @@ def test_weights_match_himalaya(form):
 
 @pytest.mark.parametrize("n_inputs", [4, 70])
 def test_bootstraps_choose_what_refitting_each_split_chooses(n_inputs, monkeypatch):
-    monkeypatch.setattr(leaving, "_PASS_BYTES", 2**19)
+    monkeypatch.setattr(leaving, "_PASS_BYTES", 2**17)
     x, y = story(n_inputs=n_inputs)
     model = encoder(alpha=GRID[:5], bootstraps=7, block_length=10, criterion="r").fit(x, y)
     z, y, r = lagged(x) / lagged(x).std(axis=0), y[4:], np.zeros((5, 12))
@@ -122,6 +125,55 @@ def test_bootstraps_choose_what_refitting_each_split_chooses(n_inputs, monkeypat
             w = np.linalg.solve(own.T @ own + alpha * len(z) * np.eye(z.shape[1]), own.T @ y[train])
             r[i] += np.diagonal(np.corrcoef((z[split.test] @ w).T, y[split.test].T), 12)
     assert_allclose(model.fit_.tuned["alpha"], GRID[r.argmax(axis=0)])
+
+
+def test_a_few_penalties_give_the_held_out_predictions_of_all():
+    random, alphas = np.random.default_rng(6), np.logspace(-1, 6, 29)
+    z, y = random.normal(size=(200, 220)) / np.arange(1, 221) ** 0.5, random.normal(size=(160, 30))
+    kernel = z @ z.T
+    train, test = kernel[:160, :160], kernel[160:, :160]
+    exact = np.array([(test @ np.linalg.solve(train + a * np.eye(160), y)).ravel() for a in alphas])
+    sizes = exact.std(axis=1)
+    computed, mixture = skeleton(np.linalg.eigvalsh(kernel), alphas, 1e-3 * sizes)
+    assert len(computed) < len(alphas) / 2
+    assert np.all((mixture @ exact[computed] - exact).std(axis=1) < 2e-3 * sizes)
+
+
+@pytest.mark.parametrize("criterion", ["r", "r2", "balanced"])
+def test_single_precision_chooses_as_well_on_a_fine_grid(criterion):
+    x, y = story(n=600, n_inputs=160, n_voxels=60, dtype=np.float32)
+    grid, scores = np.logspace(-3, 4, 15), []
+    for dtype in (np.float32, np.float64):
+        learner = encoder(alpha=grid, criterion=criterion).partial_fit(x, y.astype(dtype)).learner_
+        scores.append(learner._tuned(learner.samples.snapshot()).choice.score)
+    assert_allclose(*scores, atol=3e-4)
+
+
+def test_float32_weights_predict_without_a_copy():
+    x, y = story(n=60, n_inputs=50, n_voxels=4000, dtype=np.float32)
+    kernel = encoder(alpha=1.0).fit(x, y).fit_.kernel
+    tracemalloc.start()
+    prediction = kernel.apply(x[:4])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < kernel.weights.nbytes / 4
+    expected = kernel.intercept + x[:4].ravel().astype(float) @ kernel.weights
+    assert_allclose(prediction[0], expected, atol=1e-5)
+
+
+def test_cuda_takes_the_library_that_finds_a_gpu_or_says_that_none_does(monkeypatch):
+    def library(available):
+        return SimpleNamespace(cuda=SimpleNamespace(is_available=lambda: available))
+
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ValueError, match="neither CuPy nor PyTorch"):
+        encoder(None, device="cuda").fit(*story())
+    with pytest.raises(ValueError, match="needs the dual"):
+        encoder("primal", device="cuda").fit(*story())
+    monkeypatch.setitem(sys.modules, "cupy", library(False))
+    monkeypatch.setitem(sys.modules, "torch", library(True))
+    assert Backend(map=map).on_gpu() == Backend("torch", "cuda", map)
 
 
 def test_the_default_grid_does_as_well_as_the_primal_one():
