@@ -54,14 +54,18 @@ def load_start(online: Online) -> Result | None:
 
 
 def make_plan(
-    analysis: Analysis, online: Online, streams: Mapping[str, Stream], start: Result | None
+    analysis: Analysis,
+    online: Online,
+    streams: Mapping[str, Stream],
+    start: Result | None,
+    runs: Sequence[Run] = (),
 ) -> Plan:
     attention = Attention(tuple(online.talkers), online.window) if online.talkers else None
     if start:
         pipeline = _saved_pipeline(analysis, start)
     else:
         model = replace(analysis.model, backward=analysis.model.backward or bool(attention))
-        pipeline = make_pipeline(replace(analysis, model=model), streams)
+        pipeline = make_pipeline(replace(analysis, model=model), streams, runs)
     if attended := online.target:
         pipeline = attending(pipeline, attended, streams)
     batch.check_maps_of(pipeline, streams, analysis.output)

@@ -20,9 +20,6 @@ from .plans import Plan, add_notes, final_fit, load_start, make_plan
 from .refits import LearnerLostError
 from .session import Attachment, Session, Sink
 
-_PIECE_SECONDS = 0.02
-_LONGEST_PIECE = 2.0
-
 
 def replay(
     runs: Run | Sequence[Run],
@@ -51,7 +48,7 @@ def replay(
     pacer, streams = speed if isinstance(speed, Pacer) else Pacer(speed), common_streams(runs)
     pipeline = pipeline or (start.pipeline if start else default_pipeline(streams))
     online = Plan(pipeline, start, frozen, attention, history).engine(streams)
-    seconds = min(_PIECE_SECONDS * pacer.speed, _LONGEST_PIECE)
+    seconds = pacer.piece
     waits = (isinstance(stage, Calibrated | Provisional) for stage in pipeline.response)
     provisional = attention or any(waits)
     with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
@@ -76,7 +73,7 @@ def replay_runs(
     attach: Sequence[Attachment] = (),
 ) -> Result:
     """`replay` for the command line: build the pipeline from the options, and show it."""
-    plan = make_plan(analysis, online, common_streams(runs), load_start(online))
+    plan = make_plan(analysis, online, common_streams(runs), load_start(online), runs)
     show_lines(pipeline_lines(describe(plan.pipeline)))
     return replay(runs, **vars(plan), speed=pacer, attach=attach, status=True)
 

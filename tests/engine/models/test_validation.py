@@ -26,7 +26,9 @@ def bursts(rng, shape):
 def test_noise_scores_at_chance_with_calibrated_p_values(noise):
     rng = np.random.default_rng(0)
     models = [
-        Encoder(0, 0.3, 64).fit(band_noise(rng, (5000, 1)), noise(rng, (5000, 1000)))
+        Encoder(0, 0.3, 64, solver=Ridge()).fit(
+            band_noise(rng, (5000, 1)), noise(rng, (5000, 1000))
+        )
         for _ in range(5)
     ]
     r, p = (np.concatenate([getattr(m.scores_, key) for m in models]) for key in ("r", "p"))
@@ -50,7 +52,9 @@ def test_the_best_of_many_noise_channels_are_at_chance_on_new_data():
 def test_decoders_of_noise_are_at_chance():
     rng = np.random.default_rng(2)
     scores = (
-        Decoder(0, 0.2, 64).fit(band_noise(rng, (6000, 8)), band_noise(rng, (6000, 600))).scores_
+        Decoder(0, 0.2, 64, solver=Ridge())
+        .fit(band_noise(rng, (6000, 8)), band_noise(rng, (6000, 600)))
+        .scores_
     )
     assert abs(scores.r.mean()) < 0.005
     assert (scores.p < 0.05).sum() <= stats.binom.ppf(0.995, 600, 0.05)
