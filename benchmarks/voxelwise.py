@@ -110,7 +110,8 @@ class RefitError(Exception):
 class Stopwatch:
     """Wraps the generator in which himalaya decomposes a split, or all the rows to refit.
 
-    Between its items, himalaya does nothing but loop over batches of voxels.
+    Between its items, KernelRidgeCV does nothing but loop over batches of voxels. RidgeCV does
+    other work there too, so it always runs all the voxels.
     """
 
     def __init__(self, decompose, most_calls):
@@ -128,8 +129,8 @@ class Stopwatch:
         self.total += time.perf_counter() - start
 
 
-def himalaya(size, bootstraps, n_run, name):
-    """On neurill's splits. With a subset of voxels, it also runs just one of the bootstraps."""
+def himalaya(size, bootstraps, n_run, name, one):
+    """On neurill's splits. With `one`, it tunes on the first bootstrap alone and never refits."""
     warnings.simplefilter("ignore")
     x, y, x_test, y_test = workload(*size)
     learner = encoder(1, form="dual").partial_fit(x, y[:, :1]).learner_
@@ -140,7 +141,7 @@ def himalaya(size, bootstraps, n_run, name):
     mean, std = z.mean(axis=0), z.std(axis=0)
     z, y = (z - mean) / std, y - y.mean(axis=0)
     batches = {"n_targets_batch": 2000, "n_alphas_batch": 5, "n_targets_batch_refit": 2000}
-    package, one = PEERS[name], bootstraps and n_run < size[2]
+    package = PEERS[name]
     kind = getattr(import_module(f"himalaya.{package}"), name)
     model = kind(alphas=SUMMED, cv=splits[:1] if one else splits, solver_params=batches)
     solver, function = import_module(f"himalaya.{package}._random_search"), f"_decompose_{package}"
@@ -159,8 +160,11 @@ def compare(size, options, bootstraps=0):
     few = n_voxels if options.whole else min(SUBSET, n_voxels)
     note = f", extrapolated from {few:,} voxels" * (few < n_voxels)
     jobs = [("neurill" + note, ours, few) if bootstraps else ("neurill", ours, n_voxels)]
-    note += " and one bootstrap, without its refit" * bool(note and bootstraps)
-    jobs += [(f"himalaya {name}{note}", himalaya, few, name) for name in options.peers]
+    one = bool(bootstraps) and not options.whole
+    for name in options.peers:
+        n_run, label = (few, name + note) if name == "KernelRidgeCV" else (n_voxels, name)
+        label += f", {bootstraps} × one bootstrap without the refit" * one
+        jobs.append((f"himalaya {label}", himalaya, n_run, name, one))
     scored = f"Mean r of {min(SUBSET, n_voxels):,} voxels on new data"
     heading("Tool", "Time (s)", "× neurill's time", scored, "Peak memory as run (MB)")
     first = None
