@@ -4,14 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
 from ..engine.denoising.calibration import Calibrated, calibrate, processed
 from ..engine.description import abridged, describe
-from ..engine.fmri.result import ScanResult, motion_extras
+from ..engine.fmri.result import STORED_MOTION, ScanResult, motion_extras
 from ..engine.models.training import TooLittleData
 from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.result import Result
@@ -23,10 +22,13 @@ from ..sinks.spill import Spill
 from ..sinks.summary import pipeline_lines, show_lines, show_result
 from ..sinks.terminal import progress, say
 from ..sources.repeats import passes
-from ..sources.runs import Run, common_streams, read_ahead
+from ..sources.runs import Run, common_streams
+from .cluster import Client
+from .execution import Execution, executing, voxel_blocks
 from .maps import check_maps, save_maps
-from .options import Analysis, ModelOutput, Output
+from .options import Analysis, Inputs, ModelOutput, Output
 from .pipelines import make_pipeline
+from .portions import learn_portions, learn_runs
 
 
 def check_output(output: Output) -> None:
@@ -94,26 +96,52 @@ def save_cleaned(
                 writer.append(chunk, segment=segment)
 
 
-def fit_runs(engine: Engine, runs: Sequence[Run]) -> Result:
+def fit_inputs(inputs: Inputs, analysis: Analysis, *, client: Client | None = None) -> Result:
+    """The result of `neurill fit` for one subject, on the workers of a Dask client if given."""
+    with executing(inputs, analysis, client=client) as execution:
+        runs = inputs.open()
+        return fit_runs(start_engine(runs, analysis), runs, execution)
+
+
+def fit_runs(engine: Engine, runs: Sequence[Run], execution: Execution | None = None) -> Result:
+    """With an execution, the fit resumes and spreads, and `engine` may serve only as a pattern."""
+    if execution is None:
+        return _solved(engine, runs, _read(engine, runs))
+    checkpoint = execution.checkpoint(engine, runs)
+    if saved := checkpoint.load("result"):
+        say("Resuming with the finished fit.")
+        result, motion = Result.from_stored(*saved), saved[1].get(STORED_MOTION)
+        return result if motion is None else ScanResult.adding(result, motion)
+    if learned := learn_portions(engine, runs, execution, checkpoint):
+        result = _solved(learned, runs, [])
+    else:
+        motion = _read(engine, runs)
+        with voxel_blocks(engine, execution, checkpoint):
+            result = _solved(engine, runs, motion)
+    if execution.among_others and checkpoint.long:
+        checkpoint.clear()
+        checkpoint.save("result", result.to_stored())
+    return result
+
+
+def _read(engine: Engine, runs: Sequence[Run]) -> list[Array]:
+    """Learn the runs in turn, and return the head's motion."""
     if isinstance(engine.learner, VoxelwiseLearner):
         engine.learner.samples.shelf.keeper = Spill()
+    motion = list[Array]()
     with progress("Reading", sum(run.duration for run in runs)) as update:
-        done, motion = 0.0, list[Array]()
-        for run in runs:
-            # Reading, the stages and learning each have a thread.
-            deliveries = read_ahead(run.deliveries(engine.frontend.inputs))
-            for rows in read_ahead(starmap(engine.frontend.push, deliveries), depth=8):
-                engine.learn(rows)
-                motion += _motion(engine, rows, done)
-                if rows:
-                    update(done + rows[-1].times[-1])
-            engine.end_run()
-            done += run.duration
+        for origin, rows in learn_runs(engine, runs):
+            motion += _motion(engine, rows, origin)
+            update(origin + rows[-1].times[-1])
+    return motion
+
+
+def _solved(engine: Engine, runs: Sequence[Run], motion: Sequence[Array]) -> Result:
     with progress("Solving and scoring", None):
         try:
             result = engine.result()
         except TooLittleData as error:
-            raise TooLittleData(" ".join([str(error), *engine.frontend.notes()])) from None
+            raise TooLittleData(" ".join([str(error), *engine.notes()])) from None
     result.runs = [run.names for run in runs]
     result.notes = list(dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes]))
     return ScanResult.adding(result, np.concatenate(motion)) if motion else result

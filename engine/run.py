@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .denoising.channels import Silence
 from .description import describe
 from .frontend import Frontend
 from .models.accumulator import Accumulator
@@ -15,9 +16,15 @@ from .pipeline import RESPONSE, Feature, Pipeline
 from .result import Result
 from .streams import Array, Chunk, Events, Stream
 from .tracer import Tracer
+from .voxelwise.learner import VoxelwiseLearner
 
 # A stream's role and its next piece; None once it has ended.
 Delivery = tuple[str, Chunk | Events | None]
+# All that an engine has learned from some runs, as plain containers of arrays.
+Totals = dict[str, Any]
+
+# The stages of these packages begin each run afresh.
+_FORGETFUL = (f"{__package__}.stages.", f"{__package__}.features.")
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,8 @@ class Engine:
         self.learner = self.model.start(*sides, front.nuisance.n_channels)
         self._tracer = front.tracer = Tracer(self.learner, front.inputs[RESPONSE])
         self._segment: int | None = None
+        self._absorbed_notes: list[str] = []
+        self._absorbed_invalid = 0
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
         """Take the next piece of a stream, with the columns in `frontend.inputs`."""
@@ -129,13 +138,56 @@ class Engine:
             self.lesson(rows).teach(self.learner.accumulator)
             self.model.expire()
 
+    @property
+    def obstacle(self) -> str | None:
+        """What keeps other engines from learning some of the runs, if anything does."""
+        accumulator, pipeline = self.learner.accumulator, self.pipeline
+        if isinstance(self.learner, VoxelwiseLearner) or accumulator.keep_samples:
+            return "the solver keeps its samples"
+        if accumulator.half_life < np.inf:
+            return "the half-life carries over from run to run"
+        features = [*pipeline.features, *pipeline.nuisance]
+        chains = [pipeline.response, pipeline.filters, *(feature.stages for feature in features)]
+        for kind in (type(stage) for chain in chains for stage in chain):
+            if kind is not Silence and not kind.__module__.startswith(_FORGETFUL):
+                return f"{kind.__name__} may carry over from run to run"
+        return None
+
+    def follow(self, seconds: float, phase: int) -> None:
+        """Before any data: take runs that come after others, which left the dealer in `phase`."""
+        self.learner.accumulator.dealer.follow(phase)
+        self._tracer.follow(seconds)
+
+    def totals(self) -> Totals:
+        """After the end of a run, and only with no `obstacle`."""
+        return {
+            "sums": self.learner.accumulator.totals(),
+            "trace": self._tracer.totals(),
+            "notes": self.notes(),
+            "n_invalid": self._absorbed_invalid + self.frontend.n_invalid,
+        }
+
+    def fits(self, totals: Totals) -> bool:
+        """False if those runs mix short and long trials, and followed the wrong phase."""
+        return self.learner.accumulator.dealer.rotation(totals["sums"]["tally"]) is not None
+
+    def absorb(self, totals: Totals) -> None:
+        """Take the next runs from the engine that learned them. This one is never pushed to."""
+        self._tracer.absorb(totals["trace"], self.learner.accumulator.absorb(totals["sums"]))
+        self._absorbed_notes = list(dict.fromkeys([*self._absorbed_notes, *totals["notes"]]))
+        self._absorbed_invalid += totals["n_invalid"]
+        self.model.expire()
+
+    def notes(self) -> list[str]:
+        return self._absorbed_notes or self.frontend.notes()
+
     def result(self) -> Result:
         """Solve and score the data so far."""
         data, kernels = self.learner.accumulator.snapshot(), {}
         # Scoring comes first, so that its work arrays and the weights are never held together.
         scores = self.learner.score(data, on_fold=kernels.__setitem__, watched=self._tracer.outputs)
         fit = replace(self.learner.solve(data), scores=scores)
-        trace = self._tracer.trace(data, kernels, self.frontend.n_invalid)
+        trace = self._tracer.trace(data, kernels, self._absorbed_invalid + self.frontend.n_invalid)
         pipeline = replace(self.pipeline, model=clone(self.model))
-        notes = [*self.frontend.notes(), *fit.notes]
+        notes = [*self.notes(), *fit.notes]
         return Result(fit, describe(pipeline), notes=notes, trace=trace)

@@ -1,8 +1,9 @@
 """Keeping a bounded sample of a run, from which its `Trace` is made."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +33,10 @@ class Ledger:
     """Which part each row was dealt to. It travels with the accumulator, even between processes."""
 
     def __init__(self) -> None:
-        self._trials: dict[int, list[tuple[int, int, Part]]] = {}
+        self.trials: dict[int, list[tuple[int, int, Part]]] = {}
 
     def __call__(self, hand: Hand) -> None:
-        entries, start = self._trials.setdefault(hand.span.trial, []), hand.span.start
+        entries, start = self.trials.setdefault(hand.span.trial, []), hand.span.start
         if entries and entries[-1][1:] == (start, hand.part):
             start = entries.pop()[0]
         entries.append((start, hand.span.stop, hand.part))
@@ -43,7 +44,7 @@ class Ledger:
     def folds(self, trial: int, start: int, n: int) -> tuple[Array, Array]:
         """For n rows, a fold whose model never saw each (or -1), and whether it is scored there."""
         folds, scored = np.full(n, -1), np.zeros(n, bool)
-        for low, high, part in self._trials.get(trial, []):  # a later deal overrules a snapshot's
+        for low, high, part in self.trials.get(trial, []):  # a later deal overrules a snapshot's
             if high > start and low < start + n:
                 rows = slice(max(low - start, 0), high - start)
                 folds[rows], scored[rows] = min(part), len(part) == 1
@@ -74,10 +75,12 @@ class Tracer:
         self._n_first = min(_EXCERPT_PAGES, self._most_pages // 2)
         self._pages: dict[int, list[_Piece]] = {}
         self._every, self._n_rows, self._trial = 1, 0, 0
+        self._first_row = 0
         self._events: list[tuple[float, float, str]] = []
         self._origin = self._end = 0.0
         self._origins: dict[int, float] = {}
         self._health, self._n_raw = ChannelHealth(raw), 0
+        self._absorbed_health = np.zeros((3, raw.n_channels))
         self._watched = max(round(_WATCHED_SECONDS * raw.sfreq), _LEAST_BLOCK)
 
     def watch(self, raw: Chunk) -> None:
@@ -109,28 +112,72 @@ class Tracer:
     def keep(self, rows: Chunk, x: Array, y: Array, *, new_trial: bool) -> None:
         """Take the inputs and targets of the rows that the learner gets next."""
         self._trial += new_trial
-        for start in range(-(self._n_rows % self._page), len(rows), self._page):
-            page, cut = (
-                (self._n_rows + start) // self._page,
-                slice(max(start, 0), start + self._page),
-            )
+        row = self._first_row + self._n_rows
+        for start in range(-(row % self._page), len(rows), self._page):
+            page, cut = (row + start) // self._page, slice(max(start, 0), start + self._page)
             if self._wants(page):
                 times = rows.times[cut] + self._origins.get(rows.segment, self._origin)
                 sides = x[cut].astype(np.float32), y[cut, self.outputs].astype(np.float32)
                 piece = _Piece(page, self._trial, rows.start + cut.start, times, *sides)
                 self._pages.setdefault(page, []).append(piece)
-            while len(self._pages) > self._most_pages:
-                self._every *= 2
-                self._pages = {n: kept for n, kept in self._pages.items() if self._wants(n)}
+            self._thin()
         self._n_rows += len(rows)
+
+    def follow(self, seconds: float) -> None:
+        """Count the pages as if this much had gone before."""
+        self._first_row = round(seconds * self._learner.design.sfreq)
+
+    def totals(self) -> dict[str, Any]:
+        """What it has kept of runs that have ended, as plain containers."""
+        return {
+            "pieces": [[*vars(piece).values()] for page in self._pages.values() for piece in page],
+            "counts": (self._every, self._n_rows, self._trial),
+            "ledger": self._ledger.trials,
+            "events": self._events,
+            "end": self._end,
+            "health": self._health_seconds(),
+        }
+
+    def absorb(self, totals: dict[str, Any], move: Callable[[Part], Part]) -> None:
+        """Append another's `totals`, whose parts the accumulator has moved."""
+        (every, n_rows, n_trials), origin = totals["counts"], self._end
+        for page, trial, start, times, x, y in totals["pieces"]:
+            piece = _Piece(page, self._trial + trial, start, origin + times, x, y)
+            self._pages.setdefault(page, []).append(piece)
+        self._every = max(self._every, every)
+        self._pages = {n: kept for n, kept in self._pages.items() if self._wants(n)}
+        self._thin()
+        for trial, entries in totals["ledger"].items():
+            self._ledger.trials[self._trial + trial] = [(a, b, move(p)) for a, b, p in entries]
+        events = totals["events"][: _MOST_EVENTS - len(self._events)]
+        self._events += [(origin + onset, duration, label) for onset, duration, label in events]
+        self._n_rows, self._trial = self._n_rows + n_rows, self._trial + n_trials
+        self._origin = self._end = origin + totals["end"]
+        self._absorbed_health += totals["health"]
+
+    @property
+    def _ledger(self) -> Ledger:
+        ledger = self._learner.accumulator.on_deal
+        assert isinstance(ledger, Ledger)
+        return ledger
+
+    def _health_seconds(self) -> Array:
+        """For each raw channel, the seconds that it was flat, saturated and watched."""
+        health = self._health
+        own = np.broadcast_arrays(health.flat_seconds, health.saturated_seconds, health.seconds)
+        return self._absorbed_health + own
+
+    def _thin(self) -> None:
+        while len(self._pages) > self._most_pages:
+            self._every *= 2
+            self._pages = {n: kept for n, kept in self._pages.items() if self._wants(n)}
 
     def _wants(self, page: int) -> bool:
         return page < self._n_first or page % self._every == 0
 
     def trace(self, data: Training, kernels: dict[int, Kernel], n_invalid: int) -> Trace:
         """Predict the kept rows with each fold's model of the kept outputs."""
-        learner, ledger = self._learner, self._learner.accumulator.on_deal
-        assert isinstance(ledger, Ledger)
+        learner, ledger = self._learner, self._ledger
         design, excerpt, blocks = learner.design, [], []
         size = max(round(design.sfreq), learner.gap, _LEAST_BLOCK)
         for piece in self._stretches():
@@ -185,9 +232,9 @@ class Tracer:
             noise[types == kind] = std[types == kind] / np.median(std[(types == kind) & (std > 0)])
         position = {name: i for i, name in enumerate(health.stream.ch_names)}
         raw = [position.get(name, -1) for name in brain.ch_names]
+        *stuck, watched = self._health_seconds()
         flat, saturated = (
-            np.append(seconds / (health.seconds or np.nan), np.nan)[raw]
-            for seconds in (health.flat_seconds, health.saturated_seconds)
+            np.append(seconds / (watched[0] or np.nan), np.nan)[raw] for seconds in stuck
         )
         used, bad = n_rows / design.sfreq, n_invalid / health.stream.sfreq
         return Quality(std, noise, flat, saturated, self._end, used, bad)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from ..streams import Array
-from .folds import Dealer, Hand
+from .folds import Dealer, Hand, Part, rotated
 from .moments import Moments
 from .rows import Span, Windower
 from .training import TooLittleData, Training
@@ -123,6 +124,37 @@ class Accumulator:
             self._hands += other._hands
             self.n_rows += other.n_rows
             self._windower.n_invalid += other._windower.n_invalid
+
+    @property
+    def dealer(self) -> Dealer:
+        return self._dealer
+
+    def totals(self) -> dict[str, Any]:
+        """The sums so far, as plain containers. They hold neither kept samples nor ages."""
+        twin = self._finished()
+        return {
+            "moments": twin._moments.totals(),
+            "tally": twin._dealer.tally(),
+            "n_rows": twin.n_rows,
+            "n_invalid": twin._windower.n_invalid,
+        }
+
+    def absorb(self, totals: dict[str, Any]) -> Callable[[Part], Part]:
+        """Add another's `totals` as if its trials had been dealt here, after those absorbed so far.
+
+        Returns:
+            Where each of its parts went.
+        """
+        dealer = self._dealer
+        if (steps := dealer.rotation(totals["tally"])) is None:
+            raise ValueError(f"These trials must be dealt again, from fold {dealer.phase} on.")
+        move = partial(rotated, steps=steps, n_folds=dealer.n_folds)
+        if totals["n_rows"]:
+            self._moments.absorb(totals["moments"], move, dealer.tally()["n_blocks"])
+        dealer.skip(totals["tally"], steps)
+        self.n_rows += totals["n_rows"]
+        self._windower.n_invalid += totals["n_invalid"]
+        return move
 
     def _finished(self) -> Self:
         self._drain()

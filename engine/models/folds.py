@@ -10,7 +10,7 @@ from bisect import bisect_right
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Dealer:
         self._waiting: list[Span] = []  # of trials whose length, or number, is still too small
         self._started = False
         self._long_trial: int | None = None
-        self._n_whole = 0
+        self._n_whole = self._phase = 0
         self._turns = [-1] * n_folds
         self._block: tuple[object, ...] = ()
         self._group_border = (-1, 0, 0, 0)  # trial, fold, the fold before, end of the guard
@@ -85,6 +85,44 @@ class Dealer:
         """Deal what is still waiting, as no more will come."""
         deal = self._whole if self._enough_trials() else self._evenly
         return deal(self._take_waiting()) if self._waiting else []
+
+    @property
+    def phase(self) -> int:
+        """The fold of the next trial that is dealt whole."""
+        return self._n_whole % self.n_folds
+
+    @property
+    def fills_folds(self) -> bool:
+        """Whether the trials that were dealt reach every fold."""
+        return self._long_trial is not None or self._n_whole >= self.n_folds
+
+    def follow(self, phase: int) -> None:
+        """Begin as if after other trials, which left this `phase`."""
+        self._started, self._n_whole, self._phase = True, phase, phase
+
+    def tally(self) -> dict[str, Any]:
+        """What it has dealt, as far as that affects later trials."""
+        return {
+            "phase": self._phase,
+            "n_whole": self._n_whole - self._phase,
+            "by_block": self._long_trial is not None,
+            "n_blocks": [turn + 1 for turn in self._turns],
+        }
+
+    def rotation(self, tally: dict[str, Any]) -> int | None:
+        """By how many folds another dealer's hands must move to be this one's next.
+
+        Whole trials move with the phase and blocks never do, so a mixture may give None.
+        """
+        steps = (self.phase - tally["phase"]) % self.n_folds if tally["n_whole"] else 0
+        return None if steps and tally["by_block"] else steps
+
+    def skip(self, tally: dict[str, Any], steps: int) -> None:
+        """Count another dealer's hands, rotated by `steps`, as its own."""
+        self._n_whole += tally["n_whole"]
+        self._turns = (self._turns + np.roll(tally["n_blocks"], steps)).tolist()
+        if tally["by_block"]:
+            self._long_trial = -1
 
     def _enough_trials(self) -> bool:
         return self._started or len({span.trial for span in self._waiting}) >= self.n_folds
@@ -152,6 +190,10 @@ class Dealer:
             for block, piece in self._blocks(run):
                 hands += self._guarded(piece, fold, block, before, guard_end - piece.start)
         return hands
+
+
+def rotated(part: Part, steps: int, n_folds: int) -> Part:
+    return frozenset((fold + steps) % n_folds for fold in part)
 
 
 def _cut_at(span: Span, borders: list[int], position: int) -> list[tuple[int, Span]]:

@@ -1,9 +1,10 @@
 """Lagged moments: all that ridge and L2 boosting need to know about the data."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -153,6 +154,29 @@ class Moments:
         for border, rows in other.edges.items():
             edges = np.vstack(rows)
             self._add_edge(border, edges + edges[:, -1:] * np.append(dx[len(step) :], 0))
+
+    def totals(self) -> dict[str, Any]:
+        """Closed moments as plain containers of arrays."""
+        return {
+            "origins": (self.x_origin, self.y_origin),
+            "cells": {cell: (sums.xt, sums.wt, sums.tt) for cell, sums in self.cells.items()},
+            "firsts": dict(self.firsts),
+            "edges": {border: np.vstack(rows) for border, rows in self.edges.items()},
+        }
+
+    def absorb(
+        self, totals: dict[str, Any], move: Callable[[Part], Part], n_blocks: Sequence[int]
+    ) -> None:
+        """Add another's `totals`. Each part is moved, and its slots follow its fold's blocks."""
+        other = type(self)(self.n_lags)
+        other.x_origin, other.y_origin = totals["origins"]
+        for (part, slot), sums in totals["cells"].items():
+            earlier = n_blocks[min(move(part))] if len(part) == 1 else 0
+            other.cells[move(part), slot + earlier] = Sums(*sums)
+        other.firsts = {move(part): first for part, first in totals["firsts"].items()}
+        for (before, after), rows in totals["edges"].items():
+            other.edges[before and move(before), after and move(after)] = (rows,)
+        self.merge(other)
 
     def _add_sums(self, cell: Cell, sums: Sums) -> None:
         self.cells[cell] = self.cells[cell] + sums if cell in self.cells else sums

@@ -1,0 +1,88 @@
+"""Two one-thread Dask workers against one, on simulated recordings, all on 127.0.0.1."""
+
+import io
+import sys
+import tempfile
+import time
+from contextlib import redirect_stderr
+from pathlib import Path
+
+import numpy as np
+import psutil
+from threadpoolctl import threadpool_limits
+
+from neurill.cli.batch import fit_inputs
+from neurill.cli.options import Analysis, Inputs, Model, ModelOutput
+from neurill.engine.streams import Chunk, Stream
+from neurill.sinks.store import StreamWriter, create_store
+
+from .harness import heading, row
+
+
+def store(path, data, sfreq, kind):
+    n = data.shape[1]
+    stream = Stream("signal", sfreq, tuple(map(str, range(n))), ch_types=(kind,) * n)
+    with create_store(path, kind="recording") as root, StreamWriter(root, stream) as writer:
+        writer.append(Chunk.regular(data, sfreq))
+    return str(path)
+
+
+def simulate(folder, kind, n_runs, n_times, n_channels, n_features, sfreq):
+    """One run, which is named several times."""
+    rng = np.random.default_rng(0)
+    x, y = (rng.standard_normal((n_times, n), np.float32) for n in (n_features, n_channels))
+    y[2:] += 0.1 * x[:-2, :1]
+    response = store(folder / f"{kind}.zarr", y, sfreq, kind)
+    stimulus = store(folder / f"{kind}-stimulus.zarr", x, sfreq, "misc")
+    return Inputs(response=[response] * n_runs, stimulus=[stimulus]), y.nbytes * n_runs
+
+
+def loopback_bytes():
+    counters = psutil.net_io_counters(pernic=True)
+    return next(own.bytes_sent for name, own in counters.items() if name in ("lo", "lo0"))
+
+
+def timed(inputs, analysis, client):
+    start, sent = time.perf_counter(), loopback_bytes()
+    with redirect_stderr(io.StringIO()), threadpool_limits(1):
+        r = fit_inputs(inputs, analysis, client=client).scores.r
+    return time.perf_counter() - start, loopback_bytes() - sent, r
+
+
+def measure(jobs, analysis, client):
+    """A small job first loads each process's compiled kernels."""
+    eeg = jobs["EEG, 32 runs of 10 min, 64 channels at 500 Hz"][0]
+    timed(Inputs(response=eeg.response[:4], stimulus=eeg.stimulus), analysis, client)
+    return [timed(inputs, analysis, client) for inputs, _ in jobs.values()]
+
+
+def main():
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    import clusters
+
+    clusters.confine()
+    with tempfile.TemporaryDirectory() as name, clusters.cluster(1) as client:
+        folder = Path(name)
+        jobs = {
+            "EEG, 32 runs of 10 min, 64 channels at 500 Hz": simulate(
+                folder, "eeg", 32, 300_000, 64, 1, 500
+            ),
+            "fMRI, 1,000 volumes, 16,384 voxels, 200 features": simulate(
+                folder, "bold", 1, 1000, 16_384, 200, 0.5
+            ),
+        }
+        analysis = Analysis(model=Model(solver="ridge"), output=ModelOutput(out=folder / "out"))
+        alone, one = measure(jobs, analysis, None), measure(jobs, analysis, client)
+        client.hire()
+        client.wait_for_workers(2, timeout=120)
+        two = measure(jobs, analysis, client)
+    seconds = ["No cluster, s", "One worker, s", "Two workers, s"]
+    heading("Simulation", *seconds, "Speed-up", "Data, MB", "Moved, MB", "Largest change in r")
+    for (name, (_, size)), *timings in zip(jobs.items(), alone, one, two, strict=True):
+        times, moved, r = zip(*timings, strict=True)
+        figures = f"{times[1] / times[2]:.2f}×", f"{size / 1e6:,.0f}", f"{moved[2] / 1e6:,.0f}"
+        row(name, *(f"{t:.1f}" for t in times), *figures, f"{np.abs(r[2] - r[0]).max():.0e}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""How a batch job is executed: where it runs, and what it keeps in order to resume."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ..engine.description import describe
+from ..engine.run import Engine
+from ..engine.streams import Array
+from ..engine.voxelwise.backend import Job
+from ..engine.voxelwise.learner import VoxelwiseLearner
+from ..sinks.checkpoint import Checkpoint, remove_checkpoints
+from ..sinks.terminal import say
+from ..sources.fingerprint import file_stamps, run_digest
+from ..sources.opening import split_spec
+from ..sources.runs import Run
+from .cluster import Client, SpreadBlocks, absolute
+from .options import Analysis, Inputs, ModelOutput
+
+# Rows × rank × voxels. Less takes seconds, and is quicker without the means to resume.
+LEAST_VOXEL_WORK = 1e10
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Without its client, it can travel to a worker.
+
+    Attributes:
+        folder: Holds the checkpoints. Workers must see it, as they must the inputs.
+        command: A digest of the options.
+        inputs: What the runs were opened from.
+        client: Spreads the runs and the blocks of voxels.
+        among_others: Keep the result too, because the job goes on with other subjects.
+    """
+
+    folder: Path
+    command: str
+    inputs: Inputs
+    client: Client | None = None
+    among_others: bool = False
+    started: float = field(default_factory=time.time)
+
+    def among_subjects(self) -> "Execution":
+        """The part of a study that one process does by itself."""
+        return replace(self, client=None, among_others=True)
+
+    def checkpoint(self, engine: Engine, runs: Sequence[Run]) -> Checkpoint:
+        """It gives back only what came from the same files, pipeline and version."""
+        inputs = self.inputs
+        specs = [*inputs.response, *inputs.stimulus, *inputs.confounds]
+        stamps = file_stamps(split_spec(spec)[0] for spec in specs)
+
+        def key() -> str:
+            read = run_digest(runs, samples=inputs.sounds is not None)
+            return _digest(version("neurill"), inputs, stamps, read, describe(engine.pipeline))
+
+        return Checkpoint(self.folder, key, self.started)
+
+    def note_written(self, output: ModelOutput) -> None:
+        """Remember one subject's outputs, so that the same command may write them again."""
+        for path in filter(None, [output.out, output.maps]):
+            self._receipt(path).save("written", True)
+
+    def resuming(self, output: ModelOutput) -> ModelOutput:
+        """With leave to overwrite, if all that is there is an interrupted attempt's, unchanged."""
+        taken = [path for path in (output.out, output.maps) if path and path.exists()]
+        own = bool(taken) and all(self._receipt(path).has("written") for path in taken)
+        return replace(output, overwrite=output.overwrite or own)
+
+    def _receipt(self, path: Path) -> Checkpoint:
+        def key() -> str:
+            return _digest(self.command, path.absolute(), file_stamps([path]))
+
+        return Checkpoint(self.folder, key, self.started)
+
+
+@contextmanager
+def executing(
+    inputs: Inputs, analysis: Analysis, *others: Any, client: Client | None = None
+) -> Iterator[Execution]:
+    """Its checkpoints lie beside --out, or else here, until the block has succeeded.
+
+    Args:
+        others: Any further options that make this command what it is.
+    """
+    inputs, analysis = absolute(inputs), absolute(analysis)
+    out = analysis.output.out
+    command = _digest(inputs, replace(analysis, output=ModelOutput()), absolute([*others]))
+    home = next(p for p in out.parents if "{subject}" not in str(p)) if out else Path.cwd()
+    folder = home / f".neurill-resume-{_digest(out or command)[:12]}"
+    try:
+        yield Execution(folder, command, inputs, client)
+    except BaseException:
+        if any(folder.glob("*.npz")):
+            say(f"The same command will resume from {folder}.")
+        else:
+            remove_checkpoints(folder)
+        raise
+    remove_checkpoints(folder)
+
+
+@contextmanager
+def voxel_blocks(engine: Engine, execution: Execution, checkpoint: Checkpoint) -> Iterator[None]:
+    """While the block runs, a voxelwise learner spreads its blocks and keeps the finished ones."""
+    learner = engine.learner
+    if not isinstance(learner, VoxelwiseLearner):
+        yield
+        return
+    backend, n_rows = learner.backend, learner.samples.shelf.n_rows
+    work = n_rows * min(n_rows, learner.design.n_weights) * learner.outputs.n_channels
+    with closing(SpreadBlocks(execution.client, execution.folder)) as spreading:
+        if execution.client or work >= LEAST_VOXEL_WORK:
+            resuming = _Resuming(spreading if execution.client else backend.map, checkpoint)
+            learner.backend = replace(backend, map=resuming)
+        try:
+            yield
+        finally:
+            learner.backend = backend
+
+
+@dataclass
+class _Resuming:
+    """A `Backend.map` that skips finished blocks. A fit makes its passes in a fixed order."""
+
+    map: Callable[[Job, Sequence[Array]], Iterable[list[Array]]]
+    checkpoint: Checkpoint
+    n_passes: int = 0
+    resumed: bool = False
+
+    def __call__(self, job: Job, blocks: Sequence[Array]) -> Iterator[list[Array]]:
+        self.n_passes += 1
+        task = _digest(self.n_passes, type(job.task).__name__, job.rows.tobytes())
+        return self._outcomes(job, {_digest(task, block.tobytes()): block for block in blocks})
+
+    def _outcomes(self, job: Job, blocks: dict[str, Array]) -> Iterator[list[Array]]:
+        missing = {name: block for name, block in blocks.items() if not self.checkpoint.has(name)}
+        if len(missing) < len(blocks) and not self.resumed:
+            self.resumed = True
+            say("Resuming from the finished blocks of voxels.")
+        computed = iter(self.map(job, [*missing.values()]))
+        for name, block in blocks.items():
+            if name not in missing:
+                yield self.checkpoint.load(name) or job(block)
+                continue
+            outcome = next(computed)
+            if self.checkpoint.due:
+                self.checkpoint.save(name, outcome)
+            yield outcome
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]

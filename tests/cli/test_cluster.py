@@ -1,0 +1,213 @@
+"""Spreading and resuming change no result."""
+
+import os
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import clusters
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from neurill.cli import batch, execution, portions
+from neurill.cli.cluster import connected, spread
+from neurill.cli.options import Analysis, Inputs, Model, ModelOutput, Preparation
+from neurill.engine.semantics import block_test
+from neurill.engine.voxelwise import backend
+from neurill.sinks import checkpoint
+
+ANALYSIS = Analysis(model=Model(tmin=0, tmax=0.1, solver="ridge", gap=0.5))
+VOXELS = Analysis(preparation=Preparation(band=(0, 0)), model=Model(tmin=0, tmax=2, solver="ridge"))
+# A trial is dealt whole below 25 gaps. Some portions hold only such trials, and some both kinds.
+LENGTHS = [9000, 700, 800, 900, 600, 7000, 500, 8000, 12000, 600, 700]
+
+
+def recordings(lengths=LENGTHS, n_channels=3, sfreq=100):
+    rng = np.random.default_rng(0)
+    for i, n in enumerate(lengths):
+        x = rng.standard_normal((n, 2))
+        y = 0.05 * np.roll(x[:, :1], 2, axis=0) + rng.standard_normal((n, n_channels)) + i
+        np.save(f"x{i}.npy", x)
+        np.save(f"y{i}.npy", y)
+    names = [[f"{side}{i}.npy" for i in range(len(lengths))] for side in "yx"]
+    return Inputs(response=names[0], stimulus=names[1], sfreq=sfreq)
+
+
+def volumes():
+    return recordings([150, 130], n_channels=700, sfreq=1)
+
+
+def in_one_pass(inputs, analysis):
+    runs = inputs.open()
+    return batch.fit_runs(batch.start_engine(runs, analysis), runs)
+
+
+def assert_same(result, expected, *, trace=True):
+    arrays, wanted = result.to_stored()[1], expected.to_stored()[1]
+    assert arrays.keys() == wanted.keys()
+    for name in (name for name in wanted if trace or not name.startswith("trace/")):
+        rtol = 1e-4 if name.startswith("trace/") else 1e-7
+        assert_allclose(arrays[name], wanted[name], rtol=rtol, atol=rtol / 100, err_msg=name)
+
+
+def leftovers():
+    return list(Path().glob(".neurill-resume-*"))
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(portions, "LEAST_VALUES", 10_000)
+    monkeypatch.setattr(portions, "VALUES_PER_MOMENT", 0)
+    monkeypatch.setattr(backend, "_BLOCK_VALUES", 1)
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Every job counts as long."""
+    monkeypatch.setattr(checkpoint, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "SHARE_OF_TIME", 1)
+    monkeypatch.setattr(execution, "LEAST_VOXEL_WORK", 0)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts the portions and blocks done in this process, and interrupts the one at `limit`."""
+
+    def counted(function):
+        def call(*arguments, **options):
+            if len(counted.made) == counted.limit:
+                raise KeyboardInterrupt
+            counted.made.append(arguments)
+            return function(*arguments, **options)
+
+        return call
+
+    counted.made, counted.limit = [], None
+    monkeypatch.setattr(portions._Reader, "read", counted(portions._Reader.read))
+    monkeypatch.setattr(backend.Job, "__call__", counted(backend.Job.__call__))
+    monkeypatch.setattr(backend, "n_threads", lambda: 1)
+    return counted
+
+
+def interrupt(calls, limit, inputs, analysis):
+    calls.made, calls.limit = [], limit
+    with pytest.raises(KeyboardInterrupt):
+        batch.fit_inputs(inputs, analysis)
+    calls.made, calls.limit = [], None
+
+
+@pytest.mark.parametrize("lengths", [LENGTHS, [800] * 13, [1100] * 4])
+def test_portions_add_up_to_one_pass(lengths, calls):
+    inputs = recordings(lengths)
+    result = batch.fit_inputs(inputs, ANALYSIS)
+    assert len(calls.made) > 1
+    assert_same(result, in_one_pass(inputs, ANALYSIS), trace=False)
+
+
+def test_portions_keep_the_trace_of_one_pass():
+    inputs = recordings([3000, 2500, 4000, 700, 800, 900, 2600])
+    assert_same(batch.fit_inputs(inputs, ANALYSIS), in_one_pass(inputs, ANALYSIS))
+
+
+def test_a_half_life_is_never_split(calls):
+    inputs, analysis = recordings(), Analysis(model=replace(ANALYSIS.model, half_life=100))
+    assert_same(batch.fit_inputs(inputs, analysis), in_one_pass(inputs, analysis))
+    assert not calls.made
+
+
+@pytest.mark.parametrize(
+    ("make", "analysis", "limit"), [(recordings, ANALYSIS, 3), (volumes, VOXELS, 12)]
+)
+def test_an_interrupted_job_resumes(make, analysis, limit, calls, eager):
+    inputs = make()
+    expected, n_pieces = batch.fit_inputs(inputs, analysis), len(calls.made)
+    interrupt(calls, limit, inputs, analysis)
+    assert leftovers()
+    assert_same(batch.fit_inputs(inputs, analysis), expected)
+    assert len(calls.made) == n_pieces - limit
+    assert not leftovers()
+
+
+@pytest.mark.parametrize("change", ["recording", "pipeline", "damage"])
+def test_a_stale_checkpoint_is_ignored(change, calls, eager):
+    inputs, analysis = recordings(), replace(ANALYSIS, output=ModelOutput(out=Path("out.zarr")))
+    interrupt(calls, 3, inputs, analysis)
+    [saved] = leftovers()[0].iterdir()
+    if change == "recording":
+        np.save("y0.npy", -np.load("y0.npy"))
+    elif change == "pipeline":
+        analysis = replace(analysis, preparation=Preparation(band=(2, 8)))
+    else:
+        saved.write_bytes(saved.read_bytes()[:-100])
+    assert_same(batch.fit_inputs(inputs, analysis), in_one_pass(inputs, analysis), trace=False)
+    assert not leftovers()
+
+
+def test_a_short_job_keeps_nothing(calls, monkeypatch):
+    monkeypatch.setattr(checkpoint, "PATIENCE_SECONDS", 1e6)
+    interrupt(calls, 3, recordings(), ANALYSIS)
+    assert not leftovers()
+
+
+def test_a_missing_dask_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ValueError, match=r"neurill\[cluster\]"), connected("tcp://127.0.0.1:1"):
+        pass
+
+
+@pytest.fixture(scope="module")
+def client():
+    pytest.importorskip("distributed")
+    with pytest.MonkeyPatch.context() as patch:
+        clusters.confine(patch.setattr)
+        with clusters.cluster(2) as client:
+            yield client
+
+
+def executed(client):
+    return np.array([*client.run(lambda dask_worker: dask_worker.state.executed_count).values()])
+
+
+@pytest.mark.parametrize(("make", "analysis"), [(recordings, ANALYSIS), (volumes, VOXELS)])
+def test_workers_give_the_same_result(make, analysis, client):
+    inputs, before = make(), executed(client)
+    result = batch.fit_inputs(inputs, analysis, client=client)
+    assert (executed(client) - before).sum() > 4 and (executed(client) > before).all()
+    assert_same(result, batch.fit_inputs(inputs, analysis))
+    assert not leftovers()
+
+
+def test_workers_give_the_same_permutations(client):
+    y, predictions = np.random.default_rng(0).standard_normal((2, 200, 30))
+    test = partial(block_test, y, [predictions], n_permutations=100)
+    assert_allclose(test(map_jobs=partial(spread, client)).p, test().p)
+
+
+def test_a_workers_error_is_raised_as_it_is(client):
+    with pytest.raises(ValueError, match="'one'"):
+        list(spread(client, int, ["1", "one"]))
+
+
+def test_a_worker_may_be_killed_midway(client, monkeypatch):
+    """This leaves one worker, so it comes last."""
+
+    def fatal(client, job, items):
+        def run(item):
+            if item == items[2]:
+                try:
+                    marker.touch(exist_ok=False)
+                    os.kill(os.getpid(), 9)
+                except FileExistsError:
+                    pass
+            return job(item)
+
+        return spread(client, run, items)
+
+    inputs, marker = recordings(), Path("killed").absolute()
+    monkeypatch.setattr(portions, "spread", fatal)
+    result = batch.fit_inputs(inputs, ANALYSIS, client=client)
+    assert marker.exists() and len(client.nthreads()) == 1
+    assert_same(result, batch.fit_inputs(inputs, ANALYSIS))
