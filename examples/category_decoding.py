@@ -1,9 +1,10 @@
 """Decoding seven categories of sound: classifiers, designs and maps, from the volumes on.
 
-    python examples/category_decoding.py FOLDER [--quick]
+    python examples/category_decoding.py FOLDER [--quick | --full]
 
-Everything is simulated: six subjects, seven sparse runs of 42 sounds, and a planted cube of
-voxels for each category. The analyses are those of Zhang et al. (2015), PLoS ONE 10(2), e0117303.
+Everything is simulated: six subjects, seven sparse runs of 21 sounds (42 with --full), and a
+planted cube of voxels for each category. The analyses are those of Zhang et al. (2015), PLoS ONE
+10(2), e0117303.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from neurill.sinks.drawing import BLUE, INK, ORANGE, panels, title
 from neurill.sources.category_simulation import CATEGORIES, CategoryStudy
 
 RIVALS = {"plda": "Penalised\nLDA", "svm": "L1-loss\nSVM", "crammer-singer": "Crammer–\nSinger"}
+USUAL = CategoryStudy(n_items=3, shape=(20, 16, 4), effect=1.2)
 QUICK = CategoryStudy(n_subjects=3, n_runs=4, n_items=2, shape=(12, 8, 4), effect=2.5)
 
 
@@ -78,8 +80,10 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--quick", action="store_true", help="a small study")
+    parser.add_argument("--full", action="store_true", help="the paper's size; takes minutes")
     options = parser.parse_args(arguments)
-    study, folder = QUICK if options.quick else CategoryStudy(), options.folder
+    study = QUICK if options.quick else CategoryStudy() if options.full else USUAL
+    folder = options.folder
     folds = {"test_runs": 1, "repeats": 2} if options.quick else {"test_runs": 2, "repeats": 5}
     folder.mkdir(parents=True, exist_ok=True)
 

@@ -28,7 +28,7 @@ class SVMRFE(LinearClassifier):
     Args:
         cv: The number of tuning folds.
         C: The cost of a margin error times the number of features, which are standardised; or a
-            grid of them, whose middle one ranks the features.
+            grid of them, whose lowest ranks the features.
 
     Attributes:
         support_: (n_features,) True for the features kept.
@@ -130,7 +130,7 @@ def _eliminate(
     features: Array, codes: Array, grid: Array, held: Array
 ) -> tuple[Array, list[Array]]:
     """Held-out (hits, hinge loss) for each step and cost, and the features left at each step."""
-    problems = [_problem(codes, C, ~held) for C in grid]
+    problems = [_problem(codes, C, ~held) for C in (grid if held.any() else grid[:1])]
     z = _standardized(features, (~held).astype(np.float32))[0]
     signs, weights = (own[:, held] for own in _problem(codes, 1, np.ones(len(codes), bool)))
     shares, merits, supports = balance(codes)[held], [], []
@@ -139,7 +139,7 @@ def _eliminate(
             hits = _each_class(scores, codes).argmax(axis=0) == codes[held]
             merits.append((hits @ shares, np.vdot(np.maximum(1 - signs * scores, 0), weights)))
         supports.append(kept)
-    return np.reshape(merits, (len(supports), len(grid), 2)), supports
+    return np.reshape(merits, (len(supports), len(problems), 2)), supports
 
 
 def _halvings(z: Array, problems: list[tuple[Array, Array]]) -> Iterator[tuple[Array, list[Array]]]:
@@ -153,10 +153,20 @@ def _halvings(z: Array, problems: list[tuple[Array, Array]]) -> Iterator[tuple[A
         )
         if len(kept) == 1:
             return
-        weights = z @ duals[len(duals) // 2].T.astype(np.float32)
+        weights = z @ duals[0].T.astype(np.float32)
         rank, n_out = np.einsum("fk,fk->f", weights, weights), len(kept) // 2
         better = np.sort(np.argpartition(rank, n_out)[n_out:])
-        kept, z = kept[better], z[better]
+        kept, z = kept[better], _compacted(z, better)
+
+
+@njit(cache=True, nogil=True)
+def _compacted(z: Array, rows: Array) -> Array:
+    """`z[rows]` for ascending rows, in z's own memory."""
+    for i, row in enumerate(rows):
+        source, target = z[row], z[i]
+        for t in range(len(source)):
+            target[t] = source[t]
+    return z[: len(rows)]
 
 
 @njit(cache=True, nogil=True)

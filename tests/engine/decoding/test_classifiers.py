@@ -56,7 +56,7 @@ def test_each_step_halves_as_an_explicit_loop_does(n_classes):
     assert model.sizes_.tolist() == [100, 50, 25, 13, 7, 4, 2, 1]
     z, kept = stats.zscore(data), np.arange(100)
     while True:
-        weights, _ = liblinear(z[:, kept], labels, 1)
+        weights, _ = liblinear(z[:, kept], labels, 0.1)
         if len(kept) == model.support_.sum():
             break
         kept = np.sort(kept[np.argsort((weights**2).sum(axis=0))[len(kept) // 2 :]])
