@@ -15,16 +15,16 @@ from ..engine.decoding.designs import DESIGNS, evaluate, train
 from ..engine.decoding.evaluation import Evaluation
 from ..engine.decoding.linear import LinearClassifier
 from ..engine.decoding.maps import conjunction_map, discriminative_map, selective_maps
-from ..engine.decoding.responses import TrialRecipe
 from ..engine.decoding.rivals import named_classifier
 from ..engine.decoding.timing import BestShift
 from ..engine.decoding.trials import Trials, common_channels
 from ..engine.streams import Array, Stream, listed
 from ..sinks.categories import check_maps, save_classifier, write_maps
+from ..sinks.guesses import show_confusion
 from ..sinks.store import check_output
 from ..sinks.terminal import console, plain, progress, say
 from .categories import Estimation, Recordings, Study
-from .category_trials import choose_recipe, open_subjects, read_trials
+from .category_trials import choose_recipe, described, open_subjects, read_trials
 from .options import Output
 
 
@@ -39,7 +39,7 @@ def run_study(files: Recordings, estimation: Estimation, study: Study, output: O
         _chosen({name: own for name, (own, _) in read.items()}, study.labels)
     )
     stream, n_trials = next(iter(subjects.values())).stream, sum(map(len, subjects.values()))
-    say(f"{n_trials:,} trials of {stream.n_channels:,} channels: {_described(recipe)}.")
+    say(f"{n_trials:,} trials of {stream.n_channels:,} channels: {described(recipe)}.")
     for note in notes:
         say(note)
 
@@ -96,14 +96,6 @@ def _chosen(subjects: Mapping[str, Trials], labels: Sequence[str]) -> dict[str, 
     return chosen
 
 
-def _described(recipe: TrialRecipe) -> str:
-    stages = ", ".join(type(stage).__name__ for stage in recipe.stages)
-    if recipe.is_glm:
-        unit = "trial" if recipe.method == "glm" else "class and run"
-        return f"{stages}, then a beta per {unit} ({recipe.hrf} HRF, {recipe.high_pass:.2g} Hz)"
-    return "{}, then {} at {:g}..{:g} s".format(stages, recipe.method, *recipe.window)
-
-
 def _summary(found: Sequence[Evaluation], model: LinearClassifier) -> dict[str, Any]:
     """The first design's figures, and then those of all."""
     between = [(a.design, b.design, a.against(b)) for a, b in combinations(found, 2)]
@@ -141,8 +133,4 @@ def _show(found: Sequence[Evaluation], summary: Mapping[str, Any]) -> None:
     for pair in summary["between"]:
         if pair["p"] is not None:
             say(f"{' against '.join(pair['designs'])}: p = {pair['p']:.2g}")
-    classes = found[0].classes
-    confusion = Table("True class", *map(str, range(1, len(classes) + 1)), box=None)
-    for i, (name, counts) in enumerate(zip(classes, found[0].confusion, strict=True)):
-        confusion.add_row(*map(plain, [f"{i + 1} {name}", *counts]))
-    console().print(confusion)
+    show_confusion(found[0].classes, found[0].confusion)

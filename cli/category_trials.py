@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from ..engine.decoding.responses import TrialRecipe
 from ..engine.decoding.trials import Trials, check_grids
 from ..engine.defaults import Choices
 from ..engine.pipeline import RESPONSE, STIMULUS
-from ..engine.stages import Pick
 from ..engine.streams import Chunk, Events, Stream, listed
 from ..sources.base import EventList
 from ..sources.nifti import read_volume
@@ -25,13 +23,11 @@ def open_subjects(files: Recordings) -> dict[str, list[Run]]:
     """Each subject's runs, all on one grid."""
     if not files.response:
         raise ValueError("Name the brain recordings with --response.")
-    if files.tr is not None and not files.tr > 0:
-        raise ValueError(f"--tr {files.tr} must be a positive number of seconds.")
     specs = Counter((path.resolve(), name) for path, name in map(split_spec, files.response))
     if twice := [path.name for (path, _), n in specs.items() if n > 1]:
         raise ValueError(f"{listed(twice)} is given twice, so it would both train and test.")
     options: dict[str, Any] = {"time_unit": files.time_unit, "decimal": files.decimal}
-    sfreq, subjects = 1 / files.tr if files.tr else files.sfreq, {}
+    subjects = {}
     names = files.subject or [_entity("sub", response) or "subject" for response in files.response]
     each = [
         _spread(given, len(files.response), option)
@@ -44,7 +40,9 @@ def open_subjects(files: Recordings) -> dict[str, list[Run]]:
     for response, [name], stimulus, start in zip(files.response, *each, strict=True):
         if len(files.stimulus) > 1:
             _check_pair(response, stimulus[0])
-        runs = open_runs([response], stimulus, starts=start, sfreq=sfreq, **options)
+        runs = open_runs(
+            [response], stimulus, starts=start, tr=files.tr, sfreq=files.sfreq, **options
+        )
         subjects.setdefault(name, []).extend(runs)
     for runs in subjects.values():
         check_grids({run.names[RESPONSE]: run.response.stream for run in runs})
@@ -74,14 +72,21 @@ def _check_pair(response: str, stimulus: str) -> None:
 
 
 def choose_recipe(runs: Sequence[Run], mask: Path | None, options: Estimation) -> TrialRecipe:
+    streams = common_streams(runs)
+    if streams[STIMULUS].kind != "events":
+        raise ValueError(f"{runs[0].names[STIMULUS]} holds no events. Give a table of them.")
+    return recipe_for(streams, mask, options)
+
+
+def recipe_for(
+    streams: Mapping[str, Stream], mask: Path | None, options: Estimation
+) -> TrialRecipe:
     keys = ("tmin", "tmax", "hrf", "high_pass", "acquisition")
     settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
     settings |= {} if options.shift is None else {"shifts": (options.shift,)}
     keys = ("channels", "exclude", "reference", "resample", "band")
     choices = Choices(**{key: getattr(options, key) for key in keys})
-    streams, volume = common_streams(runs), read_volume(mask) if mask else None
-    if streams[STIMULUS].kind != "events":
-        raise ValueError(f"{runs[0].names[STIMULUS]} holds no events. Give a table of them.")
+    volume = read_volume(mask) if mask else None
     recipe = default_recipe(streams, options.method, choices=choices, mask=volume, **settings)
     glm_only = ("hrf", "high_pass", "acquisition")
     for key in settings.keys() & (("tmin", "tmax") if recipe.is_glm else glm_only):
@@ -89,14 +94,20 @@ def choose_recipe(runs: Sequence[Run], mask: Path | None, options: Estimation) -
     return recipe
 
 
+def described(recipe: TrialRecipe) -> str:
+    stages = "".join(f"{type(stage).__name__}, " for stage in recipe.stages) + "then " * bool(
+        recipe.stages
+    )
+    if recipe.is_glm:
+        unit = "trial" if recipe.method == "glm" else "class and run"
+        return f"{stages}a beta per {unit} ({recipe.hrf} HRF, {recipe.high_pass:.2g} Hz)"
+    return "{}{} at {:g}..{:g} s".format(stages, recipe.method, *recipe.window)
+
+
 def read_trials(runs: Sequence[Run], recipe: TrialRecipe) -> tuple[Trials, list[str]]:
     """One subject's labelled trials, and the notes on them."""
-    stream, first = common_streams(runs)[RESPONSE], recipe.stages[0]
-    if isinstance(first, Pick):  # so that a fault in an unused channel costs no trial
-        stream = stream.pick(first.indices(stream))
-        recipe = replace(recipe, stages=recipe.stages[1:])
-    responses = recipe.bind(stream)
-    trials = responses.collect(_pieces(run, stream) for run in runs)
+    responses = recipe.bind(common_streams(runs)[RESPONSE]).narrowed()
+    trials = responses.collect(_pieces(run, responses.source) for run in runs)
     notes = [note for run in runs for note in run.notes] + responses.notes()
     return trials.take(trials.labels != ""), notes
 
@@ -104,5 +115,5 @@ def read_trials(runs: Sequence[Run], recipe: TrialRecipe) -> tuple[Trials, list[
 def _pieces(run: Run, stream: Stream) -> Iterator[Chunk | Events]:
     source, response = run.sources[STIMULUS], run.response
     assert isinstance(source, EventList)
-    yield source.events.shifted(-response.stream.start_time)
+    yield source.events
     yield from response.pick(response.stream.indices(stream.ch_names)).chunks()

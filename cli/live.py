@@ -28,7 +28,7 @@ from ..sources.runs import common_streams
 from ..sources.scanning import ScannerAcquisition
 from . import batch, scanner
 from .attachments import attachments
-from .options import Analysis, LiveInputs, Online
+from .options import Analysis, LiveInputs, Online, Output
 from .plans import Plan, add_notes, final_fit, load_start, make_plan
 from .session import Session
 from .viewer import Viewer
@@ -41,14 +41,13 @@ _LSL_TIMEOUT = 10.0
 
 def live(inputs: LiveInputs, analysis: Analysis, online: Online, viewer: Viewer) -> Result:
     """Whatever ends the run, what was recorded is fitted and saved before any error is raised."""
-    path = analysis.output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
-    batch.check_output(replace(analysis.output, out=path))
+    path = recording_path(analysis.output)
     inputs.check()
     start, scanned = load_start(online), scanner.watches_a_folder(inputs)
     stimulus = scanner.stimulus_file(inputs) if scanned else None
     viewer.title, viewer.duration = "Scanner" if scanned else inputs.response, inputs.duration or 0
     viewer.recording, failure = str(path), None
-    with _acquire(inputs, online, scanned=scanned, markers=stimulus is None) as acquisition:
+    with acquire(inputs, online, scanned=scanned, markers=stimulus is None) as acquisition:
         prepared = Prepared(acquisition.streams, stimulus)
         heard = Heard(prepared.streams, sounds=inputs.sounds, delay=inputs.audio_delay)
         plan = make_plan(analysis, online, heard.streams, start)
@@ -59,7 +58,7 @@ def live(inputs: LiveInputs, analysis: Analysis, online: Online, viewer: Viewer)
             engine,
             attach=[lambda _: Journal(recorder, engine.history), *attachments(online, viewer)],
             status=True,
-            alerts=lambda: _alerts(acquisition),
+            alerts=lambda: device_alerts(acquisition),
             behind=lambda: acquisition.status()[RESPONSE].backlog,
             origin=lambda: acquisition.timeline.origin,
         )
@@ -91,7 +90,13 @@ def live(inputs: LiveInputs, analysis: Analysis, online: Online, viewer: Viewer)
     return result
 
 
-def _acquire(inputs: LiveInputs, online: Online, *, scanned: bool, markers: bool) -> Device:
+def recording_path(output: Output) -> Path:
+    path = output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
+    batch.check_output(replace(output, out=path))
+    return path
+
+
+def acquire(inputs: LiveInputs, online: Online, *, scanned: bool, markers: bool) -> Device:
     if scanned:
         return scanner.await_scan(inputs, markers=markers)
     timeout = inputs.timeout or _LSL_TIMEOUT
@@ -132,7 +137,7 @@ def _recorder(
     return recorder
 
 
-def _alerts(acquisition: Device) -> Iterator[str]:
+def device_alerts(acquisition: Device) -> Iterator[str]:
     for role, status in acquisition.status().items():
         sfreq = acquisition.streams[role].sfreq or 1.0
         if status.state != "ok":

@@ -8,6 +8,7 @@ from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events
 
 _NAP = 0.05  # the longest sleep, and so the longest wait for a control to act
+_PIECE_SECONDS, _LONGEST_PIECE = 0.02, 2.0
 
 
 class Pacer:
@@ -36,6 +37,11 @@ class Pacer:
         self.skip_to = self.position = self.behind = 0.0
         self._clock, self._sleep = clock, sleep
         self._due = self._then = 0.0
+
+    @property
+    def piece(self) -> float:
+        """The seconds of data that a piece should hold at this speed."""
+        return min(_PIECE_SECONDS * self.speed, _LONGEST_PIECE)
 
     def pace(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
         """One run, which follows on from the last."""

@@ -15,7 +15,7 @@ def report(
     """Write a result as one HTML file, with figures, data quality and a methods paragraph.
 
     Args:
-        result: A store that fit, replay or live saved.
+        result: A store that fit, replay, live or categories saved.
         out: The HTML file; by default beside the result, under its name.
         scores: Also write every channel's scores to this .csv or .tsv file.
         maps: Also write each voxel's r to this NIfTI file, or each vertex's to this GIFTI file.
@@ -24,14 +24,22 @@ def report(
     from ..sinks.exports import check_table, write_scores
     from ..sinks.report import write_report
     from ..sinks.terminal import say
+    from ..sinks.trial_report import write_trial_report
+    from ..sources.categories import decodes_trials, load_findings
     from ..sources.motion import load_with_motion
     from .maps import check_maps, save_maps
 
     if scores is not None:
         check_table(scores, overwrite)
-    loaded, name = load_with_motion(result), result.resolve().name.removesuffix(".zarr")
-    check_maps(maps, loaded.brain, backward=loaded.backward, overwrite=overwrite)
+    name = result.resolve().name.removesuffix(".zarr")
     out = out or result.absolute().parent / f"{name}.html"
+    if decodes_trials(result):
+        if scores or maps:
+            raise ValueError(f"{result} holds decoded trials, and so no r for --scores or --maps.")
+        write_trial_report(load_findings(result), out, title=name, overwrite=overwrite)
+        return say(f"Saved {out}")
+    loaded = load_with_motion(result)
+    check_maps(maps, loaded.brain, backward=loaded.backward, overwrite=overwrite)
     write_report(loaded, out, title=name, overwrite=overwrite)
     say(f"Saved {out}")
     save_maps(maps, loaded, overwrite=overwrite)

@@ -1,12 +1,10 @@
-"""The loop that replay, demo and live share: deliveries in, updates out to the sinks."""
+"""A model of continuous data in real time, for replay, demo and live."""
 
 import gc
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from typing import Self
 
 import numpy as np
@@ -19,6 +17,7 @@ from ..engine.result import Result
 from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events
 from ..sinks.status import Status, show_status, verdict
+from .loop import Loop
 from .pacing import Pacer
 from .refits import BackgroundRefitter
 
@@ -29,7 +28,7 @@ Attachment = Callable[["Session"], AbstractContextManager[Sink]]
 _TIMED_PIECES = 1024
 
 
-class Session:
+class Session(Loop[Update]):
     """Runs an engine in real time. Enter it before acquisition starts: that compiles its kernels.
 
     Args:
@@ -60,19 +59,14 @@ class Session:
         behind: Callable[[], float] = float,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
-        self.online, self.sinks, self.stopped = online, list(sinks), False
-        self.pacer, self.origin, self._attach = pacer, origin, attach
-        self._stop: Callable[[], object] | None = None
-        # An attachment that needs the raw pieces adds a generator that passes each run through.
-        self.taps: list[Callable[[Iterable[Delivery]], Iterable[Delivery]]] = []
+        super().__init__(sinks, pacer)
+        self.online, self.origin, self._attach = online, origin, attach
         if pacer:
             background, behind = background and pacer.speed < math.inf, lambda: pacer.behind
         self._background, self._shown = background and not online.answers_at_once, status
         self._alerts, self._behind, self._clock = alerts, behind, clock
-        self._failures: dict[int, str] = {}
         self._latencies, self._n_pieces = np.zeros(_TIMED_PIECES), 0
         self._arrived = clock()
-        self._waiting = False
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -95,41 +89,18 @@ class Session:
     def run(
         self, runs: Iterable[Iterable[Delivery]], *, stop: Callable[[], object] | None = None
     ) -> None:
-        """Take runs until they end, `stopped` is set, or Ctrl-C is pressed.
-
-        Args:
-            stop: Called at Ctrl-C to make the deliveries end, so that what they still hold is not
-                lost. Without it, or at a second Ctrl-C, the loop ends after the present piece.
-        """
         with ExitStack() as stack:
             if self._shown:
                 names = self.online.engine.learner.outputs.ch_names
                 stack.enter_context(show_status(self.status, names))
-            self._stop = stop
-            stack.enter_context(self._interruptible(stop))
             self._arrived = self._clock()
-            for deliveries in runs:
-                for tap in self.taps:
-                    deliveries = tap(deliveries)
-                try:
-                    for delivery in self._until_stopped(deliveries):
-                        self.push(*delivery)
-                finally:
-                    self._publish(self.online.end_run())
-                if self.stopped:
-                    break
+            super().run(runs, stop=stop)
 
-    def stop(self) -> None:
-        """End the run as Ctrl-C does. Any thread may call this."""
-        if self._stop:
-            self._stop()
-        else:
-            self.stopped = True
-        if self.pacer:
-            self.pacer.stopped = True
+    def await_refit(self, seconds: float) -> None:
+        if isinstance(refitter := self.online.refitter, BackgroundRefitter):
+            refitter.wait_for_answer(seconds)
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
-        """One turn of the loop."""
         began = self._clock()
         self._publish(self.online.push(role, piece))
         self._latencies[self._n_pieces % _TIMED_PIECES] = self._clock() - began
@@ -164,49 +135,8 @@ class Session:
             notes.append(f"Stopped after {self.online.rows / self.online.design.sfreq:,.1f} s.")
         return [*notes, *self._failures.values()]
 
-    def _publish(self, updates: list[Update]) -> None:
-        for update in updates:
-            for i, sink in enumerate(self.sinks):
-                try:
-                    sink(update)
-                except Exception as error:
-                    name = getattr(sink, "__name__", type(sink).__name__)
-                    self._failures.setdefault(
-                        i,
-                        f"{name} failed, first at {update.times[-1]:.2f} s. "
-                        f"{type(error).__name__}: {error}",
-                    )
+    def _end_run(self) -> None:
+        self._publish(self.online.end_run())
 
-    def _until_stopped(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
-        pieces = iter(deliveries)
-        while not self.stopped:
-            delivery = None
-            with suppress(KeyboardInterrupt):
-                self._waiting = True
-                delivery = next(pieces, None)
-                self._waiting = False
-            if self._waiting:
-                self._waiting, self.stopped = False, True
-            if delivery is None:
-                return
-            yield delivery
-
-    @contextmanager
-    def _interruptible(self, stop: Callable[[], object] | None) -> Iterator[None]:
-        """Ctrl-C may break off the wait for a piece, but never the work on one."""
-        gentle = [stop] if stop else []
-
-        def interrupt(*_: object) -> None:
-            if gentle:
-                gentle.pop()()
-            elif not self.stopped:
-                self.stopped = True
-                if self._waiting:
-                    raise KeyboardInterrupt
-
-        with ExitStack() as stack:
-            if threading.current_thread() is threading.main_thread():
-                stack.callback(
-                    signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt)
-                )
-            yield
+    def _time_of(self, news: Update) -> float:
+        return news.times[-1]

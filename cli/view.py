@@ -7,7 +7,7 @@ def view(result: Path | None = None, /, *, screenshot: Path | None = None) -> No
     """Open a result in the viewer or, with no argument, choose what to run.
 
     Args:
-        result: A store that fit, replay, live or demo saved.
+        result: A store that fit, replay, live, demo or categories saved.
         screenshot: Write a 1280×800 image of the window instead. This needs no display.
     """
     from ..gui.display import advice, has_display
@@ -29,13 +29,19 @@ def view(result: Path | None = None, /, *, screenshot: Path | None = None) -> No
 def _show(path: Path, screenshot: Path | None) -> None:
     from ..gui.application import run_until_closed, start_qt
     from ..gui.results import result_messages
+    from ..gui.trials import findings_messages
     from ..gui.window import Window
-    from ..sources.results import load_result
+    from ..sources.categories import decodes_trials, load_findings
+    from ..sources.motion import load_with_motion
 
-    result = load_result(path)
+    title = path.resolve().name
+    if decodes_trials(path):
+        messages = findings_messages(load_findings(path), title)
+    else:
+        messages = result_messages(load_result(path), title)
     application = start_qt(offscreen=bool(screenshot))
     window = Window(remember=not screenshot)
-    window.take(result_messages(result, path.resolve().name))
+    window.take(messages)
     window.show()
     if screenshot:
         try:

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from threading import Event, Thread
-from typing import IO, TYPE_CHECKING, Self
+from typing import IO, TYPE_CHECKING, Self, TypeVar
 
 from ..gui.display import has_display
 from ..gui.messages import Request, Standing, Verdict, Weights
@@ -24,8 +24,12 @@ if TYPE_CHECKING:
     from ..engine.result import Result
     from ..engine.run import Delivery
     from .feed import Feed
+    from .loop import Loop
     from .pacing import Pacer
     from .session import Session, Sink
+    from .trial_session import TrialFeed
+
+Outcome = TypeVar("Outcome")
 
 _TICK_SECONDS = 0.04
 _TICKS_PER_VITALS = 5
@@ -53,7 +57,7 @@ class Viewer:
         self.process: subprocess.Popen[bytes] | None = None
         self._wanted, self._hurry = wanted, hurry
         self._settled, self._gone, self._visible = Event(), Event(), False
-        self._session: Session | None = None
+        self._session: Loop | None = None
         self._ticks: Iterator[Iterable[object]] = iter(())
         self._channel, self._rewind_to = 0, None
         self._threads: list[Thread] = []
@@ -106,16 +110,23 @@ class Viewer:
             yield lambda _: None
             return
         feed = Feed(session, self.title, self.duration, self.recording)
-        session.taps += [feed.watch, partial(self._steered, session)]
+        session.taps.append(feed.watch)
+        with self.follow(session, feed):
+            yield feed
+
+    @contextmanager
+    def follow(self, session: "Loop", feed: "Feed | TrialFeed") -> Iterator[None]:
+        """Show the feed's messages, and let the window steer the session."""
+        session.taps.append(partial(self._steered, session))
         self._session, self._ticks = session, self._running(feed)
         if self._gone.is_set() and self._visible:
             self._release(session)
         try:
-            yield feed
+            yield
         finally:
             self._session = None
 
-    def replay(self, run: "Callable[[Pacer], Result]", speed: float) -> "Result":
+    def replay(self, run: "Callable[[Pacer], Outcome]", speed: float) -> Outcome:
         """Run a replay, and start it anew at each seek backwards: a model cannot unlearn."""
         from .pacing import Pacer
 
@@ -129,32 +140,30 @@ class Viewer:
                 self._rewind_to = None
 
     def finish(self, result: "Result", *, wait: bool) -> None:
-        """Show the result and, with `wait`, keep it up until the window is closed."""
         from ..gui.results import result_messages
 
+        self.keep(lambda: result_messages(result, self.title), wait=wait)
+
+    def keep(self, messages: Callable[[], Iterable[object]], *, wait: bool) -> None:
+        """With `wait`, show a finished run until the window is closed."""
         if self.is_seen() and wait:
-            self._ticks = self._finished(list(result_messages(result, self.title)))
+            self._ticks = self._finished(list(messages()))
             say("Close the window, or press Ctrl-C, to leave.")
             with suppress(KeyboardInterrupt):
                 while not self._gone.wait(0.2):
                     pass
 
-    def _steered(
-        self, session: "Session", deliveries: "Iterable[Delivery]"
-    ) -> "Iterator[Delivery]":
+    def _steered(self, session: "Loop", deliveries: "Iterable[Delivery]") -> "Iterator[Delivery]":
         """A replay that leaps ahead also waits for its refits, or it would outrun them all."""
-        from .refits import BackgroundRefitter
-
-        pacer, refitter = session.pacer, session.online.refitter
+        pacer = session.pacer
         for delivery in deliveries:
-            leaping = pacer and (pacer.position < pacer.skip_to or pacer.speed == math.inf)
-            if leaping and isinstance(refitter, BackgroundRefitter):
-                refitter.wait_for_answer(_REFIT_SECONDS)
+            if pacer and (pacer.position < pacer.skip_to or pacer.speed == math.inf):
+                session.await_refit(_REFIT_SECONDS)
             yield delivery
         if self._rewind_to is not None:
             raise _Rewind
 
-    def _running(self, feed: "Feed") -> Iterator[Iterable[object]]:
+    def _running(self, feed: "Feed | TrialFeed") -> Iterator[Iterable[object]]:
         yield [feed.setup]
         session = self._session
         for tick in count():
@@ -208,7 +217,7 @@ class Viewer:
                 self._release(session)
         self._settled.set()
 
-    def _release(self, session: "Session") -> None:
+    def _release(self, session: "Loop") -> None:
         """Losing the window never ends a run, nor leaves it paused."""
         if (pacer := session.pacer) is None:
             say("The window has closed. The recording goes on until Ctrl-C.", "yellow")

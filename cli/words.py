@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from ..engine.words.comparison import Comparison
+    from ..engine.words.stability import VoxelCount
     from ..engine.words.trials import WordTrials
 
 _PERMUTATIONS = 999
@@ -36,17 +37,24 @@ def words(
         permutations: Shuffles of the words for the p-value: 999 for ridge, none for the network.
         seed: Of the shuffles.
         json: Print one JSON object.
-        out: Write an HTML report.
+        out: Write an HTML report or, to a .zarr, one subject's decoder for the best embedding.
         overwrite: Replace a file at --out.
     """
     from json import dumps
 
     from ..engine.words.comparison import compare_embeddings
+    from ..sinks.store import check_output
     from ..sinks.terminal import progress, say
     from ..sinks.words import check_report, write_word_report
 
+    if (saves := out is not None and out.suffix == ".zarr") and (
+        len(files) > 1 or model != "ridge"
+    ):
+        raise ValueError(
+            f"--out {out} saves a ridge decoder of one subject. Give one file, no --model."
+        )
     if out is not None:
-        check_report(out, overwrite)
+        (check_output if saves else check_report)(out, overwrite)
     if permutations is None:
         permutations = _PERMUTATIONS if model == "ridge" else 0
     vectors, subjects = read_study(files, embeddings, mix or ())
@@ -66,9 +74,32 @@ def words(
         print(dumps({"model": model} | comparison.summary()))
     else:
         show(comparison, model)
-    if out is not None:
+    if out is not None and saves:
+        best = max(comparison.outcomes, key=comparison.accuracy)
+        (trials,) = comparison.subjects.values()
+        _save_decoder(vectors[best], trials, None if voxels == "all" else voxels, out, overwrite)
+        say(f"Saved the decoder of {best} to {out}")
+    elif out is not None:
         write_word_report(comparison, out, overwrite=overwrite)
         say(f"Saved {out}")
+
+
+def _save_decoder(
+    vectors: dict[str, Any],
+    trials: "WordTrials",
+    n_voxels: "VoxelCount",
+    out: Path,
+    overwrite: bool,
+) -> None:
+    import numpy as np
+
+    from ..engine.words.decoder import WordDecoder
+    from ..sinks.categories import save_word_decoder
+
+    rows, repeats = np.nonzero(~np.isnan(trials.patterns[..., 0]))
+    decoder = WordDecoder(vectors, n_voxels=n_voxels)
+    decoder.fit(trials.patterns[rows, repeats], [trials.words[row] for row in rows])
+    save_word_decoder(decoder, out, coordinates=trials.coordinates, overwrite=overwrite)
 
 
 def read_study(

@@ -24,6 +24,7 @@ class Setup:
         talkers: Those between whom attention is decided.
         duration: Seconds in all, or 0 if that is not known.
         realigned: Whether `Motion` will come.
+        trials: Whether trials are decoded, so that a `Tally` comes instead of rows and weights.
         traced: The outputs that `Rows` and `Reading` hold, followed by a column of NaN that stands
             for the others. None if they hold all.
     """
@@ -38,6 +39,7 @@ class Setup:
     duration: float = 0.0
     traced: Array | None = None
     realigned: bool = False
+    trials: bool = False
 
     @property
     def outputs(self) -> Stream:

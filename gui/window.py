@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
 from .bars import SPEEDS, Banner, StatusLine, Transport, button, position_text
 from .messages import Attended, Request, Setup, Standing, Verdict, Vitals
 from .panels import PANELS, Panel
+from .panels.trials import TRIAL_PANELS
 from .preferences import Preferences
 from .scene import CHOICE, TIME, Scene
 from .search import Search
@@ -154,12 +155,14 @@ class Window(QMainWindow):
         self.setWindowTitle(f"{setup.title.replace('[*]', '[*][*]')} – neurill")
         self.transport.offer(setup.mode)
         self.search.offer(setup.brain.ch_names)
+        self.search.setVisible(not setup.trials)
         self._build_panels(scene)
 
     def _build_panels(self, scene: Scene) -> None:
         self._keep_layout()
         theme, board = THEMES[self.theme], QSplitter(Qt.Orientation.Horizontal)
-        self.panels = [kind(scene, theme) for kind in PANELS if kind.suits(scene.setup)]
+        kinds = TRIAL_PANELS if scene.setup.trials else PANELS
+        self.panels = [kind(scene, theme) for kind in kinds if kind.suits(scene.setup)]
         self._splitters = {"columns": board}
         for column in (0, 1):
             panels = [panel for panel in self.panels if panel.column == column]

@@ -1,17 +1,20 @@
-"""Saving a classifier, its evaluations and its maps."""
+"""Saving decoders of trials, their scores and their maps."""
 
 import csv
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import zarr
 
+from ..engine import layout
 from ..engine.decoding.classifier import CLASSIFIER, EVALUATIONS, Classifier
 from ..engine.decoding.evaluation import Evaluation
 from ..engine.decoding.maps import Cluster, clusters
+from ..engine.decoding.scoreboard import SCOREBOARD, Scoreboard
 from ..engine.streams import Array, Stream
+from ..engine.words.decoder import DECODER, WordDecoder
 from .maps import map_suffix, write_map
 from .store import create_store
 
@@ -28,14 +31,37 @@ def save_classifier(
 ) -> None:
     """Write a store that `load_classifier`, `load_evaluations` or plain zarr reads."""
     with create_store(path, overwrite=overwrite, kind=KIND, attrs=attrs) as root:
-        write_stored(root, CLASSIFIER, classifier)
+        _write(root, CLASSIFIER, *classifier.to_stored())
         for evaluation in evaluations:
-            write_stored(root.require_group(EVALUATIONS), evaluation.design, evaluation)
+            _write(root.require_group(EVALUATIONS), evaluation.design, *evaluation.to_stored())
 
 
-def write_stored(parent: zarr.Group, name: str, item: Classifier | Evaluation) -> None:
+def save_word_decoder(
+    decoder: WordDecoder,
+    path: Path | str,
+    *,
+    coordinates: Array | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a store that `load_word_decoder` reads, with each voxel's (i, j, k) if given."""
+    arrays = decoder.to_arrays() | ({} if coordinates is None else {"coordinates": coordinates})
+    texts = {key: arrays.pop(key).tolist() for key in [*arrays] if arrays[key].dtype.kind == "U"}
+    with create_store(path, overwrite=overwrite, kind="words") as root:
+        _write(root, DECODER, texts, arrays)
+
+
+def write_session(
+    root: zarr.Group, board: Scoreboard, learned: Classifier | None, notes: Sequence[str]
+) -> None:
+    """Add a live or replayed run's decoded trials to a store."""
+    _write(root, SCOREBOARD, *board.to_stored())
+    if learned:
+        _write(root, CLASSIFIER, *learned.to_stored())
+    root.attrs[layout.NOTES] = list(notes)
+
+
+def _write(parent: zarr.Group, name: str, attrs: dict[str, Any], arrays: dict[str, Array]) -> None:
     """The attributes go last, so a group without them is unfinished."""
-    attrs, arrays = item.to_stored()
     group = parent.create_group(name, overwrite=True)
     config: Any = {"write_empty_chunks": True}
     for key, values in arrays.items():

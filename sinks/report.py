@@ -197,12 +197,19 @@ def render(
     *,
     found: bool,
     figures: Sequence[tuple[str, str]] = (),
+    headline: str = "",
 ) -> str:
     """The page for any analysis: whether it `found` an effect, its key figures and its sections."""
     environment = Environment(autoescape=True, undefined=StrictUndefined)
     template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
     return template.render(
-        title=title, verdict=verdict, sections=sections, found=found, figures=figures, image=_image
+        title=title,
+        verdict=verdict,
+        sections=sections,
+        found=found,
+        figures=figures,
+        headline=headline or ("Response found" if found else "No response found"),
+        image=_image,
     )
 
 

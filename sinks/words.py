@@ -164,7 +164,14 @@ def write_word_report(comparison: Comparison, path: Path | str, *, overwrite: bo
         ("Subjects", f"{len(comparison.subjects):,}"),
     ]
     found = p is not None and p * len(names) < _SIGNIFICANT
-    page = render(path.stem, verdict, _sections(comparison, names), found=found, figures=headline)
+    page = render(
+        path.stem,
+        verdict,
+        _sections(comparison, names),
+        found=found,
+        figures=headline,
+        headline=f"{comparison.accuracy(names[0]):.1%} accuracy",
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8", errors="replace")
 

@@ -1,14 +1,28 @@
-"""Reading a saved classifier and its evaluations."""
+"""Reading saved decoders of trials, and what they found."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ..engine import layout
 from ..engine.decoding.classifier import CLASSIFIER, EVALUATIONS, Classifier
 from ..engine.decoding.evaluation import Evaluation
+from ..engine.decoding.scoreboard import SCOREBOARD, Findings, Scoreboard
 from ..engine.streams import Array
+from ..engine.words.decoder import DECODER, WordDecoder
 from .base import reading
-from .results import _whole
+from .results import read_whole
 from .store import open_store
+
+
+def groups_in(path: Path | str) -> set[str]:
+    return set(open_store(path).group_keys())
+
+
+def decodes_trials(path: Path | str) -> bool:
+    """Whether a store is about trials, and not about a model of continuous data."""
+    return not groups_in(path).isdisjoint([CLASSIFIER, EVALUATIONS, SCOREBOARD, DECODER])
 
 
 def load_classifier(path: Path | str) -> Classifier:
@@ -30,5 +44,32 @@ def load_evaluations(path: Path | str) -> dict[str, Evaluation]:
         }
 
 
+def load_findings(path: Path | str) -> Findings:
+    """A session's decoded trials, or the held-out ones of a study's first design."""
+    root: Any = open_store(path)
+    notes, evaluations = root.attrs.get(layout.NOTES, []), load_evaluations(path)
+    order = root.attrs.get("summary", {}).get("designs", evaluations)
+    if designs := [evaluations[name] for name in order]:
+        return Findings(Scoreboard.held_out(designs[0]), designs, notes)
+    if (
+        (group := root.get(SCOREBOARD)) is None
+        or not group.attrs.get("classes")
+        or not group["times"].size
+    ):
+        raise ValueError(f"{path} holds no decoded trials. `neurill replay --out` saves some.")
+    with reading(path, "decoded trials"):
+        return Findings(Scoreboard.from_stored(group.attrs, _arrays(group)), notes=notes)
+
+
+def load_word_decoder(path: Path | str) -> tuple[WordDecoder, Array | None]:
+    """The decoder that `neurill words` saved, and its voxels' places if they are known."""
+    group: Any = open_store(path).get(DECODER)
+    if group is None or not group.attrs:
+        raise ValueError(f"{path} holds no word decoder. Make one with `neurill words --out`.")
+    with reading(path, "a word decoder"):
+        arrays = _arrays(group) | {key: np.array(texts) for key, texts in group.attrs.items()}
+        return WordDecoder.from_arrays(arrays), arrays.get("coordinates")
+
+
 def _arrays(group: Any) -> dict[str, Array]:
-    return {name: _whole(array) for name, array in group.arrays()}
+    return {name: read_whole(array) for name, array in group.arrays()}

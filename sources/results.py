@@ -19,11 +19,13 @@ def load_result(path: Path | str) -> Result:
         raise ValueError(f"{path} holds no fitted model. Make one with `neurill fit --out`.")
     with reading(path, "a result"):
         members = group.members(max_depth=1)
-        arrays = {name: _whole(array) for name, array in members if isinstance(array, zarr.Array)}
+        arrays = {
+            name: read_whole(array) for name, array in members if isinstance(array, zarr.Array)
+        }
         return Result.from_stored(group.attrs, arrays)
 
 
-def _whole(array: zarr.Array) -> np.ndarray:
+def read_whole(array: zarr.Array) -> np.ndarray:
     if array.size and array.nchunks_initialized < array.nchunks:
         raise ValueError(f"part of {array.basename!r} is missing")
     return np.asarray(array[...])

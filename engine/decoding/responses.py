@@ -11,7 +11,7 @@ import numpy as np
 
 from ..description import build, describe
 from ..fmri import Detrend, Provisional, Trim
-from ..stages import Chain, Stage
+from ..stages import Chain, Pick, Stage
 from ..streams import Array, Chunk, Events, Stream, listed
 from .glm import HRF_SECONDS, HRFS, drift_terms, estimators, regressors
 from .trials import Trial, Trials
@@ -118,7 +118,7 @@ class TrialStream:
     """A recipe at work. Its trials do not depend on how the input was cut or interleaved.
 
     Attributes:
-        stream: The channels of its trials.
+        source, stream: The channels that it takes, and those of its trials.
         n_dropped: Events whose window has a gap, or lies outside the recording.
     """
 
@@ -127,7 +127,7 @@ class TrialStream:
         split = slow[0] if slow and not recipe.whole_run else len(recipe.stages)
         self.recipe, self._chain = recipe, Chain(recipe.stages[:split], stream)
         self._rerun = Chain(recipe.stages[split:], self._chain.stream)  # anew for each trial
-        self.stream = self._rerun.stream
+        self.source, self.stream = stream, self._rerun.stream
         self.n_dropped = 0
         self._step = 1 / self.stream.sfreq
         self._waits = recipe.method == "conditions" or (recipe.is_glm and recipe.whole_run)
@@ -137,6 +137,22 @@ class TrialStream:
                 f"{self.stream.sfreq / 2:g}. For a period of 128 s, give 0.0078."
             )
         self._restart()
+
+    @property
+    def n_features(self) -> int:
+        """The length of a trial's data."""
+        (tmin, tmax), step = self.recipe.window, self._step
+        n_times = round(tmax / step) - round(tmin / step) + 1
+        each = n_times if self.recipe.method == "epochs" else len(self.recipe.shifts)
+        return self.stream.n_channels * each
+
+    def narrowed(self) -> "TrialStream":
+        """One that takes only the channels it picks, so that a fault in another costs no trial."""
+        match self.recipe.stages:
+            case (Pick() as first, *rest):
+                source = self.source.pick(first.indices(self.source))
+                return replace(self.recipe, stages=rest).bind(source)
+        return self
 
     def _restart(self) -> None:
         self._chunks: list[Chunk] = []
@@ -213,10 +229,10 @@ class TrialStream:
 
     def _cut(self, event: _Event) -> list[Trial] | None:
         """The event's trials, or None if its last sample is still to come."""
-        (tmin, tmax), step, method = self.recipe.window, self._step, self.recipe.method
+        tmin, step, method = self.recipe.window[0], self._step, self.recipe.method
         start, stop = event.onset + tmin, self._end(event)
         if method == "epochs":
-            n = round(tmax / step) - round(tmin / step) + 1
+            n = self.n_features // self.stream.n_channels
             start = event.onset + (round(tmin / step) - 0.5) * step
             stop = start + n * step
             if self._now < stop - step:

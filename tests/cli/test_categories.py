@@ -5,16 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from neurill.cli.categories import categories
-from neurill.cli.main import app
 from neurill.engine.fmri import to_grid
 from neurill.sources.categories import load_classifier, load_evaluations
 from neurill.sources.category_simulation import CategoryStudy
-from neurill.sources.events import read_events
 from neurill.sources.opening import select
-
-if "categories" not in app:
-    app.command(categories)
 
 STUDY = CategoryStudy(n_subjects=2, n_runs=3, n_items=2, shape=(12, 6, 2), effect=4)
 
@@ -42,22 +36,11 @@ def write_study(folder, start=0.0):
     return folder
 
 
-def test_haxby_reaches_the_linear_svm_and_replays_volume_by_volume(neurill, data, tmp_path):
-    haxby, out = data / "haxby", tmp_path / "haxby.zarr"
+def test_haxby_reaches_the_linear_svm(neurill, data):
+    haxby = data / "haxby"
     found = neurill(*files(haxby), "--mask", haxby / "mask.nii.gz")
     assert found["accuracy"] >= 0.659 and found["p"] < 1e-4
     assert (found["n_trials"], found["n_channels"], len(found["accuracies"])) == (96, 530, 12)
-
-    neurill(*files(haxby, "run-0*"), "--mask", haxby / "mask.nii.gz", "--out", out)
-    classifier, hits = load_classifier(out), []
-    for run in ("run-10", "run-11", "run-12"):
-        (bold,), _ = select(haxby / f"{run}_bold.nii.gz", role="response")
-        live = classifier.bind(bold.stream, live=True)
-        live.push(read_events(haxby / f"{run}_events.tsv"))
-        for trial in (trial for volume in bold.chunks(1) for trial in live.push(volume)):
-            hits.append(classifier.classes[classifier.scores(trial.data).argmax()] == trial.label)
-        assert not live.flush()
-    assert len(hits) == 24 and np.mean(hits) >= 0.5
 
 
 def test_subjects_designs_maps_and_the_store(neurill, tmp_path):

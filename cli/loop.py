@@ -1,0 +1,123 @@
+"""The loop that every live or replayed run shares: deliveries in, news out to the sinks."""
+
+import signal
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Generic, TypeVar
+
+from ..engine.run import Delivery
+from ..engine.streams import Chunk, Events
+from .pacing import Pacer
+
+News = TypeVar("News")
+
+
+class Loop(ABC, Generic[News]):
+    """Subclasses do the work on each piece, and publish what comes of it.
+
+    Args:
+        sinks: Each gets all news, in the loop's thread, so it must be quick. One that raises is
+            reported, and called again with the next.
+        pacer: That of a replay, for a viewer to steer.
+    """
+
+    def __init__(self, sinks: Sequence[Callable[[News], object]], pacer: Pacer | None) -> None:
+        self.sinks, self.pacer, self.stopped = list(sinks), pacer, False
+        # Whatever needs the raw pieces adds a generator that passes each run through.
+        self.taps: list[Callable[[Iterable[Delivery]], Iterable[Delivery]]] = []
+        self._stop: Callable[[], object] | None = None
+        self._failures: dict[int, str] = {}
+        self._waiting = False
+
+    @abstractmethod
+    def push(self, role: str, piece: Chunk | Events | None) -> None:
+        """One turn of the loop."""
+
+    @abstractmethod
+    def _end_run(self) -> None: ...
+
+    @abstractmethod
+    def _time_of(self, news: News) -> float: ...
+
+    def await_refit(self, seconds: float) -> None:
+        """Give a model that is being fitted elsewhere this long to arrive."""
+
+    def run(
+        self, runs: Iterable[Iterable[Delivery]], *, stop: Callable[[], object] | None = None
+    ) -> None:
+        """Take runs until they end, `stopped` is set, or Ctrl-C is pressed.
+
+        Args:
+            stop: Called at Ctrl-C to make the deliveries end, so that what they still hold is not
+                lost. Without it, or at a second Ctrl-C, the loop ends after the present piece.
+        """
+        self._stop = stop
+        with self._interruptible(stop):
+            for deliveries in runs:
+                for tap in self.taps:
+                    deliveries = tap(deliveries)
+                try:
+                    for delivery in self._until_stopped(deliveries):
+                        self.push(*delivery)
+                finally:
+                    self._end_run()
+                if self.stopped:
+                    break
+
+    def stop(self) -> None:
+        """End the run as Ctrl-C does. Any thread may call this."""
+        if self._stop:
+            self._stop()
+        else:
+            self.stopped = True
+        if self.pacer:
+            self.pacer.stopped = True
+
+    def _publish(self, items: list[News]) -> None:
+        for news in items:
+            for i, sink in enumerate(self.sinks):
+                try:
+                    sink(news)
+                except Exception as error:
+                    name = getattr(sink, "__name__", type(sink).__name__)
+                    self._failures.setdefault(
+                        i,
+                        f"{name} failed, first at {self._time_of(news):.2f} s. "
+                        f"{type(error).__name__}: {error}",
+                    )
+
+    def _until_stopped(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
+        pieces = iter(deliveries)
+        while not self.stopped:
+            delivery = None
+            with suppress(KeyboardInterrupt):
+                self._waiting = True
+                delivery = next(pieces, None)
+                self._waiting = False
+            if self._waiting:
+                self._waiting, self.stopped = False, True
+            if delivery is None:
+                return
+            yield delivery
+
+    @contextmanager
+    def _interruptible(self, stop: Callable[[], object] | None) -> Iterator[None]:
+        """Ctrl-C may break off the wait for a piece, but never the work on one."""
+        gentle = [stop] if stop else []
+
+        def interrupt(*_: object) -> None:
+            if gentle:
+                gentle.pop()()
+            elif not self.stopped:
+                self.stopped = True
+                if self._waiting:
+                    raise KeyboardInterrupt
+
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                stack.callback(
+                    signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt)
+                )
+            yield
