@@ -24,7 +24,7 @@ def store(path, data, sfreq, kind):
     stream = Stream("signal", sfreq, tuple(map(str, range(n))), ch_types=(kind,) * n)
     with create_store(path, kind="recording") as root, StreamWriter(root, stream) as writer:
         writer.append(Chunk.regular(data, sfreq))
-    return str(path)
+    return f"{path}:signal"
 
 
 def simulate(folder, kind, n_runs, n_times, n_channels, n_features, sfreq):

@@ -13,7 +13,9 @@ from numpy.testing import assert_allclose
 
 from neurill.cli import batch, execution, portions
 from neurill.cli.cluster import connected, spread
+from neurill.cli.main import main
 from neurill.cli.options import Analysis, Inputs, Model, ModelOutput, Preparation
+from neurill.engine.run import Engine
 from neurill.engine.semantics import block_test
 from neurill.engine.voxelwise import backend
 from neurill.sinks import checkpoint
@@ -146,6 +148,36 @@ def test_a_stale_checkpoint_is_ignored(change, calls, eager):
     assert not leftovers()
 
 
+def study():
+    recordings([3000, 3100, 3200])
+    inputs = "--response y{subject}.npy --stimulus x{subject}.npy --sfreq 100"
+    return f"fit {inputs} --tmin 0 --tmax 0.1 --solver ridge --permutations 0".split()
+
+
+def assert_same_subjects(found, expected):
+    assert list(found["subjects"]) == ["0", "1", "2"]
+    for label, summary in expected["subjects"].items():
+        for key in ("r", "p", "peak_latency"):
+            assert_allclose(found["subjects"][label][key], summary[key], rtol=1e-7)
+
+
+def test_an_interrupted_study_resumes(neurill, eager, monkeypatch):
+    command, solved = study(), []
+    expected = neurill(*command)
+
+    def result(engine, solve=Engine.result):
+        solved.append(engine)
+        if len(solved) == 3:
+            raise KeyboardInterrupt
+        return solve(engine)
+
+    monkeypatch.setattr(Engine, "result", result)
+    assert main([*command, "--out", "results"]) == 130
+    assert_same_subjects(neurill(*command, "--out", "results"), expected)
+    assert len(solved) == 4 and not leftovers()
+    assert "--overwrite" in neurill(*command, "--out", "results", fails=True)
+
+
 def test_a_short_job_keeps_nothing(calls, monkeypatch):
     monkeypatch.setattr(checkpoint, "PATIENCE_SECONDS", 1e6)
     interrupt(calls, 3, recordings(), ANALYSIS)
@@ -178,6 +210,14 @@ def test_workers_give_the_same_result(make, analysis, client):
     assert (executed(client) - before).sum() > 4 and (executed(client) > before).all()
     assert_same(result, batch.fit_inputs(inputs, analysis))
     assert not leftovers()
+
+
+def test_workers_fit_the_subjects_of_a_command(neurill, client):
+    command, before = study(), executed(client)
+    found = neurill(*command, "--out", "results", "--scheduler", client.scheduler.address)
+    assert (executed(client) - before).sum() > 3
+    assert len(list(Path("results").glob("*.zarr"))) == 3 and not leftovers()
+    assert_same_subjects(found, neurill(*command))
 
 
 def test_workers_give_the_same_permutations(client):
