@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from .options import Analysis, Inputs, LiveInputs, ModelOutput, Online
+from .options import Analysis, Inputs, LiveInputs, Online, Rehearsal, Study
 
 if TYPE_CHECKING:
     from ..engine.result import Result
@@ -13,14 +13,23 @@ if TYPE_CHECKING:
     from .viewer import Viewer
 
 
-def fit(*, inputs: Inputs | None = None, analysis: Analysis | None = None) -> None:
-    """Fit a model to recordings, as fast as possible and in bounded memory."""
-    from . import batch
+def fit(
+    *,
+    inputs: Inputs | None = None,
+    study: Study | None = None,
+    analysis: Analysis | None = None,
+    rehearsal: Rehearsal | None = None,
+    scheduler: str | None = None,
+) -> None:
+    """Fit a model to each subject's recordings, as fast as possible and in bounded memory.
+
+    Args:
+        scheduler: The address of a Dask scheduler, whose workers then share the job.
+    """
+    from .study import run_fit
 
     inputs, analysis = inputs or Inputs(), analysis or Analysis()
-    _check_output(inputs, analysis.output)
-    runs = inputs.open()
-    batch.deliver(batch.fit_runs(batch.start_engine(runs, analysis), runs), analysis.output)
+    run_fit(inputs, analysis, study or Study(), rehearsal or Rehearsal(), scheduler=scheduler)
 
 
 def replay(
@@ -59,12 +68,13 @@ def _replay(
     from .attachments import attachments
     from .pacing import parse_speed
     from .replay import replay_runs, rerun
+    from .study import check_paths
 
     changed = inputs != Inputs(sounds=inputs.sounds) or analysis.shapes_the_pipeline
     changed |= online != Online(outlet=online.outlet, no_gui=online.no_gui)
     if recording:
         inputs = replace(inputs, response=[str(recording), *inputs.response])
-    _check_output(inputs, analysis.output)
+    check_paths(inputs, analysis.output)
     pace, attach, sounds = parse_speed(speed), attachments(online, viewer), inputs.sounds
     viewer.title = ", ".join(map(spec_name, inputs.response))
     if recording and not changed and can_be_rerun(recording, with_sounds=bool(sounds)):
@@ -128,18 +138,6 @@ def _viewer(online: Online) -> "Viewer":
     from .viewer import Viewer
 
     return Viewer(wanted=not online.no_gui, hurry=not online.outlet)
-
-
-def _check_output(inputs: Inputs, output: ModelOutput) -> None:
-    from ..sources.opening import split_spec
-    from . import batch
-
-    paths = [split_spec(spec)[0].resolve() for spec in [*inputs.response, *inputs.stimulus]]
-    if output.out and output.out.resolve() in paths:
-        raise ValueError(f"{output.out} is an input, which the result would replace. Change --out.")
-    if output.maps and output.maps.resolve() in paths:
-        raise ValueError(f"{output.maps} is an input, which the map would replace. Change --maps.")
-    batch.check_output(output)
 
 
 def _open_with_talkers(inputs: Inputs, online: Online) -> "tuple[list[Run], Online]":

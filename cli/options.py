@@ -9,9 +9,9 @@ from cyclopts import Group, Parameter
 if TYPE_CHECKING:
     from ..sources.runs import Run
 
-_INPUTS, _PREPARATION, _SCAN, _MODEL, _ONLINE, _OUTPUT = (
+_INPUTS, _STUDY, _PREPARATION, _SCAN, _MODEL, _ONLINE, _OUTPUT = (
     Group.create_ordered(name)
-    for name in ("Inputs", "Preparation", "fMRI", "Model", "While it runs", "Output")
+    for name in ("Inputs", "Subjects", "Preparation", "fMRI", "Model", "While it runs", "Output")
 )
 Words = Annotated[list[str], Parameter(consume_multiple=True)]
 
@@ -77,6 +77,29 @@ class Inputs:
                 raise ValueError("--confounds is for fMRI. For MEG and EEG, use --nuisance.")
             add_confounds(runs, self.confounds, self.confound_columns)
         return runs
+
+
+@Parameter(name="*", show_default=False, group=_STUDY)
+@dataclass(kw_only=True)
+class Study:
+    """Whose recordings to fit.
+
+    Attributes:
+        subject: The subjects to fit, by default all. --response is then a BIDS folder, a CND
+            folder, or a name with {subject} and perhaps {run}, and --out is a folder.
+        task: The task in a BIDS folder, if it has several.
+        session: The sessions in a BIDS folder, if it has several. They are fitted together.
+        entity: Other choices in a BIDS folder, such as space-T1w or run-2.
+        permutations: How many the cluster test across subjects uses, by default 1024. 0 skips it.
+        earlier: Results of other listeners. The fit starts from the mean of their kernels.
+    """
+
+    subject: Words = field(default_factory=list)
+    task: Words = field(default_factory=list)
+    session: Words = field(default_factory=list)
+    entity: Words = field(default_factory=list)
+    permutations: int = 1024
+    earlier: Annotated[list[Path], Parameter(consume_multiple=True)] = field(default_factory=list)
 
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
@@ -298,6 +321,24 @@ class ModelOutput(Output):
     """
 
     maps: Path | None = None
+
+
+@Parameter(name="*", show_default=False, group=_OUTPUT)
+@dataclass(kw_only=True)
+class Rehearsal:
+    """Checking a fit without doing it.
+
+    Attributes:
+        dry_run: Print the streams, their overlap, the stages and the memory needed, and stop.
+        write_pipeline: Make a dry run, and write its pipeline to this TOML file.
+    """
+
+    dry_run: bool = False
+    write_pipeline: Path | None = None
+
+    @property
+    def wanted(self) -> bool:
+        return self.dry_run or self.write_pipeline is not None
 
 
 @Parameter(name="*")

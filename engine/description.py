@@ -1,10 +1,11 @@
 """Pipelines as JSON or TOML values. Tables name constructors, so defaults and checks exist once."""
 
 import inspect
+import reprlib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from importlib import import_module
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -43,6 +44,14 @@ _NESTED: dict[str, type] = {
 }
 
 
+class Mistake(ValueError):
+    """An error in a description, at a `place` such as "response[2].sfreq"."""
+
+    def __init__(self, message: str, place: str = "") -> None:
+        super().__init__(message)
+        self.place = place
+
+
 def describe(value: Any) -> Any:
     """A pipeline, or any part of one, as JSON values with every setting spelt out."""
     if isinstance(value, Pipeline | Feature | Stage | Solver | LaggedModel):
@@ -62,6 +71,8 @@ def abridged(description: Any) -> Any:
         return [abridged(item) for item in description]
     if not isinstance(description, Mapping):
         return description
+    if isinstance(weights := description.get("earlier"), list):
+        description = {**description, "earlier": f"<{np.size(weights):,} weights>"}
     table = {key: abridged(value) for key, value in description.items() if key not in _PACKED}
     for key in filter(description.__contains__, _PACKED):
         n = len(description[key])
@@ -76,7 +87,7 @@ def build_pipeline(table: Mapping[str, Any]) -> Pipeline:
 def build(table: Any, base: type = LaggedModel, place: str = "model") -> Any:
     """Construct what a table describes. A mistake is reported with its place."""
     if not isinstance(table, Mapping):
-        raise ValueError(f"{place or 'The pipeline'} must be a table, not {table!r}.")
+        raise Mistake(f"{place or 'The pipeline'} must be a table, not {table!r}.", place)
     table, kind = dict(table), base
     if base not in (Pipeline, Feature):
         for module in _HOMES:
@@ -85,21 +96,24 @@ def build(table: Any, base: type = LaggedModel, place: str = "model") -> Any:
         name = table.pop(TYPE, None)
         if not isinstance(name, str) or name not in kinds:
             problem = "is missing" if name is None else f"cannot be {name!r}"
-            raise ValueError(f"{_join(place, TYPE)} {problem}. {suggest(name, kinds)}")
+            where = _join(place, TYPE)
+            raise Mistake(f"{where} {problem}. {suggest(name, kinds)}", where)
         kind = kinds[name]
     parameters = _parameters(kind)
-    for key in table.keys() - parameters.keys():
+    for key in (key for key in table if key not in parameters):
         problem = f"{_join(place, key)} is no setting of {kind.__name__}."
-        raise ValueError(f"{problem} {suggest(key, parameters)}")
+        raise Mistake(f"{problem} {suggest(key, parameters)}", _join(place, key))
     for key in parameters.keys() - table.keys():
         if parameters[key].default is inspect.Parameter.empty:
-            raise ValueError(f"{_join(place, key)} is missing; {kind.__name__} needs it.")
+            raise Mistake(
+                f"{_join(place, key)} is missing; {kind.__name__} needs it.", _join(place, key)
+            )
     hints = get_type_hints(kind.__init__)
     settings = {key: _setting(v, key, hints[key], _join(place, key)) for key, v in table.items()}
     try:
         return kind(**settings)
     except ValueError as error:
-        raise ValueError(f"{place or 'The pipeline'}: {error}") from None
+        raise Mistake(f"{place or 'The pipeline'}: {error}", place) from None
 
 
 def suggest(wrong: object, valid: Iterable[str]) -> str:
@@ -115,7 +129,7 @@ def _setting(value: Any, key: str, hint: Any, place: str) -> Any:
         if key in ("model", "solver"):
             return build(value, _NESTED[key], place)
         if not isinstance(value, list):
-            raise ValueError(f"{place} must be a list of tables, such as [[{place}]].")
+            raise Mistake(f"{place} must be a list of tables, such as [[{place}]].", place)
         return [build(item, _NESTED[key], f"{place}[{i + 1}]") for i, item in enumerate(value)]
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -124,7 +138,9 @@ def _setting(value: Any, key: str, hint: Any, place: str) -> Any:
         nullable = value == NONE and type(None) in getattr(hint, "__args__", ())
         return adapter.validate_python(None if nullable else value)
     except ValidationError as error:
-        raise ValueError(f"{place} cannot be {value!r}. {error.errors()[0]['msg']}.") from None
+        words = get_args(hint) if get_origin(hint) is Literal else ()
+        remedy = suggest(value, map(str, words)) if words else f"{error.errors()[0]['msg']}."
+        raise Mistake(f"{place} cannot be {reprlib.repr(value)}. {remedy}", place) from None
 
 
 def _join(place: str, key: str) -> str:

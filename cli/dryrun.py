@@ -1,0 +1,119 @@
+"""`neurill fit --dry-run`: what was understood, without a pass over the samples."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..engine.description import abridged, describe
+from ..engine.fmri.result import motion_extras
+from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
+from ..engine.result import Result
+from ..engine.run import Engine
+from ..engine.voxelwise.learner import VoxelwiseLearner
+from ..sinks.summary import pipeline_lines, show_lines
+from ..sinks.terminal import say
+from ..sources.base import Signal, Source
+from ..sources.runs import Run, common_streams
+from . import batch
+from .earlier import warmed
+from .options import Analysis
+from .pipelines import make_pipeline
+
+
+def understand(
+    runs: Sequence[Run], analysis: Analysis, earlier: dict[str, Result]
+) -> tuple[Pipeline, dict[str, Any]]:
+    """Print what a fit would do; return its pipeline, and the same facts as JSON values."""
+    streams = common_streams(runs)
+    pipeline = make_pipeline(analysis, streams)
+    batch.check_maps_of(pipeline, streams, analysis.output)
+    engine = Engine(pipeline, streams, extras=motion_extras(pipeline))
+    if earlier:
+        pipeline = warmed(engine, earlier)
+        engine = Engine(pipeline, streams, extras=motion_extras(pipeline))
+    front, design = engine.frontend, engine.learner.design
+    described = [_run(run) for run in runs]
+    facts = {
+        "runs": described,
+        "n_channels": front.response.n_channels,
+        "n_features": (
+            engine.learner.outputs if design.backward else engine.learner.inputs
+        ).n_channels,
+        "n_lags": design.n_lags,
+        "sfreq": design.sfreq,
+        "lookahead": front.lookahead if front.lookahead < float("inf") else None,
+        **_memory(engine, sum(run["overlap"] for run in described)),
+        "pipeline": abridged(describe(pipeline)),
+        "notes": list(dict.fromkeys(note for run in runs for note in run.notes)),
+    }
+    show_lines([*_run_lines(described), *pipeline_lines(describe(pipeline)), *_cost_lines(facts)])
+    for note in facts["notes"]:
+        say(f"Note: {note}", "yellow")
+    return pipeline, facts
+
+
+def _run(run: Run) -> dict[str, Any]:
+    streams = {role: _stream(s) | {"name": run.names[role]} for role, s in run.sources.items()}
+    both: Any = streams[RESPONSE], streams[STIMULUS]
+    overlap = min(s["stop"] for s in both) - max(s["start"] for s in both)
+    return {"streams": streams, "overlap": max(overlap, 0.0)}
+
+
+def _stream(source: Source) -> dict[str, Any]:
+    stream = source.stream
+    if isinstance(source, Signal):
+        start, stop = source.span
+        size = {"sfreq": stream.sfreq, "n_times": source.n_times, "n_channels": stream.n_channels}
+    else:
+        events = source.events
+        start, stop = events.onsets[0], (events.onsets + events.durations).max()
+        size = {"n_events": len(events), "n_labels": stream.n_channels}
+    return {"kind": stream.kind, **size, "start": float(start), "stop": float(stop)}
+
+
+def _memory(engine: Engine, seconds: float) -> dict[str, int]:
+    """Bytes for the model, and for the samples if its solver keeps them."""
+    learner, n_rows = engine.learner, seconds * engine.learner.design.sfreq
+    kept = n_rows * (learner.inputs.n_channels + learner.outputs.n_channels)
+    if isinstance(learner, VoxelwiseLearner):
+        # The lagged inputs, and the volumes' kernel matrix with its eigenvectors.
+        n_weights = learner.design.n_weights
+        dual = 8 * n_rows * (2 * n_weights + 3 * min(n_rows, n_weights))
+        return {
+            "memory": round(learner.memory + dual),
+            "disk": round(kept * (8 - 4 * learner.single)),
+        }
+    return {"memory": round(learner.memory + 8 * kept * learner.solver.needs_samples), "disk": 0}
+
+
+def _run_lines(runs: Sequence[Mapping[str, Any]], most: int = 6) -> list[tuple[str, str]]:
+    lines = []
+    for number, run in enumerate(runs[:most], 1):
+        for i, s in enumerate(run["streams"].values()):
+            size = (
+                f"{s['n_events']:,} events with {_count(s['n_labels'], 'label')}"
+                if s["kind"] == "events"
+                else f"{_count(s['n_channels'], 'channel')} at {s['sfreq']:g} Hz"
+            )
+            text = f"{s['name']}: {size}, from {s['start']:,.2f} to {s['stop']:,.2f} s"
+            lines.append(("" if i else f"run {number}", text))
+    if len(runs) > most:
+        lines.append(("", f"and {_count(len(runs) - most, 'more run')}"))
+    seconds = sum(run["overlap"] for run in runs)
+    return [*lines, ("overlap", f"{seconds:,.2f} s in {_count(len(runs), 'run')}")]
+
+
+def _cost_lines(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    sizes = (_count(facts[f"n_{noun}s"], noun) for noun in ("channel", "feature", "lag"))
+    memory = f"about {max(facts['memory'] / 1e6, 1):,.0f} MB for the model"
+    if disk := facts["disk"]:
+        memory += f", and up to {max(disk / 1e6, 1):,.0f} MB of temporary files"
+    ahead = facts["lookahead"]
+    return [
+        ("size", f"{' × '.join(sizes)} at {facts['sfreq']:g} Hz"),
+        ("look-ahead", "the whole run" if ahead is None else f"{ahead:.3g} s"),
+        ("memory", memory),
+    ]
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

@@ -1,0 +1,98 @@
+import mne
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import ndimage, stats
+
+from neurill.engine import Decoder, Encoder, Result, Stream
+from neurill.engine.group import Kernels, cluster_test, earlier_weights, neighbours
+from neurill.engine.mne_objects import describe_info
+
+TIMES = np.arange(20) / 50
+
+
+@pytest.fixture(scope="module")
+def info():
+    info = mne.create_info(mne.channels.make_standard_montage("biosemi32").ch_names, 50, "eeg")
+    return info.set_montage("biosemi32")
+
+
+def noise(rng, brain, features=("a", "b")):
+    """Smooth over lags, shared between channels, and of any size."""
+    values = rng.standard_normal((brain.n_channels, len(features), len(TIMES)))
+    values = ndimage.gaussian_filter1d(values + 0.5 * values[:1], 1.5)
+    return Kernels(values * 10 ** rng.uniform(-3, 3), brain, features, TIMES)
+
+
+def test_false_clusters_are_as_rare_as_promised(info):
+    rng, brain = np.random.default_rng(0), describe_info(info).pick(range(8))
+    least = []
+    for _ in range(60):
+        test = cluster_test([noise(rng, brain) for _ in range(6)])
+        least.append(min((cluster.p for cluster in test.clusters), default=1))
+    for level in (1 / 32, 0.25, 0.5):
+        low, high = stats.binom.interval(0.999, 60, level)
+        assert low <= np.sum(np.array(least) <= level) <= high
+
+
+def test_a_planted_peak_is_found_whatever_the_order_of_channels(info):
+    rng, brain, subjects = np.random.default_rng(1), describe_info(info), []
+    patch = ["Cz", "FC1", "FC2", "CP1", "CP2"]
+    for _ in range(10):
+        own = brain.pick(rng.permutation(32)[:30].tolist())  # two are bad
+        kernels = noise(rng, own)
+        wave = np.exp(-0.5 * ((TIMES - 0.2) / 0.03) ** 2) * 3 * kernels.values.std()
+        kernels.values[np.isin(own.ch_names, patch), 1] -= wave
+        subjects.append(kernels)
+    test = cluster_test(subjects, n_permutations=200)
+    best, second = test.clusters[:2]
+    assert best.p < 0.02 and second.p > 0.05 and best.mass < 0 and best.feature == "b"
+    assert {*patch} <= {*best.channels} and best.peak_channel in patch
+    assert best.tmin < 0.2 < best.tmax and best.peak_latency == pytest.approx(0.2, abs=0.021)
+    assert best.mass == pytest.approx(test.t[test.labels == 0].sum())
+
+
+def test_t_is_students_and_features_never_join():
+    rng, brain = np.random.default_rng(2), Stream("x", 50, ("p", "q"))
+    values = 3 + rng.standard_normal((8, 2, 2, 20))
+    test = cluster_test([Kernels(own, brain, ["a", "b"], TIMES) for own in values])
+    values /= np.sqrt(np.mean(values**2, axis=(1, 2, 3), keepdims=True))
+    assert_allclose(test.t, stats.ttest_1samp(values, 0).statistic)
+    assert len(test.clusters) == 4 and not test.spatial
+    with pytest.raises(ValueError, match="needs 6 subjects"):
+        cluster_test([noise(rng, brain)] * 5)
+
+
+def test_neighbours_agree_with_mne_and_keep_to_one_type(info):
+    theirs = mne.channels.find_ch_adjacency(info, "eeg")[0].toarray() & ~np.eye(32, dtype=bool)
+    ours = neighbours(describe_info(info)).toarray() > 0
+    assert (ours & theirs).sum() > 0.8 * max(ours.sum(), theirs.sum())
+    places = describe_info(info).positions
+    types = ("mag", "grad", "grad") * 32
+    triplets = Stream(
+        "meg", 50, tuple(map(str, range(96))), types, positions=np.repeat(places, 3, 0)
+    )
+    near = neighbours(triplets).toarray() > 0
+    assert near[1, 2] and not near[::3, 1::3].any() and (near[::3, ::3] == ours).all()
+
+
+@pytest.mark.parametrize("kind", [Encoder, Decoder])
+def test_earlier_weights_are_matched_by_name_and_lag(kind):
+    rng = np.random.default_rng(3)
+    sound, brain = (
+        pd.DataFrame(rng.standard_normal((600, 3)), columns=[*n]) for n in ("xyz", "abc")
+    )
+
+    def fit(tmin, brain):
+        return kind(tmin, 0.2, 50).fit(*((brain, sound) if kind.backward else (sound, brain)))
+
+    brain += np.roll(sound.to_numpy(), 3, axis=0)
+    old, new = fit(0, brain), fit(-0.1, brain.rename(columns={"b": "new"})[["c", "new", "a"]])
+    results = {"one": Result.of(old), "loud": Result.of(fit(0, 1e3 * brain))}
+    found = earlier_weights(results, new.learner_)
+    found, coef = (c.swapaxes(0, int(kind.backward)) for c in (found, old.coef_))
+    assert_allclose(found[::2, :, 5:], coef[::-2] / np.sqrt(np.mean(coef[::2] ** 2)), atol=1e-6)
+    assert not found[1].any() and not found[..., :5].any()
+    with pytest.raises(ValueError, match="one has no weight that this model has"):
+        earlier_weights(results, fit(0, brain.rename(columns=str.upper)).learner_)
