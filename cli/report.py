@@ -24,16 +24,18 @@ def report(
     from ..sinks.exports import check_table, write_scores
     from ..sinks.report import write_report
     from ..sinks.terminal import say
-    from ..sinks.trial_report import write_trial_report
-    from ..sources.categories import decodes_trials, load_findings
     from ..sources.motion import load_with_motion
+    from ..sources.results import trial_groups
     from .maps import check_maps, save_maps
 
     if scores is not None:
         check_table(scores, overwrite)
     name = result.resolve().name.removesuffix(".zarr")
     out = out or result.absolute().parent / f"{name}.html"
-    if decodes_trials(result):
+    if trial_groups(result):
+        from ..sinks.trial_report import write_trial_report
+        from ..sources.categories import load_findings
+
         if scores or maps:
             raise ValueError(f"{result} holds decoded trials, and so no r for --scores or --maps.")
         write_trial_report(load_findings(result), out, title=name, overwrite=overwrite)

@@ -31,14 +31,16 @@ def _show(path: Path, screenshot: Path | None) -> None:
     from ..gui.results import result_messages
     from ..gui.trials import findings_messages
     from ..gui.window import Window
-    from ..sources.categories import decodes_trials, load_findings
     from ..sources.motion import load_with_motion
+    from ..sources.results import trial_groups
 
     title = path.resolve().name
-    if decodes_trials(path):
+    if trial_groups(path):
+        from ..sources.categories import load_findings
+
         messages = findings_messages(load_findings(path), title)
     else:
-        messages = result_messages(load_result(path), title)
+        messages = result_messages(load_with_motion(path), title)
     application = start_qt(offscreen=bool(screenshot))
     window = Window(remember=not screenshot)
     window.take(messages)

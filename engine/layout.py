@@ -53,3 +53,10 @@ START = "start"
 
 # The group that holds a fitted model; `Result.to_stored` names what is in it.
 RESULT = "result"
+
+# The groups about trials. EVALUATIONS holds one group per design. GUESSES, in LIVE, is JSON texts.
+CLASSIFIER = "classifier"
+WORD_DECODER = "word_decoder"
+EVALUATIONS = "evaluations"
+SCOREBOARD = "scoreboard"
+GUESSES = "guesses"

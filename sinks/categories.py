@@ -9,12 +9,12 @@ from typing import Any
 import zarr
 
 from ..engine import layout
-from ..engine.decoding.classifier import CLASSIFIER, EVALUATIONS, Classifier
+from ..engine.decoding.classifier import Classifier
 from ..engine.decoding.evaluation import Evaluation
 from ..engine.decoding.maps import Cluster, clusters
-from ..engine.decoding.scoreboard import SCOREBOARD, Scoreboard
+from ..engine.decoding.scoreboard import Scoreboard
 from ..engine.streams import Array, Stream
-from ..engine.words.decoder import DECODER, WordDecoder
+from ..engine.words.decoder import WordDecoder
 from .maps import map_suffix, write_map
 from .store import create_store
 
@@ -31,9 +31,11 @@ def save_classifier(
 ) -> None:
     """Write a store that `load_classifier`, `load_evaluations` or plain zarr reads."""
     with create_store(path, overwrite=overwrite, kind=KIND, attrs=attrs) as root:
-        _write(root, CLASSIFIER, *classifier.to_stored())
+        _write(root, layout.CLASSIFIER, *classifier.to_stored())
         for evaluation in evaluations:
-            _write(root.require_group(EVALUATIONS), evaluation.design, *evaluation.to_stored())
+            _write(
+                root.require_group(layout.EVALUATIONS), evaluation.design, *evaluation.to_stored()
+            )
 
 
 def save_word_decoder(
@@ -47,16 +49,16 @@ def save_word_decoder(
     arrays = decoder.to_arrays() | ({} if coordinates is None else {"coordinates": coordinates})
     texts = {key: arrays.pop(key).tolist() for key in [*arrays] if arrays[key].dtype.kind == "U"}
     with create_store(path, overwrite=overwrite, kind="words") as root:
-        _write(root, DECODER, texts, arrays)
+        _write(root, layout.WORD_DECODER, texts, arrays)
 
 
 def write_session(
     root: zarr.Group, board: Scoreboard, learned: Classifier | None, notes: Sequence[str]
 ) -> None:
     """Add a live or replayed run's decoded trials to a store."""
-    _write(root, SCOREBOARD, *board.to_stored())
+    _write(root, layout.SCOREBOARD, *board.to_stored())
     if learned:
-        _write(root, CLASSIFIER, *learned.to_stored())
+        _write(root, layout.CLASSIFIER, *learned.to_stored())
     root.attrs[layout.NOTES] = list(notes)
 
 

@@ -6,28 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..engine import layout
-from ..engine.decoding.classifier import CLASSIFIER, EVALUATIONS, Classifier
+from ..engine.decoding.classifier import Classifier
 from ..engine.decoding.evaluation import Evaluation
-from ..engine.decoding.scoreboard import SCOREBOARD, Findings, Scoreboard
+from ..engine.decoding.scoreboard import Findings, Scoreboard
 from ..engine.streams import Array
-from ..engine.words.decoder import DECODER, WordDecoder
+from ..engine.words.decoder import WordDecoder
 from .base import reading
 from .results import read_whole
 from .store import open_store
 
 
-def groups_in(path: Path | str) -> set[str]:
-    return set(open_store(path).group_keys())
-
-
-def decodes_trials(path: Path | str) -> bool:
-    """Whether a store is about trials, and not about a model of continuous data."""
-    return not groups_in(path).isdisjoint([CLASSIFIER, EVALUATIONS, SCOREBOARD, DECODER])
-
-
 def load_classifier(path: Path | str) -> Classifier:
     """The classifier in a store that `neurill categories` or `save_classifier` wrote."""
-    group: Any = open_store(path).get(CLASSIFIER)
+    group: Any = open_store(path).get(layout.CLASSIFIER)
     if group is None or not group.attrs:
         raise ValueError(f"{path} holds no classifier. Make one with `neurill categories --out`.")
     with reading(path, "a classifier"):
@@ -36,7 +27,7 @@ def load_classifier(path: Path | str) -> Classifier:
 
 def load_evaluations(path: Path | str) -> dict[str, Evaluation]:
     """The held-out scores in a store, by design."""
-    parent: Any = open_store(path).get(EVALUATIONS)
+    parent: Any = open_store(path).get(layout.EVALUATIONS)
     with reading(path, "held-out class scores"):
         groups = {} if parent is None else dict(parent.groups())
         return {
@@ -52,7 +43,7 @@ def load_findings(path: Path | str) -> Findings:
     if designs := [evaluations[name] for name in order]:
         return Findings(Scoreboard.held_out(designs[0]), designs, notes)
     if (
-        (group := root.get(SCOREBOARD)) is None
+        (group := root.get(layout.SCOREBOARD)) is None
         or not group.attrs.get("classes")
         or not group["times"].size
     ):
@@ -63,7 +54,7 @@ def load_findings(path: Path | str) -> Findings:
 
 def load_word_decoder(path: Path | str) -> tuple[WordDecoder, Array | None]:
     """The decoder that `neurill words` saved, and its voxels' places if they are known."""
-    group: Any = open_store(path).get(DECODER)
+    group: Any = open_store(path).get(layout.WORD_DECODER)
     if group is None or not group.attrs:
         raise ValueError(f"{path} holds no word decoder. Make one with `neurill words --out`.")
     with reading(path, "a word decoder"):

@@ -12,6 +12,13 @@ from .base import reading
 from .store import open_store
 
 
+def trial_groups(path: Path | str) -> set[str]:
+    """The groups of a store that are about trials; a model of continuous data has none."""
+    root = open_store(path)
+    names = layout.CLASSIFIER, layout.WORD_DECODER, layout.EVALUATIONS, layout.SCOREBOARD
+    return {name for name in names if name in root}
+
+
 def load_result(path: Path | str) -> Result:
     """The result in a store that `neurill fit` or `save_result` wrote."""
     group: Any = open_store(path).get(layout.RESULT)

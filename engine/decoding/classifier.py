@@ -10,10 +10,6 @@ from .linear import LinearClassifier
 from .responses import TrialRecipe, TrialStream
 from .trials import check_grids
 
-# The groups of a store: the classifier, and the parent of one group per design.
-CLASSIFIER = "classifier"
-EVALUATIONS = "evaluations"
-
 _ARRAYS = ("weights", "biases", "mean", "scale")
 
 

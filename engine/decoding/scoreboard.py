@@ -9,9 +9,6 @@ import numpy as np
 from ..streams import Array
 from .evaluation import Evaluation
 
-# Its group in a store, and the array in a live recording with each guess as JSON.
-SCOREBOARD, GUESSES = "scoreboard", "guesses"
-
 
 class Guess(NamedTuple):
     """What a decoder made of one trial, before it learned from it.

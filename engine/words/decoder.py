@@ -15,8 +15,6 @@ from .stability import Stability, VoxelCount
 from .trials import WordTrials
 from .vectors import Embedding, unit, word_matrix
 
-DECODER = "word_decoder"  # its group in a store
-
 
 @dataclass(frozen=True, eq=False)
 class _Solution:
