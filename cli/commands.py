@@ -50,6 +50,13 @@ def replay(
     """
     inputs, online, analysis = inputs or Inputs(), online or Online(), analysis or Analysis()
     with _viewer(online) as viewer:
+        if _decodes_trials(online):
+            from . import classify
+
+            responses = [str(recording)] * bool(recording) + inputs.response
+            return classify.replay(
+                replace(inputs, response=responses), speed, online, analysis, viewer
+            )
         result = _replay(recording, speed, inputs, online, analysis, viewer)
         viewer.finish(result, wait=not analysis.output.json)
 
@@ -101,6 +108,10 @@ def live(
     """
     online, analysis = online or Online(), analysis or Analysis()
     with _viewer(online) as viewer:
+        if _decodes_trials(online):
+            from . import classify
+
+            return classify.live(inputs or LiveInputs(), online, analysis, viewer)
         from .live import live
 
         result = live(inputs or LiveInputs(), analysis, online, viewer)
@@ -129,8 +140,18 @@ def demo(
     with _viewer(online) as viewer:
         from .demo import run_demo
 
+        if online.classify:
+            raise ValueError("The demos have no trials to --classify. Use replay or live.")
         result = run_demo(kind, duration, seed, speed, online, analysis, viewer)
         viewer.finish(result, wait=not analysis.output.json)
+
+
+def _decodes_trials(online: Online) -> bool:
+    if online.classify or not online.saved:
+        return online.classify
+    from ..sources.results import trial_groups
+
+    return bool(trial_groups(online.saved))
 
 
 def _viewer(online: Online) -> "Viewer":

@@ -161,8 +161,10 @@ class Online:
     """What a live or replayed run does as it goes.
 
     Attributes:
-        saved: Start from this saved result, and use its pipeline.
+        saved: Start from this saved result, and use its pipeline. A saved classifier or word
+            decoder decodes each trial.
         freeze: Predict with the saved model alone.
+        classify: Decode each trial's label, with a classifier that learns from those before it.
         talkers: Decode which of these is attended: channels of the stimulus, files or lsl:NAME.
         attended: The talker that the decoder learns from and is scored on.
         window: Seconds of data behind each decision about attention, by default 10.
@@ -172,6 +174,7 @@ class Online:
 
     saved: Annotated[Path | None, Parameter(name="--model")] = None
     freeze: bool = False
+    classify: bool = False
     talkers: Words = field(default_factory=list)
     attended: str | None = None
     window: float = 10.0
