@@ -3,7 +3,9 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 from .options import Analysis, Inputs, LiveInputs, Online, Rehearsal, Study
 
@@ -19,7 +21,7 @@ def fit(
     study: Study | None = None,
     analysis: Analysis | None = None,
     rehearsal: Rehearsal | None = None,
-    scheduler: str | None = None,
+    scheduler: Annotated[str | None, Parameter(group="Subjects")] = None,
 ) -> None:
     """Fit a model to each subject's recordings, as fast as possible and in bounded memory.
 
