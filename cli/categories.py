@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from .options import Output, Words
+from .options import Channels, Files, Output, Words
 
 _INPUTS, _TRIALS, _STUDY = (Group.create_ordered(name) for name in ("Inputs", "Trials", "Study"))
 Design = Literal["within", "across", "average-items", "average-subjects", "all"]
@@ -14,35 +14,21 @@ Design = Literal["within", "across", "average-items", "average-subjects", "all"]
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
 @dataclass(kw_only=True)
-class Recordings:
+class Recordings(Files):
     """What to read.
 
     Attributes:
-        response: One recording for each run: NIfTI, GIFTI, MEG or EEG.
-        stimulus: Each run's events, or one table for all. By default, the response's triggers.
         subject: Each response's subject. By default the sub-NAME in its path, if there is one.
-        stimulus_start: When the events' clock starts: seconds into the recording, or a trigger.
         mask: A NIfTI image of the voxels to use.
-        tr: Seconds from one volume to the next, where the files do not say.
-        sfreq: The rate in Hz of arrays that state none.
-        time_unit: The unit of a table's times, where its header does not say.
-        decimal: A table's decimal mark, where its numbers are ambiguous.
     """
 
-    response: Words = field(default_factory=list)
-    stimulus: Words = field(default_factory=list)
     subject: Words = field(default_factory=list)
-    stimulus_start: list[str] = field(default_factory=list)
     mask: Path | None = None
-    tr: float | None = None
-    sfreq: float | None = None
-    time_unit: Literal["s", "ms", "us", "samples"] | None = None
-    decimal: Literal[".", ","] | None = None
 
 
 @Parameter(name="*", show_default=False, group=_TRIALS)
 @dataclass(kw_only=True)
-class Estimation:
+class Estimation(Channels):
     """How a trial's response is made.
 
     Attributes:
@@ -55,10 +41,6 @@ class Estimation:
             -6, -4, -2, 0 and 2.
         high_pass: The limit in Hz of the GLM's cosines, by default 1/128.
         acquisition: For sparse scanning, the seconds that a volume takes.
-        channels: Names or types of the channels to use. By default the good data channels.
-        exclude: Channels to leave out.
-        reference: Re-reference to these channels, or to "average".
-        resample: The rate in Hz of epochs. By default 100, or the recording's own up to 130.
         band: The pass band in Hz of epochs, where 0 leaves a side open. By default 0.5 30.
     """
 
@@ -69,10 +51,6 @@ class Estimation:
     shift: float | None = None
     high_pass: float | None = None
     acquisition: float | None = None
-    channels: Words = field(default_factory=list)
-    exclude: Words = field(default_factory=list)
-    reference: Words = field(default_factory=list)
-    resample: float | None = None
     band: tuple[float, float] | None = None
 
 

@@ -18,8 +18,8 @@ Words = Annotated[list[str], Parameter(consume_multiple=True)]
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
 @dataclass(kw_only=True)
-class Inputs:
-    """What to read.
+class Files:
+    """The recordings, and how to read them.
 
     Attributes:
         response: The brain recording, as PATH or PATH:STREAM. Repeat it for each run.
@@ -27,14 +27,8 @@ class Inputs:
         stimulus_start: When the stimulus starts: seconds from the recording's first sample, a
             trigger's name (trigger:7 for a numeric code), or channel:NAME to find the sound in a
             channel that recorded it.
-        stimulus_end: When it ends, as seconds or a trigger. This corrects the drift of its clock.
-        sounds: A table of trigger codes and the sound files that they start.
-        audio_delay: Seconds from a trigger, or the stimulus's start, to the sound at the ear.
         sfreq: The rate in Hz of arrays that state none.
         tr: The repetition time in seconds of fMRI that states none, or a wrong one.
-        confounds: For each fMRI run, a table of signals to regress out, as fMRIPrep writes it.
-        confound_columns: Its columns, or any of: motion (the default), motion24, wm_csf, global,
-            compcor, cosine, outliers.
         time_unit: The unit of a table's times, where its header does not say.
         decimal: A table's decimal mark, where its numbers are ambiguous.
     """
@@ -42,15 +36,31 @@ class Inputs:
     response: Words = field(default_factory=list)
     stimulus: Words = field(default_factory=list)
     stimulus_start: list[str] = field(default_factory=list)
+    sfreq: float | None = None
+    tr: float | None = None
+    time_unit: Literal["s", "ms", "us", "samples"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+@Parameter(name="*", show_default=False, group=_INPUTS)
+@dataclass(kw_only=True)
+class Inputs(Files):
+    """What to read.
+
+    Attributes:
+        stimulus_end: When it ends, as seconds or a trigger. This corrects the drift of its clock.
+        sounds: A table of trigger codes and the sound files that they start.
+        audio_delay: Seconds from a trigger, or the stimulus's start, to the sound at the ear.
+        confounds: For each fMRI run, a table of signals to regress out, as fMRIPrep writes it.
+        confound_columns: Its columns, or any of: motion (the default), motion24, wm_csf, global,
+            compcor, cosine, outliers.
+    """
+
     stimulus_end: list[str] = field(default_factory=list)
     sounds: Path | None = None
     audio_delay: float = 0.0
-    sfreq: float | None = None
-    tr: float | None = None
     confounds: Words = field(default_factory=list)
     confound_columns: Words = field(default_factory=list)
-    time_unit: Literal["s", "ms", "us", "samples"] | None = None
-    decimal: Literal[".", ","] | None = None
 
     def open(self) -> "list[Run]":
         from ..engine.fmri import is_fmri
@@ -193,7 +203,25 @@ class Online:
 
 @Parameter(name="*", show_default=False, group=_PREPARATION)
 @dataclass(kw_only=True)
-class Preparation:
+class Channels:
+    """Which channels are used, and at what rate.
+
+    Attributes:
+        channels: Names or types of the channels to use. By default the good data channels.
+        exclude: Channels to leave out.
+        reference: Re-reference to these channels, or to "average".
+        resample: The model's rate in Hz. By default 100, or the recording's own up to 130.
+    """
+
+    channels: Words = field(default_factory=list)
+    exclude: Words = field(default_factory=list)
+    reference: Words = field(default_factory=list)
+    resample: float | None = None
+
+
+@Parameter(name="*", show_default=False, group=_PREPARATION)
+@dataclass(kw_only=True)
+class Preparation(Channels):
     """What happens before the model.
 
     Attributes:
@@ -207,14 +235,10 @@ class Preparation:
         n_bands: The number of bands in the spectrogram, by default 16.
         compress: Compress a sound's features: db, power (0.6) or an exponent.
         labels: The events to model, each as a predictor. By default all, if there are at most 32.
-        channels: Names or types of the channels to use. By default the good data channels.
-        exclude: Channels to leave out.
         nuisance: Names or types (eog, ecg) of channels to regress out.
-        reference: Re-reference to these channels, or to "average".
         denoise: Any of: channels (drop flat and saturated ones), tspca, ica (tspca with virtual
             references), sns, dss.
         notch: Remove this line frequency and its harmonics.
-        resample: The model's rate in Hz. By default 100, or the recording's own up to 130.
         band: The pass band in Hz, where 0 leaves a side open. By default 1 15; fMRI has none.
     """
 
@@ -224,13 +248,9 @@ class Preparation:
     n_bands: int | None = None
     compress: str | None = None
     labels: Words = field(default_factory=list)
-    channels: Words = field(default_factory=list)
-    exclude: Words = field(default_factory=list)
     nuisance: Words = field(default_factory=list)
-    reference: Words = field(default_factory=list)
     denoise: Words = field(default_factory=list)
     notch: float | None = None
-    resample: float | None = None
     band: tuple[float, float] | None = None
 
 
