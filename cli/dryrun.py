@@ -24,7 +24,7 @@ def understand(
 ) -> tuple[Pipeline, dict[str, Any]]:
     """Print what a fit would do; return its pipeline, and the same facts as JSON values."""
     streams = common_streams(runs)
-    pipeline = make_pipeline(analysis, streams)
+    pipeline = make_pipeline(analysis, streams, runs)
     batch.check_maps_of(pipeline, streams, analysis.output)
     engine = Engine(pipeline, streams, extras=motion_extras(pipeline))
     if earlier:

@@ -1,6 +1,5 @@
 """From options and pipeline files to a pipeline."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -19,6 +18,7 @@ from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.streams import Array, Stream
 from ..sources.runs import Run
 from .options import Analysis, Model, Scan
+from .pipeline_files import read_pipeline
 
 _LIVE_WORDS = 20_000
 _EPOCH_WINDOWS = 5
@@ -82,7 +82,7 @@ def _are_epochs(runs: Sequence[Run], pipeline: Pipeline) -> bool:
 
 
 def _from_file(path: Path, default: Pipeline, given: Mapping[str, Any]) -> Pipeline:
-    table = _read(path)
+    table = read_pipeline(path)
     for part in table.keys() & _PARTS.keys():
         if clashing := [key for key in _PARTS[part] if key in given]:
             option = clashing[0].replace("_", "-")
@@ -136,10 +136,3 @@ def _solver(model: Model, response: Stream, *, banded: bool) -> Solver:
     if name == "ridge" or fmri:
         return Ridge(**{"per_target": fmri} | options["ridge"], bands=banded)
     return default_solver(response.sfreq, bands=banded)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid TOML: {error}.") from None

@@ -1,6 +1,7 @@
 from .decoding import SVMRFE as SVMRFE
 from .defaults import Choices as Choices
 from .defaults import default_pipeline as default_pipeline
+from .group import cluster_test as cluster_test
 from .models.adaptive import AdaptiveRidge as AdaptiveRidge
 from .models.boosting import Boosting as Boosting
 from .models.estimators import Decoder as Decoder

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-_COLUMNS = ("r", "r2", "p", "q", "peak_latency")
+COLUMNS = ("r", "r2", "p", "q", "peak_latency")
 
 
 def check_file(path: Path | str, suffixes: tuple[str, ...], overwrite: bool) -> None:
@@ -31,16 +31,16 @@ def write_scores(
     """Write a .csv or .tsv file with a row for each output; what is undefined stays empty."""
     check_table(path, overwrite)
     summary, path = Result.of(result).summary(), Path(path)
-    columns = {key: summary[key] for key in _COLUMNS}
+    columns = {key: summary[key] for key in COLUMNS}
     if len(summary["shares"]) > 1:
         columns |= {f"r2_{name}": share for name, share in summary["shares"].items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file, delimiter=_DELIMITERS[path.suffix.lower()])
         writer.writerow(["channel", *columns])
-        writer.writerows(zip(map(_text, summary["channels"]), *columns.values(), strict=True))
+        writer.writerows(zip(map(as_text, summary["channels"]), *columns.values(), strict=True))
 
 
-def _text(label: str) -> str:
+def as_text(label: str) -> str:
     """An apostrophe keeps a spreadsheet from taking the label for a formula."""
     return f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label

@@ -10,7 +10,7 @@ import numpy as np
 from rich.table import Table
 
 from ..engine.group import Cluster, GroupTest
-from .exports import _COLUMNS, _text
+from .exports import COLUMNS, as_text
 from .summary import FDR
 from .terminal import console, plain, say
 
@@ -27,9 +27,9 @@ def write_group(folder: Path, summaries: Summaries, test: GroupTest | None) -> N
     rows = (
         (subject, *row)
         for subject, summary in summaries.items()
-        for row in zip(*(summary[key] for key in ("channels", *_COLUMNS)), strict=True)
+        for row in zip(*(summary[key] for key in ("channels", *COLUMNS)), strict=True)
     )
-    _write(folder / SCORES, ["subject", "channel", *_COLUMNS], rows)
+    _write(folder / SCORES, ["subject", "channel", *COLUMNS], rows)
     if test is None:
         for name in (CLUSTERS, KERNELS):
             (folder / name).unlink(missing_ok=True)
@@ -45,7 +45,7 @@ def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) 
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows([_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+        writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
 
 
 def show_group(summaries: Summaries, test: GroupTest | None) -> None:

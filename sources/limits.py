@@ -11,13 +11,15 @@ MOST_TEXTGRID_BYTES = 2**28
 MOST_CELLS = 100_000_000
 MOST_COLUMNS = 100_000
 MOST_CHANNELS = 2_000_000
+MOST_VOXELS = 20_000_000
 
 _REMEDY = "Split it into runs, or save it as FIF, .npy or zarr, which are read in pieces"
 
 
 def check_count(where: Path | str, n: int, most: int, what: str) -> None:
     if n > most:
-        raise LimitError(f"{where} holds {n:,} {what}, and the limit is {most:,}. {_REMEDY}.")
+        remedy = f"Save fewer {what}" if what in ("channels", "voxels") else _REMEDY
+        raise LimitError(f"{where} holds {n:,} {what}, and the limit is {most:,}. {remedy}.")
 
 
 def check_bytes(where: Path | str, n: int, most: int = MOST_ARRAY_BYTES) -> None:

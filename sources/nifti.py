@@ -10,6 +10,7 @@ from ..engine.fmri import Volume
 from ..engine.geometry import Grid
 from ..engine.streams import Array, Stream
 from .base import ReadOptions, Recording, Signal, reading
+from .limits import MOST_VOXELS, check_count
 from .sidecars import read_sidecar, settle_rate, start_time
 
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
@@ -41,6 +42,7 @@ def read_nifti(path: Path, options: ReadOptions) -> Recording:
             f"{path} has shape {image.shape}, but a time series has four axes, the last being "
             "time. For one file per volume, give their folder."
         )
+    check_count(path, math.prod(image.shape[:3]), MOST_VOXELS, "voxels")
     notes: list[str] = []
     sidecar = read_sidecar(path)
     sfreq = settle_rate(path.name, header_tr(image), sidecar, options.sfreq, notes)
