@@ -67,8 +67,8 @@ def main():
             "EEG, 32 runs of 10 min, 64 channels at 500 Hz": simulate(
                 folder, "eeg", 32, 300_000, 64, 1, 500
             ),
-            "fMRI, 1,000 volumes, 16,384 voxels, 200 features": simulate(
-                folder, "bold", 1, 1000, 16_384, 200, 0.5
+            "fMRI, 600 volumes, 12,288 voxels, 100 features": simulate(
+                folder, "bold", 1, 600, 12_288, 100, 0.5
             ),
         }
         analysis = Analysis(model=Model(solver="ridge"), output=ModelOutput(out=folder / "out"))

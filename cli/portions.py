@@ -85,7 +85,7 @@ class _Reader:
         self, runs: Sequence[Run], portion: Portion, update: Callable[[float], None] | None = None
     ) -> Totals:
         engine = Engine(self.pipeline, self.streams)
-        engine.follow(portion.seconds, portion.phase)
+        engine.follow(portion.seconds, sum(run.duration for run in runs), portion.phase)
         standing = engine.notes()
         for origin, rows in learn_runs(engine, runs[portion.start : portion.stop]):
             if update:

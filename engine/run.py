@@ -153,10 +153,14 @@ class Engine:
                 return f"{kind.__name__} may carry over from run to run"
         return None
 
-    def follow(self, seconds: float, phase: int) -> None:
-        """Before any data: take runs that come after others, which left the dealer in `phase`."""
+    def follow(self, seconds: float, duration: float, phase: int) -> None:
+        """Before any data: take runs that begin `seconds` into the `duration` of all.
+
+        Args:
+            phase: The dealer's, after the earlier runs.
+        """
         self.learner.accumulator.dealer.follow(phase)
-        self._tracer.follow(seconds)
+        self._tracer.follow(seconds, duration)
 
     def totals(self) -> Totals:
         """After the end of a run, and only with no `obstacle`."""

@@ -123,9 +123,12 @@ class Tracer:
             self._thin()
         self._n_rows += len(rows)
 
-    def follow(self, seconds: float) -> None:
-        """Count the pages as if this much had gone before."""
-        self._first_row = round(seconds * self._learner.design.sfreq)
+    def follow(self, seconds: float, duration: float) -> None:
+        """Count the pages from this time on, and skip those that all runs have no room for."""
+        sfreq = self._learner.design.sfreq
+        self._first_row = round(seconds * sfreq)
+        while duration * sfreq / (2 * self._every) > self._most_pages * self._page:
+            self._every *= 2
 
     def totals(self) -> dict[str, Any]:
         """What it has kept of runs that have ended, as plain containers."""

@@ -15,6 +15,7 @@ from neurill.cli import batch, execution, portions
 from neurill.cli.cluster import connected, spread
 from neurill.cli.main import main
 from neurill.cli.options import Analysis, Inputs, Model, ModelOutput, Preparation
+from neurill.engine import tracer
 from neurill.engine.run import Engine
 from neurill.engine.semantics import block_test
 from neurill.engine.voxelwise import backend
@@ -109,7 +110,9 @@ def test_portions_add_up_to_one_pass(lengths, calls):
     assert_same(result, in_one_pass(inputs, ANALYSIS), trace=False)
 
 
-def test_portions_keep_the_trace_of_one_pass():
+@pytest.mark.parametrize("room", [tracer.MOST_VALUES, 30_000])
+def test_portions_keep_the_trace_of_one_pass(room, monkeypatch):
+    monkeypatch.setattr(tracer, "MOST_VALUES", room)
     inputs = recordings([3000, 2500, 4000, 700, 800, 900, 2600])
     assert_same(batch.fit_inputs(inputs, ANALYSIS), in_one_pass(inputs, ANALYSIS))
 
