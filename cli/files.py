@@ -33,13 +33,14 @@ def import_files(
     from ..engine import layout
     from ..sinks.store import StreamWriter, check_output, create_store, write_batches
     from ..sinks.terminal import progress, say
+    from ..sources.opening import spec_name
     from ..sources.stamped import StampedSignal
 
     if not files:
         raise ValueError("Name at least one file to import.")
     check_output(out, overwrite)
     streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
-    attrs = {"inputs": [file.name for file in files], layout.NOTES: notes}
+    attrs = {"inputs": [spec_name(file) for file in files], layout.NOTES: notes}
     with create_store(out, overwrite=overwrite, kind="recording", attrs=attrs) as root:
         for name, trials in streams.items():
             if trials and isinstance(first := trials[0], StampedSignal):
@@ -59,14 +60,16 @@ def import_files(
 
 def open_all(files: Sequence[Path], **options: Any) -> "tuple[dict[str, list[Source]], list[str]]":
     """Every stream of the files, and the notes. Streams that share a name get their file's too."""
-    from ..sources.opening import open_recording
+    from ..sources.opening import is_scanner_folder, open_recording
 
     recordings = [open_recording(file, **options) for file in files]
     names = [name for recording in recordings for name in recording.streams]
     streams: dict[str, list[Source]] = {}
-    for file, recording in zip(files, recordings, strict=True):
+    for number, (file, recording) in enumerate(zip(files, recordings, strict=True), 1):
+        # A scanner's folder is often named after the patient.
+        stem = f"folder{number}" if is_scanner_folder(file.expanduser()) else file.stem
         for name, trials in recording.streams.items():
-            name = f"{file.stem}/{name}" if names.count(name) > 1 else name
+            name = f"{stem}/{name}" if names.count(name) > 1 else name
             if name in streams:
                 raise ValueError(f"Two files would both give the stream {name!r}. Rename one.")
             streams[name] = trials

@@ -77,6 +77,8 @@ class _Realigner(SignalProcessor):
         volume = self._volume(first.copy())
         template = self._template = self._template or volume
         self._matchers = self._matchers or [Matcher(template, blur) for blur in (3.0, 1.0)]
+        for matcher in self._matchers:
+            matcher.forget()
         # Slabs are placed on the head, so their middles agree better than scanner coordinates.
         self._motion = np.eye(4)
         self._motion[:3, 3] = middle(volume) - middle(template)

@@ -2,6 +2,9 @@
 
 The template's gradients are computed once, so a step costs one interpolation at a few tens of
 thousands of points and a 7 × 7 solve: three shifts, three turns and a gain.
+
+Least squares mistakes a response for motion, and correcting that motion would copy the response to
+every edge in the head. So points whose errors vary much more than most lose their weight.
 """
 
 import math
@@ -16,6 +19,8 @@ HEAD_RADIUS = 50.0  # millimetres, to weigh turns against shifts
 _POINTS = 30_000
 _STEPS = 30
 _SETTLED = 2e-3  # millimetres
+_RESTLESS = 1.5  # times the median variance halves a point's weight
+_LEAST_MATCHES = 4
 
 
 def rigid(parameters: Array, centre: Array) -> Array:
@@ -67,6 +72,12 @@ class Matcher:
         slopes = slopes @ np.linalg.inv(template.affine[:3, :3])
         turns = np.cross(self._points - self._centre, slopes)
         self._jacobian = np.column_stack([slopes, turns, self._values])
+        self.forget()
+
+    def forget(self) -> None:
+        """Trust all points alike again."""
+        self._n_matches, self._trust = 0, np.ones(len(self._points))
+        self._mean, self._scatter = np.zeros((2, len(self._points)))
 
     def refine(self, volume: Volume, motion: Array) -> Array | None:
         """The best motion near this one, or None if the steps do not settle."""
@@ -76,14 +87,23 @@ class Matcher:
             weights *= self._weights
             if weights.sum() <= 0.25 * self._weights.sum() or weights @ values <= 0:
                 return None
-            values *= (weights @ self._values) / (weights @ values)
-            weighted = self._jacobian.T * weights
-            errors = weighted @ (values - self._values)
-            step = np.linalg.lstsq(weighted @ self._jacobian, errors)[0][:6]
+            errors = values * ((weights @ self._values) / (weights @ values)) - self._values
+            weighted = self._jacobian.T * (weights * self._trust)
+            step = np.linalg.lstsq(weighted @ self._jacobian, weighted @ errors)[0][:6]
             motion = motion @ np.linalg.inv(rigid(step, self._centre))
             if displacement(step) < _SETTLED:
+                self._learn(errors, weights > 0)
                 return motion
         return None
+
+    def _learn(self, errors: Array, seen: Array) -> None:
+        """Weigh each point by the variance of its errors so far."""
+        self._n_matches += 1
+        surprise = (errors - self._mean) * seen
+        self._mean += surprise / self._n_matches
+        self._scatter += surprise**2 * (1 - 1 / self._n_matches)
+        if self._n_matches >= _LEAST_MATCHES and (usual := np.median(self._scatter[seen])) > 0:
+            self._trust = 1 / (1 + (self._scatter / (_RESTLESS * usual)) ** 4)
 
     def _smooth(self, volume: Volume) -> Array:
         from scipy.ndimage import gaussian_filter

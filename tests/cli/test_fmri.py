@@ -15,6 +15,10 @@ from numpy.testing import assert_allclose
 from neurill.cli.main import main
 from neurill.cli.play import play
 from neurill.cli.replay import rerun
+from neurill.engine.choices import Choices, ScanChoices
+from neurill.engine.defaults import default_pipeline
+from neurill.engine.fmri import Volume
+from neurill.engine.run import Engine
 from neurill.engine.streams import Stream
 from neurill.sinks.outlet import Outlet
 from neurill.sources.bold_simulation import simulate_bold
@@ -169,9 +173,24 @@ def test_no_store_log_or_report_names_the_patient(data, tmp_path, neurill, capsy
         found = neurill(*command, "--response", f"{folder}:13", *options, "--out", out)
         said += [str(found), neurill.stderr]
     assert main(["report", str(tmp_path / "out" / "fit.zarr")]) == 0
+    assert main(["info", str(folder)]) == 0
+    assert main(["import", str(folder), str(folder), "--out", str(tmp_path / "out/i.zarr")]) == 0
     said += [*capsys.readouterr(), neurill("fit", "--response", f"{folder}:9", fails=True)]
     said += [p.read_text("latin-1") for p in (tmp_path / "out").rglob("*") if p.is_file()]
     assert "scanner folder:13" in " ".join(said) and "Lovelace" not in " ".join(said)
+
+
+def test_voxels_without_a_response_keep_the_false_discovery_rate():
+    truth = simulate_bold(duration=1200, snr=2)
+    streams = {role: source.stream for role, source in truth.run.sources.items()}
+    scan = ScanChoices(mask=Volume.of(streams["response"], truth.brain))
+    pipeline = default_pipeline(streams, Choices(embeddings=truth.embeddings, scan=scan))
+    engine = Engine(pipeline, streams)
+    engine.run(truth.run.deliveries(engine.frontend.inputs))
+    scores, null = engine.result().scores, truth.regions[truth.brain] < 0
+    # Among some 400 discoveries, the share of false ones has an SD of 0.011.
+    assert (scores.q[~null] < 0.05).all() and null[scores.q < 0.05].mean() < 0.05 + 0.022
+    assert (scores.p[null] < 0.05).mean() < 0.07
 
 
 def test_the_demo_finds_its_regions_and_its_motion(tmp_path, neurill):
