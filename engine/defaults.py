@@ -22,6 +22,7 @@ _RATE = 100.0
 _KEPT_RATE = 130.0
 _BAND = (1.0, 15.0)
 _LAGS = (-0.1, 0.5)
+_SMOOTHNESS = 2.0  # seconds
 
 
 def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = None) -> Pipeline:
@@ -67,7 +68,9 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
     )
     if scan.dummies:  # a first Pick stays first, so that unused voxels are never read
         stages.insert(isinstance(stages[0], Pick), Trim(scan.dummies / response.sfreq, 0.0))
-    model = _model(choices, fmri_lags(response.sfreq), Ridge(per_target=True))
+    # Embeddings have too many weights to learn each delay alone, and blood flow is slow.
+    ridge = Ridge(per_target=True, smoothness=_SMOOTHNESS if choices.embeddings else 0.0)
+    model = _model(choices, fmri_lags(response.sfreq), ridge)
     alike = [stage for stage in stages if isinstance(stage, Detrend)]
     nuisance = fmri_nuisance(streams, stages, motion=scan.regress_motion)
     nuisance += _nuisance_channels(response, choices, alike)
