@@ -10,7 +10,7 @@ import numpy as np
 
 from ..engine.denoising.calibration import Calibrated, calibrate, processed
 from ..engine.description import abridged, describe
-from ..engine.fmri.result import STORED_MOTION, ScanResult, motion_extras
+from ..engine.fmri.recipe import motion_extras
 from ..engine.models.training import TooLittleData
 from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.result import Result
@@ -110,8 +110,7 @@ def fit_runs(engine: Engine, runs: Sequence[Run], execution: Execution | None = 
     checkpoint = execution.checkpoint(engine, runs)
     if saved := checkpoint.load("result"):
         say("Resuming with the finished fit.")
-        result, motion = Result.from_stored(*saved), saved[1].get(STORED_MOTION)
-        return result if motion is None else ScanResult.adding(result, motion)
+        return Result.from_stored(*saved)
     if learned := learn_portions(engine, runs, execution, checkpoint):
         result = _solved(learned, runs, [])
     else:
@@ -144,7 +143,8 @@ def _solved(engine: Engine, runs: Sequence[Run], motion: Sequence[Array]) -> Res
             raise TooLittleData(" ".join([str(error), *engine.notes()])) from None
     result.runs = [run.names for run in runs]
     result.notes = list(dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes]))
-    return ScanResult.adding(result, np.concatenate(motion)) if motion else result
+    result.motion = np.concatenate(motion) if motion else None
+    return result
 
 
 def _motion(engine: Engine, chunks: Sequence[Chunk], origin: float) -> list[Array]:

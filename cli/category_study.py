@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from ..sinks.categories import check_maps, save_classifier, write_maps
 from ..sinks.guesses import show_confusion
 from ..sinks.store import check_output
 from ..sinks.terminal import console, plain, progress, say
+from ..sources.opening import spec_name
 from .categories import Estimation, Recordings, Study
 from .category_trials import choose_recipe, described, open_subjects, read_trials
 from .options import Output
@@ -55,7 +55,7 @@ def run_study(files: Recordings, estimation: Estimation, study: Study, output: O
     _show(found, summary)
 
     if output.out:
-        inputs = [Path(path).name for path in [*files.response, *files.stimulus]]
+        inputs = [spec_name(path) for path in [*files.response, *files.stimulus]]
         attrs = {"inputs": inputs, "summary": summary, layout.NOTES: notes}
         saved = Classifier.of(model, stream, recipe)
         save_classifier(

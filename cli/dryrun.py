@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..engine.description import abridged, describe
-from ..engine.fmri.result import motion_extras
+from ..engine.fmri.recipe import motion_extras
 from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.result import Result
 from ..engine.run import Engine

@@ -120,9 +120,9 @@ def _vectors(spec: str, stimulus: Stream) -> dict[str, Array]:
     return read_embeddings(spec, limit=_LIVE_WORDS)
 
 
-def _solver(model: Model, response: Stream, *, banded: bool) -> Solver:
+def _solver(model: Model, response: Stream, *, banded: bool) -> Solver | None:
     given, fmri = _given(model), is_fmri(response)
-    options = {
+    options: dict[Any, dict[str, Any]] = {
         name: {key: given[key] for key in keys if key in given}
         for name, keys in _SOLVER_OPTIONS.items()
     }
@@ -133,6 +133,8 @@ def _solver(model: Model, response: Stream, *, banded: bool) -> Solver:
         return Boosting(**options[name])
     if name == "adaptive":
         return AdaptiveRidge(bands=banded)
+    if fmri and not name and not banded:
+        return None  # the default pipeline chooses
     if name == "ridge" or fmri:
-        return Ridge(**{"per_target": fmri} | options["ridge"], bands=banded)
+        return Ridge(**{"per_target": fmri, **options["ridge"]}, bands=banded)
     return default_solver(response.sfreq, bands=banded)

@@ -24,8 +24,7 @@ def report(
     from ..sinks.exports import check_table, write_scores
     from ..sinks.report import write_report
     from ..sinks.terminal import say
-    from ..sources.motion import load_with_motion
-    from ..sources.results import trial_groups
+    from ..sources.results import load_result, trial_groups
     from .maps import check_maps, save_maps
 
     if scores is not None:
@@ -40,7 +39,7 @@ def report(
             raise ValueError(f"{result} holds decoded trials, and so no r for --scores or --maps.")
         write_trial_report(load_findings(result), out, title=name, overwrite=overwrite)
         return say(f"Saved {out}")
-    loaded = load_with_motion(result)
+    loaded = load_result(result)
     check_maps(maps, loaded.brain, backward=loaded.backward, overwrite=overwrite)
     write_report(loaded, out, title=name, overwrite=overwrite)
     say(f"Saved {out}")

@@ -31,8 +31,7 @@ def _show(path: Path, screenshot: Path | None) -> None:
     from ..gui.results import result_messages
     from ..gui.trials import findings_messages
     from ..gui.window import Window
-    from ..sources.motion import load_with_motion
-    from ..sources.results import trial_groups
+    from ..sources.results import load_result, trial_groups
 
     title = path.resolve().name
     if trial_groups(path):
@@ -40,7 +39,7 @@ def _show(path: Path, screenshot: Path | None) -> None:
 
         messages = findings_messages(load_findings(path), title)
     else:
-        messages = result_messages(load_with_motion(path), title)
+        messages = result_messages(load_result(path), title)
     application = start_qt(offscreen=bool(screenshot))
     window = Window(remember=not screenshot)
     window.take(messages)

@@ -30,6 +30,8 @@ class Result:
         notes: Sentences that the user should read.
         trace: An excerpt with held-out predictions, and the data's quality. None for a model that
             was fitted on arrays.
+        motion: If volumes were realigned, (n_volumes, 8): seconds since the first run began, then
+            the columns of `fmri.MOTION`.
     """
 
     fit: Fit
@@ -37,6 +39,7 @@ class Result:
     runs: list[dict[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     trace: Trace | None = None
+    motion: Array | None = None
 
     @classmethod
     def of(cls, model: "Result | Encoder | Decoder") -> "Result":
@@ -130,6 +133,7 @@ class Result:
             "input_mean": fit.kernel.x_mean,
             "nuisance_coef": fit.nuisance_coef,
             **({} if fit.patterns is None else {"patterns": fit.patterns}),
+            **({} if self.motion is None else {"motion": self.motion}),
             **{key: getattr(scores, key) for key in ("r", "r2", "p", "q")},
             "shares": np.column_stack(list(scores.shares.values())),
             **{f"tuned/{key}": values for key, values in fit.tuned.items()},
@@ -161,7 +165,9 @@ class Result:
         trace = None
         if "trace" in attrs:
             trace = Trace.from_stored(attrs["trace"], _under("trace/", arrays), backward=backward)
-        return cls(fit, attrs["pipeline"], attrs["runs"], attrs["notes"], trace)
+        return cls(
+            fit, attrs["pipeline"], attrs["runs"], attrs["notes"], trace, arrays.get("motion")
+        )
 
 
 def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine.fmri.result import ScanResult
 from ..engine.result import Result
 from ..engine.streams import Array, listed
 from ..engine.trace import Trace
@@ -19,11 +18,11 @@ def result_messages(result: Result, title: str) -> Iterator[object]:
     some = trace is not None and len(trace.outputs) < len(scores.r)
     traced = trace.outputs if trace and some else None
     sides = result.brain, result.stimulus
-    moved = isinstance(result, ScanResult)
+    moved = result.motion is not None
     yield Setup(
         "result", title, *sides, design.times, result.backward, traced=traced, realigned=moved
     )
-    if moved:
+    if result.motion is not None:
         yield Motion(result.motion[:, 0], result.motion[:, -1])
     if trace:
         yield from _excerpt(trace, design.sfreq)

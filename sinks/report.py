@@ -12,7 +12,6 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ..engine.fmri.result import ScanResult
 from ..engine.mosaic import has_slices
 from ..engine.offers import has_words
 from ..engine.result import Result
@@ -92,10 +91,10 @@ def _story(result: Result) -> Section | None:
 
 
 def _motion(result: Result) -> Section | None:
-    if not isinstance(result, ScanResult):
+    if result.motion is None:
         return None
     caption = "As measured against the template, and then corrected."
-    return Section("Head motion", figures=[(scan_plots.plot_motion(result), caption)])
+    return Section("Head motion", figures=[(scan_plots.plot_motion(result.motion), caption)])
 
 
 def _maps(result: Result) -> Section | None:

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
 
-from ..engine.fmri.result import ScanResult
 from ..engine.mosaic import Slicer, has_slices
 from ..engine.result import Result
+from ..engine.streams import Array
 from .drawing import BLUE, GREY, INK, ORANGE, UNSIGNED, merit, panels, title
 from .summary import FDR
 
@@ -41,9 +41,9 @@ def plot_slices(result: Result) -> Figure:
     return figure
 
 
-def plot_motion(result: ScanResult) -> Figure:
+def plot_motion(motion: Array) -> Figure:
     """The head's shifts and turns from the template, and its framewise displacement."""
-    times, shifts, turns, moved = np.split(result.motion, [1, 4, 7], axis=1)
+    times, shifts, turns, moved = np.split(motion, [1, 4, 7], axis=1)
     figure, grid = panels(3, 1, 4.8, sharex=True)
     for axes, values, name, unit, keys in [
         (grid[0, 0], shifts, "Shift", "mm", ["right", "forward", "up"]),

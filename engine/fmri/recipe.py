@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..pipeline import RESPONSE, Feature
+from ..pipeline import RESPONSE, Feature, Pipeline
 from ..stages import Pick, Stage
 from ..streams import Stream
 from .detrend import Detrend
@@ -68,6 +68,12 @@ def head_motion(response: Sequence[Stage], names: Sequence[str] = MOTION) -> Fea
         if isinstance(stage, Realign):
             return Feature("motion", [*response[: i + 1], Pick(tuple(names))], stream=RESPONSE)
     return None
+
+
+def motion_extras(pipeline: Pipeline) -> list[Feature]:
+    """The measured motion as an engine's `extras`, unless filters would distort it."""
+    motion = None if pipeline.filters else head_motion(pipeline.response)
+    return [Feature("head motion", motion.stages, stream=motion.stream)] if motion else []
 
 
 def fmri_nuisance(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ..fmri import MOTION
-from ..fmri.result import motion_extras
+from ..fmri.recipe import motion_extras
 from ..models.fit import Fit
 from ..pipeline import RESPONSE, Pipeline
 from ..result import Result

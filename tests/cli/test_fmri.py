@@ -22,7 +22,6 @@ from neurill.engine.run import Engine
 from neurill.engine.streams import Stream
 from neurill.sinks.outlet import Outlet
 from neurill.sources.bold_simulation import simulate_bold
-from neurill.sources.motion import load_with_motion
 from neurill.sources.recorded import LiveRecording
 from neurill.sources.results import load_result
 
@@ -70,10 +69,10 @@ def test_a_real_story_reaches_its_reference_scores(data, tmp_path, neurill, comm
     np.savetxt(mean := tmp_path / "mean.txt", (listeners / listeners.std(axis=1)[:, None]).mean(0))
     story = ["--stimulus", next(data.glob("alice/*.TextGrid")), "--stimulus-start=-20"]
     story += ["--embeddings", data / "words/glove_twitter_25d.txt"] * glove
-    # The reference holds out each sixth of the run, with every volume as it is, to two decimals.
+    # The reference holds out each sixth of the run, with every volume as it is.
     protocol = ["--cv", 6, "--gap", 24, "--pad", "--detrend", 0] * glove
     found = neurill(*command, "--response", mean, "--tr", 2, *story, *protocol)
-    assert (np.round(found["r"], 2) >= (GLOVE if glove else RATE)).all(), found["r"]
+    assert (np.array(found["r"]) >= (GLOVE if glove else RATE)).all(), found["r"]
     assert len(str(found["pipeline"])) < 2000
 
 
@@ -198,7 +197,7 @@ def test_the_demo_finds_its_regions_and_its_motion(tmp_path, neurill):
     found = neurill("demo", "fmri", "--duration", 300, "--no-gui", "--out", out)
     r, planted = np.array(found["r"]), truth.regions[truth.brain] >= 0
     assert r[planted].mean() > 0.4 and abs(np.median(r[~planted])) < 0.1
-    assert_allclose(load_with_motion(out).motion[:, 1:4], truth.motion[:, :3], atol=0.25)
+    assert_allclose(load_result(out).motion[:, 1:4], truth.motion[:, :3], atol=0.25)
     page = (tmp_path / "demo.html").read_text("utf-8")
     for text in ("Slices", "Story", "Head motion", "TR 2 s", "rigidly realigned", "each voxel"):
         assert text in page
