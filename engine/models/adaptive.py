@@ -25,6 +25,8 @@ _BLUR = 0.12
 _FLOOR = 1e-3
 _MOST_TUNED = 64
 _SLOWEST = 10.0
+# Over this range of plain ridge's lead, in standard errors, one output goes back to it.
+_DISSENT = (1.5, 3.0)
 # Tolerances for comparing candidates, and for the final weights.
 _ROUGH, _FINE = 3e-3, 1e-7
 
@@ -36,7 +38,7 @@ class AdaptiveRidge(Solver):
     The first fit shows a few spatial components that carry the response, and at which lags and
     frequencies their kernels have power. The second fits those components alone, with a prior
     that fades elsewhere. Its variants and plain ridge are averaged by their held-out scores, so
-    where the structure does not hold, plain ridge remains.
+    where the structure does not hold, for all outputs or for one, plain ridge remains.
 
     Args:
         bands, criterion: As for `Ridge`.
@@ -64,8 +66,12 @@ class AdaptiveRidge(Solver):
             train = data.without(data.folds[k])
             return _Candidates.of(train, shared, alpha, _ROUGH).agreement(tests[k])
 
-        trust = _trust(tests, map_threads(validate, range(len(tests))), self.criterion)
-        weights = _Candidates.of(data, shared, alpha, _FINE).average(trust)
+        sums = map_threads(validate, range(len(tests)))
+        overall, by_fold = _scores(tests, sums, self.criterion)
+        trust = _trust(overall.mean(axis=-1), by_fold.mean(axis=-1))
+        final = _Candidates.of(data, shared, alpha, _FINE)
+        weights = final.average(trust)
+        weights += _dissent(_scores(tests, sums, "r")[1], trust) * (final.first - weights)
         n_outputs = len(data.centred.yy)
         tuned = {key: np.repeat(value[:1], n_outputs, axis=0) for key, value in plain.tuned.items()}
         return Solution(weights, tuned | {"plain_share": trust[:1]})
@@ -156,17 +162,32 @@ def _profile(values: Array) -> Array:
     return power * reciprocal(power.max())
 
 
-def _trust(
+def _scores(
     tests: Sequence[Training], sums: Sequence[tuple[Array, Array]], criterion: Criterion
-) -> Array:
-    """Weights for the candidates, which fall off by standard errors behind the best."""
+) -> tuple[Array, Array]:
+    """Held-out scores, (n_candidates, n_outputs): over all folds, and stacked for each."""
     n, yy = np.array([t.centred.n for t in tests]), np.array([t.centred.yy[None] for t in tests])
     product, power = np.array(sums).swapaxes(0, 1)
 
     def score(k: slice) -> Array:
-        return Agreement(n[k], yy[k], product[k], power[k]).score(criterion).mean(axis=1)
+        return Agreement(n[k], yy[k], product[k], power[k]).score(criterion)
 
-    overall, by_fold = score(slice(None)), np.array([score(slice(k, k + 1)) for k in range(len(n))])
-    error = (by_fold - by_fold[:, [overall.argmax()]]).std(axis=0, ddof=1) / np.sqrt(len(n))
+    return score(slice(None)), np.array([score(slice(k, k + 1)) for k in range(len(n))])
+
+
+def _trust(overall: Array, by_fold: Array) -> Array:
+    """Weights for the candidates, which fall off by standard errors behind the best."""
+    behind = by_fold - by_fold[:, [overall.argmax()]]
+    error = behind.std(axis=0, ddof=1) / np.sqrt(len(by_fold))
     trust = np.exp(-0.5 * ((overall.max() - overall) * reciprocal(error)) ** 2)
     return trust / trust.sum()
+
+
+def _dissent(r: Array, trust: Array) -> Array:
+    """How far each output goes back to plain ridge, because its kernel is unlike the others'."""
+    lead = r[:, 0] - trust @ r
+    variance = lead.var(axis=0, ddof=1)
+    # A few folds give a poor variance, so half of it comes from the other outputs.
+    pooled = variance.sum() / max(np.count_nonzero(variance), 1)
+    error = np.sqrt((variance + pooled) / 2 / len(lead))
+    return np.interp(lead.mean(axis=0) * reciprocal(error), _DISSENT, (0, 1))

@@ -65,6 +65,18 @@ def test_planted_kernels_come_back_at_least_as_well_as_with_ridge(case, noise):
     assert 1 - adaptive < 0.8 * (1 - plain) or noise < 1 or case.startswith("own")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_one_channel_unlike_the_others_keeps_its_own_peak(seed):
+    rng = np.random.default_rng(seed)
+    x, y = smooth_noise(rng, (6000, 1), 0.7), smooth_noise(rng, (6000, 32), 0.8)
+    x, y = x / x.std(), y / y.std()
+    y[:, :1] += 0.25 * np.roll(x, 30)
+    y[:, 1:] += 0.6 * np.roll(x, 10) * rng.standard_normal(31)
+    model, plain = fit(AdaptiveRidge(), x, y), fit(Ridge(), x, y)
+    assert TIMES[np.abs(model.coef_[0, 0]).argmax()] == pytest.approx(0.3, abs=0.011)
+    assert model.scores_.r[0] > plain.scores_.r[0] - 0.04
+
+
 def test_null_data_stay_null():
     rng = np.random.default_rng(0)
     scores = [
