@@ -64,7 +64,8 @@ class Nonlinearity:
 
     Attributes:
         curves: For each channel, from the linear prediction to the response; fitted on all data.
-        linear, nonlinear: Held-out R² without and with it, (n_channels,).
+        linear, nonlinear: Held-out R² after a straight line and after the polynomial,
+            (n_channels,). Both undo the solver's shrinkage, so only the bend tells them apart.
     """
 
     curves: list[Polynomial]
@@ -84,9 +85,9 @@ def static_nonlinearity(
     y = y.reshape(len(y), -1)
     whole, linear, bent = _fitted(model, stimulus, y), np.empty_like(y), np.empty_like(y)
     for test, seen, prediction in _folds(whole, stimulus, y):
-        linear[test] = prediction[test]
-        for i, curve in enumerate(_curves(prediction, seen, degree)):
-            bent[test, i] = curve(prediction[test, i])
+        for held_out, order in [(linear, 1), (bent, degree)]:
+            for i, curve in enumerate(_curves(prediction, seen, order)):
+                held_out[test, i] = curve(prediction[test, i])
     valid = finite_rows(y)
     scores = (explained_variance(y[valid], p[valid]) for p in (linear, bent))
     return Nonlinearity(_curves(whole.predict(stimulus), y, degree), *scores)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from neurill.engine import Encoder, analysis
+from neurill.engine import Encoder, Ridge, analysis
 
 TIMES = np.arange(-10, 41) / 100
 
@@ -46,6 +46,14 @@ def test_a_nonlinearity_gains_only_what_was_planted(bend, gain):
     response = y + bend * y**2 + rng.standard_normal(len(y))
     found = analysis.static_nonlinearity(Encoder(0, 0.3, 100), x, response)
     assert found.nonlinear - found.linear == pytest.approx(gain, abs=0.03)
+
+
+def test_shrunken_weights_are_not_taken_for_a_nonlinearity():
+    rng = np.random.default_rng(0)
+    x, y = linear(rng)
+    model = Encoder(0, 0.3, 100, solver=Ridge(alpha=10))
+    found = analysis.static_nonlinearity(model, x, y + rng.standard_normal(len(y)))
+    assert found.nonlinear == pytest.approx(found.linear, abs=0.01)
 
 
 @pytest.mark.parametrize("scale", [1, -1e-13])
