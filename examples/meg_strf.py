@@ -1,6 +1,6 @@
 """STRFs of MEG to multitone scenes, from the sound and the raw recording to the figures.
 
-    python examples/meg_strf.py FOLDER [--quick] [--boosting]
+    python examples/meg_strf.py FOLDER [--quick] [--ridge]
 
 Everything is simulated: for each tone density, four repeats of 50 s in 157 sensors and 3
 references, with environmental, sensor and brain noise. The planted response follows the onsets.
@@ -124,11 +124,9 @@ def strf_figure(conditions):
     lags, evoked = analysis.evoked_average(
         first.average, truth.scene.tones.onsets, SFREQ, tmax=0.35
     )
-    trfs.plot(
-        1000 * lags, evoked / np.abs(evoked).max(), "k:", label="evoked, filter delay left in"
-    )
+    trfs.plot(1000 * lags, evoked / np.abs(evoked).max(), "k:", label="evoked,\nfilter delay in")
     trfs.set(xlabel="Lag (ms)", ylabel="Scaled to the peak", title="TRFs")
-    latency.legend(), trfs.legend(fontsize="small", loc="lower right")
+    latency.legend(), trfs.legend(fontsize="x-small", loc="lower left")
     x, y, z = np.transpose(truth.run.response.stream.positions[: len(first.field)])
     spread, limit = np.arctan2(np.hypot(x, y), z) / np.hypot(x, y), np.abs(first.field).max() * 1e15
     levels = np.linspace(-limit, limit, 16)
@@ -151,9 +149,10 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the figures go")
     parser.add_argument("--quick", action="store_true", help="fewer, shorter, smaller recordings")
-    parser.add_argument("--boosting", action="store_true", help="the paper's solver, not ridge")
+    parser.add_argument("--ridge", action="store_true", help="adaptive ridge in place of boosting")
     options = parser.parse_args(arguments)
-    model = Encoder(-0.1, 0.35, SFREQ, solver=Boosting(basis=0.07) if options.boosting else None)
+    solver = None if options.ridge else Boosting(basis=0.07, selective_stopping=True)
+    model = Encoder(-0.1, 0.35, SFREQ, solver=solver)
     size = {"duration": 50, "n_channels": 157, "sfreq": 1000}
     if options.quick:
         size = {"duration": 25, "n_channels": 40, "sfreq": 250, "audio_sfreq": 8000}
