@@ -10,7 +10,7 @@ from ..engine.batches import Batch
 from ..engine.pipeline import STIMULUS
 from ..engine.streams import Array, Stream
 from ..engine.timeline import Timeline
-from .runs import Run, open_runs
+from .runs import Run, open_runs, own_stimulus
 from .stamped import Log
 from .store import open_store, read_log, read_rows, stream_groups
 
@@ -31,7 +31,7 @@ def can_be_rerun(path: Path | str, *, with_sounds: bool = False) -> bool:
 
 def recorded_run(path: Path | str, *, sounds: Path | None = None, delay: float = 0.0) -> Run:
     """A live recording as `fit` opens it, with the talkers that were streams of their own."""
-    (run,) = open_runs([path], sounds=sounds, delay=delay)
+    (run,) = open_runs([path], [own_stimulus(Path(path))], sounds=sounds, delay=delay)
     roles: Any = open_store(path).attrs[layout.ROLES]
     for role in roles.keys() - run.sources.keys():
         (other,) = open_runs([path], [f"{path}:{roles[role]}"], delay=delay)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine import layout
 from ..engine.features.scales import band_name
 from ..engine.models.trials import common_length
 from ..engine.pipeline import RESPONSE, STIMULUS
@@ -149,7 +150,7 @@ def open_runs(
 
     Args:
         responses, stimuli: PATH or PATH:STREAM. One stimulus may serve all responses; with none,
-            each response's own triggers or annotations do.
+            each response's own triggers or annotations do, and a live run's sounds and delay.
         starts: When each stimulus starts (or one value for all): seconds from the response's
             first sample, the label of a trigger, or "channel:NAME" to find it in that channel.
         ends: When each ends, as seconds or a trigger. Its rate is corrected to match.
@@ -158,7 +159,8 @@ def open_runs(
         tr: The response's repetition time in seconds. `sfreq` is then the stimulus's alone.
         options: Those of `open_recording`.
     """
-    stimuli = stimuli or [own_stimulus(split_spec(spec)[0]) for spec in responses]
+    paths, as_recorded = [split_spec(spec)[0] for spec in responses], not stimuli
+    stimuli = stimuli or [own_stimulus(path) for path in paths]
     each = zip(
         responses,
         _for_each(stimuli, len(responses), "--stimulus", "--response"),
@@ -166,14 +168,28 @@ def open_runs(
         _for_each(ends or [None], len(responses), "--stimulus-end", "--response"),
         strict=True,
     )
-    played, notes, rate = {}, [], rate_of(tr)
-    if sounds is not None:
-        from .sounds import read_sounds
+    runs, tables, rate = [], {}, rate_of(tr)
+    for path, specs in zip(paths, each, strict=True):
+        own_table, own_delay = _live_playback(path) if as_recorded else (None, 0.0)
+        if (table := sounds or own_table) and table not in tables:
+            from .sounds import read_sounds
 
-        played, notes = read_sounds(sounds)
-    runs = [run for specs in each for run in _open_pair(*specs, played, delay, rate, options)]
-    runs[0].notes += notes
+            tables[table] = read_sounds(table)
+        played = tables[table][0] if table else {}
+        runs += _open_pair(*specs, played, delay or own_delay, rate, options)
+    runs[0].notes += [note for _, notes in tables.values() for note in notes]
     return runs
+
+
+def _live_playback(recording: Path) -> tuple[Path | None, float]:
+    """The table of sounds and the audio delay that a live run was given."""
+    if not (recording / layout.LIVE / "zarr.json").exists():
+        return None, 0.0
+    from .store import open_store
+
+    settings: Any = open_store(recording).attrs.get(layout.SESSION, {})
+    table = settings.get("sounds")
+    return table and (recording / table).resolve(), settings.get("audio_delay", 0.0)
 
 
 def rate_of(tr: float | None) -> float | None:

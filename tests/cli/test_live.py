@@ -171,6 +171,7 @@ def test_markers_start_sounds(tmp_path, neurill, attach):
     times, level = np.vstack(features).T
     assert times[np.argmax(level > level.max() / 2)] == pytest.approx(1.2, abs=0.03)
     assert neurill("fit", "--response", path, *options)["r"] == live["r"]
+    assert neurill("fit", "--response", path, "--band", 0, 0)["r"] == live["r"]
     assert neurill("replay", path, "--speed", "max")["r"] == pytest.approx(live["r"])
 
 
