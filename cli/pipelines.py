@@ -16,12 +16,14 @@ from ..engine.models.ridge import Ridge
 from ..engine.models.solver import Solver
 from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.streams import Array, Stream
+from ..sources.base import EventList
 from ..sources.runs import Run
 from .options import Analysis, Model, Scan
 from .pipeline_files import read_pipeline
 
 _LIVE_WORDS = 20_000
 _EPOCH_WINDOWS = 5
+_FEWEST_EVENTS = 3
 _SOLVER_OPTIONS = {"boosting": ("error", "basis"), "ridge": ("alpha", "per_target", "bootstraps")}
 # The options that say the same as each part of a pipeline file.
 _PARTS = {
@@ -69,9 +71,19 @@ def make_pipeline(
     if embeddings := analysis.preparation.embeddings:
         choices["embeddings"] = _vectors(embeddings, streams[STIMULUS])
     default = default_pipeline(streams, Choices(**choices))
+    _require_events(runs)
     if _are_epochs(runs, default):
         default.model.pad = True
     return default if path is None else _from_file(path, default, given)
+
+
+def _require_events(runs: Sequence[Run]) -> None:
+    lists = [s for run in runs if isinstance(s := run.sources.get(STIMULUS), EventList)]
+    if lists and (n := sum(len(source.events) for source in lists)) < _FEWEST_EVENTS:
+        raise ValueError(
+            f"{lists[0].stream.name!r} has {n} events, too few to train, tune and score a model. "
+            "If one marks the start of a sound, give --stimulus FILE and --stimulus-start."
+        )
 
 
 def _are_epochs(runs: Sequence[Run], pipeline: Pipeline) -> bool:

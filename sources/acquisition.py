@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ..engine.run import Delivery
 
 _TICK = 0.05
+_GRACE = 1.0
 _GLANCE = 0.004  # how long one signal is awaited before the others are looked at
 
 
@@ -72,6 +73,7 @@ class Acquisition:
         outlets = {outlet.name(): outlet for outlet in found}
         with ThreadPoolExecutor(len(outlets)) as pool:
             inlets = dict(zip(outlets, pool.map(Inlet, outlets.values()), strict=True))
+        self._given_up: set[str] = set()
         self._by_role = {role: inlets[o.name()] for role, o in zip(names, found, strict=True)}
         self._response = self._by_role[RESPONSE]
         self._inlets = [i for i in inlets.values() if i is not self._response] + [self._response]
@@ -164,6 +166,13 @@ class Acquisition:
         awaited = self._by_role[behind]
         idle = not any(inlet.waiting for inlet in self._inlets)
         first = awaited.pull((_GLANCE if len(tracks) > 1 else _TICK) if idle else 0)
+        # A backlog of the response must not outrun a stimulus that is still on its way.
+        outrun = tracks[behind].clock.time < self.timeline.time - _GRACE
+        if not first and outrun and behind not in self._given_up:
+            first = awaited.pull(_GRACE)
+            self._given_up.add(behind)
+        if first:
+            self._given_up.discard(behind)
         for inlet in self._inlets:  # the response comes last, so that its markers are in
             if batch := first if inlet is awaited else inlet.pull():
                 yield batch

@@ -6,6 +6,8 @@ import pytest
 
 DATA = Path(os.environ.get("NEURILL_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
+# Idle BLAS threads would spin on the cores that parallel tests need.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 # No test opens a window on the desktop.
 for _name in ("DISPLAY", "WAYLAND_DISPLAY"):
     os.environ.pop(_name, None)

@@ -12,8 +12,12 @@ from pathlib import Path
 
 # The session keeps tests that run side by side from seeing each other's streams.
 SESSION = os.environ.setdefault("NEURILL_TEST_SESSION", uuid.uuid4().hex)
+# Every outlet and resolver takes a port, and one outside the range is never found.
+BASE_PORT = 16572 + 100 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 SETTINGS = f"""\
 [ports]
+BasePort = {BASE_PORT}
+PortRange = 100
 IPv6 = disable
 [multicast]
 ResolveScope = machine

@@ -66,6 +66,7 @@ def p_values(data: Training, design: Design) -> Array:
     The penalty is fixed, because one tuned on the same data would not be exchangeable.
     """
     cells = [cell for cell in data.moments.cells if len(cell[0]) == 1 and cell[0] in data.parts]
+    cells.sort(key=lambda cell: (*cell[0], cell[1]))  # threads made them in any order
     folds = np.array([min(part) for part, _ in cells])
     basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
     n_outputs = len(data.centred.yy)

@@ -67,7 +67,9 @@ class Notch(Stage):
         count = min(int(self.harmonics), math.ceil(stream.sfreq / 2 / self.freq) - 1)
         lines = self.freq * np.arange(1, count + 1)
         sos = [np.concatenate(iirnotch(f, f / self.width, fs=stream.sfreq)) for f in lines]
-        return Sections(stream, np.array(sos), passes_level=True)
+        notches = Sections(stream, np.array(sos), passes_level=True)
+        notches.memory = 0.0  # they ring for long, but in too narrow a band to tie folds together
+        return notches
 
 
 class Sections(SignalProcessor):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFont
+from PySide6.QtGui import QFont, QFontMetrics
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
 
 from ...engine.streams import Array
@@ -106,8 +106,12 @@ class Panel(QFrame):
     def name_rows(self, names: Sequence[str], side: str = "left") -> None:
         """Label rows 0, 1, ..., or as many of them as have room."""
         step = -(-len(names) // max(int(self.plot.vb.height() / 14), 2)) or 1
-        ticks = [(i, names[i]) for i in range(step // 2, len(names), step)]
         axis = self.plot.getAxis(side)
+        font, room = QFontMetrics(axis.style["tickFont"] or axis.font()), int(axis.width()) - 10
+        ticks = [  # pyqtgraph leaves out a label that is wider than its axis
+            (i, font.elidedText(names[i], Qt.TextElideMode.ElideMiddle, max(room, 60)))
+            for i in range(step // 2, len(names), step)
+        ]
         if axis._tickLevels != [ticks]:
             axis.setStyle(hideOverlappingLabels=False)
             axis.setTicks([ticks])

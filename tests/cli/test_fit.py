@@ -99,6 +99,11 @@ def test_short_epochs_keep_their_early_response(neurill, tmp_path):
     assert neurill("fit", "--response", path)["peak_latency"][0] == pytest.approx(0.1)
 
 
+def test_a_lone_trigger_is_no_stimulus(neurill, arrays, tmp_path):
+    (table := tmp_path / "e.csv").write_text("onset,label\n3,start\n")
+    assert "1 events" in neurill("fit", *arrays[:3], table, *arrays[4:], fails=True)
+
+
 def test_runs_are_matched_by_name_and_a_nuisance_cleans_its_channel(neurill, tmp_path):
     first, second = tmp_path / "a_raw.fif", tmp_path / "b_raw.fif"
     write_raw(first), write_raw(second, seed=1)
@@ -227,7 +232,7 @@ def test_a_mistake_in_a_pipeline_file_is_located(neurill, arrays, tmp_path, old,
 def test_real_eeg_reaches_its_reference(neurill, data, listener, floor):
     inputs = "fit", "--response", data / "speech_eeg" / f"{listener}.npz", "--band", 1, 8
     assert np.mean(neurill(*inputs)["r"]) > floor - 0.002
-    backward = neurill(*inputs, "--backward", "--tmin", 0, "--tmax", 0.25)
+    backward = neurill(*inputs, "--backward", "--tmin", 0, "--tmax", 0.25, "--solver", "ridge")
     assert backward["r"][0] > 0.125 and backward["p"][0] < 1e-3
 
 

@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from lagged import assert_close, flat, planted, ridge, smooth_noise, valid_rows
+from threadpoolctl import threadpool_limits
 
 from neurill.engine import Decoder, Encoder, Ridge, TooLittleData
 from neurill.engine.models.accumulator import Accumulator
@@ -107,7 +108,8 @@ def test_many_trials_of_a_wide_decoder_take_the_memory_of_a_few():
     for n_trials in (30, 300):
         trials = [np.roll(x, i, axis=1) for i in range(n_trials)]
         tracemalloc.start()
-        Decoder(0, 0.29, 100, solver=Ridge(1.0)).fit(trials, [t[:, 0] for t in trials])
+        with threadpool_limits(1):  # each further thread has bounded work arrays of its own
+            Decoder(0, 0.29, 100, solver=Ridge(1.0)).fit(trials, [t[:, 0] for t in trials])
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0] < 2e9

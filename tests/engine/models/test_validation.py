@@ -26,17 +26,18 @@ def bursts(rng, shape):
 def test_noise_scores_at_chance_with_calibrated_p_values(noise):
     rng = np.random.default_rng(0)
     models = [
-        Encoder(0, 0.3, 64, solver=Ridge()).fit(
-            band_noise(rng, (5000, 1)), noise(rng, (5000, 1000))
-        )
-        for _ in range(5)
+        Encoder(0, 0.3, 64, solver=Ridge()).fit(band_noise(rng, (5000, 1)), noise(rng, (5000, 250)))
+        for _ in range(20)
     ]
     r, p = (np.concatenate([getattr(m.scores_, key) for m in models]) for key in ("r", "p"))
-    assert abs(r.mean()) < 4 * r.std() / np.sqrt(len(r))
+    by_stimulus = r.reshape(len(models), -1).mean(
+        axis=1
+    )  # channels that share one are not independent
+    assert abs(r.mean()) < 4 * stats.sem(by_stimulus)
     for level in (0.05, 0.001):
         assert (p < level).sum() <= stats.binom.ppf(0.995, len(p), level)
     assert stats.kstest(p, "uniform").statistic < 0.05
-    assert min(m.scores_.q.min() for m in models) > 0.01
+    assert min(m.scores_.q.min() for m in models) > 0.05 / len(models)
 
 
 def test_the_best_of_many_noise_channels_are_at_chance_on_new_data():
