@@ -19,7 +19,7 @@ from .opening import OpeningLearner
 
 _ROWS_PER_COMPONENT = 10
 _MOST_WEIGHTS = 6000
-_BLOCK_ROWS = 2048  # so many stay in the cache
+_BLOCK_ROWS = 1024  # so many stay in the cache
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _cross(noises: list[Array], signals: list[Array], n_lags: int) -> tuple[Arra
         y = block[1] - origin
         return np.vstack([correlate(block[0], y, n_lags), y.sum(axis=0)])
 
-    step = max(_BLOCK_ROWS, 64 * n_lags)
+    step = max(_BLOCK_ROWS, 16 * n_lags)
     blocks = [
         (noise[i : i + step + n_lags - 1], x[i : i + step])
         for noise, x in zip(noises, signals, strict=True)
@@ -206,7 +206,7 @@ class _Subtractor(SignalProcessor):
 
         if old:
             fill(0, self._waiting[:old])
-        ready, step = x[: len(out) - old], max(_BLOCK_ROWS, 64 * overlap)
+        ready, step = x[: len(out) - old], max(_BLOCK_ROWS, 16 * overlap)
         starts = range(0, len(ready), step)
         if len(starts) > 1:
             map_threads(lambda i: fill(old + i, ready[i : i + step]), starts)

@@ -30,9 +30,10 @@ def test_noise_scores_at_chance_with_calibrated_p_values(noise):
         for _ in range(20)
     ]
     r, p = (np.concatenate([getattr(m.scores_, key) for m in models]) for key in ("r", "p"))
+    # Channels that share a stimulus are not independent.
     by_stimulus = r.reshape(len(models), -1).mean(
         axis=1
-    )  # channels that share one are not independent
+    )
     assert abs(r.mean()) < 4 * stats.sem(by_stimulus)
     for level in (0.05, 0.001):
         assert (p < level).sum() <= stats.binom.ppf(0.995, len(p), level)
