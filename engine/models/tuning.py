@@ -47,7 +47,10 @@ class Choice:
         untried = np.unique(np.clip(centre + np.arange(-reach, reach + 1), _LOWEST, _HIGHEST))
         powers, scores = np.empty(0), np.empty((0, len(self.alpha)))
         while len(untried):
-            powers, scores = np.append(powers, untried), np.vstack([scores, _charged(judge, untried)])
+            powers, scores = (
+                np.append(powers, untried),
+                np.vstack([scores, _charged(judge, untried)]),
+            )
             best = np.unique(powers[self.best(scores)])
             ends = best[best == np.rint(best)]
             wider = np.setdiff1d(np.clip([ends - 1, ends + 1], _LOWEST, _HIGHEST), powers)

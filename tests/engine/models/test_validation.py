@@ -31,9 +31,7 @@ def test_noise_scores_at_chance_with_calibrated_p_values(noise):
     ]
     r, p = (np.concatenate([getattr(m.scores_, key) for m in models]) for key in ("r", "p"))
     # Channels that share a stimulus are not independent.
-    by_stimulus = r.reshape(len(models), -1).mean(
-        axis=1
-    )
+    by_stimulus = r.reshape(len(models), -1).mean(axis=1)
     assert abs(r.mean()) < 4 * stats.sem(by_stimulus)
     for level in (0.05, 0.001):
         assert (p < level).sum() <= stats.binom.ppf(0.995, len(p), level)

@@ -103,7 +103,9 @@ def test_input_beyond_the_lookahead_changes_nothing(stage, stream, data):
         change, altered = row / stream.sfreq, np.concatenate([data[:row], 1 - 2 * data[row:]])
     before, after = output(stage, stream, data), output(stage, stream, altered)
     settled = np.searchsorted(before[:, 2], change - stage.bind(stream).lookahead - 1e-9)
-    assert settled or stage.bind(stream).lookahead == np.inf, "the example is too short for its look-ahead"
+    assert settled or stage.bind(stream).lookahead == np.inf, (
+        "the example is too short for its look-ahead"
+    )
     assert_same(after[:settled], before[:settled])
     assert not np.array_equal(after, before)
 
