@@ -16,7 +16,7 @@ import soundfile
 from loopback import device, lsl, started, until
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.cli import attachments
+from neurill.cli.attachments import attachments
 from neurill.cli.replay import rerun
 from neurill.sources.opening import open_recording
 from neurill.sources.recorded import LiveRecording
@@ -38,8 +38,7 @@ def attach(monkeypatch):
 
     def add(function):
         opened = [lambda session: nullcontext(lambda update: function(session, update))]
-        own = attachments.attachments
-        monkeypatch.setattr(attachments, "attachments", lambda *both: own(*both) + opened)
+        monkeypatch.setattr("neurill.cli.live.attachments", lambda *a: attachments(*a) + opened)
 
     return add
 
