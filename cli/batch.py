@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..engine.abridging import abridged
 from ..engine.denoising.calibration import Calibrated, calibrate, processed
-from ..engine.description import abridged, describe
+from ..engine.description import describe
 from ..engine.fmri.recipe import motion_extras
 from ..engine.models.training import TooLittleData
 from ..engine.pipeline import RESPONSE, Pipeline

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..engine.description import abridged, describe
+from ..engine.abridging import abridged
+from ..engine.description import describe
 from ..engine.fmri.recipe import motion_extras
 from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.result import Result

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..engine.description import abridged
+from ..engine.abridging import abridged
 from ..engine.group import MOST_TESTED, GroupTest, Kernels, cluster_test
 from ..engine.result import Result
 from ..engine.streams import listed

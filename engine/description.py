@@ -31,7 +31,6 @@ _HOMES = (
     ".models.ridge",
     ".stages",
 )
-_PACKED = ("volume", "template", "words", "vectors")
 # The kind of table that each key holds.
 _NESTED: dict[str, type] = {
     "model": LaggedModel,
@@ -63,21 +62,6 @@ def describe(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-
-
-def abridged(description: Any) -> Any:
-    """A description for reading, with only the size of each packed volume and vocabulary."""
-    if isinstance(description, list):
-        return [abridged(item) for item in description]
-    if not isinstance(description, Mapping):
-        return description
-    if isinstance(weights := description.get("earlier"), list):
-        description = {**description, "earlier": f"<{np.size(weights):,} weights>"}
-    table = {key: abridged(value) for key, value in description.items() if key not in _PACKED}
-    for key in filter(description.__contains__, _PACKED):
-        n = len(description[key])
-        table[key] = (f"<{n:,} words>" if key == "words" else f"<{n / 1e3:,.0f} kB>") if n else ""
-    return table
 
 
 def build_pipeline(table: Mapping[str, Any]) -> Pipeline:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.description import abridged
+from ..engine.abridging import abridged
 from ..engine.fmri import is_fmri
 from ..engine.result import Result
 from .summary import FDR, call

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from rich.table import Table
 
-from ..engine.description import abridged
+from ..engine.abridging import abridged
 from ..engine.result import Result
 from .terminal import console, plain, say
 

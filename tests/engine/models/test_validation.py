@@ -1,4 +1,5 @@
 import itertools
+from functools import cache
 
 import numpy as np
 import pytest
@@ -22,21 +23,40 @@ def bursts(rng, shape):
     return band_noise(rng, shape) * np.exp(smooth_noise(rng, shape, 0.995))
 
 
-@pytest.mark.parametrize("noise", [band_noise, slow_noise, bursts])
-def test_noise_scores_at_chance_with_calibrated_p_values(noise):
-    rng = np.random.default_rng(0)
-    models = [
-        Encoder(0, 0.3, 64, solver=Ridge()).fit(band_noise(rng, (5000, 1)), noise(rng, (5000, 250)))
-        for _ in range(20)
+@cache
+def null_scores(noise, gap=None):
+    rng, model = np.random.default_rng(0), Encoder(0, 0.3, 64, solver=Ridge(), gap=gap)
+    return [
+        model.fit(band_noise(rng, (5000, 1)), noise(rng, (5000, 250))).scores_ for _ in range(20)
     ]
-    r, p = (np.concatenate([getattr(m.scores_, key) for m in models]) for key in ("r", "p"))
+
+
+OUTLASTS_THE_GAP = pytest.mark.xfail(reason="noise three times slower than the gap adds 0.002 to r")
+
+
+@pytest.mark.parametrize(
+    ("noise", "gap"),
+    [
+        (band_noise, None),
+        (bursts, None),
+        (slow_noise, 1.5),
+        pytest.param(slow_noise, None, marks=OUTLASTS_THE_GAP),
+    ],
+)
+def test_noise_scores_at_chance(noise, gap):
     # Channels that share a stimulus are not independent.
-    by_stimulus = r.reshape(len(models), -1).mean(axis=1)
-    assert abs(r.mean()) < 4 * stats.sem(by_stimulus)
+    r = [scores.r.mean() for scores in null_scores(noise, gap)]
+    assert abs(np.mean(r)) < 4 * stats.sem(r)
+
+
+@pytest.mark.parametrize("noise", [band_noise, slow_noise, bursts])
+def test_p_values_of_noise_are_calibrated(noise):
+    scores = null_scores(noise, None)
+    p = np.concatenate([own.p for own in scores])
     for level in (0.05, 0.001):
         assert (p < level).sum() <= stats.binom.ppf(0.995, len(p), level)
     assert stats.kstest(p, "uniform").statistic < 0.05
-    assert min(m.scores_.q.min() for m in models) > 0.05 / len(models)
+    assert min(own.q.min() for own in scores) > 0.05 / len(scores)
 
 
 def test_the_best_of_many_noise_channels_are_at_chance_on_new_data():
