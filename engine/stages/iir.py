@@ -67,9 +67,7 @@ class Notch(Stage):
         count = min(int(self.harmonics), math.ceil(stream.sfreq / 2 / self.freq) - 1)
         lines = self.freq * np.arange(1, count + 1)
         sos = [np.concatenate(iirnotch(f, f / self.width, fs=stream.sfreq)) for f in lines]
-        notches = Sections(stream, np.array(sos), passes_level=True)
-        notches.memory = 0.0  # they ring for long, but in too narrow a band to tie folds together
-        return notches
+        return Sections(stream, np.array(sos), passes_level=True, narrow=True)
 
 
 class Sections(SignalProcessor):
@@ -79,10 +77,12 @@ class Sections(SignalProcessor):
     constant comes out as exactly itself if `passes_level`, or else as exactly zero.
     """
 
-    def __init__(self, source: Stream, sos: Array, *, passes_level: bool) -> None:
+    def __init__(
+        self, source: Stream, sos: Array, *, passes_level: bool, narrow: bool = False
+    ) -> None:
         self._sos = np.ascontiguousarray(sos, dtype=np.float64)
         self._gain = float(passes_level)
-        super().__init__(source, source, memory=_ringing(self._sos) / source.sfreq)
+        super().__init__(source, source, memory=_ringing(self._sos, narrow) / source.sfreq)
 
     def begin(self, first: Array, start: int) -> None:
         self._level = resting_level(self.source, first)
@@ -94,10 +94,11 @@ class Sections(SignalProcessor):
         return out
 
 
-def _ringing(sos: Array) -> float:
+def _ringing(sos: Array, narrow: bool) -> float:
     """Samples until both the impulse response and its slowest mode have lost 99% of their energy.
 
     The slowest mode holds little of an impulse's energy, but brain noise is strongest just there.
+    A `narrow` mode, such as a notch's, has no such noise, and does not count.
     """
     from scipy.signal import sosfilt, unit_impulse
 
@@ -105,7 +106,9 @@ def _ringing(sos: Array) -> float:
     slowest = math.log(_FORGOTTEN) / (2 * math.log(min(radius, 1 - 1e-12)))
     impulse = unit_impulse(min(int(8 * slowest) + 16, _LONGEST_IMPULSE))
     energy = np.cumsum(np.square(sosfilt(sos, impulse)))
-    return max(slowest, float(np.searchsorted(energy, (1 - _FORGOTTEN) * energy[-1]) + 1))
+    return max(
+        0 if narrow else slowest, float(np.searchsorted(energy, (1 - _FORGOTTEN) * energy[-1]) + 1)
+    )
 
 
 @njit(cache=True, nogil=True)
