@@ -46,7 +46,7 @@ def frame_rate(sfreq, seconds=5.0):
 
     from neurill.gui.application import start_qt
     from neurill.gui.window import Window
-    from neurill.sources.simulation import helmet
+    from neurill.sources.simulations.meg import helmet
 
     rng, application = np.random.default_rng(0), start_qt()
     brain = named("MEG", sfreq, N_CHANNELS, positions=tuple(map(tuple, helmet(N_CHANNELS))))

@@ -58,13 +58,13 @@ def _simulate(kind: str, duration: float, seed: int, online: Online, analysis: A
     preparation, model = analysis.preparation, analysis.model
     shaped = preparation.pipeline is not None or online.saved is not None
     if kind == "attention":
-        from ..sources.cocktail import CUED, TALKERS, simulate_cocktail
+        from ..sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
 
         online.talkers, online.attended = online.talkers or [*TALKERS], online.attended or CUED
         if not shaped and model.tmin is None and model.tmax is None:
             model.tmin, model.tmax = 0.0, 0.25
         return simulate_cocktail(duration, seed=seed).run
-    from ..sources.simulation import simulate_meg
+    from ..sources.simulations.meg import simulate_meg
 
     if not shaped and not preparation.features:
         preparation.features = ["filterbank"]
@@ -76,7 +76,7 @@ def _simulate_scan(
 ) -> Run:
     """Also writes its embeddings and its mask, and names them where the user gave none."""
     from ..sinks.maps import write_map
-    from ..sources.bold_simulation import simulate_bold
+    from ..sources.simulations.bold import simulate_bold
 
     simulation, preparation = simulate_bold(duration=duration, seed=seed), analysis.preparation
     if preparation.pipeline is None and online.saved is None:

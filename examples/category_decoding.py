@@ -19,7 +19,7 @@ from neurill.engine.decoding.rivals import named_classifier
 from neurill.engine.fmri import to_grid
 from neurill.sinks.categories import write_maps
 from neurill.sinks.drawing import BLUE, INK, ORANGE, panels, title
-from neurill.sources.category_simulation import CATEGORIES, CategoryStudy
+from neurill.sources.simulations.categories import CATEGORIES, CategoryStudy
 
 RIVALS = {"plda": "Penalised\nLDA", "svm": "L1-loss\nSVM", "crammer-singer": "Crammer–\nSinger"}
 USUAL = CategoryStudy(n_items=3, shape=(20, 16, 4), effect=1.2)

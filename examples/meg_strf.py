@@ -21,7 +21,7 @@ from neurill.engine.denoising import DENOISERS, VirtualSensors, denoising_stages
 from neurill.engine.frontend import Frontend
 from neurill.engine.stages import Pick, Resample
 from neurill.sources.runs import common_streams
-from neurill.sources.simulation import Simulation, simulate_meg
+from neurill.sources.simulations.meg import Simulation, simulate_meg
 
 SFREQ = 100
 FEATURES = ("filterbank-onsets", "filterbank")

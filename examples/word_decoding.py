@@ -10,7 +10,7 @@ from neurill.cli.words import read_study, show
 from neurill.engine.words.comparison import compare_embeddings
 from neurill.engine.words.vectors import mix_embeddings
 from neurill.sinks import words as plots
-from neurill.sources.noun_simulation import simulate_nouns
+from neurill.sources.simulations.nouns import simulate_nouns
 
 
 def load(options):

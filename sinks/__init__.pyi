@@ -1,4 +1,7 @@
+from .categories import save_classifier as save_classifier
+from .categories import save_word_decoder as save_word_decoder
 from .exports import write_scores as write_scores
+from .maps import write_map as write_map
 from .methods import methods_paragraph as methods_paragraph
 from .plots import plot_kernels as plot_kernels
 from .plots import plot_maps as plot_maps

@@ -22,8 +22,8 @@ from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.run import Engine
 from neurill.engine.streams import Chunk
 from neurill.sinks.status import show_status
-from neurill.sources.cocktail import CUED, TALKERS, simulate_cocktail
 from neurill.sources.runs import common_streams
+from neurill.sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +84,7 @@ def test_the_learner_ends_with_a_killed_script_that_has_no_main_guard(tmp_path):
     script.write_text(
         "import psutil\n"
         "from neurill.cli.replay import replay\n"
-        "from neurill.sources.cocktail import simulate_cocktail\n"
+        "from neurill.sources.simulations.cocktail import simulate_cocktail\n"
         "tell = lambda _: print(psutil.Process().children()[0].pid, flush=True)\n"
         "replay(simulate_cocktail(30, n_channels=4).run, sinks=[tell])\n"
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from neurill.engine.words.pairs import leave_two_out
-from neurill.sources.noun_simulation import simulate_nouns
+from neurill.sources.simulations.nouns import simulate_nouns
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ from neurill.gui.scene import Scene
 from neurill.gui.start import StartDialog
 from neurill.gui.tape import Tape
 from neurill.gui.window import Window
-from neurill.sources.simulation import helmet
+from neurill.sources.simulations.meg import helmet
 
 N, LAGS = 20, np.arange(-10, 51) / 100
 NAMES = ("<b>x</b>", "[red]", *(f"MEG {i:03}" for i in range(2, N)))

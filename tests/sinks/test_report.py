@@ -22,7 +22,7 @@ from neurill.engine.result import Result
 from neurill.engine.run import Engine
 from neurill.engine.stages import IIRFilter
 from neurill.engine.streams import Chunk, Stream
-from neurill.sources.simulation import helmet
+from neurill.sources.simulations.meg import helmet
 
 NAMES = ("<b>x</b>", "$x$", "[red]", "=1+1", "M0", "M1", "M2", "M3")
 BANDS = ("100 Hz", "200 Hz", "400 Hz", "800 Hz")

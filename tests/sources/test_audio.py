@@ -11,9 +11,9 @@ from neurill.cli.main import main
 from neurill.engine.defaults import Choices, default_pipeline
 from neurill.engine.run import Engine
 from neurill.sources import common_streams, load_result, open_runs, select, simulate_meg
-from neurill.sources.multitone import DENSITIES, multitone
+from neurill.sources.simulations.multitone import DENSITIES, simulate_multitone
 
-SCENE = multitone(60, sfreq=8000)
+SCENE = simulate_multitone(60, sfreq=8000)
 
 
 def write_raw(folder, triggers=(), channel=None):
@@ -82,7 +82,7 @@ def test_a_recorded_channel_gives_start_and_drift(tmp_path, ppm, gain, cutoff):
     ],
 )
 def test_doubtful_placements_are_refused(tmp_path, options, message):
-    other = multitone(70, sfreq=8000, seed=1).sound[::8]
+    other = simulate_multitone(70, sfreq=8000, seed=1).sound[::8]
     with pytest.raises(ValueError, match=message):
         open_runs(*write_raw(tmp_path, [(3, 7), (50, 8)], other), **options)
 
@@ -116,7 +116,7 @@ def test_a_tone_list_is_labelled_by_frequency(tmp_path):
 
 @pytest.mark.parametrize("density", DENSITIES)
 def test_multitones_keep_their_rules(density):
-    scene = multitone(20, density=density, sfreq=8000)
+    scene = simulate_multitone(20, density=density, sfreq=8000)
     assert len(scene.tones) == 20 * density
     assert scene.frequencies[0] == pytest.approx(180)
     assert_allclose(np.diff(scene.frequencies), 2 * 24.7 * (1 + 4.37e-3 * scene.frequencies[:-1]))

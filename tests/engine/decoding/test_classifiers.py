@@ -14,7 +14,7 @@ from neurill.engine.decoding.maps import clusters, discriminative_map, selective
 from neurill.engine.decoding.rivals import LinearSVM, PenalizedLDA
 from neurill.engine.decoding.svm import SVMRFE, OnlineSVM
 from neurill.engine.decoding.timing import BestShift
-from neurill.sources.category_simulation import CATEGORIES, CategoryStudy
+from neurill.sources.simulations.categories import CATEGORIES, CategoryStudy
 
 STUDY = CategoryStudy(n_subjects=3, n_runs=4, n_items=3, shape=(12, 10, 6), effect=2.0)
 

@@ -14,8 +14,8 @@ from neurill.engine.models.estimators import Encoder
 from neurill.engine.pipeline import Feature, Pipeline
 from neurill.engine.stages import Impulses
 from neurill.engine.streams import Chunk, Stream
-from neurill.sources.bold_simulation import simulate_bold
 from neurill.sources.nifti import read_volume
+from neurill.sources.simulations.bold import simulate_bold
 
 REGIONS = signal_stream(0.5, 4)
 DATA = np.random.default_rng(0).standard_normal((150, 4)).cumsum(axis=0) + 1e4

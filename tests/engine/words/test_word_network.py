@@ -5,7 +5,7 @@ from scipy.optimize import approx_fprime, minimize
 
 from neurill.engine.words.network import WordNetwork
 from neurill.engine.words.pairs import leave_two_out
-from neurill.sources.noun_simulation import simulate_nouns
+from neurill.sources.simulations.nouns import simulate_nouns
 
 
 def loss(network, weights, bias, x, y, noise):

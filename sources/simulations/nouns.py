@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.streams import Array
-from ..engine.words.trials import WordTrials
+from ...engine.streams import Array
+from ...engine.words.trials import WordTrials
 
 _ASPECTS = ("usage", "senses")
 _N_FACTORS, _PER_CATEGORY, _REGION_SHARE = 8, 5, 0.05

@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 from scipy import signal
 
-from ..engine.pipeline import RESPONSE, STIMULUS
-from ..engine.streams import Array, Events, Stream
-from .arrays import ArraySignal
-from .multitone import Multitone, multitone
-from .runs import Run
-from .sounds import SoundTrack
+from ...engine.pipeline import RESPONSE, STIMULUS
+from ...engine.streams import Array, Events, Stream
+from ..arrays import ArraySignal
+from ..runs import Run
+from ..sounds import SoundTrack
+from .multitone import Multitone, simulate_multitone
 
 # The latency, width (both in seconds) and size of each component of the auditory response.
 _COMPONENTS = ((0.05, 0.012, 0.4), (0.1, 0.018, -1.0), (0.19, 0.03, 0.3))
@@ -116,7 +116,7 @@ def simulate_meg(
     """
     if follows not in ("envelope", "onsets"):
         raise ValueError(f"follows={follows!r} must be 'envelope' or 'onsets'.")
-    scene = multitone(duration, density=density, sfreq=audio_sfreq, seed=seed)
+    scene = simulate_multitone(duration, density=density, sfreq=audio_sfreq, seed=seed)
     period, stream = (
         round((duration + 2 * _SILENCE) * sfreq),
         _stream(n_channels, n_references, sfreq),

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.fmri.registration import resample, rigid
-from ..engine.geometry import Grid
-from ..engine.pipeline import RESPONSE, STIMULUS
-from ..engine.streams import Array, Events, Stream
-from .arrays import ArraySignal
-from .base import EventList
-from .runs import Run
+from ...engine.fmri.registration import resample, rigid
+from ...engine.geometry import Grid
+from ...engine.pipeline import RESPONSE, STIMULUS
+from ...engine.streams import Array, Events, Stream
+from ..arrays import ArraySignal
+from ..base import EventList
+from ..runs import Run
 
 _TOPICS = {
     "places": "river harbour meadow attic bridge market forest valley cellar garden",

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal
 
-from ..engine.pipeline import RESPONSE, STIMULUS
-from ..engine.streams import Array, Stream
-from .arrays import ArraySignal
-from .runs import Run
-from .simulation import helmet
+from ...engine.pipeline import RESPONSE, STIMULUS
+from ...engine.streams import Array, Stream
+from ..arrays import ArraySignal
+from ..runs import Run
+from .meg import helmet
 
 TALKERS = ("left", "right")
 CUED = "cued"

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.features.scales import band_name, tone_frequencies
-from ..engine.streams import Array, Events
+from ...engine.features.scales import band_name, tone_frequencies
+from ...engine.streams import Array, Events
 
 DENSITIES = (2, 4, 6, 8, 10)  # tones per second, over all frequencies
 _TONE, _RAMP, _GAP, _BIN = 0.18, 0.01, 0.04, 0.02
@@ -49,7 +49,7 @@ def loudness_gains(frequencies: Array) -> Array:
     return 2 * np.round((levels - _CONTOUR[1000]) / 2)
 
 
-def multitone(
+def simulate_multitone(
     duration: float = 50.0, *, density: float = 6, sfreq: float = 44_100.0, seed: int = 0
 ) -> Multitone:
     """Tones of 180 ms with 10 ms ramps, which start independently at each frequency.

@@ -1,0 +1,1 @@
+"""Seeded experiments with a planted answer, for demos, examples and tests."""
