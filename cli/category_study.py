@@ -18,8 +18,9 @@ from ..engine.decoding.rivals import named_classifier
 from ..engine.decoding.timing import BestShift
 from ..engine.decoding.trials import Trials, common_channels
 from ..engine.streams import Array, Stream, listed
-from ..sinks.categories import check_maps, save_classifier, write_maps
+from ..sinks.categories import save_classifier
 from ..sinks.guesses import show_confusion
+from ..sinks.maps import check_maps, write_maps
 from ..sinks.store import check_output
 from ..sinks.terminal import console, plain, progress, say
 from ..sources.opening import spec_name

@@ -45,7 +45,8 @@ def words(
     from ..engine.words.comparison import compare_embeddings
     from ..sinks.store import check_output
     from ..sinks.terminal import progress, say
-    from ..sinks.words import check_report, write_word_report
+    from ..sinks.page import check_report
+    from ..sinks.words import write_word_report
 
     if (saves := out is not None and out.suffix == ".zarr") and (
         len(files) > 1 or model != "ridge"

@@ -17,8 +17,8 @@ from neurill.engine.decoding.designs import DESIGNS, evaluate
 from neurill.engine.decoding.maps import conjunction_map, discriminative_map, selective_maps
 from neurill.engine.decoding.rivals import named_classifier
 from neurill.engine.fmri import to_grid
-from neurill.sinks.categories import write_maps
 from neurill.sinks.drawing import BLUE, INK, ORANGE, panels, title
+from neurill.sinks.maps import write_maps
 from neurill.sources.simulations.categories import CATEGORIES, CategoryStudy
 
 RIVALS = {"plda": "Penalised\nLDA", "svm": "L1-loss\nSVM", "crammer-singer": "Crammer–\nSinger"}

@@ -1,6 +1,8 @@
-"""A result's scores as a table."""
+"""Exported files: the check of their names, tables, and a result's scores as one."""
 
 import csv
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,13 +36,21 @@ def write_scores(
     columns = {key: summary[key] for key in COLUMNS}
     if len(summary["shares"]) > 1:
         columns |= {f"r2_{name}": share for name, share in summary["shares"].items()}
+    write_table(
+        path, ["channel", *columns], zip(summary["channels"], *columns.values(), strict=True)
+    )
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A .csv or .tsv file that spreadsheets open, in which text stays text."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.writer(file, delimiter=_DELIMITERS[path.suffix.lower()])
-        writer.writerow(["channel", *columns])
-        writer.writerows(zip(map(as_text, summary["channels"]), *columns.values(), strict=True))
+        csv.writer(file, delimiter=_DELIMITERS[path.suffix.lower()]).writerows(
+            [_as_text(cell) if isinstance(cell, str) else cell for cell in row]
+            for row in chain([header], rows)
+        )
 
 
-def as_text(label: str) -> str:
+def _as_text(label: str) -> str:
     """An apostrophe keeps a spreadsheet from taking the label for a formula."""
     return f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label

@@ -1,6 +1,5 @@
 """A study's tables, and its summary in the terminal."""
 
-import csv
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, fields
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from rich.table import Table
 
 from ..engine.group import Cluster, GroupTest
-from .exports import COLUMNS, as_text
+from .exports import COLUMNS, write_table
 from .summary import FDR
 from .terminal import console, plain, say
 
@@ -29,23 +28,16 @@ def write_group(folder: Path, summaries: Summaries, test: GroupTest | None) -> N
         for subject, summary in summaries.items()
         for row in zip(*(summary[key] for key in ("channels", *COLUMNS)), strict=True)
     )
-    _write(folder / SCORES, ["subject", "channel", *COLUMNS], rows)
+    write_table(folder / SCORES, ["subject", "channel", *COLUMNS], rows)
     if test is None:
         for name in (CLUSTERS, KERNELS):
             (folder / name).unlink(missing_ok=True)
         return
     rows = ((*astuple(cluster)[:-1], ", ".join(cluster.channels)) for cluster in test.clusters)
-    _write(folder / CLUSTERS, [field.name for field in fields(Cluster)], rows)
+    write_table(folder / CLUSTERS, [field.name for field in fields(Cluster)], rows)
     mean = test.mean
     axes: Any = {"channels": mean.brain.ch_names, "features": mean.features, "times": mean.times}
     np.savez(folder / KERNELS, mean=mean.values, t=test.t, cluster=test.labels, **axes)
-
-
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows([as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
 
 
 def show_group(summaries: Summaries, test: GroupTest | None) -> None:

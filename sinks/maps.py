@@ -1,5 +1,7 @@
 """Values per voxel or vertex as NIfTI and GIFTI images."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine.fmri import to_grid
-from ..engine.streams import Stream
+from ..engine.streams import Array, Stream
+from .exports import write_table
 
 
 def map_image(stream: Stream, values: ArrayLike, *, fill: float = 0.0) -> Any:
@@ -56,3 +59,34 @@ def write_map(
         raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
     path.parent.mkdir(parents=True, exist_ok=True)
     image.to_filename(path)
+
+
+def check_maps(folder: Path | str, stream: Stream, overwrite: bool) -> None:
+    """Refuse channels that make no map, and a folder whose files might be replaced."""
+    if not stream.grid:
+        raise ValueError(f"Maps need NIfTI or GIFTI data, and {stream.name!r} has no grid.")
+    if Path(folder).exists() and any(Path(folder).iterdir()) and not overwrite:
+        raise FileExistsError(f"{folder} is not empty. Choose another --maps, or add --overwrite.")
+
+
+def write_maps(
+    folder: Path | str, stream: Stream, maps: Mapping[str, Array], *, overwrite: bool = False
+) -> None:
+    """Write an image for each map and, for volumes, all their clusters to clusters.tsv."""
+    from ..engine.decoding.maps import Cluster, clusters
+
+    check_maps(folder, stream, overwrite)
+    files: dict[str, Array] = {}
+    for name, values in maps.items():
+        stem = re.sub(r"[^\w-]", "_", name).lstrip("-")[:100]
+        while stem.lower() in map(str.lower, files):
+            stem += "_"
+        files[stem] = values
+        write_map(Path(folder) / (stem + map_suffix(stream)), stream, values, overwrite=overwrite)
+    if stream.grid and stream.grid.is_volume:
+        rows = (
+            [stem, *(round(value, 3) for value in cluster)]
+            for stem, values in files.items()
+            for cluster in clusters(stream, values)
+        )
+        write_table(Path(folder) / "clusters.tsv", ["map", *Cluster._fields], rows)

@@ -1,46 +1,22 @@
-"""A result as one HTML file, which needs neither a network nor scripts."""
+"""The report of a result, section by section."""
 
-import warnings
-from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
-from matplotlib import rc_context
-from matplotlib.figure import Figure
 
 from ..engine.mosaic import has_slices
 from ..engine.offers import has_words
 from ..engine.result import Result
 from . import plots, scan_plots
 from .drawing import feature_groups
-from .exports import check_file
 from .methods import methods_paragraph
+from .page import Section, check_report, write_page
 from .summary import FDR, best_rows, pipeline_lines, verdict
 
 _BEST = 10
 _MOST_FAULTS = 30
 _MOST_WORDS = 120
-
-
-@dataclass(frozen=True)
-class Section:
-    """A part of the report. All its text is shown as typed.
-
-    Attributes:
-        figures: Each with its caption.
-        facts: Pairs of a name and its value.
-        table: A row of headings, then rows of cells.
-    """
-
-    title: str
-    paragraphs: Sequence[str] = ()
-    figures: Sequence[tuple[Figure, str]] = ()
-    facts: Sequence[tuple[str, str]] = ()
-    table: Sequence[Sequence[str]] = ()
 
 
 def _notes(result: Result) -> Section | None:
@@ -176,39 +152,15 @@ def write_report(
     sections: Sequence[Callable[[Result], Section | None]] = SECTIONS,
 ) -> None:
     """Write the report of a result or a fitted estimator; its title defaults to the file's name."""
-    check_file(path, (".html", ".htm"), overwrite)
-    result, path = Result.of(result), Path(path)
-    page = render(
-        title or path.stem,
+    check_report(path, overwrite)
+    result = Result.of(result)
+    write_page(
+        path,
         verdict(result),
         [section for make in sections if (section := make(result))],
         found=bool(np.any(result.scores.q < FDR)),
         figures=_headline(result),
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8", errors="replace")
-
-
-def render(
-    title: str,
-    verdict: str,
-    sections: Sequence[Section],
-    *,
-    found: bool,
-    figures: Sequence[tuple[str, str]] = (),
-    headline: str = "",
-) -> str:
-    """The page for any analysis: whether it `found` an effect, its key figures and its sections."""
-    environment = Environment(autoescape=True, undefined=StrictUndefined)
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    return template.render(
         title=title,
-        verdict=verdict,
-        sections=sections,
-        found=found,
-        figures=figures,
-        headline=headline or ("Response found" if found else "No response found"),
-        image=_image,
     )
 
 
@@ -221,11 +173,3 @@ def _headline(result: Result) -> list[tuple[str, str]]:
         ("Features", f"{result.stimulus.n_channels:,}"),
         ("Lags", f"{design.times[0]:.3g} to {design.times[-1]:.3g} s"),
     ]
-
-
-def _image(figure: Figure) -> str:
-    """Text stays text, so the browser draws the scripts that matplotlib's font lacks."""
-    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer := BytesIO(), format="svg", dpi=150, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}"

@@ -1,13 +1,13 @@
 """Saving a result."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import zarr
 
 from ..engine import layout
 from ..engine.result import Result
-from .store import create_store
+from .store import create_store, write_group
 
 if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
@@ -23,12 +23,4 @@ def save_result(
 
 
 def write_result(root: zarr.Group, result: Result) -> None:
-    """The attributes go last, so a group without them is an unfinished result."""
-    attrs, arrays = result.to_stored()
-    group = root.create_group(layout.RESULT, overwrite=True)
-    for name, values in arrays.items():
-        chunks = (max(2**22 // max(values[:1].nbytes, 1), 1), *values.shape[1:])
-        chunks = tuple(max(min(c, n), 1) for c, n in zip(chunks, values.shape, strict=True))
-        config: Any = {"write_empty_chunks": True}
-        group.create_array(name, data=values, chunks=chunks, compressors=None, config=config)
-    group.update_attributes(attrs)
+    write_group(root, layout.RESULT, *result.to_stored())

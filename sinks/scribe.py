@@ -11,7 +11,7 @@ import numpy as np
 import zarr
 
 from ..engine.streams import Array
-from .store import GrowingArrays
+from .growing import GrowingArrays
 
 _FLUSH_EVERY = 0.5
 # Each flush rewrites an array's last chunk.

@@ -7,7 +7,6 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -18,8 +17,7 @@ import zarr
 from ..engine import layout
 from ..engine.batches import Batch
 from ..engine.streams import Array, Chunk, Events, Stream
-
-_CHUNK_BYTES = 2**22
+from .growing import CHUNK_BYTES, GrowingArray, GrowingArrays
 
 
 def check_output(path: Path | str, overwrite: bool) -> None:
@@ -56,7 +54,7 @@ def create_store(
     Args:
         path: Where the store belongs. Missing parent folders are made.
         overwrite: Whether an earlier neurill store there may be replaced.
-        kind: "recording" or "result".
+        kind: "recording", "result", "categories" or "words".
         attrs: Further attributes of the root, as JSON values.
     """
     check_output(path, overwrite)
@@ -75,6 +73,19 @@ def create_store(
         if old.exists() and not path.exists():
             old.rename(path)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_group(
+    parent: zarr.Group, name: str, attrs: dict[str, Any], arrays: Mapping[str, Array]
+) -> None:
+    """Add finished arrays. The attributes go last, so a group without them is unfinished."""
+    group = parent.create_group(name, overwrite=True)
+    config: Any = {"write_empty_chunks": True}
+    for key, values in arrays.items():
+        chunks = (CHUNK_BYTES // max(values[:1].nbytes, 1), *values.shape[1:])
+        chunks = tuple(max(min(c, n), 1) for c, n in zip(chunks, values.shape, strict=True))
+        group.create_array(key, data=values, chunks=chunks, compressors=None, config=config)
+    group.update_attributes(attrs)
 
 
 class StreamWriter:
@@ -219,71 +230,3 @@ def _free_key(name: str, streams: zarr.Group) -> str:
     taken = {key.lower() for key in streams.group_keys()}
     keys = [stem, *(f"{stem}-{i + 2}" for i in range(len(taken)))]
     return next(key for key in keys if key.lower() not in taken)
-
-
-class GrowingArray:
-    """An uncompressed zarr array that grows by rows with the shape and type of those in `like`."""
-
-    def __init__(
-        self, group: zarr.Group, name: str, *, like: Array, chunk_bytes: int = _CHUNK_BYTES
-    ) -> None:
-        row = like.shape[1:]
-        per_chunk = int(np.clip(chunk_bytes // (like.itemsize * np.prod(row)), 1, 2**15))
-        if like.dtype.kind == "T":  # texts can be long, and each flush rewrites their chunk
-            per_chunk = min(per_chunk, 256)
-        self._array = group.create_array(
-            name,
-            shape=(0, *row),
-            chunks=(per_chunk, *row),
-            dtype=str if like.dtype.kind == "T" else like.dtype,
-            fill_value=np.nan if like.dtype.kind == "f" else None,
-            compressors=None,
-        )
-        self._buffer = np.empty((per_chunk, *row), like.dtype)
-        self._start = self._filled = 0
-
-    @property
-    def room(self) -> int:
-        """How many more rows cause a write."""
-        return len(self._buffer) - self._filled
-
-    def append(self, rows: Array) -> None:
-        while len(rows):
-            n = min(self.room, len(rows))
-            self._buffer[self._filled : self._filled + n] = rows[:n]
-            self._filled, rows = self._filled + n, rows[n:]
-            if not self.room:
-                self.flush()
-                self._start, self._filled = self._start + self._filled, 0
-
-    def flush(self) -> None:
-        stop = self._start + self._filled
-        if stop == self._array.shape[0]:
-            return
-        # The larger shape exists only in memory until the rows are on disk. `Array.append`
-        # resizes first, and a kill in between leaves fill values that pass for data.
-        metadata: Any = self._array.metadata.update_shape((stop, *self._buffer.shape[1:]))
-        config: Any = {"write_empty_chunks": True}
-        grown = zarr.Array(zarr.AsyncArray(metadata, self._array.store_path, config))
-        grown[self._start : stop] = self._buffer[: self._filled]
-        self._array = grown.update_attributes({})
-
-
-class GrowingArrays:
-    """The growing arrays under one group, each created by its first rows."""
-
-    def __init__(self, group: zarr.Group, *, chunk_bytes: int = _CHUNK_BYTES) -> None:
-        self._create = partial(GrowingArray, group, chunk_bytes=chunk_bytes)
-        self._arrays: dict[str, GrowingArray] = {}
-
-    def append(self, path: str, rows: Array) -> None:
-        if path not in self._arrays:
-            self._arrays[path] = self._create(path, like=rows)
-        self._arrays[path].append(rows)
-        # No sample may reach the disk before the correction that applies to it.
-        if path.rpartition("/")[2] == layout.CORRECTIONS:
-            self._arrays[path].flush()
-
-    def flush(self) -> None:
-        for array in self._arrays.values():
-            array.flush()

@@ -7,8 +7,7 @@ from matplotlib.figure import Figure
 
 from ..engine.decoding.scoreboard import Findings, Scoreboard
 from .drawing import BLUE, GREY, INK, SIGNED, literal, panels
-from .exports import check_file
-from .report import Section, render
+from .page import Section, check_report, write_page
 
 _MOST_LABELS, _MOST_COUNTS, _MOST_MARKS = 70, 16, 400
 
@@ -63,20 +62,19 @@ def write_trial_report(
     findings: Findings, path: Path | str, *, title: str | None = None, overwrite: bool = False
 ) -> None:
     """Write one HTML file. Its figures are those of the first design."""
-    check_file(path, (".html", ".htm"), overwrite)
-    path, board = Path(path), findings.board
+    check_report(path, overwrite)
+    board = findings.board
     figures = [("Classes", f"{len(board.classes):,}"), ("Trials", f"{len(board.times):,}")]
     figures += [("Design", each.design) for each in findings.evaluations[:1]]
-    page = render(
-        title or path.stem,
+    write_page(
+        path,
         findings.verdict(),
         _sections(findings),
         found=findings.above_chance,
         figures=figures,
+        title=title,
         headline=findings.headline(),
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _sections(findings: Findings) -> list[Section]:

@@ -12,8 +12,7 @@ from matplotlib.patches import Patch
 from ..engine.streams import Array
 from ..engine.words.comparison import Comparison
 from .drawing import BLUE, GREY, INK, ORANGE, SIGNED, literal, panels, title
-from .exports import check_file
-from .report import Section, render
+from .page import Section, check_report, write_page
 
 _SIGNIFICANT = 0.05
 _MOST_LABELS = 70
@@ -147,14 +146,10 @@ def _word_image(
     return image
 
 
-def check_report(path: Path | str, overwrite: bool) -> None:
-    check_file(path, (".html", ".htm"), overwrite)
-
-
 def write_word_report(comparison: Comparison, path: Path | str, *, overwrite: bool = False) -> None:
     """Write one HTML file with the scores, and the errors and voxels of the best embeddings."""
     check_report(path, overwrite)
-    path, names = Path(path), sorted(comparison.outcomes, key=comparison.accuracy, reverse=True)
+    names = sorted(comparison.outcomes, key=comparison.accuracy, reverse=True)
     p = comparison.p_value(names[0])
     verdict = f"{names[0]} matches {comparison.accuracy(names[0]):.1%} of held-out pairs"
     verdict += f" (p = {p:.2g}, uncorrected)." if p else "; chance is 50%."
@@ -164,16 +159,14 @@ def write_word_report(comparison: Comparison, path: Path | str, *, overwrite: bo
         ("Subjects", f"{len(comparison.subjects):,}"),
     ]
     found = p is not None and p * len(names) < _SIGNIFICANT
-    page = render(
-        path.stem,
+    write_page(
+        path,
         verdict,
         _sections(comparison, names),
         found=found,
         figures=headline,
         headline=f"{comparison.accuracy(names[0]):.1%} accuracy",
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _sections(comparison: Comparison, names: list[str]) -> list[Section]:

@@ -1,14 +1,12 @@
 """Live LSL streams as deliveries for the engine."""
 
 import math
-import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -17,35 +15,16 @@ from ..engine.clock import Clock
 from ..engine.pipeline import RESPONSE
 from ..engine.streams import Stream
 from ..engine.timeline import Timeline
+from .device import Device, StreamStatus
 from .lsl import Directory, Inlet
 from .montage import with_positions
-
-if TYPE_CHECKING:
-    from ..engine.run import Delivery
 
 _TICK = 0.05
 _GRACE = 1.0
 _GLANCE = 0.004  # how long one signal is awaited before the others are looked at
 
 
-class StreamStatus(NamedTuple):
-    """How one stream is doing.
-
-    Attributes:
-        state: "ok", "silent" or "disconnected".
-        age: Seconds since the newest delivered sample arrived.
-        backlog: Seconds of samples that wait to be delivered.
-        n_lost: Samples that never arrived.
-    """
-
-    name: str
-    state: str
-    age: float
-    backlog: float
-    n_lost: int
-
-
-class Acquisition:
+class Acquisition(Device):
     """Subscribes to LSL streams; from then on their samples wait until they are delivered.
 
     Args:
@@ -53,10 +32,6 @@ class Acquisition:
         timeout: Seconds to look for them.
         montage: A standard montage or a FIF file with the response's sensor positions.
         allowance: Seconds by which a marker may trail the response and still count live.
-
-    Attributes:
-        streams: By role.
-        timeline: Its `origin` is `pylsl.local_clock` at time 0, and its `time` the run's.
     """
 
     def __init__(
@@ -67,7 +42,8 @@ class Acquisition:
         montage: Path | str | None = None,
         allowance: float = ALLOWANCE,
     ) -> None:
-        self._directory, self.allowance = Directory(), allowance
+        super().__init__(allowance)
+        self._directory = Directory()
         _compile_clock()
         found = self._directory.find([n.removeprefix("lsl:") for n in names.values()], timeout)
         outlets = {outlet.name(): outlet for outlet in found}
@@ -84,15 +60,9 @@ class Acquisition:
             placed = with_positions(response, montage)
             self.streams = {r: placed if s is response else s for r, s in self.streams.items()}
         self.timeline = Timeline(self.streams, self.streams)
-        self._stopping, self._closed = False, threading.Event()
+        self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="lsl", daemon=True)
         self._watcher.start()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._closed.set()
@@ -100,12 +70,7 @@ class Acquisition:
         for inlet in self._inlets:
             inlet.close()
 
-    def stop(self) -> None:
-        """End the deliveries after what has already arrived. Any thread may call this."""
-        self._stopping = True
-
     def status(self) -> dict[str, StreamStatus]:
-        """By role. It takes microseconds, and any thread may ask."""
         status, tracks = {}, self.timeline.tracks
         for role, inlet in self._by_role.items():
             backlog = inlet.waiting / (inlet.stream.sfreq or math.inf)
@@ -115,34 +80,10 @@ class Acquisition:
         return status
 
     def notes(self) -> list[str]:
-        """Faulty descriptions, restarts, gaps and other faults of timing so far."""
         return [note for inlet in self._inlets for note in inlet.notes] + self.timeline.notes()
 
-    def deliveries(
-        self,
-        inputs: Mapping[str, Stream],
-        *,
-        duration: float | None = None,
-        record: Callable[[Batch], None] | None = None,
-    ) -> "Generator[Delivery | None]":
-        """Pieces as they arrive, and None about every 50 ms while none does.
-
-        They end after `duration`, `stop`, Ctrl-C or SIGTERM; a second Ctrl-C interrupts as usual.
-
-        Args:
-            inputs: A front end's. Only these channels are delivered.
-            duration: Seconds of the response; its silence counts too.
-            record: Is given every batch, with all channels, before it is delivered.
-
-        Raises:
-            ValueError: After the last piece, if an outlet returned with other channels.
-        """
-        self.timeline = Timeline(self.streams, inputs, allowance=self.allowance)
-        batches = self._batches(math.inf if duration is None else duration)
-        yield from delivered(batches, self.timeline, record, self.stop)
-        for inlet in self._inlets:
-            if inlet.refusal:
-                raise ValueError(inlet.refusal)
+    def _refusal(self) -> str:
+        return next((inlet.refusal for inlet in self._inlets if inlet.refusal), "")
 
     def _batches(self, duration: float) -> Iterator[Batch | None]:
         ticked = time.monotonic()
@@ -192,7 +133,7 @@ class Acquisition:
     def _over(self, duration: float) -> bool:
         silence = time.monotonic() - self._response.arrival
         late = self.timeline.time + silence > duration and self._response.state != "ok"
-        return self._stopping or late or any(inlet.refusal for inlet in self._inlets)
+        return self._stopping or late or bool(self._refusal())
 
     def _drain(self, duration: float) -> Iterator[Batch]:
         """What had arrived by the end, and the markers that trail it."""
@@ -215,45 +156,5 @@ class Acquisition:
                     inlet.watch(outlets)
 
 
-def delivered(
-    batches: Iterator[Batch | None],
-    timeline: Timeline,
-    record: Callable[[Batch], None] | None,
-    stop: Callable[[], None],
-) -> "Iterator[Delivery | None]":
-    """Record each batch and pass it through the timeline. Ctrl-C and SIGTERM call `stop`."""
-    with _stopped_by_signals(stop):
-        for batch in batches:
-            if batch is None:
-                yield None
-                continue
-            if record:
-                record(batch)
-            yield from timeline.push(batch)
-        yield from timeline.flush()
-
-
 def _compile_clock() -> None:
     Clock(Stream("", 1, ("",)), 0.0).push(np.zeros((1, 1)), np.zeros(1))
-
-
-@contextmanager
-def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
-    main = threading.current_thread() is threading.main_thread()
-    earlier = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if main}
-
-    def restore() -> None:
-        for number, handler in earlier.items():
-            if signal.getsignal(number) is handle:
-                signal.signal(number, handler)
-
-    def handle(*_: object) -> None:
-        stop()
-        restore()
-
-    for number in earlier:
-        signal.signal(number, handle)
-    try:
-        yield
-    finally:
-        restore()

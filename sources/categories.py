@@ -12,7 +12,7 @@ from ..engine.decoding.scoreboard import Findings, Scoreboard
 from ..engine.streams import Array
 from ..engine.words.decoder import WordDecoder
 from .base import reading
-from .results import read_whole
+from .results import read_arrays
 from .store import open_store
 
 
@@ -22,7 +22,7 @@ def load_classifier(path: Path | str) -> Classifier:
     if group is None or not group.attrs:
         raise ValueError(f"{path} holds no classifier. Make one with `neurill categories --out`.")
     with reading(path, "a classifier"):
-        return Classifier.from_stored(group.attrs, _arrays(group))
+        return Classifier.from_stored(group.attrs, read_arrays(group))
 
 
 def load_evaluations(path: Path | str) -> dict[str, Evaluation]:
@@ -31,7 +31,8 @@ def load_evaluations(path: Path | str) -> dict[str, Evaluation]:
     with reading(path, "held-out class scores"):
         groups = {} if parent is None else dict(parent.groups())
         return {
-            n: Evaluation.from_stored(groups[n].attrs, _arrays(groups[n])) for n in sorted(groups)
+            n: Evaluation.from_stored(groups[n].attrs, read_arrays(groups[n]))
+            for n in sorted(groups)
         }
 
 
@@ -49,7 +50,7 @@ def load_findings(path: Path | str) -> Findings:
     ):
         raise ValueError(f"{path} holds no decoded trials. `neurill replay --out` saves some.")
     with reading(path, "decoded trials"):
-        return Findings(Scoreboard.from_stored(group.attrs, _arrays(group)), notes=notes)
+        return Findings(Scoreboard.from_stored(group.attrs, read_arrays(group)), notes=notes)
 
 
 def load_word_decoder(path: Path | str) -> tuple[WordDecoder, Array | None]:
@@ -58,9 +59,5 @@ def load_word_decoder(path: Path | str) -> tuple[WordDecoder, Array | None]:
     if group is None or not group.attrs:
         raise ValueError(f"{path} holds no word decoder. Make one with `neurill words --out`.")
     with reading(path, "a word decoder"):
-        arrays = _arrays(group) | {key: np.array(texts) for key, texts in group.attrs.items()}
+        arrays = read_arrays(group) | {key: np.array(texts) for key, texts in group.attrs.items()}
         return WordDecoder.from_arrays(arrays), arrays.get("coordinates")
-
-
-def _arrays(group: Any) -> dict[str, Array]:
-    return {name: read_whole(array) for name, array in group.arrays()}

@@ -1,5 +1,6 @@
 """MNE's Epochs, as one trial each."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,17 +28,12 @@ def read_epochs(path: Path, options: ReadOptions) -> Recording:
     """Times count from each epoch's first sample. Projectors are applied."""
     with reading(path, "MNE epochs"):
         epochs: Any = mne.read_epochs(path, preload=False, verbose="error")
-        stream = describe_info(epochs.info)
+        stream = replace(describe_info(epochs.info), start_time=float(epochs.tmin))
         trials = [_Epoch(path, epochs, i, stream) for i in range(len(epochs))]
     if not trials:
         raise ValueError(f"{path} holds no epochs: all were dropped.")
     trials[-1].read(0, 1)
-    notes = [
-        f"The epochs of {path.name} begin before their events. For a stimulus from another file "
-        f"that starts at the event, give --stimulus-start {-epochs.tmin:g}s."
-    ]
-    streams: dict[str, list[Source]] = {"signal": [*trials], "events": _events(epochs)}
-    return Recording(streams, notes if epochs.tmin < 0 else [])
+    return Recording({"signal": [*trials], "events": _events(epochs)})
 
 
 def _events(epochs: Any) -> list[Source]:
@@ -47,5 +43,5 @@ def _events(epochs: Any) -> list[Source]:
     table = {} if epochs.metadata is None else epochs.metadata.select_dtypes(["number", "bool"])
     values = {str(name): table[name].to_numpy(float) for name in table}
     events = Events(np.full(len(labels), -epochs.tmin), np.zeros(len(labels)), labels, values)
-    stream = EventList.named("events", events).stream
+    stream = replace(EventList.named("events", events).stream, start_time=float(epochs.tmin))
     return [EventList(stream, events.take([i])) for i in range(len(events))]

@@ -4,6 +4,7 @@ import struct
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -142,15 +143,12 @@ def _signals(
         if not fieldtrip and len(labels) != len(trials[0]):
             notes.append(f"{name!r} in {path.name} is read as channels by samples.")
         trials = [trial.T for trial in trials]
-    if clock is not None and clock.min() < 0:
-        notes.append(
-            f"The trials of {path.name} begin before their time 0. For a stimulus that starts "
-            f"then, give --stimulus-start {-clock.min():g}s."
-        )
     if len(widths := sorted({trial.shape[1] for trial in trials})) > 1:
         raise ValueError(f"The trials of {where} have {listed(widths)} channels; they must agree.")
     entry = Entry(trials[0].shape, list, ch_names=labels)
     stream = describe(name, entry.shape, sfreq, entry, where)
+    if clock is not None and clock.min() < 0:  # the trials begin before their events
+        stream = replace(stream, start_time=float(clock.min()))
     return [ArraySignal(trial, stream) for trial in trials]
 
 

@@ -25,14 +25,13 @@ def load_result(path: Path | str) -> Result:
     if group is None or not group.attrs:
         raise ValueError(f"{path} holds no fitted model. Make one with `neurill fit --out`.")
     with reading(path, "a result"):
-        members = group.members(max_depth=1)
-        arrays = {
-            name: read_whole(array) for name, array in members if isinstance(array, zarr.Array)
-        }
-        return Result.from_stored(group.attrs, arrays)
+        return Result.from_stored(group.attrs, read_arrays(group))
 
 
-def read_whole(array: zarr.Array) -> np.ndarray:
-    if array.size and array.nchunks_initialized < array.nchunks:
-        raise ValueError(f"part of {array.basename!r} is missing")
-    return np.asarray(array[...])
+def read_arrays(group: zarr.Group) -> dict[str, np.ndarray]:
+    """Every array under a finished group. A missing chunk is refused, never filled in."""
+    arrays = {key: a for key, a in group.members(max_depth=1) if isinstance(a, zarr.Array)}
+    for key, array in arrays.items():
+        if array.size and array.nchunks_initialized < array.nchunks:
+            raise ValueError(f"part of {key!r} is missing")
+    return {key: np.asarray(array[...]) for key, array in arrays.items()}

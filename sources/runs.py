@@ -267,8 +267,10 @@ def _open_pair(
         assert isinstance(trial, Signal)
         notes = [] if start is not None else _length_notes(trial, source, names)
         placer = Placer(recording, i, 0.0 if together else trial.offset)
-        # A live run's markers were put on its clock as they came.
-        lead = 0.0 if together and recording.roles else scan_lead(trial.stream, source)
+        if not trial.stream.grid:
+            lead = _epoch_lead(trial.stream, source) if start is None else 0.0
+        else:  # a live run's markers were put on its clock as they came
+            lead = 0.0 if together and recording.roles else scan_lead(trial.stream, source)
         source = placer.place(source, start, end, delay - lead)
         _check_overlap(trial, source, names)
         source = placer.play(source, sounds, trial.span[1]) if sounds else _by_frequency(source)
@@ -289,6 +291,12 @@ def scan_lead(response: Stream, stimulus: Source) -> float:
     return (
         0.0 if bare and np.isclose(stimulus.stream.sfreq, response.sfreq) else response.start_time
     )
+
+
+def _epoch_lead(response: Stream, stimulus: Source) -> float:
+    """A timed stimulus starts at an epoch's event, and a bare array spans the epoch."""
+    bare = isinstance(stimulus, Signal) and not stimulus.timed
+    return 0.0 if bare else response.start_time - stimulus.stream.start_time
 
 
 def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> list[str]:

@@ -2,32 +2,27 @@
 
 import math
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from ..engine.batches import ALLOWANCE, Batch
 from ..engine.pipeline import RESPONSE, STIMULUS
-from ..engine.streams import Stream
 from ..engine.timeline import Timeline
-from .acquisition import StreamStatus, delivered
+from .device import Device, StreamStatus
 from .series import Folder, Series
 from .triggers import ScannerMarkers
-
-if TYPE_CHECKING:
-    from ..engine.run import Delivery
 
 _POLL = 0.025
 _RECENT = 10.0  # seconds since its latest file within which a series counts as under way
 _PATIENCE = 2.0  # seconds that a volume may trail its successors
 
 
-class ScannerAcquisition:
+class ScannerAcquisition(Device):
     """Waits for a scan's first volume; from then on volumes wait until they are delivered.
 
-    It is used like `Acquisition`. Volumes are timed by their numbers, never by their arrival.
+    Volumes are timed by their numbers, never by their arrival.
 
     Args:
         folder: Where the scanner writes DICOM, or a NIfTI or PAR/REC file per volume.
@@ -53,7 +48,8 @@ class ScannerAcquisition:
         timeout: float = 600.0,
         allowance: float = ALLOWANCE,
     ) -> None:
-        self.allowance, self._notes, self._stopping = allowance, list[str](), False
+        super().__init__(allowance)
+        self._notes: list[str] = []
         self._folder = Folder(Path(folder).expanduser())
         self._markers = ScannerMarkers(markers, trigger) if markers else None
         try:
@@ -72,22 +68,11 @@ class ScannerAcquisition:
         )
         self.timeline = Timeline(self.streams, {})
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         if self._markers:
             self._markers.close()
 
-    def stop(self) -> None:
-        """End the deliveries after what has already arrived. Any thread may call this."""
-        self._stopping = True
-
     def status(self) -> dict[str, StreamStatus]:
-        """By role. Any thread may ask."""
         age, tr = time.monotonic() - self._arrival, 1 / self._stream.sfreq
         state = "ok" if age < 2 * tr + _PATIENCE else "silent"
         own = StreamStatus(self._stream.name, state, age, self._waiting * tr, len(self._missing))
@@ -96,22 +81,6 @@ class ScannerAcquisition:
     def notes(self) -> list[str]:
         chosen = f"Read series {self._series.label}. The folder holds {self._folder.contents()}."
         return [chosen, *self._notes, *self._series.notes(self._missing)]
-
-    def deliveries(
-        self,
-        inputs: Mapping[str, Stream],
-        *,
-        duration: float | None = None,
-        record: Callable[[Batch], None] | None = None,
-    ) -> "Generator[Delivery | None]":
-        """Pieces as they arrive, and None while none does; see `Acquisition.deliveries`.
-
-        Roles of `inputs` that are not among `streams` are left to the caller.
-        """
-        own = {role: stream for role, stream in inputs.items() if role in self.streams}
-        self.timeline = Timeline(self.streams, own, allowance=self.allowance)
-        batches = self._batches(math.inf if duration is None else duration)
-        yield from delivered(batches, self.timeline, record, self.stop)
 
     def _await_series(self, label: int | None, timeout: float) -> Series:
         folder, deadline = self._folder, time.monotonic() + timeout

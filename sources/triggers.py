@@ -10,7 +10,7 @@ import numpy as np
 
 from ..engine.batches import Batch, marker_events
 from ..engine.streams import listed
-from .acquisition import StreamStatus
+from .device import StreamStatus
 from .lsl import Directory, Inlet
 
 # Trigger boxes type 5 or t.

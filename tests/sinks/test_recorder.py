@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 
 from neurill.engine.batches import Batch
 from neurill.engine.streams import Stream
+from neurill.sinks.growing import GrowingArrays
 from neurill.sinks.recorder import Recorder
-from neurill.sinks.store import GrowingArrays
 from neurill.sources.opening import open_recording
 from neurill.sources.recorded import LiveRecording
 

@@ -89,7 +89,9 @@ def test_an_outlet_that_returns_starts_a_segment_unless_its_channels_changed(sou
             until(lambda: live.status()["response"].backlog == 1)
             first.process.kill()
             first.process.wait()
+            died = time.monotonic()
             collect(deliveries, got, lambda: live.status()["response"].state != "ok")
+            assert time.monotonic() - died < 2
             assert count(got) == 100  # what was queued outlives the outlet
             collect(deliveries, got, lambda: live.status()["response"].state == "disconnected")
             second(f"offer('A', ['Cz', 'Pz'], source={source!r}); send('A', 500, 600)")
