@@ -11,8 +11,7 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
-from neurill.cli.batch import fit_inputs
-from neurill.cli.options import Analysis, Inputs, Model, ModelOutput
+from neurill.cli import fit
 from neurill.engine.streams import Chunk, Stream
 from neurill.sinks.store import StreamWriter, create_store
 
@@ -34,7 +33,7 @@ def simulate(folder, kind, n_runs, n_times, n_channels, n_features, sfreq):
     y[2:] += 0.1 * x[:-2, :1]
     response = store(folder / f"{kind}.zarr", y, sfreq, kind)
     stimulus = store(folder / f"{kind}-stimulus.zarr", x, sfreq, "misc")
-    return Inputs(response=[response] * n_runs, stimulus=[stimulus]), y.nbytes * n_runs
+    return {"response": [response] * n_runs, "stimulus": stimulus}, y.nbytes * n_runs
 
 
 def loopback_bytes():
@@ -45,14 +44,14 @@ def loopback_bytes():
 def timed(inputs, analysis, client):
     start, sent = time.perf_counter(), loopback_bytes()
     with redirect_stderr(io.StringIO()), threadpool_limits(1):
-        r = fit_inputs(inputs, analysis, client=client).scores.r
+        r = fit(**inputs, **analysis, client=client).scores.r
     return time.perf_counter() - start, loopback_bytes() - sent, r
 
 
 def measure(jobs, analysis, client):
     """A small job first loads each process's compiled kernels."""
     eeg = jobs["EEG, 32 runs of 10 min, 64 channels at 500 Hz"][0]
-    timed(Inputs(response=eeg.response[:4], stimulus=eeg.stimulus), analysis, client)
+    timed(eeg | {"response": eeg["response"][:4]}, analysis, client)
     return [timed(inputs, analysis, client) for inputs, _ in jobs.values()]
 
 
@@ -71,7 +70,7 @@ def main():
                 folder, "bold", 1, 600, 12_288, 100, 0.5
             ),
         }
-        analysis = Analysis(model=Model(solver="ridge"), output=ModelOutput(out=folder / "out"))
+        analysis = {"solver": "ridge"}
         alone, one = measure(jobs, analysis, None), measure(jobs, analysis, client)
         client.hire()
         client.wait_for_workers(2, timeout=120)

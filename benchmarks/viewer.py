@@ -114,11 +114,10 @@ def engine_latency(seconds=20):
 
 
 def save_an_hour(path):
-    from neurill.cli.plans import final_fit
-    from neurill.engine.defaults import default_pipeline
+    from neurill.cli import fit_runs
     from neurill.sinks.results import save_result
     from neurill.sources.arrays import ArraySignal
-    from neurill.sources.runs import Run, common_streams
+    from neurill.sources.runs import Run
 
     rng, sizes = np.random.default_rng(0), {"response": N_CHANNELS, "stimulus": N_BANDS}
     sources = {
@@ -126,7 +125,7 @@ def save_an_hour(path):
         for role, n in sizes.items()
     }
     runs = [Run(sources)]
-    save_result(final_fit(default_pipeline(common_streams(runs)), runs), path)
+    save_result(fit_runs(runs), path)
 
 
 def opening(path):

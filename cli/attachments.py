@@ -1,11 +1,12 @@
 """The sinks that options add to a session, whichever command runs it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from ..sinks.terminal import say
+from .loop import Attachment, Loop
 from .options import Online
-from .session import Attachment, Session, Sink
 from .viewer import Viewer
 
 
@@ -14,13 +15,10 @@ def attachments(online: Online, viewer: Viewer) -> list[Attachment]:
 
 
 @contextmanager
-def _outlets(session: Session) -> Iterator[Sink]:
-    from ..sinks.broadcast import Broadcast
+def _outlets(session: Loop) -> Iterator[Callable[[Any], object]]:
     from ..sources.liblsl import load_lsl
 
-    engine = session.online
-    talkers = engine.attention.talkers if engine.attention else ()
-    lsl = load_lsl(local=True)  # a live run has loaded it already, with the user's settings
-    broadcast = Broadcast(lsl, engine.engine.learner.outputs, talkers, origin=session.origin)
-    say(f"Publishing {', '.join(f'lsl:{name}' for name in broadcast.names)}")
-    yield broadcast
+    # A live run has loaded it already, with the user's settings.
+    outlets = session.outlets(load_lsl(local=True))
+    say(f"Publishing {', '.join(f'lsl:{name}' for name in outlets.names)}")
+    yield outlets

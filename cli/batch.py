@@ -1,113 +1,59 @@
-"""Running a pipeline over whole runs, and handing over the result."""
+"""Running a pipeline over whole runs."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from ..engine.abridging import abridged
-from ..engine.denoising.calibration import Calibrated, calibrate, processed
-from ..engine.description import describe
+from ..engine.defaults import default_pipeline
 from ..engine.fmri.recipe import motion_extras
 from ..engine.models.training import TooLittleData
-from ..engine.pipeline import RESPONSE, Pipeline
+from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.result import Result
 from ..engine.run import Engine
-from ..engine.stages import Stage
-from ..engine.streams import Array, Chunk, Stream
+from ..engine.streams import Array, Chunk
 from ..engine.voxelwise.learner import VoxelwiseLearner
 from ..sinks.spill import Spill
-from ..sinks.summary import pipeline_lines, show_lines, show_result
 from ..sinks.terminal import progress, say
-from ..sources.repeats import passes
+from ..sources.base import Signal
 from ..sources.runs import Run, common_streams
-from .cluster import Client
-from .execution import Execution, executing, voxel_blocks
-from .maps import check_maps, save_maps
-from .options import Analysis, Inputs, ModelOutput, Output
-from .pipelines import make_pipeline
+from .cleaning import calibrated
+from .empty_channels import zero_empty_channels
+from .execution import Execution, voxel_blocks
 from .portions import learn_portions, learn_runs
 
 
-def check_output(output: Output) -> None:
-    """Refuse before the work rather than after it."""
-    if output.out is not None:
-        from ..sinks.store import check_output
-
-        check_output(output.out, output.overwrite)
-
-
-def check_maps_of(pipeline: Pipeline, streams: Mapping[str, Stream], output: ModelOutput) -> None:
-    backward = pipeline.model.backward
-    check_maps(output.maps, streams[RESPONSE], backward=backward, overwrite=output.overwrite)
+def fit_runs(runs: Run | Sequence[Run], pipeline: Pipeline | None = None) -> Result:
+    """What `neurill fit` gives for opened runs; by default with the pipeline that suits them."""
+    runs = [runs] if isinstance(runs, Run) else runs
+    engine = engine_for(pipeline or default_pipeline(common_streams(runs)), runs)
+    engine, runs = prepared(engine, runs)
+    return _solved(engine, runs, _read(engine, runs))
 
 
-def start_engine(runs: Sequence[Run], analysis: Analysis) -> Engine:
-    """Build the engine, and print what it will do."""
-    streams = common_streams(runs)
-    pipeline = make_pipeline(analysis, streams, runs)
-    check_maps_of(pipeline, streams, analysis.output)
-    engine = calibrated_engine(pipeline, runs)
-    design, front = engine.learner.design, engine.frontend
-    data = (
-        f"{sum(run.duration for run in runs):,.0f} s in {len(runs)} run{'s' * (len(runs) > 1)}; "
-        f"{front.response.n_channels:,} channels, {front.features.n_channels:,} features and "
-        f"{design.n_lags} lags at {design.sfreq:g} Hz"
-    )
-    show_lines([("data", data), *pipeline_lines(describe(engine.pipeline))])
-    return engine
-
-
-def calibrated_engine(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
-    pipeline = replace(pipeline, response=calibrated(pipeline.response, runs))
+def engine_for(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
+    """This reads no sample, so whatever is refused is refused at once."""
     return Engine(pipeline, common_streams(runs), extras=motion_extras(pipeline))
 
 
-def calibrated(stages: Sequence[Stage], runs: Sequence[Run]) -> list[Stage]:
-    """The response's stages, after a pass over the runs for each one that needs it."""
-    if not any(isinstance(stage, Calibrated) for stage in stages):
-        return list(stages)
-    with progress("Calibrating", None):
-        return calibrate(stages, common_streams(runs)[RESPONSE], partial(passes, runs))
+def overlap(run: Run) -> float:
+    """The seconds that have both response and stimulus. Between events there is silence."""
+    spans = [s.span for role in (RESPONSE, STIMULUS) if isinstance(s := run.sources[role], Signal)]
+    starts, stops = zip(*spans, strict=True)
+    return max(min(stops) - max(starts), 0.0)
 
 
-def save_cleaned(
-    stages: Sequence[Stage], runs: Sequence[Run], path: Path, *, overwrite: bool = False
-) -> None:
-    """Write what calibrated stages make of the response as a recording, a trial for each run."""
-    from ..sinks.store import StreamWriter, create_store
-
-    stream, cleaned = processed(stages, common_streams(runs)[RESPONSE], partial(passes, runs))
-    attrs = {"inputs": [run.names[RESPONSE] for run in runs], "stages": describe(list(stages))}
-    with (
-        create_store(path, overwrite=overwrite, kind="recording", attrs=attrs) as root,
-        StreamWriter(root, replace(stream, name="signal")) as writer,
-    ):
-        for segment, run in enumerate(cleaned):
-            for i, chunk in enumerate(run.chunks):
-                if not i and chunk.start:  # a gap at the beginning must not move the clock
-                    blank = np.full((1, stream.n_channels), np.nan, chunk.data.dtype)
-                    offset = chunk.times[0] - chunk.start / stream.sfreq
-                    writer.append(
-                        Chunk.regular(blank, stream.sfreq, offset=offset), segment=segment
-                    )
-                writer.append(chunk, segment=segment)
+def prepared(engine: Engine, runs: Sequence[Run]) -> tuple[Engine, Sequence[Run]]:
+    """The engine and the runs, after the passes that have to precede the model's own."""
+    runs, pipeline = zero_empty_channels(runs, engine.frontend.inputs[RESPONSE]), engine.pipeline
+    stages = tuple(calibrated(pipeline.response, runs))
+    if stages != pipeline.response:
+        engine = engine_for(replace(pipeline, response=stages), runs)
+    return engine, runs
 
 
-def fit_inputs(inputs: Inputs, analysis: Analysis, *, client: Client | None = None) -> Result:
-    """The result of `neurill fit` for one subject, on the workers of a Dask client if given."""
-    with executing(inputs, analysis, client=client) as execution:
-        runs = inputs.open()
-        return fit_runs(start_engine(runs, analysis), runs, execution)
-
-
-def fit_runs(engine: Engine, runs: Sequence[Run], execution: Execution | None = None) -> Result:
-    """With an execution, the fit resumes and spreads, and `engine` may serve only as a pattern."""
-    if execution is None:
-        return _solved(engine, runs, _read(engine, runs))
+def execute(engine: Engine, runs: Sequence[Run], execution: Execution) -> Result:
+    """A fit that resumes and spreads, so `engine` may serve only as a pattern."""
     checkpoint = execution.checkpoint(engine, runs)
     if saved := checkpoint.load("result"):
         say("Resuming with the finished fit.")
@@ -121,6 +67,15 @@ def fit_runs(engine: Engine, runs: Sequence[Run], execution: Execution | None = 
     if execution.among_others and checkpoint.long:
         checkpoint.clear()
         checkpoint.save("result", result.to_stored())
+    return result
+
+
+def annotated(result: Result, runs: Sequence[Run], notes: Iterable[str] = ()) -> Result:
+    """The result with the runs' names and notes, and any further notes."""
+    result.runs = [run.names for run in runs]
+    result.notes = [
+        *dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes, *notes])
+    ]
     return result
 
 
@@ -142,25 +97,10 @@ def _solved(engine: Engine, runs: Sequence[Run], motion: Sequence[Array]) -> Res
             result = engine.result()
         except TooLittleData as error:
             raise TooLittleData(" ".join([str(error), *engine.notes()])) from None
-    result.runs = [run.names for run in runs]
-    result.notes = list(dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes]))
     result.motion = np.concatenate(motion) if motion else None
-    return result
+    return annotated(result, runs)
 
 
 def _motion(engine: Engine, chunks: Sequence[Chunk], origin: float) -> list[Array]:
     extras = ((rows.times, engine.extras(rows)) for rows in chunks)
     return [np.column_stack([origin + times, own]) for times, own in extras if own.size]
-
-
-def deliver(result: Result, output: ModelOutput) -> None:
-    show_result(result)
-    if output.out is not None:
-        from ..sinks.results import save_result
-
-        save_result(result, output.out, overwrite=output.overwrite)
-        say(f"Saved {output.out}")
-    save_maps(output.maps, result, overwrite=output.overwrite)
-    if output.json:
-        summary = result.summary() | {"pipeline": abridged(result.description)}
-        print(json.dumps(summary, allow_nan=False))

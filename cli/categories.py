@@ -1,19 +1,22 @@
 """The command that decodes the category of each trial."""
 
+# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
+
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from .options import Channels, Files, Output, Words
+from .options import Channels, Files, Output
+from .values import POSITIVE, SEVERAL, Band, NotNegative, Number, Positive, Words
 
 _INPUTS, _TRIALS, _STUDY = (Group.create_ordered(name) for name in ("Inputs", "Trials", "Study"))
 Design = Literal["within", "across", "average-items", "average-subjects", "all"]
 
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Recordings(Files):
     """What to read.
 
@@ -27,7 +30,7 @@ class Recordings(Files):
 
 
 @Parameter(name="*", show_default=False, group=_TRIALS)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Estimation(Channels):
     """How a trial's response is made.
 
@@ -45,17 +48,17 @@ class Estimation(Channels):
     """
 
     method: Literal["glm", "conditions", "average", "volumes", "epochs"] | None = None
-    tmin: float | None = None
-    tmax: float | None = None
+    tmin: Number = None
+    tmax: Number = None
     hrf: Literal["spm", "glover"] | None = None
-    shift: float | None = None
-    high_pass: float | None = None
-    acquisition: float | None = None
-    band: tuple[float, float] | None = None
+    shift: Number = None
+    high_pass: NotNegative = None
+    acquisition: Positive = None
+    band: Band = None
 
 
 @Parameter(name="*", show_default=False, group=_STUDY)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Study:
     """What is trained, and how it is tested.
 
@@ -73,23 +76,21 @@ class Study:
 
     labels: Words = field(default_factory=list)
     classifier: Literal["rfe", "svm", "crammer-singer", "plda"] = "rfe"
-    design: Annotated[list[Design], Parameter(consume_multiple=True)] = field(default_factory=list)
-    test_runs: int = 1
-    repeats: int | None = None
+    design: Annotated[list[Design], SEVERAL] = field(default_factory=list)
+    test_runs: Annotated[int, POSITIVE] = 1
+    repeats: Annotated[int | None, POSITIVE] = None
     maps: Path | None = None
     selective: bool = False
 
 
 def categories(
     *,
-    recordings: Recordings | None = None,
-    estimation: Estimation | None = None,
-    study: Study | None = None,
-    output: Output | None = None,
+    recordings: Recordings = Recordings(),
+    estimation: Estimation = Estimation(),
+    study: Study = Study(),
+    output: Output = Output(),
 ) -> None:
     """Decode the category of each trial, with runs or subjects held out."""
     from .category_study import run_study
 
-    run_study(
-        recordings or Recordings(), estimation or Estimation(), study or Study(), output or Output()
-    )
+    run_study(recordings, estimation, study, output)

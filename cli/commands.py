@@ -1,26 +1,29 @@
 """The commands that fit a model. Their imports wait, so that --help is instant."""
 
-from dataclasses import replace
-from functools import partial
+# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
+
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from .options import Analysis, Inputs, LiveInputs, Online, Rehearsal, Study
+from .values import Count, Positive
 
 if TYPE_CHECKING:
-    from ..engine.result import Result
-    from ..sources.runs import Run
     from .viewer import Viewer
+
+# Only Python can give these.
+Sinks = Annotated[Sequence[Callable[[Any], object]], Parameter(parse=False)]
 
 
 def fit(
     *,
-    inputs: Inputs | None = None,
-    study: Study | None = None,
-    analysis: Analysis | None = None,
-    rehearsal: Rehearsal | None = None,
+    inputs: Inputs = Inputs(),
+    study: Study = Study(),
+    analysis: Analysis = Analysis(),
+    rehearsal: Rehearsal = Rehearsal(),
     scheduler: Annotated[str | None, Parameter(group="Subjects")] = None,
 ) -> None:
     """Fit a model to each subject's recordings, as fast as possible and in bounded memory.
@@ -28,10 +31,14 @@ def fit(
     Args:
         scheduler: The address of a Dask scheduler, whose workers then share the job.
     """
-    from .study import run_fit
+    from .cluster import connected
+    from .fitting import Request
 
-    inputs, analysis = inputs or Inputs(), analysis or Analysis()
-    run_fit(inputs, analysis, study or Study(), rehearsal or Rehearsal(), scheduler=scheduler)
+    request = Request.of(inputs, analysis, study)
+    if rehearsal.wanted:
+        return request.rehearse(rehearsal.write_pipeline)
+    with connected(scheduler) as client:
+        (request.fit if request.is_single else request.fit_study)(client)
 
 
 def replay(
@@ -39,10 +46,11 @@ def replay(
     /,
     *,
     speed: str = "1",
-    inputs: Inputs | None = None,
-    online: Online | None = None,
-    analysis: Analysis | None = None,
-) -> None:
+    inputs: Inputs = Inputs(),
+    online: Online = Online(),
+    analysis: Analysis = Analysis(),
+    sinks: Sinks = (),
+) -> object:
     """Predict, score and learn from recordings, paced as they were made.
 
     Args:
@@ -50,84 +58,41 @@ def replay(
             other recording, this is short for --response.
         speed: Times real time, or `max`.
     """
-    inputs, online, analysis = inputs or Inputs(), online or Online(), analysis or Analysis()
     with _viewer(online) as viewer:
-        if _decodes_trials(online):
-            from . import classify
-
-            responses = [str(recording)] * bool(recording) + inputs.response
-            return classify.replay(
-                replace(inputs, response=responses), speed, online, analysis, viewer
-            )
-        result = _replay(recording, speed, inputs, online, analysis, viewer)
-        viewer.finish(result, wait=not analysis.output.json)
-
-
-def _replay(
-    recording: Path | None,
-    speed: str,
-    inputs: Inputs,
-    online: Online,
-    analysis: Analysis,
-    viewer: "Viewer",
-) -> "Result":
-    from ..sources.opening import spec_name
-    from ..sources.recorded import can_be_rerun, recorded_run
-    from . import batch
-    from .attachments import attachments
-    from .pacing import parse_speed
-    from .replay import replay_runs, rerun
-    from .study import check_paths
-
-    changed = inputs != Inputs(sounds=inputs.sounds) or analysis.shapes_the_pipeline
-    changed |= online != Online(outlet=online.outlet, no_gui=online.no_gui)
-    if recording:
-        inputs = replace(inputs, response=[str(recording), *inputs.response])
-    check_paths(inputs, analysis.output)
-    pace, attach, sounds = parse_speed(speed), attachments(online, viewer), inputs.sounds
-    viewer.title = ", ".join(map(spec_name, inputs.response))
-    if recording and not changed and can_be_rerun(recording, with_sounds=bool(sounds)):
-        viewer.duration = recorded_run(recording).duration
-        again = partial(rerun, recording, attach=attach, sounds=sounds, status=True)
-        result = viewer.replay(lambda pacer: again(speed=pacer), pace)
-    else:
-        runs, online = _open_with_talkers(inputs, online)
-        viewer.duration = sum(run.duration for run in runs)
-        result = viewer.replay(partial(replay_runs, runs, analysis, online, attach=attach), pace)
-    batch.deliver(result, analysis.output)
-    return result
+        if online.decodes_trials():
+            from .classify import run_replay
+        else:
+            from .replaying import run_replay
+        return run_replay(recording, speed, inputs, online, analysis, viewer, sinks)
 
 
 def live(
     *,
-    inputs: LiveInputs | None = None,
-    online: Online | None = None,
-    analysis: Analysis | None = None,
-) -> None:
+    inputs: LiveInputs = LiveInputs(),
+    online: Online = Online(),
+    analysis: Analysis = Analysis(),
+    sinks: Sinks = (),
+) -> object:
     """Record LSL streams or a scanner's volumes, and predict, score and learn as they arrive.
 
     Without --out, the recording gets a dated name in the present folder.
     """
-    online, analysis = online or Online(), analysis or Analysis()
     with _viewer(online) as viewer:
-        if _decodes_trials(online):
-            from . import classify
-
-            return classify.live(inputs or LiveInputs(), online, analysis, viewer)
-        from .live import live
-
-        result = live(inputs or LiveInputs(), analysis, online, viewer)
-        viewer.finish(result, wait=not analysis.output.json)
+        if online.decodes_trials():
+            from .classify import run_live
+        else:
+            from .live_fit import run_live
+        return run_live(inputs, online, analysis, viewer, sinks)
 
 
 def demo(
     kind: Literal["meg", "attention", "fmri"] = "meg",
     *,
-    duration: float | None = None,
-    seed: int = 0,
+    duration: Positive = None,
+    seed: Count = 0,
     speed: str | None = None,
-    online: Online | None = None,
-    analysis: Analysis | None = None,
+    online: Online = Online(),
+    analysis: Analysis = Analysis(),
 ) -> None:
     """Replay a seeded simulation with a planted response.
 
@@ -138,22 +103,12 @@ def demo(
         seed: The seed of its stimulus and noise.
         speed: Times real time, or `max`. By default 2 in the viewer (fMRI: 20), else `max`.
     """
-    online, analysis = online or Online(), analysis or Analysis()
+    if online.classify:
+        raise ValueError("The demos have no trials to --classify. Use replay or live.")
     with _viewer(online) as viewer:
         from .demo import run_demo
 
-        if online.classify:
-            raise ValueError("The demos have no trials to --classify. Use replay or live.")
-        result = run_demo(kind, duration, seed, speed, online, analysis, viewer)
-        viewer.finish(result, wait=not analysis.output.json)
-
-
-def _decodes_trials(online: Online) -> bool:
-    if online.classify or not online.saved:
-        return online.classify
-    from ..sources.results import trial_groups
-
-    return bool(trial_groups(online.saved))
+        run_demo(kind, duration, seed, speed, online, analysis, viewer)
 
 
 def _viewer(online: Online) -> "Viewer":
@@ -161,21 +116,3 @@ def _viewer(online: Online) -> "Viewer":
     from .viewer import Viewer
 
     return Viewer(wanted=not online.no_gui, hurry=not online.outlet)
-
-
-def _open_with_talkers(inputs: Inputs, online: Online) -> "tuple[list[Run], Online]":
-    """A talker that is a file is placed like the stimulus, and goes by the file's name."""
-    from ..engine.pipeline import STIMULUS
-    from ..sources.opening import split_spec
-
-    named = [*online.talkers, *filter(None, [online.attended])]
-    files = {spec: Path(spec).name for spec in named if split_spec(spec)[0].exists()}
-    if len(set(files.values())) < len(files):
-        raise ValueError("Talkers go by the names of their files, which must differ.")
-    runs = replace(inputs, stimulus=inputs.stimulus or [*files][:1]).open()
-    for spec, role in files.items():
-        for run, other in zip(runs, replace(inputs, stimulus=[spec]).open(), strict=True):
-            run.sources[role], run.names = other.sources[STIMULUS], run.names | {role: role}
-    talkers = [files.get(spec, spec) for spec in online.talkers]
-    attended = files.get(online.attended or "", online.attended)
-    return runs, replace(online, talkers=talkers, attended=attended)

@@ -1,7 +1,7 @@
 """Replaying a simulation: in the viewer, or else quickly and with a report."""
 
 import math
-from functools import partial
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +13,10 @@ from ..engine.offers import MEANING
 from ..engine.result import Result
 from ..sinks.terminal import say
 from ..sources.runs import Run
-from . import batch
-from .attachments import attachments
-from .options import Analysis, Online, Output
+from .options import Analysis, Inputs, Online, Output
+from .outputs import check_paths, deliver
 from .pacing import parse_speed
-from .replay import replay_runs
+from .replaying import replay_as_asked
 from .viewer import Viewer
 
 # Seconds of simulation, and its speed in the viewer.
@@ -32,61 +31,63 @@ def run_demo(
     online: Online,
     analysis: Analysis,
     viewer: Viewer,
-) -> Result:
-    batch.check_output(analysis.output)
-    pace = None if speed is None else parse_speed(speed)
-    usual, watched = _SCAN if kind == "fmri" else _USUAL
-    duration = usual if duration is None else duration
+) -> None:
+    output, (usual, watched) = analysis.output, _SCAN if kind == "fmri" else _USUAL
+    check_paths(Inputs(), output)
+    pace, duration = None if speed is None else parse_speed(speed), duration or usual
     with TemporaryDirectory() as folder:
         if kind == "fmri":
-            run = _simulate_scan(duration, seed, online, analysis, Path(folder))
+            run, suited = _scan(duration, seed, analysis, Path(folder))
+        elif kind == "attention":
+            run, suited, online = _cocktail(duration, seed, analysis, online)
         else:
-            run = _simulate(kind, duration, seed, online, analysis)
-        viewer.title, viewer.duration = f"Simulation ({kind})", run.duration
-        seen = viewer.is_seen()
+            run, suited = _meg(duration, seed, analysis)
+        if not (analysis.preparation.pipeline or online.saved):
+            analysis = suited
+        viewer.title, seen = f"Simulation ({kind})", viewer.is_seen()
         pace = pace or (watched if seen or online.outlet else math.inf)
-        attach = attachments(online, viewer)
-        result = viewer.replay(partial(replay_runs, [run], analysis, online, attach=attach), pace)
-    batch.deliver(result, analysis.output)
+        result = replay_as_asked([run], pace, online, analysis, viewer)
+    deliver(result, [run], output)
     if not seen:
-        _report(result, viewer.title, analysis.output)
-    return result
+        _report(result, viewer.title, output)
+    viewer.finish(result, wait=not output.json)
 
 
-def _simulate(kind: str, duration: float, seed: int, online: Online, analysis: Analysis) -> Run:
-    """Also fills in the options that suit the simulation, where the user gave none."""
-    preparation, model = analysis.preparation, analysis.model
-    shaped = preparation.pipeline is not None or online.saved is not None
-    if kind == "attention":
-        from ..sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
+# Each simulation comes with the options that suit it, where the user gave none.
 
-        online.talkers, online.attended = online.talkers or [*TALKERS], online.attended or CUED
-        if not shaped and model.tmin is None and model.tmax is None:
-            model.tmin, model.tmax = 0.0, 0.25
-        return simulate_cocktail(duration, seed=seed).run
+
+def _meg(duration: float, seed: int, analysis: Analysis) -> tuple[Run, Analysis]:
     from ..sources.simulations.meg import simulate_meg
 
-    if not shaped and not preparation.features:
-        preparation.features = ["filterbank"]
-    return simulate_meg(duration, seed=seed).run
+    given = analysis.preparation
+    preparation = replace(given, features=given.features or ["filterbank"])
+    return simulate_meg(duration, seed=seed).run, replace(analysis, preparation=preparation)
 
 
-def _simulate_scan(
-    duration: float, seed: int, online: Online, analysis: Analysis, folder: Path
-) -> Run:
-    """Also writes its embeddings and its mask, and names them where the user gave none."""
+def _cocktail(
+    duration: float, seed: int, analysis: Analysis, online: Online
+) -> tuple[Run, Analysis, Online]:
+    from ..sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
+
+    online = replace(online, talkers=online.talkers or [*TALKERS], attended=online.attended or CUED)
+    if analysis.model.tmin is None and analysis.model.tmax is None:
+        analysis = replace(analysis, model=replace(analysis.model, tmin=0.0, tmax=0.25))
+    return simulate_cocktail(duration, seed=seed).run, analysis, online
+
+
+def _scan(duration: float, seed: int, analysis: Analysis, folder: Path) -> tuple[Run, Analysis]:
+    """Its embeddings and its mask are written into the folder."""
     from ..sinks.maps import write_map
     from ..sources.simulations.bold import simulate_bold
 
     simulation, preparation = simulate_bold(duration=duration, seed=seed), analysis.preparation
-    if preparation.pipeline is None and online.saved is None:
-        vectors: dict[str, Any] = simulation.embeddings
-        np.savez(folder / "words.npz", **vectors)
-        write_map(folder / "brain.nii", simulation.run.response.stream, simulation.brain)
-        analysis.scan.mask = analysis.scan.mask or folder / "brain.nii"
-        if not preparation.features or MEANING in preparation.features:
-            preparation.embeddings = preparation.embeddings or str(folder / "words.npz")
-    return simulation.run
+    vectors: dict[str, Any] = simulation.embeddings
+    np.savez(words := folder / "words.npz", **vectors)
+    write_map(mask := folder / "brain.nii", simulation.run.response.stream, simulation.brain)
+    if not preparation.features or MEANING in preparation.features:
+        preparation = replace(preparation, embeddings=preparation.embeddings or str(words))
+    scan = replace(analysis.scan, mask=analysis.scan.mask or mask)
+    return simulation.run, replace(analysis, preparation=preparation, scan=scan)
 
 
 def _report(result: Result, title: str, output: Output) -> None:

@@ -5,32 +5,18 @@ from typing import Any
 
 from ..engine.abridging import abridged
 from ..engine.description import describe
-from ..engine.fmri.recipe import motion_extras
-from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
-from ..engine.result import Result
 from ..engine.run import Engine
 from ..engine.voxelwise.learner import VoxelwiseLearner
 from ..sinks.summary import pipeline_lines, show_lines
 from ..sinks.terminal import say
 from ..sources.base import Signal, Source
-from ..sources.runs import Run, common_streams
-from . import batch
-from .earlier import warmed
-from .options import Analysis
-from .pipelines import make_pipeline
+from ..sources.runs import Run
+from .batch import overlap
 
 
-def understand(
-    runs: Sequence[Run], analysis: Analysis, earlier: dict[str, Result]
-) -> tuple[Pipeline, dict[str, Any]]:
-    """Print what a fit would do; return its pipeline, and the same facts as JSON values."""
-    streams = common_streams(runs)
-    pipeline = make_pipeline(analysis, streams, runs)
-    batch.check_maps_of(pipeline, streams, analysis.output)
-    engine = Engine(pipeline, streams, extras=motion_extras(pipeline))
-    if earlier:
-        pipeline = warmed(engine, earlier)
-        engine = Engine(pipeline, streams, extras=motion_extras(pipeline))
+def understand(engine: Engine, runs: Sequence[Run]) -> dict[str, Any]:
+    """Print what a fit would do, and return the same facts as JSON values."""
+    pipeline = describe(engine.pipeline)
     front, design = engine.frontend, engine.learner.design
     described = [_run(run) for run in runs]
     facts = {
@@ -43,20 +29,18 @@ def understand(
         "sfreq": design.sfreq,
         "lookahead": front.lookahead if front.lookahead < float("inf") else None,
         **_memory(engine, sum(run["overlap"] for run in described)),
-        "pipeline": abridged(describe(pipeline)),
+        "pipeline": abridged(pipeline),
         "notes": list(dict.fromkeys(note for run in runs for note in run.notes)),
     }
-    show_lines([*_run_lines(described), *pipeline_lines(describe(pipeline)), *_cost_lines(facts)])
+    show_lines([*_run_lines(described), *pipeline_lines(pipeline), *_cost_lines(facts)])
     for note in facts["notes"]:
         say(f"Note: {note}", "yellow")
-    return pipeline, facts
+    return facts
 
 
 def _run(run: Run) -> dict[str, Any]:
     streams = {role: _stream(s) | {"name": run.names[role]} for role, s in run.sources.items()}
-    both: Any = streams[RESPONSE], streams[STIMULUS]
-    overlap = min(s["stop"] for s in both) - max(s["start"] for s in both)
-    return {"streams": streams, "overlap": max(overlap, 0.0)}
+    return {"streams": streams, "overlap": overlap(run)}
 
 
 def _stream(source: Source) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The option --earlier: a new listener starts from the kernels of others."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,28 +14,37 @@ from ..engine.models.warm import WarmStart
 from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.result import Result
 from ..engine.run import Engine
+from ..engine.streams import listed
+from ..sources.results import load_result
 
 
-def warmed(engine: Engine, earlier: dict[str, Result]) -> Pipeline:
-    """The engine's pipeline, with its solver fitting what the earlier kernels leave."""
-    model: Any = clone(engine.pipeline.model)
-    model.solver = WarmStart(earlier_weights(earlier, engine.learner), engine.learner.solver)
-    return replace(engine.pipeline, model=model)
+class Earlier:
+    """The saved results of other listeners."""
 
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._results = {str(path): load_result(path) for path in paths}
+        self.note = f"The fit started from the mean kernel of {listed([p.name for p in paths])}."
 
-def check_strangers(result: Result, earlier: Mapping[str, Result]) -> None:
-    """Kernels from the same recording have seen the rows that score the model.
+    def warmed(self, engine: Engine) -> Pipeline:
+        """The engine's pipeline, with its solver fitting what the earlier kernels leave."""
+        model: Any = clone(engine.pipeline.model)
+        weights = earlier_weights(self._results, engine.learner)
+        model.solver = WarmStart(weights, engine.learner.solver)
+        return replace(engine.pipeline, model=model)
 
-    Files in different folders often share a name, so the results' excerpts decide where they can.
-    """
-    for name, other in earlier.items():
-        namesake = bool(_recordings(result) & _recordings(other))
-        likeness = _likeness(result, other)
-        if namesake if likeness is None else likeness > (0.7 if namesake else 0.999):
-            raise ValueError(
-                f"{name} was fitted to this recording, so the scores would not be held out. "
-                "Leave it out of --earlier."
-            )
+    def check_strangers(self, result: Result) -> None:
+        """Kernels from the same recording have seen the rows that score the model.
+
+        Files in different folders often share a name, so the excerpts decide where they can.
+        """
+        for name, other in self._results.items():
+            namesake = bool(_recordings(result) & _recordings(other))
+            likeness = _likeness(result, other)
+            if namesake if likeness is None else likeness > (0.7 if namesake else 0.999):
+                raise ValueError(
+                    f"{name} was fitted to this recording, so the scores would not be held out. "
+                    "Leave it out of --earlier."
+                )
 
 
 def _recordings(result: Result) -> set[str]:

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..engine.description import describe
 from ..engine.run import Engine
@@ -20,7 +20,8 @@ from ..sources.fingerprint import file_stamps, run_digest
 from ..sources.opening import split_spec
 from ..sources.runs import Run
 from .cluster import Client, SpreadBlocks, absolute
-from .options import Analysis, Inputs, ModelOutput
+from .options import Analysis, Inputs, ModelOutput, Study
+from .subjects import SUBJECT
 
 # Rows × rank × voxels. Less takes seconds, and is quicker without the means to resume.
 LEAST_VOXEL_WORK = 1e10
@@ -28,7 +29,8 @@ LEAST_VOXEL_WORK = 1e10
 
 @dataclass(frozen=True)
 class Execution:
-    """Without its client, it can travel to a worker.
+    """A `with` block on it removes the checkpoints, unless it fails. It can travel to a worker
+    if it has no client.
 
     Attributes:
         folder: Holds the checkpoints. Workers must see it, as they must the inputs.
@@ -45,13 +47,27 @@ class Execution:
     among_others: bool = False
     started: float = field(default_factory=time.time)
 
-    def among_subjects(self) -> "Execution":
-        """The part of a study that one process does by itself."""
-        return replace(self, client=None, among_others=True)
+    @classmethod
+    def of(cls, inputs: Inputs, analysis: Analysis, study: Study) -> Self:
+        """Its checkpoints lie beside --out, or else here."""
+        inputs, analysis, study = absolute(inputs), absolute(analysis), absolute(study)
+        out = analysis.output.out
+        command = _digest(inputs, replace(analysis, output=ModelOutput()), study)
+        home = next(p for p in out.parents if SUBJECT not in str(p)) if out else Path.cwd()
+        return cls(home / f".neurill-resume-{_digest(out or command)[:12]}", command, inputs)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure and any(self.folder.glob("*.npz")):
+            say(f"The same command will resume from {self.folder}.")
+        else:
+            remove_checkpoints(self.folder)
 
     def checkpoint(self, engine: Engine, runs: Sequence[Run]) -> Checkpoint:
         """It gives back only what came from the same files, pipeline and version."""
-        inputs = self.inputs
+        inputs = absolute(self.inputs)
         specs = [*inputs.response, *inputs.stimulus, *inputs.confounds]
         stamps = file_stamps(split_spec(spec)[0] for spec in specs)
 
@@ -61,47 +77,21 @@ class Execution:
 
         return Checkpoint(self.folder, key, self.started)
 
-    def note_written(self, output: ModelOutput) -> None:
-        """Remember one subject's outputs, so that the same command may write them again."""
-        for path in filter(None, [output.out, output.maps]):
+    def note_written(self, paths: Iterable[Path]) -> None:
+        """Remember these outputs, so that the same command may write them again."""
+        for path in paths:
             self._receipt(path).save("written", True)
 
-    def resuming(self, output: ModelOutput) -> ModelOutput:
-        """With leave to overwrite, if all that is there is an interrupted attempt's, unchanged."""
-        taken = [path for path in (output.out, output.maps) if path and path.exists()]
-        own = bool(taken) and all(self._receipt(path).has("written") for path in taken)
-        return replace(output, overwrite=output.overwrite or own)
+    def wrote(self, paths: Iterable[Path]) -> bool:
+        """Whether all of these that exist are an interrupted attempt's, unchanged."""
+        taken = [path for path in paths if path.exists()]
+        return bool(taken) and all(self._receipt(path).has("written") for path in taken)
 
     def _receipt(self, path: Path) -> Checkpoint:
         def key() -> str:
             return _digest(self.command, path.absolute(), file_stamps([path]))
 
         return Checkpoint(self.folder, key, self.started)
-
-
-@contextmanager
-def executing(
-    inputs: Inputs, analysis: Analysis, *others: Any, client: Client | None = None
-) -> Iterator[Execution]:
-    """Its checkpoints lie beside --out, or else here, until the block has succeeded.
-
-    Args:
-        others: Any further options that make this command what it is.
-    """
-    inputs, analysis = absolute(inputs), absolute(analysis)
-    out = analysis.output.out
-    command = _digest(inputs, replace(analysis, output=ModelOutput()), absolute([*others]))
-    home = next(p for p in out.parents if "{subject}" not in str(p)) if out else Path.cwd()
-    folder = home / f".neurill-resume-{_digest(out or command)[:12]}"
-    try:
-        yield Execution(folder, command, inputs, client)
-    except BaseException:
-        if any(folder.glob("*.npz")):
-            say(f"The same command will resume from {folder}.")
-        else:
-            remove_checkpoints(folder)
-        raise
-    remove_checkpoints(folder)
 
 
 @contextmanager

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .values import DecimalMark, Positive, TimeUnit
+
 if TYPE_CHECKING:
     from ..engine.streams import Stream
     from ..sinks.store import StreamWriter
@@ -13,9 +15,9 @@ if TYPE_CHECKING:
 def import_files(
     *files: Path,
     out: Path,
-    sfreq: float | None = None,
-    time_unit: str | None = None,
-    decimal: str | None = None,
+    sfreq: Positive = None,
+    time_unit: TimeUnit = None,
+    decimal: DecimalMark = None,
     overwrite: bool = False,
 ) -> None:
     """Convert recordings, arrays and tables to one zarr store, the fastest input to fit.
@@ -92,9 +94,9 @@ def info(
     path: str,
     *,
     json: bool = False,
-    sfreq: float | None = None,
-    time_unit: str | None = None,
-    decimal: str | None = None,
+    sfreq: Positive = None,
+    time_unit: TimeUnit = None,
+    decimal: DecimalMark = None,
 ) -> None:
     """List the streams of a file, a store or the network.
 

@@ -3,43 +3,103 @@
 import signal
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from ..engine.run import Delivery
-from ..engine.streams import Chunk, Events
+from ..engine.streams import Chunk, Events, Stream
 from .pacing import Pacer
 
+if TYPE_CHECKING:
+    from ..sinks.broadcast import Broadcast
+    from ..sinks.guesses import GuessOutlets
+    from ..sources.runs import Run
+    from .feed import Feed
+    from .trial_session import TrialFeed
+
 News = TypeVar("News")
+# Given the session, opens a sink that lasts as long as the session does.
+Attachment = Callable[["Loop"], AbstractContextManager[Callable[[Any], object]]]
 
 
 class Loop(ABC, Generic[News]):
-    """Subclasses do the work on each piece, and publish what comes of it.
+    """Subclasses do the work on each piece, and publish what comes of it. Enter it, then run it.
 
     Args:
         sinks: Each gets all news, in the loop's thread, so it must be quick. One that raises is
             reported, and called again with the next.
-        pacer: That of a replay, for a viewer to steer.
+        attach: Sinks that need the session, or need closing. They are opened on entering.
+        pacer: That of a replay, for attachments to steer.
+        origin: Gives LSL's clock at time 0 of a live run.
+        alerts: Gives the acquisition's current alerts. Any thread may call it.
+
+    Attributes:
+        inputs: The streams that must be delivered, with their channels.
     """
 
-    def __init__(self, sinks: Sequence[Callable[[News], object]], pacer: Pacer | None) -> None:
-        self.sinks, self.pacer, self.stopped = list(sinks), pacer, False
+    def __init__(
+        self,
+        inputs: Mapping[str, Stream],
+        sinks: Sequence[Callable[[News], object]],
+        *,
+        attach: Sequence[Attachment],
+        pacer: Pacer | None,
+        origin: Callable[[], float] | None,
+        alerts: Callable[[], Iterable[str]],
+    ) -> None:
+        self.inputs, self.sinks, self.pacer, self.origin = inputs, list(sinks), pacer, origin
+        self.stopped = False
         # Whatever needs the raw pieces adds a generator that passes each run through.
         self.taps: list[Callable[[Iterable[Delivery]], Iterable[Delivery]]] = []
+        self._attach, self._alerts = attach, alerts
         self._stop: Callable[[], object] | None = None
         self._failures: dict[int, str] = {}
         self._waiting = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self.sinks += [stack.enter_context(attachment(self)) for attachment in self._attach]
+            self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
 
     @abstractmethod
     def push(self, role: str, piece: Chunk | Events | None) -> None:
         """One turn of the loop."""
 
     @abstractmethod
+    def feed(self, title: str, duration: float, recording: str) -> "Feed | TrialFeed":
+        """The sink that turns the news into a viewer's messages."""
+
+    @abstractmethod
+    def outlets(self, lsl: Any) -> "Broadcast | GuessOutlets":
+        """The sink that publishes the news over LSL."""
+
+    @abstractmethod
+    def notes(self) -> list[str]: ...
+
+    @abstractmethod
     def _end_run(self) -> None: ...
 
     @abstractmethod
     def _time_of(self, news: News) -> float: ...
+
+    def _start(self, stack: ExitStack) -> None:
+        """Start whatever has to run beside the loop, and leave its end to the stack."""
+
+    def alerts(self) -> tuple[str, ...]:
+        """Those of the devices and the sinks. Safe to call from any thread."""
+        return (*self._alerts(), *self._failures.copy().values())
+
+    def replay(self, runs: "Sequence[Run]") -> None:
+        """Take finished recordings, at the pacer's pace."""
+        pacer = self.pacer
+        assert pacer
+        self.run(pacer.pace(run.deliveries(self.inputs, seconds=pacer.piece)) for run in runs)
 
     def await_refit(self, seconds: float) -> None:
         """Give a model that is being fitted elsewhere this long to arrive."""

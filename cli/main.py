@@ -2,9 +2,11 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import BoundArguments
+from typing import Any
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 from .categories import categories
 from .commands import demo, fit, live, replay
@@ -27,18 +29,31 @@ app = App(
     version=_version,
     help_format="markdown",
     default_parameter=Parameter(negative=""),
-    result_action="return_value",
-    suppress_keyboard_interrupt=False,
 )
 _COMMANDS = [demo, fit, replay, live, categories, words, view, report, play, import_files, info]
 for rank, command in enumerate(_COMMANDS):
     app.command(command, name=command.__name__.removesuffix("_files"), sort_key=rank)
 
 
+def parse(arguments: Sequence[str] | None) -> tuple[Callable[..., Any], BoundArguments]:
+    """The command and its options. A mistake raises ValueError, like any other bad input."""
+    try:
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise ValueError(str(error)) from None
+    bound.apply_defaults()
+    return command, bound
+
+
+def run(arguments: Sequence[str] | None) -> None:
+    command, bound = parse(arguments)
+    command(*bound.args, **bound.kwargs)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. NEURILL_DEBUG=1 shows the traceback of an error."""
     try:
-        app(arguments)
+        run(arguments)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

@@ -1,10 +1,25 @@
 """The options that every command which runs a pipeline takes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from cyclopts import Group, Parameter
+
+from .values import (
+    FINITE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SEVERAL,
+    Band,
+    DecimalMark,
+    NotNegative,
+    Number,
+    Positive,
+    TimeUnit,
+    Words,
+    must_be,
+)
 
 if TYPE_CHECKING:
     from ..sources.runs import Run
@@ -13,11 +28,11 @@ _INPUTS, _STUDY, _PREPARATION, _SCAN, _MODEL, _ONLINE, _OUTPUT = (
     Group.create_ordered(name)
     for name in ("Inputs", "Subjects", "Preparation", "fMRI", "Model", "While it runs", "Output")
 )
-Words = Annotated[list[str], Parameter(consume_multiple=True)]
+_PERMUTATIONS = must_be("0, or from 100 to 1,000,000", lambda n: n == 0 or 100 <= n <= 1_000_000)
 
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Files:
     """The recordings, and how to read them.
 
@@ -35,15 +50,15 @@ class Files:
 
     response: Words = field(default_factory=list)
     stimulus: Words = field(default_factory=list)
-    stimulus_start: list[str] = field(default_factory=list)
-    sfreq: float | None = None
-    tr: float | None = None
-    time_unit: Literal["s", "ms", "us", "samples"] | None = None
-    decimal: Literal[".", ","] | None = None
+    stimulus_start: Words = field(default_factory=list)
+    sfreq: Positive = None
+    tr: Positive = None
+    time_unit: TimeUnit = None
+    decimal: DecimalMark = None
 
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Inputs(Files):
     """What to read.
 
@@ -56,11 +71,15 @@ class Inputs(Files):
             compcor, cosine, outliers.
     """
 
-    stimulus_end: list[str] = field(default_factory=list)
+    stimulus_end: Words = field(default_factory=list)
     sounds: Path | None = None
-    audio_delay: float = 0.0
+    audio_delay: Annotated[float, FINITE] = 0.0
     confounds: Words = field(default_factory=list)
     confound_columns: Words = field(default_factory=list)
+
+    def with_recording(self, recording: Path | None) -> Self:
+        """`neurill replay` takes its first response without the option."""
+        return replace(self, response=[str(recording), *self.response]) if recording else self
 
     def open(self) -> "list[Run]":
         from ..engine.fmri import is_fmri
@@ -90,7 +109,7 @@ class Inputs(Files):
 
 
 @Parameter(name="*", show_default=False, group=_STUDY)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Study:
     """Whose recordings to fit.
 
@@ -108,12 +127,12 @@ class Study:
     task: Words = field(default_factory=list)
     session: Words = field(default_factory=list)
     entity: Words = field(default_factory=list)
-    permutations: int = 1024
-    earlier: Annotated[list[Path], Parameter(consume_multiple=True)] = field(default_factory=list)
+    permutations: Annotated[int, _PERMUTATIONS] = 1024
+    earlier: Annotated[list[Path], SEVERAL] = field(default_factory=list)
 
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LiveInputs:
     """What to subscribe to.
 
@@ -135,38 +154,16 @@ class LiveInputs:
     response: str = ""
     stimulus: str = ""
     stimulus_start: str | None = None
-    tr: float | None = None
+    tr: Positive = None
     sounds: Path | None = None
-    audio_delay: float = 0.0
-    duration: float | None = None
+    audio_delay: Annotated[float, FINITE] = 0.0
+    duration: Positive = None
     montage: str | None = None
-    timeout: float | None = None
-
-    def check(self) -> None:
-        if not self.response:
-            raise ValueError("Name the brain signal with --response lsl:NAME or FOLDER.")
-        for option, seconds in [("duration", self.duration), ("timeout", self.timeout)]:
-            if seconds is not None and not 0 < seconds < float("inf"):
-                raise ValueError(f"--{option} {seconds} must be a positive number of seconds.")
-
-    def names(self, online: "Online") -> dict[str, str]:
-        """The LSL stream in each role. A talker's role is its own name."""
-        talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
-        stimulus = self.stimulus or [*talkers, "lsl:Markers"][0]
-        for name in (self.response, stimulus):
-            if not name.startswith("lsl:"):
-                raise ValueError(
-                    f"{name!r} is no live stream; write lsl:NAME, or name a scanner's folder. "
-                    "Sound files that markers start "
-                    "go in --sounds, and `neurill replay` takes recordings."
-                )
-        if self.stimulus_start or self.tr:
-            raise ValueError("--stimulus-start and --tr are for a scanner's folder, not for LSL.")
-        return {"response": self.response, "stimulus": stimulus, **{t: t for t in talkers}}
+    timeout: Positive = None
 
 
 @Parameter(name="*", show_default=False, group=_ONLINE)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Online:
     """What a live or replayed run does as it goes.
 
@@ -187,7 +184,7 @@ class Online:
     classify: bool = False
     talkers: Words = field(default_factory=list)
     attended: str | None = None
-    window: float = 10.0
+    window: Annotated[float, POSITIVE] = 10.0
     outlet: bool = False
     no_gui: bool = False
 
@@ -200,9 +197,16 @@ class Online:
             )
         return self.attended or next(iter(self.talkers), None)
 
+    def decodes_trials(self) -> bool:
+        if self.classify or not self.saved:
+            return self.classify
+        from ..sources.results import trial_groups
+
+        return bool(trial_groups(self.saved))
+
 
 @Parameter(name="*", show_default=False, group=_PREPARATION)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Channels:
     """Which channels are used, and at what rate.
 
@@ -216,11 +220,11 @@ class Channels:
     channels: Words = field(default_factory=list)
     exclude: Words = field(default_factory=list)
     reference: Words = field(default_factory=list)
-    resample: float | None = None
+    resample: Positive = None
 
 
 @Parameter(name="*", show_default=False, group=_PREPARATION)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Preparation(Channels):
     """What happens before the model.
 
@@ -245,17 +249,17 @@ class Preparation(Channels):
     pipeline: Path | None = None
     features: Words = field(default_factory=list)
     embeddings: str | None = None
-    n_bands: int | None = None
+    n_bands: Annotated[int | None, POSITIVE] = None
     compress: str | None = None
     labels: Words = field(default_factory=list)
     nuisance: Words = field(default_factory=list)
     denoise: Words = field(default_factory=list)
-    notch: float | None = None
-    band: tuple[float, float] | None = None
+    notch: Positive = None
+    band: Band = None
 
 
 @Parameter(name="*", show_default=False, group=_SCAN)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Scan:
     """What happens to fMRI before the model.
 
@@ -275,15 +279,15 @@ class Scan:
     realign: Annotated[bool | None, Parameter(negative="--no-realign")] = None
     template: Path | None = None
     slice_timing: bool = False
-    dummies: int | None = None
-    detrend: float | None = None
-    trim: float | None = None
+    dummies: Annotated[int | None, NOT_NEGATIVE] = None
+    detrend: NotNegative = None
+    trim: NotNegative = None
     regress_motion: bool = False
     regress_rate: bool = False
 
 
 @Parameter(name="*", show_default=False, group=_MODEL)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """What is fitted.
 
@@ -303,23 +307,23 @@ class Model:
         pad: Pad the edges of trials with zeros, which suits short epochs.
     """
 
-    tmin: float | None = None
-    tmax: float | None = None
+    tmin: Number = None
+    tmax: Number = None
     backward: Annotated[bool, Parameter(alias="--decoder")] = False
     solver: Literal["adaptive", "ridge", "boosting"] | None = None
-    alpha: Annotated[list[float], Parameter(consume_multiple=True)] = field(default_factory=list)
+    alpha: Annotated[list[float], SEVERAL, NOT_NEGATIVE] = field(default_factory=list)
     per_target: bool = False
-    bootstraps: int | None = None
+    bootstraps: Annotated[int | None, POSITIVE] = None
     error: Literal["l1", "l2"] | None = None
-    basis: float | None = None
+    basis: NotNegative = None
     cv: int | None = None
-    gap: float | None = None
-    half_life: float | None = None
+    gap: NotNegative = None
+    half_life: Positive = None
     pad: bool = False
 
 
 @Parameter(name="*", show_default=False, group=_OUTPUT)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Output:
     """Where the result goes.
 
@@ -335,19 +339,27 @@ class Output:
 
 
 @Parameter(name="*", show_default=False, group=_OUTPUT)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelOutput(Output):
     """Where a model goes.
 
     Attributes:
         maps: Also write each voxel's r to this NIfTI file, or each vertex's to this GIFTI file.
+        cleaned: Also write the response, as its stages leave it, to this zarr store.
     """
 
     maps: Path | None = None
+    cleaned: Path | None = None
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        """Those that were given, by option."""
+        named = {"--out": self.out, "--maps": self.maps, "--cleaned": self.cleaned}
+        return {option: path for option, path in named.items() if path}
 
 
 @Parameter(name="*", show_default=False, group=_OUTPUT)
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Rehearsal:
     """Checking a fit without doing it.
 
@@ -365,7 +377,7 @@ class Rehearsal:
 
 
 @Parameter(name="*")
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Analysis:
     preparation: Preparation = field(default_factory=Preparation)
     scan: Scan = field(default_factory=Scan)

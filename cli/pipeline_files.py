@@ -13,6 +13,12 @@ from ..engine.pipeline import Pipeline
 Keys = Sequence[str | int]
 
 
+def check_pipeline_file(path: Path, overwrite: bool) -> None:
+    from ..sinks.exports import check_file
+
+    check_file(path, (".toml",), overwrite)
+
+
 def write_pipeline(pipeline: Pipeline, path: Path) -> None:
     import tomli_w
 

@@ -18,7 +18,8 @@ from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.streams import Array, Stream
 from ..sources.base import EventList
 from ..sources.runs import Run
-from .options import Analysis, Model, Scan
+from .options import Analysis, Model, ModelOutput, Scan
+from .outputs import check_maps
 from .pipeline_files import read_pipeline
 
 _LIVE_WORDS = 20_000
@@ -74,7 +75,14 @@ def make_pipeline(
     _require_events(runs)
     if _are_epochs(runs, default):
         default.model.pad = True
-    return default if path is None else _from_file(path, default, given)
+    pipeline = default if path is None else _from_file(path, default, given)
+    check_maps_of(pipeline, streams, analysis.output)
+    return pipeline
+
+
+def check_maps_of(pipeline: Pipeline, streams: Mapping[str, Stream], output: ModelOutput) -> None:
+    backward = pipeline.model.backward
+    check_maps(output.maps, streams[RESPONSE], backward=backward, overwrite=output.overwrite)
 
 
 def _require_events(runs: Sequence[Run]) -> None:

@@ -1,11 +1,12 @@
 """From the options of a live or replayed run to what its engine does."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 from sklearn.base import clone
 
+from ..engine.description import build_pipeline, describe
 from ..engine.fmri import provisional
 from ..engine.online.attention import Attention, attending
 from ..engine.online.engine import OnlineEngine
@@ -14,9 +15,8 @@ from ..engine.pipeline import Pipeline
 from ..engine.result import Result
 from ..engine.streams import Stream
 from ..sources.runs import Run
-from . import batch
 from .options import Analysis, Online
-from .pipelines import make_pipeline
+from .pipelines import check_maps_of, make_pipeline
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,16 @@ class Plan:
     frozen: bool = False
     attention: Attention | None = None
     history: Iterable[Change] | None = None
+
+    def to_stored(self) -> dict[str, Any]:
+        """As JSON values, without `start` and `history`."""
+        attention = asdict(self.attention) if self.attention else None
+        return {"pipeline": describe(self.pipeline), "frozen": self.frozen, "attention": attention}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        attention = Attention(**stored["attention"]) if stored["attention"] else None
+        return cls(build_pipeline(stored["pipeline"]), None, stored["frozen"], attention)
 
     def engine(self, streams: Mapping[str, Stream]) -> OnlineEngine:
         pipeline = self.pipeline
@@ -63,23 +73,13 @@ def make_plan(
     attention = Attention(tuple(online.talkers), online.window) if online.talkers else None
     if start:
         pipeline = _saved_pipeline(analysis, start)
+        check_maps_of(pipeline, streams, analysis.output)
     else:
         model = replace(analysis.model, backward=analysis.model.backward or bool(attention))
         pipeline = make_pipeline(replace(analysis, model=model), streams, runs)
     if attended := online.target:
         pipeline = attending(pipeline, attended, streams)
-    batch.check_maps_of(pipeline, streams, analysis.output)
     return Plan(pipeline, start, online.freeze, attention)
-
-
-def final_fit(pipeline: Pipeline, runs: Sequence[Run]) -> Result:
-    """What `neurill fit` gives, with the passes that some stages need beforehand."""
-    return batch.fit_runs(batch.calibrated_engine(pipeline, runs), runs)
-
-
-def add_notes(result: Result, notes: Iterable[str]) -> Result:
-    result.notes = list(dict.fromkeys([*result.notes, *notes]))
-    return result
 
 
 def _saved_pipeline(analysis: Analysis, start: Result) -> Pipeline:

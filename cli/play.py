@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from .values import NOT_NEGATIVE, DecimalMark, Positive, TimeUnit
 
 if TYPE_CHECKING:
     from ..engine.streams import Chunk, Events
@@ -18,11 +20,11 @@ def play(
     *files: Path,
     folder: Path | None = None,
     speed: str = "1",
-    wait: float = 15.0,
+    wait: Annotated[float, NOT_NEGATIVE] = 15.0,
     network: bool = False,
-    sfreq: float | None = None,
-    time_unit: str | None = None,
-    decimal: str | None = None,
+    sfreq: Positive = None,
+    time_unit: TimeUnit = None,
+    decimal: DecimalMark = None,
 ) -> None:
     """Publish recordings over LSL, as a device would, or write volumes as a scanner would.
 

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import starmap
 
-from ..engine.pipeline import Pipeline
+from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.run import Engine, Totals
 from ..engine.streams import Chunk, Stream
 from ..sinks.checkpoint import Checkpoint
 from ..sinks.terminal import progress, say
 from ..sources.base import Signal
 from ..sources.runs import Run, read_ahead
-from .cluster import spread
+from .cluster import absolute, spread
+from .empty_channels import zero_empty_channels
 from .execution import Execution
 from .options import Inputs
 
@@ -72,13 +73,15 @@ def portions_of(engine: Engine, runs: Sequence[Run]) -> list[Portion]:
 class _Reader:
     pipeline: Pipeline
     streams: Mapping[str, Stream]
+    wanted: Stream
     inputs: Inputs
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __call__(self, portion: Portion) -> Totals:
         """On a worker, whose threads each open the files once."""
         if getattr(_worker, "name", None) != self.name:
-            _worker.runs, _worker.name = self.inputs.open(), self.name
+            _worker.runs = zero_empty_channels(self.inputs.open(), self.wanted)
+            _worker.name = self.name
         return self.read(_worker.runs, portion)
 
     def read(
@@ -134,7 +137,8 @@ def _learned(
     update: Callable[[float], None],
 ) -> Iterator[tuple[Portion, Totals]]:
     """The caller absorbs each before it asks for the next, which sets that one's phase."""
-    reader = _Reader(engine.pipeline, engine.streams, execution.inputs)
+    wanted = engine.frontend.inputs[RESPONSE]
+    reader = _Reader(engine.pipeline, engine.streams, wanted, absolute(execution.inputs))
     dealer = engine.learner.accumulator.dealer
     here = partial(reader.read, runs, update=update)
     ahead = spread(execution.client, reader, portions) if execution.client else iter(())

@@ -25,7 +25,7 @@ def report(
     from ..sinks.report import write_report
     from ..sinks.terminal import say
     from ..sources.results import load_result, trial_groups
-    from .maps import check_maps, save_maps
+    from .outputs import check_maps, save_maps
 
     if scores is not None:
         check_table(scores, overwrite)

@@ -4,8 +4,8 @@ import gc
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, ExitStack
-from typing import Self
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,17 +13,18 @@ from ..engine.online.engine import OnlineEngine
 from ..engine.online.updates import Update
 from ..engine.online.warmup import warm_up
 from ..engine.pipeline import RESPONSE
-from ..engine.result import Result
 from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events
 from ..sinks.status import Status, show_status, verdict
-from .loop import Loop
+from .loop import Attachment, Loop
 from .pacing import Pacer
 from .refits import BackgroundRefitter
 
+if TYPE_CHECKING:
+    from ..sinks.broadcast import Broadcast
+    from .feed import Feed
+
 Sink = Callable[[Update], object]
-# Given the session, opens a sink that lasts as long as the session does.
-Attachment = Callable[["Session"], AbstractContextManager[Sink]]
 
 _TIMED_PIECES = 1024
 
@@ -32,17 +33,11 @@ class Session(Loop[Update]):
     """Runs an engine in real time. Enter it before acquisition starts: that compiles its kernels.
 
     Args:
-        sinks: Each gets every update, in the loop's thread, so it must be quick. One that raises
-            is reported, and called again with the next update.
-        attach: Sinks that need the session, or need closing. They are opened on entering.
-        pacer: That of a replay, for attachments to steer. At infinite speed nothing is refitted
-            in the background.
-        origin: Gives LSL's clock at time 0 of a live run.
-        background: Refit in another process. Otherwise the loop waits for each refit, and the
-            run is deterministic.
+        sinks, attach, pacer, origin, alerts: See `Loop`.
+        background: Refit in another process, unless the pacer's speed is infinite. Otherwise the
+            loop waits for each refit, and the run is deterministic.
         status: Show the terminal status while it runs.
-        alerts: Gives the acquisition's current alerts. Like `behind`, any thread may call it.
-        behind: Gives the age in seconds of the latest piece at its delivery.
+        behind: Gives the age in seconds of the latest piece at its delivery, to any thread.
     """
 
     def __init__(
@@ -59,32 +54,41 @@ class Session(Loop[Update]):
         behind: Callable[[], float] = float,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
-        super().__init__(sinks, pacer)
-        self.online, self.origin, self._attach = online, origin, attach
+        super().__init__(
+            online.inputs, sinks, attach=attach, pacer=pacer, origin=origin, alerts=alerts
+        )
+        self.online = online
         if pacer:
             background, behind = background and pacer.speed < math.inf, lambda: pacer.behind
         self._background, self._shown = background and not online.answers_at_once, status
-        self._alerts, self._behind, self._clock = alerts, behind, clock
+        self._behind, self._clock = behind, clock
         self._latencies, self._n_pieces = np.zeros(_TIMED_PIECES), 0
         self._arrived = clock()
 
-    def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            self.sinks += [stack.enter_context(attachment(self)) for attachment in self._attach]
-            if self._background:
-                self.online.refitter = refitter = BackgroundRefitter(self.online.engine.learner)
-                stack.callback(refitter.close)
-                warm_up(self.online)
-                if not self.pacer:  # a replay loses nothing if its start competes for a core
-                    refitter.wait_until_ready()
-                gc.collect()
-                gc.freeze()  # or a full collection would walk every imported module, for 50 ms
-                stack.callback(gc.unfreeze)
-            self._stack = stack.pop_all()
-        return self
+    def _start(self, stack: ExitStack) -> None:
+        if not self._background:
+            return
+        self.online.refitter = refitter = BackgroundRefitter(self.online.engine.learner)
+        stack.callback(refitter.close)
+        warm_up(self.online)
+        if not self.pacer:  # a replay loses nothing if its start competes for a core
+            refitter.wait_until_ready()
+        gc.collect()
+        gc.freeze()  # or a full collection would walk every imported module, for 50 ms
+        stack.callback(gc.unfreeze)
 
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+    def feed(self, title: str, duration: float, recording: str) -> "Feed":
+        from .feed import Feed
+
+        feed = Feed(self, title, duration, recording)
+        self.taps.append(feed.watch)
+        return feed
+
+    def outlets(self, lsl: Any) -> "Broadcast":
+        from ..sinks.broadcast import Broadcast
+
+        talkers = self.online.attention.talkers if self.online.attention else ()
+        return Broadcast(lsl, self.online.engine.learner.outputs, talkers, origin=self.origin)
 
     def run(
         self, runs: Iterable[Iterable[Delivery]], *, stop: Callable[[], object] | None = None
@@ -119,14 +123,8 @@ class Session(Loop[Update]):
             self._clock() - self._arrived + self._behind(),
             (median, worst),
             online.lookahead,
-            (*state.alerts, *self._alerts(), *self._failures.copy().values()),
+            (*state.alerts, *self.alerts()),
         )
-
-    def result(self) -> Result:
-        """What `fit` gives for the same data, with notes on the session. Ask before leaving it."""
-        result = self.online.result()
-        result.notes += self.notes()
-        return result
 
     def notes(self) -> list[str]:
         state = self.online.state

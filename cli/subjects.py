@@ -50,7 +50,8 @@ class Subject:
     def analysis(self, given: Analysis) -> Analysis:
         scan, output = given.scan, given.output
         scan = replace(scan, mask=self._path(scan.mask), template=self._path(scan.template))
-        output = replace(output, out=self._path(output.out), maps=self._path(output.maps))
+        paths = {key: self._path(getattr(output, key)) for key in ("out", "maps", "cleaned")}
+        output = replace(output, **paths)
         return replace(given, scan=scan, output=output)
 
     def _each(self, specs: Sequence[str]) -> list[str]:

@@ -1,18 +1,17 @@
 """Decoding trials in real time, and showing them in the viewer."""
 
-import math
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from ..engine.decoding.live import TrialDecoder
-from ..engine.decoding.scoreboard import Guess, Scoreboard
+from ..engine.decoding.scoreboard import Guess
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.streams import Chunk, Events, Stream
 from ..gui.messages import Vitals, Weights
 from ..gui.trials import latest_verdict, tally, trial_setup
-from ..sources.runs import Run
-from .loop import Loop
+from ..sinks.guesses import GuessOutlets
+from .loop import Attachment, Loop
 from .pacing import Pacer
 
 
@@ -20,7 +19,8 @@ class TrialSession(Loop[Guess]):
     """Gives each guess to the sinks as soon as its trial's window is complete.
 
     Args:
-        alerts: Gives the acquisition's current alerts. Any thread may call it.
+        stimulus: The stream of events.
+        sinks, attach, pacer, origin, alerts: See `Loop`.
 
     Attributes:
         latency: The seconds spent on the piece that completed the latest trial.
@@ -29,22 +29,17 @@ class TrialSession(Loop[Guess]):
     def __init__(
         self,
         decoder: TrialDecoder,
+        stimulus: Stream,
         sinks: Sequence[Callable[[Guess], object]] = (),
         *,
+        attach: Sequence[Attachment] = (),
         pacer: Pacer | None = None,
+        origin: Callable[[], float] | None = None,
         alerts: Callable[[], Iterable[str]] = tuple,
     ) -> None:
-        super().__init__(sinks, pacer)
-        self.decoder, self._alerts, self.latency = decoder, alerts, 0.0
-
-    def inputs(self, stimulus: Stream) -> dict[str, Stream]:
-        """What must be delivered."""
-        return {STIMULUS: stimulus, RESPONSE: self.decoder.trials.source}
-
-    def replay(self, runs: Sequence[Run]) -> None:
-        pacer = self.pacer or Pacer(math.inf)
-        each = ((run, self.inputs(run.sources[STIMULUS].stream)) for run in runs)
-        self.run(pacer.pace(run.deliveries(own, seconds=pacer.piece)) for run, own in each)
+        inputs = {STIMULUS: stimulus, RESPONSE: decoder.trials.source}
+        super().__init__(inputs, sinks, attach=attach, pacer=pacer, origin=origin, alerts=alerts)
+        self.decoder, self.latency = decoder, 0.0
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
         began = time.perf_counter()
@@ -52,8 +47,11 @@ class TrialSession(Loop[Guess]):
             self.latency = time.perf_counter() - began
             self._publish(guesses)
 
-    def alerts(self) -> tuple[str, ...]:
-        return (*self._alerts(), *self._failures.copy().values())
+    def feed(self, title: str, duration: float, recording: str) -> "TrialFeed":
+        return TrialFeed(self, title, duration, recording)
+
+    def outlets(self, lsl: Any) -> GuessOutlets:
+        return GuessOutlets(lsl, self.decoder.classes, self.origin)
 
     def notes(self) -> list[str]:
         stopped = [f"Stopped after {self.decoder.position:,.1f} s."] * self.stopped
@@ -66,21 +64,6 @@ class TrialSession(Loop[Guess]):
         return news.time
 
 
-def replay_trials(
-    runs: Sequence[Run],
-    decoder: TrialDecoder,
-    *,
-    speed: float = 1.0,
-    sinks: Sequence[Callable[[Guess], object]] = (),
-) -> Scoreboard:
-    """Decode finished recordings as if they were live. `math.inf` never waits."""
-    session = TrialSession(decoder, sinks, pacer=Pacer(speed))
-    session.replay(runs)
-    for alert in session.alerts():
-        warnings.warn(alert, stacklevel=2)
-    return decoder.scoreboard()
-
-
 class TrialFeed:
     """The viewer's messages about a session, which another thread collects."""
 
@@ -90,6 +73,9 @@ class TrialFeed:
         mode = "replay" if session.pacer else "live"
         self.setup = trial_setup(mode, title, duration)
         self._session, self._recording, self._n_sent = session, recording, -1
+
+    def __call__(self, guess: Guess) -> None:
+        """The decoder keeps its guesses, so there is nothing to queue."""
 
     def collect(self) -> Iterator[object]:
         decoder = self._session.decoder

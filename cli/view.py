@@ -56,14 +56,14 @@ def _show(path: Path, screenshot: Path | None) -> None:
 def _start() -> None:
     from ..gui.application import start_qt
     from ..gui.start import StartDialog
-    from .main import app
+    from .main import run
 
     application = start_qt()
     dialog = StartDialog()
     while dialog.exec():
         application.processEvents()
         try:
-            app(dialog.arguments)
+            run(dialog.arguments)
             return
         except (OSError, ValueError) as error:
             dialog.command.setText(f"⚠  {error}")

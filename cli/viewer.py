@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from threading import Event, Thread
-from typing import IO, TYPE_CHECKING, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from ..gui.display import has_display
 from ..gui.messages import Request, Standing, Verdict, Weights
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from .feed import Feed
     from .loop import Loop
     from .pacing import Pacer
-    from .session import Session, Sink
     from .trial_session import TrialFeed
 
 Outcome = TypeVar("Outcome")
@@ -102,27 +101,18 @@ class Viewer:
         return self._visible and not self._gone.is_set()
 
     @contextmanager
-    def attach(self, session: "Session") -> "Iterator[Sink]":
-        """The `Attachment`."""
-        from .feed import Feed
-
+    def attach(self, session: "Loop") -> Iterator[Callable[[Any], object]]:
+        """The `Attachment` that shows a session, and lets the window steer it."""
         if self.process is None:
             yield lambda _: None
             return
-        feed = Feed(session, self.title, self.duration, self.recording)
-        session.taps.append(feed.watch)
-        with self.follow(session, feed):
-            yield feed
-
-    @contextmanager
-    def follow(self, session: "Loop", feed: "Feed | TrialFeed") -> Iterator[None]:
-        """Show the feed's messages, and let the window steer the session."""
+        feed = session.feed(self.title, self.duration, self.recording)
         session.taps.append(partial(self._steered, session))
         self._session, self._ticks = session, self._running(feed)
         if self._gone.is_set() and self._visible:
             self._release(session)
         try:
-            yield
+            yield feed
         finally:
             self._session = None
 

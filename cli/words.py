@@ -1,13 +1,9 @@
 """The command that compares word embeddings on brain patterns."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Annotated, Literal
 
-if TYPE_CHECKING:
-    from ..engine.words.comparison import Comparison
-    from ..engine.words.stability import VoxelCount
-    from ..engine.words.trials import WordTrials
+from .values import NOT_NEGATIVE, POSITIVE, Count
 
 _PERMUTATIONS = 999
 
@@ -18,9 +14,9 @@ def words(
     mix: list[str] | None = None,
     direction: Literal["encode", "decode"] = "encode",
     model: Literal["ridge", "network"] = "ridge",
-    voxels: int | Literal["auto", "all"] = "auto",
-    permutations: int | None = None,
-    seed: int = 0,
+    voxels: Annotated[int | Literal["auto", "all"], POSITIVE] = "auto",
+    permutations: Annotated[int | None, NOT_NEGATIVE] = None,
+    seed: Count = 0,
     json: bool = False,
     out: Path | None = None,
     overwrite: bool = False,
@@ -43,14 +39,14 @@ def words(
     from json import dumps
 
     from ..engine.words.comparison import compare_embeddings
+    from ..sinks.page import check_report
     from ..sinks.store import check_output
     from ..sinks.terminal import progress, say
-    from ..sinks.page import check_report
     from ..sinks.words import write_word_report
+    from .word_study import read_word_study, save_decoder, show_comparison
 
-    if (saves := out is not None and out.suffix == ".zarr") and (
-        len(files) > 1 or model != "ridge"
-    ):
+    saves = out is not None and out.suffix == ".zarr"
+    if saves and (len(files) > 1 or model != "ridge"):
         raise ValueError(
             f"--out {out} saves a ridge decoder of one subject. Give one file, no --model."
         )
@@ -58,7 +54,7 @@ def words(
         (check_output if saves else check_report)(out, overwrite)
     if permutations is None:
         permutations = _PERMUTATIONS if model == "ridge" else 0
-    vectors, subjects = read_study(files, embeddings, mix or ())
+    vectors, subjects = read_word_study(files, embeddings, mix or ())
     with progress("Holding out pairs", None):
         comparison = compare_embeddings(
             vectors,
@@ -74,86 +70,12 @@ def words(
     if json:
         print(dumps({"model": model} | comparison.summary()))
     else:
-        show(comparison, model)
+        show_comparison(comparison, model)
     if out is not None and saves:
         best = max(comparison.outcomes, key=comparison.accuracy)
         (trials,) = comparison.subjects.values()
-        _save_decoder(vectors[best], trials, None if voxels == "all" else voxels, out, overwrite)
+        save_decoder(vectors[best], trials, None if voxels == "all" else voxels, out, overwrite)
         say(f"Saved the decoder of {best} to {out}")
     elif out is not None:
         write_word_report(comparison, out, overwrite=overwrite)
         say(f"Saved {out}")
-
-
-def _save_decoder(
-    vectors: dict[str, Any],
-    trials: "WordTrials",
-    n_voxels: "VoxelCount",
-    out: Path,
-    overwrite: bool,
-) -> None:
-    import numpy as np
-
-    from ..engine.words.decoder import WordDecoder
-    from ..sinks.categories import save_word_decoder
-
-    rows, repeats = np.nonzero(~np.isnan(trials.patterns[..., 0]))
-    decoder = WordDecoder(vectors, n_voxels=n_voxels)
-    decoder.fit(trials.patterns[rows, repeats], [trials.words[row] for row in rows])
-    save_word_decoder(decoder, out, coordinates=trials.coordinates, overwrite=overwrite)
-
-
-def read_study(
-    files: Sequence[Path], embeddings: Sequence[str], mixtures: Sequence[str] = ()
-) -> "tuple[dict[str, dict[str, Any]], dict[str, WordTrials]]":
-    """The embeddings, mixtures among them, and the subjects, each by name."""
-    import warnings
-
-    from ..engine.streams import listed
-    from ..engine.words.vectors import mix_embeddings
-    from ..sinks.terminal import say
-    from ..sources.embeddings import read_embeddings
-    from ..sources.nouns import read_word_trials
-
-    if not files:
-        raise ValueError("Name at least one subject's .mat or .npz file.")
-    subjects = {name: read_word_trials(file) for name, file in _named(files).items()}
-    shown = list(dict.fromkeys(word for own in subjects.values() for word in own.words))
-    with warnings.catch_warnings(record=True) as notes:
-        vectors = {name: read_embeddings(spec, shown) for name, spec in _named(embeddings).items()}
-    for note in notes:
-        say(note.message)
-    for mixture in mixtures:
-        if not set(parts := mixture.split("+")) <= set(vectors):
-            raise ValueError(f"--mix {mixture} must join some of {listed(list(vectors))} with +.")
-        vectors[mixture] = mix_embeddings([vectors[part] for part in parts], shown)
-    return vectors, subjects
-
-
-def _named(specs: Sequence[Path | str]) -> dict[str, Path | str]:
-    """Each by its key or its file's name; those that would share a name keep their whole path."""
-    from ..sources.opening import split_spec
-
-    names = [key or path.stem for path, key in map(split_spec, specs)]
-    return {n if names.count(n) == 1 else str(s): s for n, s in zip(names, specs, strict=True)}
-
-
-def show(comparison: "Comparison", model: str) -> None:
-    """Print the scores and the overlaps."""
-    from rich.table import Table
-
-    from ..sinks.terminal import console, plain
-    from ..sinks.words import overlap_rows, score_rows
-
-    terminal, own = console(stderr=False), next(iter(comparison.outcomes.values()))
-    voxels = " or ".join(dict.fromkeys(f"{each.pairs.n_voxels:,}" for each in own.values()))
-    terminal.print(
-        f"{comparison.direction.title()} by {model}: {len(comparison.words)} words, "
-        f"{voxels} voxels per fold. Chance is 0.5."
-    )
-    for headings, *rows in (score_rows(comparison), overlap_rows(comparison)):
-        table = Table(*headings, box=None)
-        for row in rows:
-            table.add_row(*map(plain, row))
-        if rows:
-            terminal.print(table, "")

@@ -6,7 +6,7 @@ Without files it runs on a simulation, in which two aspects of meaning have regi
 import argparse
 from pathlib import Path
 
-from neurill.cli.words import read_study, show
+from neurill.cli import read_word_study, show_comparison
 from neurill.engine.words.comparison import compare_embeddings
 from neurill.engine.words.vectors import mix_embeddings
 from neurill.sinks import words as plots
@@ -15,7 +15,7 @@ from neurill.sources.simulations.nouns import simulate_nouns
 
 def load(options):
     if options.files:
-        return read_study(options.files, options.embeddings)
+        return read_word_study(options.files, options.embeddings)
     size = {"n_words": 20, "n_voxels": 500, "n_subjects": 2} if options.quick else {"n_subjects": 3}
     study = simulate_nouns(**size)
     return study.embeddings, study.subjects
@@ -40,7 +40,7 @@ def main(arguments=None):
     settings = {"model": model, "n_permutations": 0 if options.network else 19}
     for direction in ("encode", "decode"):
         found[direction] = compare_embeddings(embeddings, subjects, direction=direction, **settings)
-        show(found[direction], model)
+        show_comparison(found[direction], model)
     for note in found["encode"].notes:
         print(note)
     figures = {

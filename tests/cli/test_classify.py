@@ -9,10 +9,11 @@ import pytest
 from loopback import device, lsl
 from numpy.testing import assert_allclose
 
-from neurill.cli import classify
+from neurill.cli import classify, replay, replay_trials
 from neurill.cli.main import main
+from neurill.cli.pacing import Pacer
 from neurill.cli.play import play
-from neurill.cli.trial_session import replay_trials
+from neurill.cli.trial_session import TrialSession
 from neurill.engine.decoding.live import SavedClasses
 from neurill.sources.categories import load_classifier, load_findings
 from neurill.sources.recorded import LiveRecording
@@ -39,7 +40,10 @@ def test_haxby_is_decoded_volume_by_volume(neurill, data, tmp_path):
     runs, delays = open_runs([haxby / "run-10_bold.nii.gz"], [haxby / "run-10_events.tsv"]), []
     decoder = SavedClasses(load_classifier(out), runs[0].response.stream)
     sinks = [lambda guess: delays.append(decoder.position - guess.time)]
-    board = replay_trials(runs, decoder, speed=math.inf, sinks=sinks)
+    events = runs[0].sources["stimulus"].stream
+    with TrialSession(decoder, events, sinks, pacer=Pacer(math.inf)) as session:
+        session.replay(runs)
+    board = decoder.scoreboard()
     assert len(delays) == 8 and max(delays) < 2.5
     first = [[guess["scores"][name] for name in board.classes] for guess in found["guesses"][:8]]
     assert_allclose(board.scores, first)
@@ -72,6 +76,12 @@ def test_a_saved_word_decoder_finds_its_voxels_and_the_nearest_words(neurill, sc
     found = neurill("replay", *files(scan, ""), "--model", out, *QUICK)
     assert found["accuracy"] > 0.85 and len(found["guesses"][-1]["scores"]) == 5
     assert "[red]cow" in neurill.stderr
+    options, guesses = {"stimulus": scan / "events.tsv", "model": out, "no_gui": True}, []
+    findings = replay_trials(scan / "bold.nii", **options, speed="max", sinks=[guesses.append])
+    assert [guess._asdict() for guess in guesses] == found["guesses"]
+    assert findings.board.summary()["accuracy"] == found["accuracy"]
+    with pytest.raises(ValueError, match="call replay_trials"):
+        replay(scan / "bold.nii", **options)
     assert "no decoded trials" in neurill("report", out, fails=True)
 
 

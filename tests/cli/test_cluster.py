@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,18 +10,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from neurill.cli import batch, execution, portions
+from neurill.cli import execution, fit, fit_runs, portions
 from neurill.cli.cluster import connected, spread
 from neurill.cli.main import main
-from neurill.cli.options import Analysis, Inputs, Model, ModelOutput, Preparation
-from neurill.engine import tracer
+from neurill.engine import Choices, Ridge, default_pipeline, tracer
 from neurill.engine.run import Engine
 from neurill.engine.semantics import block_test
 from neurill.engine.voxelwise import backend
 from neurill.sinks import checkpoint
+from neurill.sources import common_streams, open_runs
 
-ANALYSIS = Analysis(model=Model(tmin=0, tmax=0.1, solver="ridge", gap=0.5))
-VOXELS = Analysis(preparation=Preparation(band=(0, 0)), model=Model(tmin=0, tmax=2, solver="ridge"))
+ANALYSIS = {"tmin": 0, "tmax": 0.1, "solver": "ridge", "gap": 0.5}
+VOXELS = {"band": (0, 0), "tmin": 0, "tmax": 2, "solver": "ridge"}
 # A trial is dealt whole below 25 gaps. Some portions hold only such trials, and some both kinds.
 LENGTHS = [9000, 700, 800, 900, 600, 7000, 500, 8000, 12000, 600, 700]
 
@@ -35,7 +34,7 @@ def recordings(lengths=LENGTHS, n_channels=3, sfreq=100):
         np.save(f"x{i}.npy", x)
         np.save(f"y{i}.npy", y)
     names = [[f"{side}{i}.npy" for i in range(len(lengths))] for side in "yx"]
-    return Inputs(response=names[0], stimulus=names[1], sfreq=sfreq)
+    return {"response": names[0], "stimulus": names[1], "sfreq": sfreq}
 
 
 def volumes():
@@ -43,8 +42,9 @@ def volumes():
 
 
 def in_one_pass(inputs, analysis):
-    runs = inputs.open()
-    return batch.fit_runs(batch.start_engine(runs, analysis), runs)
+    runs = open_runs(inputs["response"], inputs["stimulus"], sfreq=inputs["sfreq"])
+    choices = Choices(**analysis | {"solver": Ridge()})
+    return fit_runs(runs, default_pipeline(common_streams(runs), choices))
 
 
 def assert_same(result, expected, *, trace=True):
@@ -98,14 +98,14 @@ def calls(monkeypatch):
 def interrupt(calls, limit, inputs, analysis):
     calls.made, calls.limit = [], limit
     with pytest.raises(KeyboardInterrupt):
-        batch.fit_inputs(inputs, analysis)
+        fit(**inputs, **analysis)
     calls.made, calls.limit = [], None
 
 
 @pytest.mark.parametrize("lengths", [LENGTHS, [800] * 13, [1100] * 4])
 def test_portions_add_up_to_one_pass(lengths, calls):
     inputs = recordings(lengths)
-    result = batch.fit_inputs(inputs, ANALYSIS)
+    result = fit(**inputs, **ANALYSIS)
     assert len(calls.made) > 1
     assert_same(result, in_one_pass(inputs, ANALYSIS), trace=False)
 
@@ -114,12 +114,12 @@ def test_portions_add_up_to_one_pass(lengths, calls):
 def test_portions_keep_the_trace_of_one_pass(room, monkeypatch):
     monkeypatch.setattr(tracer, "MOST_VALUES", room)
     inputs = recordings([3000, 2500, 4000, 700, 800, 900, 2600])
-    assert_same(batch.fit_inputs(inputs, ANALYSIS), in_one_pass(inputs, ANALYSIS))
+    assert_same(fit(**inputs, **ANALYSIS), in_one_pass(inputs, ANALYSIS))
 
 
 def test_a_half_life_is_never_split(calls):
-    inputs, analysis = recordings(), Analysis(model=replace(ANALYSIS.model, half_life=100))
-    assert_same(batch.fit_inputs(inputs, analysis), in_one_pass(inputs, analysis))
+    inputs, analysis = recordings(), ANALYSIS | {"half_life": 100}
+    assert_same(fit(**inputs, **analysis), in_one_pass(inputs, analysis))
     assert not calls.made
 
 
@@ -128,26 +128,27 @@ def test_a_half_life_is_never_split(calls):
 )
 def test_an_interrupted_job_resumes(make, analysis, limit, calls, eager):
     inputs = make()
-    expected, n_pieces = batch.fit_inputs(inputs, analysis), len(calls.made)
+    expected, n_pieces = fit(**inputs, **analysis), len(calls.made)
     interrupt(calls, limit, inputs, analysis)
     assert leftovers()
-    assert_same(batch.fit_inputs(inputs, analysis), expected)
+    assert_same(fit(**inputs, **analysis), expected)
     assert len(calls.made) == n_pieces - limit
     assert not leftovers()
 
 
 @pytest.mark.parametrize("change", ["recording", "pipeline", "damage"])
 def test_a_stale_checkpoint_is_ignored(change, calls, eager):
-    inputs, analysis = recordings(), replace(ANALYSIS, output=ModelOutput(out=Path("out.zarr")))
-    interrupt(calls, 3, inputs, analysis)
+    inputs, analysis = recordings(), ANALYSIS
+    interrupt(calls, 3, inputs | {"out": "out.zarr"}, analysis)
     [saved] = leftovers()[0].iterdir()
     if change == "recording":
         np.save("y0.npy", -np.load("y0.npy"))
     elif change == "pipeline":
-        analysis = replace(analysis, preparation=Preparation(band=(2, 8)))
+        analysis = analysis | {"band": (2, 8)}
     else:
         saved.write_bytes(saved.read_bytes()[:-100])
-    assert_same(batch.fit_inputs(inputs, analysis), in_one_pass(inputs, analysis), trace=False)
+    result = fit(**inputs, **analysis, out="out.zarr")
+    assert_same(result, in_one_pass(inputs, analysis), trace=False)
     assert not leftovers()
 
 
@@ -209,9 +210,9 @@ def executed(client):
 @pytest.mark.parametrize(("make", "analysis"), [(recordings, ANALYSIS), (volumes, VOXELS)])
 def test_workers_give_the_same_result(make, analysis, client):
     inputs, before = make(), executed(client)
-    result = batch.fit_inputs(inputs, analysis, client=client)
+    result = fit(**inputs, **analysis, client=client)
     assert (executed(client) - before).sum() > 4 and (executed(client) > before).all()
-    assert_same(result, batch.fit_inputs(inputs, analysis))
+    assert_same(result, fit(**inputs, **analysis))
     assert not leftovers()
 
 
@@ -251,6 +252,6 @@ def test_a_worker_may_be_killed_midway(client, monkeypatch):
 
     inputs, marker = recordings(), Path("killed").absolute()
     monkeypatch.setattr(portions, "spread", fatal)
-    result = batch.fit_inputs(inputs, ANALYSIS, client=client)
+    result = fit(**inputs, **ANALYSIS, client=client)
     assert marker.exists() and len(client.nthreads()) == 1
-    assert_same(result, batch.fit_inputs(inputs, ANALYSIS))
+    assert_same(result, fit(**inputs, **ANALYSIS))

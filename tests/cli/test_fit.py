@@ -1,4 +1,5 @@
 import datetime
+import math
 
 import mne
 import numpy as np
@@ -7,8 +8,9 @@ import zarr
 from lagged import assert_close, smooth_noise
 from scipy.signal import butter, sosfilt
 
+from neurill.cli import fit, replay
 from neurill.engine import Decoder, Encoder, Engine, Ridge
-from neurill.sources import common_streams, load_result, open_runs
+from neurill.sources import common_streams, load_result, open_recording, open_runs
 
 
 @pytest.fixture
@@ -82,10 +84,10 @@ def test_triggers_annotations_and_tables_agree_in_a_cropped_file(neurill, tmp_pa
         neurill("fit", "--response", raw, *stimulus, "--out", out, "--overwrite")
         for stimulus in ([], ["--stimulus", f"{raw}:annotations"], ["--stimulus", table])
     ]
-    for fit in fits:
-        assert fit["channels"] == ["Cz", "[red]Fz"] and "[red]Fz" in neurill.stderr
-        assert fit["peak_latency"] == pytest.approx([0.1, 0.1])
-        np.testing.assert_allclose(fit["r"], fits[0]["r"], atol=1e-6)
+    for own in fits:
+        assert own["channels"] == ["Cz", "[red]Fz"] and "[red]Fz" in neurill.stderr
+        assert own["peak_latency"] == pytest.approx([0.1, 0.1])
+        np.testing.assert_allclose(own["r"], fits[0]["r"], atol=1e-6)
     evoked = load_result(out).to_evoked("click")
     assert evoked.get_peak()[1:] == pytest.approx((0.1,))
     assert evoked.data[0].max() == pytest.approx(1e-5, rel=0.15)
@@ -152,10 +154,54 @@ def test_faults_mid_stream_are_left_out_and_counted(neurill, arrays):
     np.save(arrays[1], response)
     summary = neurill("fit", *arrays)
     assert summary["r"][0] > 0.99 and any(note.startswith("2 samples") for note in summary["notes"])
+
+
+@pytest.mark.parametrize(
+    "command", [["fit"], ["fit", "--denoise", "channels"], ["replay", "--speed", "max", "--no-gui"]]
+)
+def test_a_channel_of_nans_is_named_and_costs_the_others_nothing(neurill, arrays, command):
+    response = np.load(arrays[1])
     response[:, 1] = np.nan
     np.save(arrays[1], response)
-    assert neurill("fit", *arrays, "--exclude", "ch1")["r"][0] > 0.99
-    assert "'ch1'" in neurill("fit", *arrays, fails=True)
+    found = neurill(*command, *arrays)
+    assert found["channels"] == ["ch0", "ch1", "ch2"]
+    assert [found[key][1] for key in ("r", "p", "peak_latency")] == [None] * 3
+    assert any("finite value" in note and "'ch1'" in note for note in found["notes"])
+    without = neurill("fit", *arrays, "--exclude", "ch1")
+    assert found["r"][0] == pytest.approx(without["r"][0], abs=1e-9)
+
+
+def test_a_channel_that_starts_with_nans_keeps_its_score(neurill, arrays):
+    response = np.load(arrays[1])
+    response[:1000, 0] = np.nan
+    np.save(arrays[1], response)
+    assert neurill("fit", *arrays)["r"][0] > 0.99
+
+
+def test_the_cleaned_response_is_saved_beside_the_result(neurill, tmp_path):
+    write_raw(raw := tmp_path / "a_raw.fif", sfreq=100)
+    command = "fit", "--response", raw, "--reference", "average", "--cleaned", tmp_path / "c.zarr"
+    assert "also --out" in neurill(*command, "--out", tmp_path / "c.zarr", fails=True)
+    neurill(*command)
+    [cleaned] = open_recording(tmp_path / "c.zarr").streams["signal"]
+    good = mne.io.read_raw(raw, verbose=False).get_data(["Cz", "[red]Fz"]).T
+    assert cleaned.stream.ch_names == ("Cz", "[red]Fz")
+    assert_close(cleaned.read(0, cleaned.n_times), good - good.mean(axis=1, keepdims=True), 1e-6)
+    assert "--overwrite" in neurill(*command, fails=True)
+
+
+def test_python_takes_the_options_of_the_command(neurill, arrays):
+    labels = ["ch0", "ch2"]
+    found = neurill("fit", *arrays, "--band", 2, 9, "--tmin", -0.2, "--channels", *labels, "--pad")
+    files = {"response": arrays[1], "stimulus": arrays[3], "sfreq": 100}
+    options = files | {"band": (2, 9), "tmin": -0.2, "channels": labels, "pad": True, "gap": None}
+    assert fit(**options).summary()["r"] == found["r"]
+    updates = []
+    again = replay(**options, speed=math.inf, no_gui=True, sinks=[updates.append])
+    assert_close(again.scores.r[0], found["r"][0])
+    assert updates[-1].times[-1] > 79
+    with pytest.raises(ValueError, match="Did you mean --tmax"):
+        fit(**files, tmaks=1)
 
 
 def test_lengths_of_bare_arrays_must_agree(neurill, arrays):

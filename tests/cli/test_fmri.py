@@ -12,9 +12,9 @@ import pytest
 from loopback import lsl, until
 from numpy.testing import assert_allclose
 
+from neurill.cli import rerun
 from neurill.cli.main import main
 from neurill.cli.play import play
-from neurill.cli.replay import rerun
 from neurill.engine.choices import Choices, ScanChoices
 from neurill.engine.defaults import default_pipeline
 from neurill.engine.fmri import Volume

@@ -16,8 +16,8 @@ import soundfile
 from loopback import device, lsl, started, until
 from numpy.testing import assert_allclose, assert_array_equal
 
+from neurill.cli import rerun
 from neurill.cli.attachments import attachments
-from neurill.cli.replay import rerun
 from neurill.sources.opening import open_recording
 from neurill.sources.recorded import LiveRecording
 from neurill.sources.results import load_result
@@ -38,7 +38,7 @@ def attach(monkeypatch):
 
     def add(function):
         opened = [lambda session: nullcontext(lambda update: function(session, update))]
-        monkeypatch.setattr("neurill.cli.live.attachments", lambda *a: attachments(*a) + opened)
+        monkeypatch.setattr("neurill.cli.live_fit.attachments", lambda *a: attachments(*a) + opened)
 
     return add
 

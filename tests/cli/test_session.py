@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -12,10 +11,12 @@ import pytest
 from numpy.testing import assert_allclose
 from rich.console import Console
 
+from neurill.cli import replay_runs
 from neurill.cli.options import Analysis, Model, Online
 from neurill.cli.pacing import Pacer
-from neurill.cli.replay import replay, replay_runs
+from neurill.cli.replaying import replay_as_asked
 from neurill.cli.session import Session
+from neurill.cli.viewer import Viewer
 from neurill.engine.defaults import default_pipeline
 from neurill.engine.online.attention import Attention
 from neurill.engine.online.engine import OnlineEngine
@@ -53,12 +54,12 @@ def test_background_refits_are_repeated_from_their_history(run):
 
     with Session(live, [updates.append, wait_for_a_refit]) as session:
         session.run([run.deliveries(live.inputs, seconds=0.1)])
-        result = session.result()
+        result = live.result()
     assert live.history
     assert live.refitter.process.poll() is not None
     assert_allclose(result.scores.r, fitted(run).scores.r, atol=1e-9)
     again = []
-    replay(run, speed=math.inf, history=live.history, sinks=[again.append])
+    replay_runs(run, speed=math.inf, history=live.history, sinks=[again.append])
     first, second = (np.vstack([u.predictions for u in each]) for each in (updates, again))
     assert_allclose(first, second, rtol=0, atol=1e-9 * np.nanstd(first))
 
@@ -72,7 +73,7 @@ def test_a_killed_learner_and_a_failing_callback_cost_no_data(run):
             learner.kill()
         raise RuntimeError("no port")
 
-    result = replay(run, speed=100, sinks=[sabotage])
+    result = replay_runs(run, speed=100, sinks=[sabotage])
     assert_allclose(result.scores.r, fitted(run).scores.r, atol=1e-9)
     notes = " ".join(result.notes)
     assert "learner stopped" in notes
@@ -83,10 +84,10 @@ def test_the_learner_ends_with_a_killed_script_that_has_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import psutil\n"
-        "from neurill.cli.replay import replay\n"
+        "from neurill.cli import replay_runs\n"
         "from neurill.sources.simulations.cocktail import simulate_cocktail\n"
         "tell = lambda _: print(psutil.Process().children()[0].pid, flush=True)\n"
-        "replay(simulate_cocktail(30, n_channels=4).run, sinks=[tell])\n"
+        "replay_runs(simulate_cocktail(30, n_channels=4).run, sinks=[tell])\n"
     )
     with subprocess.Popen(
         [sys.executable, script], stdout=subprocess.PIPE, stderr=subprocess.PIPE
@@ -104,7 +105,7 @@ def test_ctrl_c_keeps_everything_so_far(run):
         if update.times[-1] > 29:
             signal.raise_signal(signal.SIGINT)
 
-    result = replay(run, speed=math.inf, sinks=[press])
+    result = replay_runs(run, speed=math.inf, sinks=[press])
     assert result.fit.n_rows == sum(seen) == 30 * 64 - 38
     assert "Stopped after 30.0 s." in result.notes
 
@@ -138,14 +139,13 @@ def test_the_status_shows_alerts_and_names_as_typed(run, terminal):
 
 
 def test_a_learned_and_then_frozen_decoder_follows_switches_of_attention():
-    analysis = replace(Analysis(), model=Model(backward=True, tmin=0, tmax=0.25))
+    analysis = Analysis(model=Model(backward=True, tmin=0, tmax=0.25))
     first, second = (simulate_cocktail(180, n_channels=12, seed=seed) for seed in (0, 1))
-    saved = replay_runs(
-        [first.run], analysis, Online(talkers=TALKERS, attended=CUED), Pacer(math.inf)
-    )
+    online = Online(talkers=TALKERS, attended=CUED)
+    saved = replay_as_asked([first.run], math.inf, online, analysis, Viewer(wanted=False))
     assert len(saved.scores.r) == 1
     updates = []
     options = {"start": saved, "frozen": True, "attention": Attention(TALKERS)}
-    replay(second.run, speed=math.inf, sinks=[updates.append], **options)
+    replay_runs(second.run, speed=math.inf, sinks=[updates.append], **options)
     made = [d for update in updates for d in update.decisions]
     assert np.mean([d.talker == TALKERS[second.attended[int(d.time * 64)]] for d in made]) > 0.75

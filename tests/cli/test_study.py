@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 from containers import cell, save_mat
 
+from neurill.cli import fit, fit_study
 from neurill.cli.main import main
-from neurill.cli.options import Analysis, Inputs, Study
-from neurill.cli.study import fit_study
-from neurill.cli.subjects import find_subjects
 from neurill.sources import load_result
 
 NAMES = ["Cz", "=SUM(A1)", "Pz"]
@@ -139,20 +137,19 @@ def test_a_cnd_folder(neurill, home):
     assert [*subjects] == ["1", "2", "10"] and all(own["r"][0] > 0.5 for own in subjects.values())
 
 
-def test_subjects_can_be_fitted_elsewhere(home, capsys):
-    def elsewhere(function, jobs):
+def test_subjects_can_be_fitted_elsewhere(home, monkeypatch):
+    def elsewhere(_, function, jobs):
         for job in jobs:
             sent, job = pickle.loads(pickle.dumps((function, job)))
             yield pickle.loads(pickle.dumps(sent(job)))
 
     save(home / "a.npz", 0)
     save(home / "b.npz", 1)
-    inputs, analysis, printed = Inputs(response=[str(home / "{subject}.npz")]), Analysis(), []
-    analysis.output.json = True
-    for each in (map, elsewhere):
-        fit_study(find_subjects(inputs, Study()), analysis, Study(), map_jobs=each)
-        printed.append(capsys.readouterr().out)
-    assert printed[0] == printed[1] and [*json.loads(printed[0])["subjects"]] == ["a", "b"]
+    monkeypatch.setattr("neurill.cli.fitting.spread", elsewhere)
+    here, there = (fit_study(response=home / "{subject}.npz", client=c) for c in (None, "cluster"))
+    assert here == there and [*here["subjects"]] == ["a", "b"]
+    with pytest.raises(ValueError, match="call fit_study"):
+        fit(response=home / "{subject}.npz")
 
 
 def test_earlier_listeners_help_a_new_one_but_never_themselves(neurill, home):

@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PySide6.QtGui import QImage
 
+from neurill.cli import replay_runs
 from neurill.cli.feed import Feed
 from neurill.cli.pacing import Pacer
-from neurill.cli.replay import replay
 from neurill.cli.viewer import Viewer
 from neurill.engine.streams import Events, Stream
 from neurill.gui.messages import Marks, Request, Rows
@@ -45,7 +45,7 @@ def run():
 
 @pytest.fixture(scope="module")
 def alone(run):
-    return replay(run, speed=math.inf)
+    return replay_runs(run, speed=math.inf)
 
 
 @pytest.fixture
@@ -64,7 +64,9 @@ def viewer(monkeypatch):
 
 def watched(viewer, run, sink):
     def once(pacer):
-        return replay(run, speed=pacer, attach=[viewer.attach], sinks=[lambda u: sink(u, pacer)])
+        return replay_runs(
+            run, speed=pacer, attach=[viewer.attach], sinks=[lambda u: sink(u, pacer)]
+        )
 
     return viewer.replay(once, math.inf)
 
@@ -100,7 +102,7 @@ def test_seeking_back_starts_again_and_gives_the_same_result(viewer, run, alone)
 def test_seeking_ahead_arrives_with_the_models_that_were_due(viewer, run):
     pacer, updates = Pacer(4), []
     pacer.skip_to = 39
-    replay(run, speed=pacer, attach=[viewer.attach], sinks=[updates.append])
+    replay_runs(run, speed=pacer, attach=[viewer.attach], sinks=[updates.append])
     assert len({update.state.since for update in updates}) >= 6
 
 
@@ -113,7 +115,7 @@ def test_the_feed_keeps_a_minute_and_follows_runs_end_to_end(run):
         session.taps.append(feed.watch)
         yield feed
 
-    replay([run] * 3, speed=math.inf, attach=[attach], sinks=[updates.append])
+    replay_runs([run] * 3, speed=math.inf, attach=[attach], sinks=[updates.append])
     messages = {type(message): message for message in feeds[0].collect()}
     rows, marks = messages[Rows], messages[Marks]
     assert 6000 <= len(rows.times) < 6600 and np.all(np.diff(rows.times) > 0)

@@ -6,14 +6,14 @@ from numpy.testing import assert_allclose
 from scipy.linalg import eigh
 from streaming import run, signal_stream
 
-from neurill.cli.batch import calibrated, fit_runs, save_cleaned
-from neurill.engine import Encoder, Engine, Pipeline
+from neurill.cli import calibrated, fit_runs, save_cleaned
+from neurill.engine import Encoder, Pipeline
 from neurill.engine import denoising as dn
 from neurill.engine.description import build_pipeline, describe
 from neurill.engine.stages import Chain, IIRFilter, Pick
 from neurill.sources.arrays import ArraySignal
 from neurill.sources.opening import select
-from neurill.sources.runs import Run, common_streams, open_runs
+from neurill.sources.runs import Run, open_runs
 
 MEG = signal_stream(100, 8, ch_types=("mag",) * 6 + ("ref_meg",) * 2)
 
@@ -27,7 +27,7 @@ def dense(n_times, n_channels=20, seed=0):
 def fit(stages, runs):
     band = [IIRFilter(1, 8, order=2)]
     pipeline = Pipeline(Encoder(0, 0.4), response=calibrated(stages, runs), filters=band)
-    return fit_runs(Engine(build_pipeline(describe(pipeline)), common_streams(runs)), runs)
+    return fit_runs(runs, build_pipeline(describe(pipeline)))
 
 
 def as_run(response, stimulus):

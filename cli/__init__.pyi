@@ -1,0 +1,14 @@
+from .batch import fit_runs as fit_runs
+from .cleaning import calibrated as calibrated
+from .cleaning import save_cleaned as save_cleaned
+from .cluster import spread as spread
+from .functions import fit as fit
+from .functions import fit_study as fit_study
+from .functions import live as live
+from .functions import live_trials as live_trials
+from .functions import replay as replay
+from .functions import replay_trials as replay_trials
+from .replaying import replay_runs as replay_runs
+from .replaying import rerun as rerun
+from .word_study import read_word_study as read_word_study
+from .word_study import show_comparison as show_comparison

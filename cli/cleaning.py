@@ -1,0 +1,55 @@
+"""The response's stages on whole runs: calibrating them, and saving what they put out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.denoising.calibration import Calibrated, Pass, calibrate, processed
+from ..engine.description import describe
+from ..engine.pipeline import RESPONSE
+from ..engine.stages import Stage
+from ..engine.streams import Chunk, Stream
+from ..sinks.terminal import progress
+from ..sources.runs import Run, common_streams
+from .empty_channels import zero_empty_channels
+
+
+def calibrated(stages: Sequence[Stage], runs: Sequence[Run]) -> list[Stage]:
+    """The response's stages, after a pass over the runs for each one that needs it."""
+    if not any(isinstance(stage, Calibrated) for stage in stages):
+        return list(stages)
+    with progress("Calibrating", None):
+        return calibrate(stages, common_streams(runs)[RESPONSE], partial(_passes, runs))
+
+
+def save_cleaned(
+    stages: Sequence[Stage], runs: Sequence[Run], path: Path | str, *, overwrite: bool = False
+) -> None:
+    """Write what calibrated stages make of the response as a recording, a trial for each run."""
+    from ..sinks.store import StreamWriter, create_store
+
+    stream, cleaned = processed(stages, common_streams(runs)[RESPONSE], partial(_passes, runs))
+    attrs = {"inputs": [run.names.get(RESPONSE) for run in runs], "stages": describe(list(stages))}
+    with (
+        progress("Saving the cleaned response", None),
+        create_store(path, overwrite=overwrite, kind="recording", attrs=attrs) as root,
+        StreamWriter(root, replace(stream, name="signal")) as writer,
+    ):
+        for segment, run in enumerate(cleaned):
+            for i, chunk in enumerate(run.chunks):
+                if not i and chunk.start:  # a gap at the beginning must not move the clock
+                    blank = np.full((1, stream.n_channels), np.nan, chunk.data.dtype)
+                    offset = chunk.times[0] - chunk.start / stream.sfreq
+                    writer.append(
+                        Chunk.regular(blank, stream.sfreq, offset=offset), segment=segment
+                    )
+                writer.append(chunk, segment=segment)
+
+
+def _passes(runs: Sequence[Run], wanted: Stream) -> Iterator[Pass]:
+    from ..sources.repeats import passes
+
+    return passes(zero_empty_channels(runs, wanted), wanted)

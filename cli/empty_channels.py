@@ -1,0 +1,69 @@
+"""Channels without one finite value. As they are, they would cost every row; as zeros, none."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..engine.pipeline import RESPONSE
+from ..engine.streams import Array, Chunk, Stream, listed
+from ..sources.base import Signal
+from ..sources.runs import Run
+
+
+def zero_empty_channels(runs: Sequence[Run], wanted: Stream) -> Sequence[Run]:
+    """The runs, in which those of the `wanted` channels of the response are flat instead."""
+    empty = _empty_channels(runs, wanted.ch_names)
+    if not 0 < len(empty) < wanted.n_channels:
+        return runs
+    note, names = f"Channels without a finite value are taken as flat: {listed(empty)}.", {*empty}
+    return [
+        replace(
+            run,
+            sources=run.sources | {RESPONSE: _Zeroed(run.response, names)},
+            notes=[*run.notes, note],
+        )
+        for run in runs
+    ]
+
+
+def _empty_channels(runs: Sequence[Run], names: Sequence[str]) -> Sequence[str]:
+    """The first sample usually settles it. Only the channels still in doubt are read further."""
+    for run, size in [(runs[0], 1), *((run, None) for run in runs)]:
+        response, empty = run.response, np.ones(len(names), bool)
+        for chunk in response.pick(response.stream.indices(names)).chunks(size):
+            empty &= ~np.isfinite(chunk.data).any(axis=0)
+            if size or not empty.any():
+                break
+        if not (names := [names[i] for i in np.flatnonzero(empty)]):
+            break
+    return names
+
+
+class _Zeroed(Signal):
+    """A signal whose other channels alone decide which rows are valid."""
+
+    def __init__(self, whole: Signal, names: set[str]) -> None:
+        super().__init__(whole.stream, whole.n_times)
+        self.offset, self.rate, self.timed = whole.offset, whole.rate, whole.timed
+        self._whole, self._names = whole, names
+        self._kept = [i for i, name in enumerate(whole.stream.ch_names) if name not in names]
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return self._whole.span
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._widened(self._whole.read_channels(start, stop, self._kept))
+
+    def pick(self, indices: Sequence[int]) -> Signal:
+        return _Zeroed(self._whole.pick(indices), self._names)
+
+    def chunks(self, size: int | None = None) -> Iterator[Chunk]:
+        for chunk in self._whole.pick(self._kept).chunks(size):
+            yield replace(chunk, data=self._widened(chunk.data))
+
+    def _widened(self, kept: Array) -> Array:
+        data = np.zeros((len(kept), self.stream.n_channels), kept.dtype)
+        data[:, self._kept] = kept
+        return data

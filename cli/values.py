@@ -1,0 +1,33 @@
+"""The kinds of value that options take. A number that makes no sense is refused as it is parsed."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+
+def must_be(rule: str, test: Callable[[float], bool]) -> Parameter:
+    """Each number of the option has to be finite, and to pass the test."""
+
+    def check(_: type, value: Any) -> None:
+        numbers = value if isinstance(value, list | tuple) else [value]
+        if not all(math.isfinite(n) and test(n) for n in numbers if isinstance(n, int | float)):
+            raise ValueError(f"It must be {rule}.")
+
+    return Parameter(validator=check)
+
+
+FINITE = must_be("a finite number", lambda _: True)
+POSITIVE = must_be("a number above 0", lambda n: n > 0)
+NOT_NEGATIVE = must_be("a number, 0 or more", lambda n: n >= 0)
+SEVERAL = Parameter(consume_multiple=True)
+
+Number = Annotated[float | None, FINITE]
+Positive = Annotated[float | None, POSITIVE]
+NotNegative = Annotated[float | None, NOT_NEGATIVE]
+Count = Annotated[int, NOT_NEGATIVE]
+Band = Annotated[tuple[float, float] | None, NOT_NEGATIVE]
+Words = Annotated[list[str], SEVERAL]
+TimeUnit = Literal["s", "ms", "us", "samples"] | None
+DecimalMark = Literal[".", ","] | None
