@@ -33,12 +33,21 @@ def fit_runs(runs: Run | Sequence[Run], pipeline: Pipeline | None = None) -> Res
 
 def engine_for(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
     """This reads no sample, so whatever is refused is refused at once."""
-    return Engine(pipeline, common_streams(runs), extras=motion_extras(pipeline))
+    engine = Engine(pipeline, common_streams(runs), extras=motion_extras(pipeline))
+    check_length(engine, runs)
+    return engine
+
+
+def check_length(engine: Engine, runs: Sequence[Run]) -> None:
+    """Refuse more rows than a solver that keeps them can take."""
+    engine.learner.check_rows(int(sum(map(overlap, runs)) * engine.learner.design.sfreq))
 
 
 def overlap(run: Run) -> float:
     """The seconds that have both response and stimulus. Between events there is silence."""
-    spans = [s.span for role in (RESPONSE, STIMULUS) if isinstance(s := run.sources[role], Signal)]
+    spans = [
+        s.span for role in (RESPONSE, STIMULUS) if isinstance(s := run.sources.get(role), Signal)
+    ]
     starts, stops = zip(*spans, strict=True)
     return max(min(stops) - max(starts), 0.0)
 

@@ -13,9 +13,9 @@ from ..sinks.recorder import Recorder
 from ..sinks.terminal import say
 from ..sources.acquisition import Acquisition
 from ..sources.base import Source
+from ..sources.device import Device
 from ..sources.heard import Heard
 from ..sources.prepared import Prepared
-from ..sources.scanning import ScannerAcquisition
 from . import scanner
 from .loop import Loop
 from .options import LiveInputs, Online, Output
@@ -58,7 +58,7 @@ class Capture:
 
     def __init__(
         self,
-        device: Acquisition | ScannerAcquisition,
+        device: Device,
         stimulus: Source | None,
         inputs: LiveInputs,
         path: Path,

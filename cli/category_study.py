@@ -21,15 +21,17 @@ from ..engine.streams import Array, Stream, listed
 from ..sinks.categories import save_classifier
 from ..sinks.guesses import show_confusion
 from ..sinks.maps import check_maps, write_maps
-from ..sinks.store import check_output
 from ..sinks.terminal import console, plain, progress, say
 from ..sources.opening import spec_name
 from .categories import Estimation, Recordings, Study
 from .category_trials import choose_recipe, described, open_subjects, read_trials
+from .compiling import announce_compiling
 from .options import Output
+from .outputs import check_stores
 
 
 def run_study(files: Recordings, estimation: Estimation, study: Study, output: Output) -> None:
+    announce_compiling()
     runs = open_subjects(files)
     first = next(iter(runs.values()))
     _check_outputs(first[0].response.stream, study, output)
@@ -75,8 +77,7 @@ def run_study(files: Recordings, estimation: Estimation, study: Study, output: O
 
 
 def _check_outputs(stream: Stream, study: Study, output: Output) -> None:
-    if output.out:
-        check_output(output.out, output.overwrite)
+    check_stores(output.out, overwrite=output.overwrite)
     if study.selective and not study.maps:
         raise ValueError("--selective needs a folder for its maps. Give --maps.")
     if study.maps:

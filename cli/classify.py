@@ -26,6 +26,7 @@ from ..sources.runs import common_streams
 from .attachments import attachments
 from .categories import Estimation
 from .category_trials import described, recipe_for
+from .opening import open_inputs
 from .options import Analysis, Inputs, LiveInputs, Online, Output
 from .outputs import check_paths
 from .pacing import Pacer, parse_speed
@@ -95,7 +96,7 @@ def run_replay(
         raise ValueError("Decoding trials takes no --confounds.")
     inputs = inputs.with_recording(recording)
     check_paths(inputs, output)
-    runs = inputs.open()
+    runs = open_inputs(inputs)
     streams, viewer.title = common_streams(runs), ", ".join(map(spec_name, inputs.response))
     viewer.duration, attach = sum(run.duration for run in runs), attachments(online, viewer)
 

@@ -120,11 +120,15 @@ class SpreadBlocks:
             self._copies.popitem()[1].path.unlink(missing_ok=True)
 
 
+def _names_files(option: str, value: Any) -> bool:
+    return option in _SPECS or (option == "montage" and bool(value) and Path(value).is_file())
+
+
 def absolute(options: Any, *, names_files: bool = False) -> Any:
     """Options that mean the same in another working directory."""
     if is_dataclass(options) and not isinstance(options, type):
         own = ((f.name, getattr(options, f.name)) for f in fields(options))
-        return replace(options, **{k: absolute(v, names_files=k in _SPECS) for k, v in own})
+        return replace(options, **{k: absolute(v, names_files=_names_files(k, v)) for k, v in own})
     if isinstance(options, list):
         return [absolute(item, names_files=names_files) for item in options]
     if isinstance(options, Path):

@@ -2,7 +2,8 @@
 
 # ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -111,8 +112,14 @@ def demo(
         run_demo(kind, duration, seed, speed, online, analysis, viewer)
 
 
-def _viewer(online: Online) -> "Viewer":
-    """Whoever listens to the outlets relies on the pace, with or without a window."""
+@contextmanager
+def _viewer(online: Online) -> "Iterator[Viewer]":
+    """It starts first, so that the window opens while the engine is being imported."""
     from .viewer import Viewer
 
-    return Viewer(wanted=not online.no_gui, hurry=not online.outlet)
+    # Whoever listens to the outlets relies on the pace, with or without a window.
+    with Viewer(wanted=not online.no_gui, hurry=not online.outlet) as viewer:
+        from .compiling import announce_compiling
+
+        announce_compiling()
+        yield viewer

@@ -33,14 +33,15 @@ def import_files(
     from dataclasses import replace
 
     from ..engine import layout
-    from ..sinks.store import StreamWriter, check_output, create_store, write_batches
+    from ..sinks.store import StreamWriter, create_store, write_batches
     from ..sinks.terminal import progress, say
     from ..sources.opening import spec_name
     from ..sources.stamped import StampedSignal
+    from .outputs import check_stores
 
     if not files:
         raise ValueError("Name at least one file to import.")
-    check_output(out, overwrite)
+    check_stores(out, overwrite=overwrite)
     streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
     attrs = {"inputs": [spec_name(file) for file in files], layout.NOTES: notes}
     with create_store(out, overwrite=overwrite, kind="recording", attrs=attrs) as root:

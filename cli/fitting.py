@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ..engine.result import Result
 from .cluster import Client, absolute, spread
+from .compiling import announce_compiling
 from .execution import Execution
 from .jobs import Job
 from .options import Analysis, Inputs, Study
@@ -27,6 +28,7 @@ class Request:
 
     @classmethod
     def of(cls, inputs: Inputs, analysis: Analysis, study: Study) -> Self:
+        announce_compiling()
         if analysis.preparation.pipeline:
             read_pipeline(analysis.preparation.pipeline)
         return cls(inputs, analysis, study, find_subjects(inputs, study))

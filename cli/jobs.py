@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..engine.description import describe
 from ..engine.result import Result
 from ..engine.run import Engine
-from ..sinks.summary import pipeline_lines, show_lines
 from ..sinks.terminal import say
 from ..sources.runs import Run, common_streams
 from .batch import engine_for, execute, prepared
 from .execution import Execution
+from .opening import open_inputs
 from .options import Analysis, Inputs
 from .outputs import check_paths
+from .overview import introduce, understand
 from .pipeline_files import write_pipeline
 from .pipelines import make_pipeline
 from .subjects import Subject
@@ -37,7 +37,7 @@ class Job:
         inputs = self.subject.inputs()
         engine, runs, earlier = self._open(inputs)
         engine, runs = prepared(engine, runs)
-        _introduce(engine, runs)
+        introduce(engine, runs)
         if earlier:
             engine = engine_for(earlier.warmed(engine), runs)
         result = execute(engine, runs, replace(self.execution, inputs=inputs))
@@ -48,8 +48,6 @@ class Job:
 
     def rehearse(self, pipeline_file: Path | None) -> dict[str, Any]:
         """Print what a fit would do, and return it as JSON values."""
-        from .dryrun import understand
-
         engine, runs, earlier = self._open(self.subject.inputs())
         if earlier:
             engine = engine_for(earlier.warmed(engine), runs)
@@ -66,16 +64,6 @@ class Job:
             from .earlier import Earlier
 
             earlier = Earlier(self.earlier)
-        runs = inputs.open()
+        runs = open_inputs(inputs)
         pipeline = make_pipeline(self.analysis, common_streams(runs), runs)
         return engine_for(pipeline, runs), runs, earlier
-
-
-def _introduce(engine: Engine, runs: Sequence[Run]) -> None:
-    design, front = engine.learner.design, engine.frontend
-    data = (
-        f"{sum(run.duration for run in runs):,.0f} s in {len(runs)} run{'s' * (len(runs) > 1)}; "
-        f"{front.response.n_channels:,} channels, {front.features.n_channels:,} features and "
-        f"{design.n_lags} lags at {design.sfreq:g} Hz"
-    )
-    show_lines([("data", data), *pipeline_lines(describe(engine.pipeline))])

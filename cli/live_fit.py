@@ -22,6 +22,7 @@ from .capture import capturing
 from .options import Analysis, Inputs, LiveInputs, Online
 from .outputs import check_paths, deliver
 from .plans import load_start, make_plan
+from .saved_scores import SavedScores
 from .session import Session, Sink
 from .viewer import Viewer
 
@@ -32,7 +33,7 @@ def run_live(
     """Whatever ends the run, what was recorded is fitted and saved before any error is raised."""
     output = analysis.output
     check_paths(Inputs(), output)
-    start = load_start(online)
+    start, saved = load_start(online), SavedScores()
     with capturing(inputs, online, output, viewer) as capture:
         path, plan = capture.path, make_plan(analysis, online, capture.streams, start)
         engine = plan.engine(capture.streams)
@@ -40,10 +41,11 @@ def run_live(
         recorder = capture.recorder({layout.SESSION: plan.to_stored() | _playback(inputs, path)})
         if start:
             save_result(start, path / layout.START)
+        attach = [*[saved.attach] * online.freeze, *attachments(online, viewer)]
         session = Session(
             engine,
             sinks,
-            attach=[lambda _: Journal(recorder, engine.history), *attachments(online, viewer)],
+            attach=[lambda _: Journal(recorder, engine.history), *attach],
             status=True,
             alerts=capture.alerts,
             behind=capture.backlog,
@@ -58,8 +60,9 @@ def run_live(
     except ValueError as error:
         kept = f"{path} keeps the recording, but no model. {error}"
         raise ValueError(f"{capture.failure} {kept}" if capture.failure else kept) from None
+    facts = saved.report(result)
     capture.add(partial(write_result, result=result))
-    deliver(result, runs, replace(output, out=None))
+    deliver(result, runs, replace(output, out=None), facts)
     if capture.failure:
         raise capture.failure
     viewer.finish(result, wait=not output.json)

@@ -1,12 +1,14 @@
 """The `neurill` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
 from inspect import BoundArguments
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from .categories import categories
 from .commands import demo, fit, live, replay
@@ -15,6 +17,9 @@ from .play import play
 from .report import report
 from .view import view
 from .words import words
+
+_WITH_RESPONSES = ("fit", "replay", "live", "categories")
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def _version() -> str:
@@ -39,6 +44,12 @@ def parse(arguments: Sequence[str] | None) -> tuple[Callable[..., Any], BoundArg
     """The command and its options. A mistake raises ValueError, like any other bad input."""
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    except UnusedCliTokensError as error:
+        words, (name, *_) = " ".join(error.unused_tokens or ()), error.command_chain or [""]
+        raise ValueError(
+            f"No option takes {words!r}. `neurill {name} --help` lists them"
+            + ("; files follow --response and --stimulus." if name in _WITH_RESPONSES else ".")
+        ) from None
     except CycloptsError as error:
         raise ValueError(str(error)) from None
     bound.apply_defaults()
@@ -50,8 +61,17 @@ def run(arguments: Sequence[str] | None) -> None:
     command(*bound.args, **bound.kwargs)
 
 
+def _spare_the_collector() -> None:
+    """The process is the command's own. Imports make half a million objects and little garbage,
+    and walking them again and again, and once more at the end, would take a second."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. NEURILL_DEBUG=1 shows the traceback of an error."""
+    if arguments is None:
+        _spare_the_collector()
     try:
         run(arguments)
     except KeyboardInterrupt:

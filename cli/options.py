@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from cyclopts import Group, Parameter
 
@@ -20,9 +20,6 @@ from .values import (
     Words,
     must_be,
 )
-
-if TYPE_CHECKING:
-    from ..sources.runs import Run
 
 _INPUTS, _STUDY, _PREPARATION, _SCAN, _MODEL, _ONLINE, _OUTPUT = (
     Group.create_ordered(name)
@@ -66,6 +63,7 @@ class Inputs(Files):
         stimulus_end: When it ends, as seconds or a trigger. This corrects the drift of its clock.
         sounds: A table of trigger codes and the sound files that they start.
         audio_delay: Seconds from a trigger, or the stimulus's start, to the sound at the ear.
+        montage: A standard montage, or a FIF file, with the sensors' positions.
         confounds: For each fMRI run, a table of signals to regress out, as fMRIPrep writes it.
         confound_columns: Its columns, or any of: motion (the default), motion24, wm_csf, global,
             compcor, cosine, outliers.
@@ -74,38 +72,13 @@ class Inputs(Files):
     stimulus_end: Words = field(default_factory=list)
     sounds: Path | None = None
     audio_delay: Annotated[float, FINITE] = 0.0
+    montage: str | None = None
     confounds: Words = field(default_factory=list)
     confound_columns: Words = field(default_factory=list)
 
     def with_recording(self, recording: Path | None) -> Self:
         """`neurill replay` takes its first response without the option."""
         return replace(self, response=[str(recording), *self.response]) if recording else self
-
-    def open(self) -> "list[Run]":
-        from ..engine.fmri import is_fmri
-        from ..sources.runs import open_runs
-
-        if not self.response:
-            raise ValueError("Name the brain recording with --response.")
-        runs = open_runs(
-            self.response,
-            self.stimulus,
-            starts=self.stimulus_start,
-            ends=self.stimulus_end,
-            sounds=self.sounds,
-            delay=self.audio_delay,
-            tr=self.tr,
-            sfreq=self.sfreq,
-            time_unit=self.time_unit,
-            decimal=self.decimal,
-        )
-        if self.confounds or self.confound_columns:
-            from ..sources.confounds import add_confounds
-
-            if not is_fmri(runs[0].response.stream):
-                raise ValueError("--confounds is for fMRI. For MEG and EEG, use --nuisance.")
-            add_confounds(runs, self.confounds, self.confound_columns)
-        return runs
 
 
 @Parameter(name="*", show_default=False, group=_STUDY)

@@ -1,7 +1,7 @@
 """Where a fit goes: refusing before the work what would fail after it, and handing it over."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,8 @@ from .options import Inputs, ModelOutput, Output
 
 if TYPE_CHECKING:
     from ..sources.runs import Run
+
+_OTHER_FORMATS = (".html", ".csv", ".tsv", ".json", ".fif", ".nii", ".gz", ".npy", ".npz", ".mat")
 
 
 def check_paths(inputs: Inputs, output: ModelOutput, others: Sequence[Path] = ()) -> None:
@@ -35,6 +37,11 @@ def check_stores(*paths: Path | None, overwrite: bool) -> None:
     for path in filter(None, paths):
         from ..sinks.store import check_output
 
+        if path.suffix.lower() in _OTHER_FORMATS:
+            raise ValueError(
+                f"{path} would be a zarr store, not a {path.suffix} file. Name it "
+                f"{path.with_suffix('.zarr').name}; `neurill report` writes pages, tables and maps."
+            )
         check_output(path, overwrite)
 
 
@@ -52,10 +59,17 @@ def check_maps(path: Path | None, brain: Stream, *, backward: bool, overwrite: b
     check_file(path, (path.suffix,), overwrite)
 
 
-def deliver(result: Result, runs: "Sequence[Run]", output: ModelOutput) -> None:
+def deliver(
+    result: Result,
+    runs: "Sequence[Run]",
+    output: ModelOutput,
+    facts: Mapping[str, Any] | None = None,
+) -> None:
+    """Show and save the result. --json prints any further facts with it."""
     show_result(result)
     save(result, runs, output)
-    print_json(summary_of(result), output)
+    if output.json:
+        print_json({**summary_of(result), **(facts or {})}, output)
 
 
 def save(result: Result, runs: "Sequence[Run]", output: ModelOutput) -> None:

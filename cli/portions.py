@@ -20,6 +20,7 @@ from ..sources.runs import Run, read_ahead
 from .cluster import absolute, spread
 from .empty_channels import zero_empty_channels
 from .execution import Execution
+from .opening import open_inputs
 from .options import Inputs
 
 # A portion has enough samples to outweigh starting an engine, and adding its moments to the rest.
@@ -80,7 +81,7 @@ class _Reader:
     def __call__(self, portion: Portion) -> Totals:
         """On a worker, whose threads each open the files once."""
         if getattr(_worker, "name", None) != self.name:
-            _worker.runs = zero_empty_channels(self.inputs.open(), self.wanted)
+            _worker.runs = zero_empty_channels(open_inputs(self.inputs), self.wanted)
             _worker.name = self.name
         return self.read(_worker.runs, portion)
 

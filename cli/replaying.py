@@ -17,14 +17,16 @@ from ..sinks.summary import pipeline_lines, show_lines
 from ..sources.opening import spec_name, split_spec
 from ..sources.runs import Run, common_streams, first_seconds
 from .attachments import attachments
-from .batch import annotated, fit_runs
+from .batch import annotated, check_length, fit_runs
 from .empty_channels import zero_empty_channels
 from .loop import Attachment
+from .opening import open_inputs
 from .options import Analysis, Inputs, Online
 from .outputs import check_paths, deliver
 from .pacing import Pacer, parse_speed
 from .plans import Plan, load_start, make_plan
 from .refits import LearnerLostError
+from .saved_scores import SavedScores
 from .session import Session, Sink
 from .viewer import Viewer
 
@@ -57,6 +59,7 @@ def replay_runs(
     pacer, streams = speed if isinstance(speed, Pacer) else Pacer(speed), common_streams(runs)
     pipeline = pipeline or (start.pipeline if start else default_pipeline(streams))
     online = Plan(pipeline, start, frozen, attention, history).engine(streams)
+    check_length(online.engine, runs)
     runs = zero_empty_channels(runs, online.inputs[RESPONSE])
     waits = (isinstance(stage, Calibrated | Provisional) for stage in pipeline.response)
     provisional = attention or any(waits)
@@ -126,7 +129,7 @@ def run_replay(
     changed |= online != Online(outlet=online.outlet, no_gui=online.no_gui)
     inputs, pace, sounds = inputs.with_recording(recording), parse_speed(speed), inputs.sounds
     check_paths(inputs, analysis.output)
-    viewer.title = ", ".join(map(spec_name, inputs.response))
+    saved, viewer.title = SavedScores(), ", ".join(map(spec_name, inputs.response))
     if recording and not changed and can_be_rerun(recording, with_sounds=bool(sounds)):
         runs, attach = [recorded_run(recording)], attachments(online, viewer)
         viewer.duration = runs[0].duration
@@ -139,8 +142,9 @@ def run_replay(
         result = viewer.replay(again, pace)
     else:
         runs, online = _open_with_talkers(inputs, online)
-        result = replay_as_asked(runs, pace, online, analysis, viewer, sinks)
-    deliver(result, runs, analysis.output)
+        scoring = [saved.attach] * online.freeze
+        result = replay_as_asked(runs, pace, online, analysis, viewer, sinks, scoring)
+    deliver(result, runs, analysis.output, saved.report(result))
     viewer.finish(result, wait=not analysis.output.json)
     return result
 
@@ -152,11 +156,13 @@ def replay_as_asked(
     analysis: Analysis,
     viewer: Viewer,
     sinks: Sequence[Sink] = (),
+    attach: Sequence[Attachment] = (),
 ) -> Result:
     """Build the pipeline from the options, show it, and replay the runs in the viewer."""
     plan = make_plan(analysis, online, common_streams(runs), load_start(online), runs)
     show_lines(pipeline_lines(describe(plan.pipeline)))
-    viewer.duration, attach = sum(run.duration for run in runs), attachments(online, viewer)
+    viewer.duration = sum(run.duration for run in runs)
+    attach = [*attach, *attachments(online, viewer)]
 
     def once(pacer: Pacer) -> Result:
         return replay_runs(runs, **vars(plan), speed=pacer, sinks=sinks, attach=attach, status=True)
@@ -174,9 +180,9 @@ def _open_with_talkers(inputs: Inputs, online: Online) -> tuple[list[Run], Onlin
     files = {spec: Path(spec).name for spec in named if split_spec(spec)[0].exists()}
     if len(set(files.values())) < len(files):
         raise ValueError("Talkers go by the names of their files, which must differ.")
-    runs = replace(inputs, stimulus=inputs.stimulus or [*files][:1]).open()
+    runs = open_inputs(replace(inputs, stimulus=inputs.stimulus or [*files][:1]))
     for spec, role in files.items():
-        for run, other in zip(runs, replace(inputs, stimulus=[spec]).open(), strict=True):
+        for run, other in zip(runs, open_inputs(replace(inputs, stimulus=[spec])), strict=True):
             run.sources[role], run.names = other.sources[STIMULUS], run.names | {role: role}
     talkers = [files.get(spec, spec) for spec in online.talkers]
     attended = files.get(online.attended or "", online.attended)

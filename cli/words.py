@@ -43,6 +43,7 @@ def words(
     from ..sinks.store import check_output
     from ..sinks.terminal import progress, say
     from ..sinks.words import write_word_report
+    from .compiling import announce_compiling
     from .word_study import read_word_study, save_decoder, show_comparison
 
     saves = out is not None and out.suffix == ".zarr"
@@ -54,6 +55,7 @@ def words(
         (check_output if saves else check_report)(out, overwrite)
     if permutations is None:
         permutations = _PERMUTATIONS if model == "ridge" else 0
+    announce_compiling()
     vectors, subjects = read_word_study(files, embeddings, mix or ())
     with progress("Holding out pairs", None):
         comparison = compare_embeddings(

@@ -9,6 +9,7 @@ from lagged import assert_close, smooth_noise
 from scipy.signal import butter, sosfilt
 
 from neurill.cli import fit, replay
+from neurill.cli.main import main
 from neurill.engine import Decoder, Encoder, Engine, Ridge
 from neurill.sources import common_streams, load_result, open_recording, open_runs
 
@@ -101,6 +102,39 @@ def test_short_epochs_keep_their_early_response(neurill, tmp_path):
     assert neurill("fit", "--response", path)["peak_latency"][0] == pytest.approx(0.1)
 
 
+def test_a_stimulus_starts_at_an_epochs_time_zero(neurill, tmp_path):
+    rng = np.random.default_rng(0)
+    onsets = np.sort(rng.choice(np.arange(5, 380), 20, replace=False))
+    data = 0.1 * rng.standard_normal((12, 1, 450))
+    data[:, 0, 50 + onsets + 10] += 1
+    epochs = mne.EpochsArray(data, mne.create_info(1, 100, "eeg"), tmin=-0.5, verbose=False)
+    epochs.save(path := tmp_path / "a-epo.fif", verbose=False)
+    (table := tmp_path / "e.csv").write_text("onset\n" + "\n".join(map(str, onsets / 100)))
+    assert main(["import", str(path), "--out", str(tmp_path / "a.zarr")]) == 0
+    for response in (path, tmp_path / "a.zarr"):
+        found = neurill("fit", "--response", response, "--stimulus", table, "--band", 0, 0)
+        assert found["peak_latency"][0] == pytest.approx(0.1) and found["r"][0] > 0.8
+    assert "12 trials; 1 channel, 1 feature" in neurill.stderr
+
+
+def test_a_montage_gives_the_result_its_positions(neurill, tmp_path):
+    write_raw(raw := tmp_path / "a_raw.fif", sfreq=100)
+    neurill("fit", "--response", raw, "--montage", "biosemi32", "--out", tmp_path / "r.zarr")
+    x, _, z = load_result(tmp_path / "r.zarr").brain.positions[0]  # Cz is on top, in the middle
+    assert abs(x) < 0.005 and z > 0.08
+
+
+def test_a_frozen_model_is_scored_as_it_is(neurill, arrays, tmp_path):
+    neurill("fit", *arrays, "--band", 0, 0, "--out", saved := tmp_path / "r.zarr")
+    x, y = np.load(arrays[3]), np.load(arrays[1])
+    y[:, 0] = 1e4 - y[:, 0] + y[:, 1]
+    np.save(arrays[1], y)
+    found = neurill("replay", *arrays, "--model", saved, "--freeze", "--speed", "max", "--no-gui")
+    predicted = load_result(saved).model.predict(x)[50:-10, 0]
+    assert found["saved_r"][0] == pytest.approx(np.corrcoef(predicted, y[50:-10, 0])[0, 1])
+    assert found["saved_r"][0] < -0.6 < 0.6 < found["r"][0] and found["saved_r"][2] is None
+
+
 def test_a_lone_trigger_is_no_stimulus(neurill, arrays, tmp_path):
     (table := tmp_path / "e.csv").write_text("onset,label\n3,start\n")
     assert "1 events" in neurill("fit", *arrays[:3], table, *arrays[4:], fails=True)
@@ -130,8 +164,6 @@ def test_the_result_does_not_depend_on_the_chunks(neurill, tmp_path, seconds):
 
 
 def test_an_imported_recording_fits_like_the_original(neurill, tmp_path):
-    from neurill.cli.main import main
-
     write_raw(raw := tmp_path / "a_raw.fif")
     original = neurill("fit", "--response", raw)
     assert main(["import", str(raw), "--out", str(tmp_path / "a.zarr")]) == 0

@@ -43,6 +43,9 @@ def test_refusals_come_before_the_work(neurill, tmp_path, monkeypatch):
         (one, sparse_file(tmp_path / "a.csv", 2**30 + 1), [], "limit is 1,073,741,824"),
         (one, sparse_file(tmp_path / "a.TextGrid", 2**28 + 1), [], "limit is 268,435,456"),
         (one, one, ["--cv", 1000], "from 3 to 100"),
+        (one, one, ["--cv", 1000, "--denoise", "channels"], "from 3 to 100"),
+        (some, one, ["--error", "l1"], "keeps its samples"),
+        (one, one, ["--bootstraps", 5], "voxelwise solver's limit"),
     ]:
         files = "--response", response, "--stimulus", stimulus, "--out", out, "--overwrite"
         assert message in neurill("fit", *files, *options, "--dry-run", fails=True)

@@ -1,10 +1,11 @@
-"""`neurill fit --dry-run`: what was understood, without a pass over the samples."""
+"""What a fit will do: in brief before it starts, and in full for --dry-run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..engine.abridging import abridged
 from ..engine.description import describe
+from ..engine.pipeline import RESPONSE
 from ..engine.run import Engine
 from ..engine.voxelwise.learner import VoxelwiseLearner
 from ..sinks.summary import pipeline_lines, show_lines
@@ -14,6 +15,18 @@ from ..sources.runs import Run
 from .batch import overlap
 
 
+def introduce(engine: Engine, runs: Sequence[Run]) -> None:
+    n_channels, n_features, n_lags = _sizes(engine)
+    files = {run.names[RESPONSE] for run in runs}
+    unit = "run" if len(files) == len(runs) else "trial"
+    data = (
+        f"{sum(run.duration for run in runs):,.0f} s in {_count(len(runs), unit)}; "
+        f"{_count(n_channels, 'channel')}, {_count(n_features, 'feature')} and "
+        f"{_count(n_lags, 'lag')} at {engine.learner.design.sfreq:g} Hz"
+    )
+    show_lines([("data", data), *pipeline_lines(describe(engine.pipeline))])
+
+
 def understand(engine: Engine, runs: Sequence[Run]) -> dict[str, Any]:
     """Print what a fit would do, and return the same facts as JSON values."""
     pipeline = describe(engine.pipeline)
@@ -21,11 +34,7 @@ def understand(engine: Engine, runs: Sequence[Run]) -> dict[str, Any]:
     described = [_run(run) for run in runs]
     facts = {
         "runs": described,
-        "n_channels": front.response.n_channels,
-        "n_features": (
-            engine.learner.outputs if design.backward else engine.learner.inputs
-        ).n_channels,
-        "n_lags": design.n_lags,
+        **dict(zip(("n_channels", "n_features", "n_lags"), _sizes(engine), strict=True)),
         "sfreq": design.sfreq,
         "lookahead": front.lookahead if front.lookahead < float("inf") else None,
         **_memory(engine, sum(run["overlap"] for run in described)),
@@ -36,6 +45,14 @@ def understand(engine: Engine, runs: Sequence[Run]) -> dict[str, Any]:
     for note in facts["notes"]:
         say(f"Note: {note}", "yellow")
     return facts
+
+
+def _sizes(engine: Engine) -> tuple[int, int, int]:
+    """The model's channels, features and lags."""
+    learner = engine.learner
+    sides = learner.outputs.n_channels, learner.inputs.n_channels
+    n_channels, n_features = sides[::-1] if learner.design.backward else sides
+    return n_channels, n_features, learner.design.n_lags
 
 
 def _run(run: Run) -> dict[str, Any]:

@@ -1,0 +1,44 @@
+"""From the options that name files to opened runs."""
+
+from copy import copy
+from functools import cache, partial
+
+from ..engine.fmri import is_fmri
+from ..engine.pipeline import RESPONSE
+from ..sources.runs import Run, open_runs
+from .options import Inputs
+
+
+def open_inputs(inputs: Inputs) -> list[Run]:
+    if not inputs.response:
+        raise ValueError("Name the brain recording with --response.")
+    runs = open_runs(
+        inputs.response,
+        inputs.stimulus,
+        starts=inputs.stimulus_start,
+        ends=inputs.stimulus_end,
+        sounds=inputs.sounds,
+        delay=inputs.audio_delay,
+        tr=inputs.tr,
+        sfreq=inputs.sfreq,
+        time_unit=inputs.time_unit,
+        decimal=inputs.decimal,
+    )
+    if inputs.montage:
+        _place_sensors(runs, inputs.montage)
+    if inputs.confounds or inputs.confound_columns:
+        from ..sources.confounds import add_confounds
+
+        if not is_fmri(runs[0].response.stream):
+            raise ValueError("--confounds is for fMRI. For MEG and EEG, use --nuisance.")
+        add_confounds(runs, inputs.confounds, inputs.confound_columns)
+    return runs
+
+
+def _place_sensors(runs: list[Run], montage: str) -> None:
+    from ..sources.montage import with_positions
+
+    placed = cache(partial(with_positions, montage=montage))
+    for run in runs:
+        run.sources[RESPONSE] = response = copy(run.response)
+        response.stream = placed(response.stream)

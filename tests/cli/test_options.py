@@ -1,0 +1,53 @@
+"""Mistakes in the options are refused before anything is opened."""
+
+import typing
+
+import pytest
+
+from neurill.cli.main import app, parse
+
+# These may be 0, or below it.
+SIGNED = {"--tmin", "--tmax", "--audio-delay", "--shift"}
+ZERO = {"--gap", "--band", "--alpha", "--basis", "--detrend", "--trim", "--dummies", "--seed"}
+ZERO |= {"--permutations", "--wait", "--high-pass"}
+NEEDED = {"words": ["--embeddings", "e"], "import": ["--out", "o"], "info": ["x"], "report": ["x"]}
+
+
+def is_numeric(hint):
+    return hint in (int, float) or any(map(is_numeric, typing.get_args(hint)))
+
+
+def accepts(command, option, value):
+    try:
+        parse([command, *NEEDED.get(command, []), option, *[value] * (1 + (option == "--band"))])
+    except ValueError as error:
+        assert option in str(error)
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    "command", ["fit", "live", "categories", "words", "play", "import", "info"]
+)
+def test_every_number_must_make_sense(command):
+    arguments = app[command].assemble_argument_collection()
+    options = {a.name for a in arguments if not a.children and is_numeric(a.hint)}
+    assert options
+    for option in options - {"--cv"}:  # the model checks that one
+        values = ["nan"] + ["-1"] * (option not in SIGNED) + ["0"] * (option not in SIGNED | ZERO)
+        assert not [value for value in values if accepts(command, option, value)], option
+        assert accepts(command, option, "100")
+
+
+def test_words_stay_as_they_were_typed():
+    texts = ["none", "[1,2]", '{"a":1}', "null"]
+    for text in texts:
+        given = parse(["live", "--labels", text, "--attended", text])[1].arguments
+        assert (given["analysis"].preparation.labels, given["online"].attended) == ([text], text)
+
+
+def test_stumbles_get_their_remedy(neurill):
+    assert "--response and --stimulus" in neurill("fit", "a.fif", "b.wav", fails=True)
+    assert "neurill report" in neurill("fit", "--response", "a.fif", "--out", "x.html", fails=True)
+    inputs = parse(["fit", "--stimulus-start", "9.3", "-20"])[1].arguments["inputs"]
+    assert inputs.stimulus_start == ["9.3", "-20"]
