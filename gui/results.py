@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.result import Result
 from ..engine.streams import Array, listed
 from ..engine.trace import Trace
-from ..sinks.summary import FDR, verdict
+from ..sinks.summary import verdict
 from .messages import Marks, Motion, Reading, Rows, Setup, Standing, Verdict, Vitals, Weights
 
 _MOST_STRETCH = 4  # by gaps, of the excerpt
@@ -26,12 +26,10 @@ def result_messages(result: Result, title: str) -> Iterator[object]:
         yield Motion(result.motion[:, 0], result.motion[:, -1])
     if trace:
         yield from _excerpt(trace, design.sfreq)
-    responsive = scores.q < FDR
-    yield Standing(scores.r, responsive)
+    yield Standing(scores.r, result.responsive)
     name = "Weight" if result.fit.patterns is None else "Pattern"
     yield Weights(np.arange(result.brain.n_channels), result.kernels, name)
-    found = bool(responsive.any())
-    yield Verdict("Response found" if found else "No response found", verdict(result), found)
+    yield Verdict(result.headline, verdict(result), bool(result.responsive.any()))
     seconds = result.fit.n_rows / design.sfreq
     facts = [title, f"Fitted on {seconds:,.0f} s at {design.sfreq:g} Hz"]
     if trace:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine.streams import Array
+from ..sinks.excerpt import lively_start
 from .messages import Attended, Marks, Motion, Reading, Request, Rows, Setup, Standing, Weights
 from .tape import Tape
 
@@ -66,8 +67,8 @@ class Scene:
             case Rows() if self.setup.mode == "result":
                 self._tape = Tape(self._tape.sfreq, self._rows_in(message))
                 self._tape.append(message)
-                predicted = np.isfinite(message.predictions).any(axis=1)
-                self.scroll_to(message.times[predicted.argmax()] + self.span)
+                times, stimulus, _, predictions = message
+                self.scroll_to(lively_start(times, stimulus, predictions, self.span) + self.span)
             case Rows():
                 self._tape.append(message)
             case Marks():

@@ -103,7 +103,7 @@ class StartDialog(QDialog):
             "out": self.out.text().strip(),
         }
         words = [f"--{option}={value}" for option, value in options.items() if value]
-        return ["live" if live else "replay", *words, *["--decoder"] * self.model.currentIndex()]
+        return ["live" if live else "replay", *words, *["--backward"] * self.model.currentIndex()]
 
     def _refresh(self) -> None:
         chosen, ready = self.chosen(), bool(self.response.currentText().strip())

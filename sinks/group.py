@@ -9,8 +9,8 @@ import numpy as np
 from rich.table import Table
 
 from ..engine.group import Cluster, GroupTest
+from ..engine.result import FDR
 from .exports import COLUMNS, write_table
-from .summary import FDR
 from .terminal import console, plain, say
 
 # Each subject's `Result.summary()`.

@@ -19,8 +19,8 @@ _SHOWN, _MOST_COLUMNS, _MOST_CHANNELS = 5, 16, 1000
 def show_guess(guess: Guess) -> None:
     right = guess.best == guess.label
     mark = "?" if not guess.scored else "✓" if right else "✗"
-    scores = ", ".join(f"{name} {s:.2f}" for name, s in islice(guess.scores.items(), _SHOWN))
-    say(f"{guess.time:8.1f} s  {mark} {guess.label}: {scores}", "green" * right)
+    scores = ", ".join(f"{name} ({s:.2f})" for name, s in islice(guess.scores.items(), _SHOWN))
+    say(f"{guess.time:8.1f} s  {mark} was {guess.label}; scores {scores}", "green" * right)
 
 
 def show_confusion(classes: Sequence[str], counts: Array) -> None:

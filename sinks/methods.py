@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from ..engine.abridging import abridged
 from ..engine.fmri import is_fmri
-from ..engine.result import Result
-from .summary import FDR, call
+from ..engine.result import FDR, Result
+from .summary import call
 
 Table = Mapping[str, Any]
 
@@ -28,6 +27,14 @@ def _band(stage: Table) -> str:
 def _trim(stage: Table) -> str:
     ends = [f"{stage[end]:g} s at the {end}" for end in ("start", "end") if stage[end]]
     return f"trimmed by {_series(ends)} of each run" if ends else ""
+
+
+def _detrend(stage: Table) -> str:
+    kind = "Hann-weighted local polynomial" if stage["taper"] else "Savitzky–Golay filter"
+    return (
+        f"detrended ({'causal ' * stage['causal']}{kind} of order {stage['order']} over "
+        f"{stage['window']:g} s)"
+    )
 
 
 def _at_words(stage: Table) -> str:
@@ -68,10 +75,7 @@ _PHRASES: dict[str, Callable[[Table], str]] = {
         f"rigidly realigned to {'a template' if s['template'] else 'its first volume'}"
     ),
     "Mask": lambda s: "restricted to a mask",
-    "Detrend": lambda s: (
-        f"detrended ({'causal ' * s['causal']}Savitzky–Golay filter of order {s['order']} over "
-        f"{s['window']:g} s)"
-    ),
+    "Detrend": _detrend,
     "Trim": _trim,
     "ZScore": lambda s: "z-scored within each run",
 }
@@ -80,7 +84,7 @@ _PHRASES: dict[str, Callable[[Table], str]] = {
 def methods_paragraph(result: Result) -> str:
     """What was done to the data, in sentences for a paper."""
     sentences = [*_data(result), *_features(result), *_model(result), *_validation(result)]
-    return " ".join([*sentences, f"The analysis used neurill {version('neurill')}."])
+    return " ".join([*sentences, f"The analysis used neurill {result.version}."])
 
 
 def _series(words: Sequence[str]) -> str:

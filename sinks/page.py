@@ -41,9 +41,9 @@ def write_page(
     sections: Sequence[Section],
     *,
     found: bool,
+    headline: str,
     figures: Sequence[tuple[str, str]] = (),
     title: str | None = None,
-    headline: str = "",
 ) -> None:
     """Write whether an analysis `found` an effect, its key figures and its sections."""
     path, environment = Path(path), Environment(autoescape=True, undefined=StrictUndefined)
@@ -54,7 +54,7 @@ def write_page(
         sections=sections,
         found=found,
         figures=figures,
-        headline=headline or ("Response found" if found else "No response found"),
+        headline=headline,
         image=_image,
     )
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from ..engine.features.scales import band_frequency
-from ..engine.result import Result
+from ..engine.result import FDR, Result
 from ..engine.sensors import sensor_layout, sensor_map
 from ..engine.streams import Array, Stream
 from ..engine.trace import Trace
@@ -31,7 +31,7 @@ from .drawing import (
     title,
     unit_of,
 )
-from .summary import FDR
+from .excerpt import lively_start
 
 if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
@@ -111,7 +111,7 @@ def plot_scores(fitted: Fitted) -> Figure:
     r, trace, names = result.scores.r, result.trace, result.fit.outputs.ch_names
     timed = trace is not None and len(trace.r_times) > 1
     figure, grid = panels(1, 1 + timed, 3.0)
-    axes, responds = grid[0, 0], result.scores.q < FDR
+    axes, responds = grid[0, 0], result.responsive
     scored = np.flatnonzero(np.isfinite(r))
     if len(scored) > _MOST_BARS:
         edges = np.histogram_bin_edges(r[scored], 30).tolist()
@@ -256,10 +256,11 @@ def _strongest(result: Result) -> list[int]:
 
 def _window(trace: Trace, sfreq: float, start: float | None, duration: float | None) -> slice:
     times = trace.times
-    if start is None:
-        start = float(times[np.isfinite(trace.predictions[:, 0]).argmax()])
     if duration is None:
         duration = max(_SHOWN_SECONDS, _SHOWN_ROWS / sfreq)
+    if start is None:
+        start = lively_start(times, trace.features, trace.predictions, duration)
+        start = min(start, max(times[-1] - duration, times[0]))
     first, last = np.searchsorted(times, np.add(start, [0, duration]))
     if last - first < 2:
         raise ValueError(

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..engine.mosaic import has_slices
 from ..engine.offers import has_words
-from ..engine.result import Result
+from ..engine.result import FDR, Result
 from . import plots, scan_plots
 from .drawing import feature_groups
 from .methods import methods_paragraph
 from .page import Section, check_report, write_page
-from .summary import FDR, best_rows, pipeline_lines, verdict
+from .summary import best_rows, pipeline_lines, verdict
 
 _BEST = 10
 _MOST_FAULTS = 30
@@ -53,7 +53,7 @@ def _slices(result: Result) -> Section | None:
     if not has_slices(result.brain):
         return None
     caption = "Axial slices, front up and the subject's left on the left."
-    if not result.backward and np.any(result.scores.q < FDR):
+    if not result.backward and result.responsive.any():
         caption += f" Voxels without a significant response (q < {FDR}) are grey."
     elif not result.backward:
         caption += " No voxel is significant, so all are shown."
@@ -85,7 +85,7 @@ def _maps(result: Result) -> Section | None:
 def _prediction(result: Result) -> Section | None:
     if result.trace is None:
         return None
-    caption = "The start of the recording, predicted by models that were not trained on it."
+    caption = "An excerpt of the recording, predicted by models that were not trained on it."
     title = "Reconstruction" if result.backward else "Prediction"
     return Section(title, figures=[(plots.plot_prediction(result), caption)])
 
@@ -158,8 +158,9 @@ def write_report(
         path,
         verdict(result),
         [section for make in sections if (section := make(result))],
-        found=bool(np.any(result.scores.q < FDR)),
+        found=bool(result.responsive.any()),
         figures=_headline(result),
+        headline=result.headline,
         title=title,
     )
 

@@ -8,7 +8,6 @@ from ..engine.mosaic import Slicer, has_slices
 from ..engine.result import Result
 from ..engine.streams import Array
 from .drawing import BLUE, GREY, INK, ORANGE, UNSIGNED, merit, panels, title
-from .summary import FDR
 
 _N_SLICES, _N_COLUMNS = 12, 6
 _GREEN, _OTHERS = "#009e73", "#dde1e6"
@@ -26,7 +25,7 @@ def plot_slices(result: Result) -> Figure:
     n_rows, n_columns = mosaic.channels.shape
     height = np.clip(0.5 + 8 * mosaic.aspect * n_rows / n_columns, 2.5, 6)
     figure, grid = panels(1, 1, float(height))
-    axes, shown = grid[0, 0], np.isfinite(values) if result.backward else result.scores.q < FDR
+    axes, shown = grid[0, 0], np.isfinite(values) if result.backward else result.responsive
     shown = shown if shown.any() else np.isfinite(values)
     image = np.where(mosaic.image(shown) == 1, mosaic.image(np.where(shown, values, 0)), np.nan)
     style = {"aspect": mosaic.aspect, "interpolation": "nearest"}

@@ -7,11 +7,11 @@ import numpy as np
 from rich.table import Table
 
 from ..engine.abridging import abridged
-from ..engine.result import Result
+from ..engine.result import FDR, Result
 from .terminal import console, plain, say
 
-FDR = 0.05
 _BEST = 8
+_USUAL = [("criterion", "balanced"), ("device", "cpu")]
 
 
 def call(table: Mapping[str, Any]) -> str:
@@ -25,7 +25,7 @@ def call(table: Mapping[str, Any]) -> str:
 
 
 def _is_set(key: str, value: object) -> bool:
-    return key in ("tmin", "tmax") or (key != "type" and bool(value))
+    return key in ("tmin", "tmax") or (key != "type" and bool(value) and (key, value) not in _USUAL)
 
 
 def _brief(value: object) -> str:
@@ -62,11 +62,14 @@ def verdict(result: Result) -> str:
     scored = np.isfinite(r)
     if not scored.any():
         return "Every channel is flat, so none has a score."
+    early = " Chance can explain an r this high in so short a run; record more."
+    early *= result.headline == "Too early to tell"
     if len(r) == 1:
-        return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g})."
+        return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g}).{early}"
     return (
         f"Held-out r: mean {r[scored].mean():.3f}, best {r[scored].max():.3f}. "
-        f"{np.sum(q < FDR):,} of {scored.sum():,} respond (false discovery rate {FDR:.0%})."
+        f"{result.responsive.sum():,} of {scored.sum():,} respond "
+        f"(false discovery rate {FDR:.0%}).{early}"
     )
 
 

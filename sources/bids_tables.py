@@ -10,10 +10,11 @@ from ..engine.streams import Events, Stream, listed
 from .arrays import ArraySignal, settled_rate
 from .base import ReadOptions, Recording, Signal
 from .bids import data_set
+from .cells import Table
 from .headers import distinct
 from .opening import AUDIO_SUFFIXES
 from .sidecars import read_sidecar
-from .tables import Table, read_table
+from .tables import read_table
 
 # The sensors of MEG are left as their file describes them.
 _TYPES = {
@@ -27,7 +28,7 @@ _TYPES = {
 def apply_channels(raw: Any, path: Path) -> list[str]:
     """Give a Raw the types and the bad channels of a channels.tsv. Returns notes."""
     table = read_table(path, is_heading=lambda name: name.lower() in ("name", "type"))
-    columns = {name.lower(): table.column(name).tolist() for name in table.names}
+    columns = {name.lower(): table.text(name).tolist() for name in table.names}
     if "name" not in columns:
         raise ValueError(f"{path} needs a column 'name'. It has {listed(table.names)}.")
     names, present = columns["name"], set(raw.ch_names)
@@ -58,7 +59,7 @@ def read_continuous(path: Path, options: ReadOptions) -> Recording:
         raise ValueError(
             f"{path} has {len(table.names)} columns, but its sidecar has Columns {names!r}."
         )
-    data = np.column_stack([table.numbers(name) for name in table.names])
+    data = table.matrix(table.names)
     signal = ArraySignal(data, Stream("data", sfreq, tuple(distinct([*map(str, names)]))))
     signal.offset, signal.timed = sidecar.get("StartTime", 0.0), True
     return Recording({"data": [signal]})
@@ -69,7 +70,7 @@ def sound_files(table: Table) -> dict[str, Path]:
     if "stim_file" not in table.names:
         return {}
     names = [
-        n for n in dict.fromkeys(table.column("stim_file")) if n.lower().endswith(AUDIO_SUFFIXES)
+        n for n in dict.fromkeys(table.text("stim_file")) if n.lower().endswith(AUDIO_SUFFIXES)
     ]
     folder = data_set(table.path) / "stimuli"
     files = {name: folder / name.removeprefix("stimuli/") for name in names}

@@ -21,6 +21,7 @@ Struct = Mapping[str, Any]
 
 _MARKS = {"dataType", "origTrialPosition", "extChan", "paddingStartSample", "cndVersion"}
 _STIMULUS_MARKS = {"names", "stimIdxs", "condIdxs"}
+_LAYOUT_MARKS = ("COMNT", "SCALE")  # what a FieldTrip layout lists after the channels
 _HEAD_RADIUS = 0.095
 
 
@@ -54,10 +55,11 @@ def read_cnd(path: Path, structs: Mapping[str, Struct], options: ReadOptions) ->
 def _features(struct: Struct, where: str) -> dict[str, list[Any]]:
     """Each feature's trials, from a cell of features by trials."""
     names, cells = texts(struct.get("names")), items(struct["data"])
+    n_names = len(names) or len(items(struct.get("names")))  # "strings" can only be counted
     if cells and all(isinstance(row, list) for row in cells):
         rows = cells
     else:  # one row, one column, or v7.3's cells column after column
-        n = max(len(names), 1)
+        n = max(n_names, 1)
         rows = [cells[i::n] for i in range(n)]
     if len(names) not in (0, len(rows)) or len({len(row) for row in rows}) > 1:
         raise ValueError(f"{where} needs a row of `data` for each of its {len(names)} `names`.")
@@ -69,7 +71,7 @@ def _features(struct: Struct, where: str) -> dict[str, list[Any]]:
 
 
 def _stimulus(name: str, features: Struct, sfreq: float, path: Path) -> list[ArraySignal]:
-    parts = {key: matrices(cell, f"{key!r} in {path}") for key, cell in features.items()}
+    parts = {key: _trials(cell, f"{key!r} in {path}") for key, cell in features.items()}
     names = [ch for key, trials in parts.items() for ch in _numbered(key, trials[0].shape[1])]
     stream = Stream(name, sfreq, tuple(distinct(names)))
     return _side_by_side([*parts.values()], stream, f"{name!r} in {path}")
@@ -78,16 +80,19 @@ def _stimulus(name: str, features: Struct, sfreq: float, path: Path) -> list[Arr
 def _response(
     name: str, struct: Struct, sfreq: float, where: str, notes: list[str]
 ) -> list[ArraySignal]:
-    parts = [matrices(struct["data"], where)]
-    n, places = parts[0][0].shape[1], _fields(struct.get("chanlocs"))
-    names = texts(places.get("labels"))
+    cells = items(struct["data"])
+    grid = bool(cells) and all(isinstance(row, list) and row for row in cells)  # as fNIRS has
+    parts = [_trials(row, where) for row in (cells if grid else [cells])]
+    n, places = sum(part[0].shape[1] for part in parts), _fields(struct.get("chanlocs"))
+    names = texts(places.get("labels", places.get("label")))
+    names = [name for name in names if name not in _LAYOUT_MARKS]
     if len(names) != n:
         if names:
             notes.append(f"{name!r} has {n} channels but {len(names)} chanlocs; they are numbered.")
         names, places = _numbered(name, n), {}
     kind = CH_TYPES.get("".join(texts(struct.get("dataType")) or [name]).lower(), "misc")
     for outer in _externals(struct.get("extChan")) if kind != "misc" else ():
-        trials = matrices(outer["data"], f"extChan of {where}")
+        trials = _trials(outer["data"], f"extChan of {where}")
         names += _numbered(" ".join(texts(outer.get("description"))) or "ext", trials[0].shape[1])
         parts.append(trials)
     extra = len(names) - n
@@ -102,6 +107,19 @@ def _response(
     return _side_by_side(parts, stream, where, skip)
 
 
+def _trials(cell: Any, where: str) -> list[Array]:
+    """A rejected trial is left empty. It keeps its place, as one invalid sample."""
+    own = items(cell)
+    sizes = [0 if trial is None else np.prod(getattr(trial, "shape", 1)) for trial in own]
+    trials = matrices([t if size else np.nan for t, size in zip(own, sizes, strict=True)], where)
+    width = max(trials, key=np.size).shape[1]
+    # A trial of one sample comes as a column of its channels.
+    return [
+        np.full((1, width), np.nan) if not size or trial.shape == (width, 1) else trial
+        for trial, size in zip(trials, sizes, strict=True)
+    ]
+
+
 def _side_by_side(
     parts: list[list[Array]], stream: Stream, where: str, skip: int = 0
 ) -> list[ArraySignal]:
@@ -111,12 +129,13 @@ def _side_by_side(
     signals = []
     for number, pieces in enumerate(zip(*parts, strict=True), 1):
         stop = min(map(len, pieces))
-        if stop <= skip or sum(piece.shape[1] for piece in pieces) != stream.n_channels:
+        first = skip if stop > 1 else 0
+        if stop <= first or sum(piece.shape[1] for piece in pieces) != stream.n_channels:
             raise ValueError(
                 f"Trial {number} of {where} has shape {pieces[0].shape}. Each must be samples by "
                 "channels, longer than its padding, with the channels of the first."
             )
-        cut = [piece[skip:stop] for piece in pieces]
+        cut = [piece[first:stop] for piece in pieces]
         signals.append(signal := ArraySignal(np.hstack(cut) if len(cut) > 1 else cut[0], stream))
         signal.timed = True  # stimulus and response start together, whatever their lengths
     return signals

@@ -9,8 +9,9 @@ import numpy as np
 from ..engine.fmri import CONFOUNDS
 from ..engine.streams import Array, Stream, listed
 from .arrays import ArraySignal
+from .cells import Table
 from .runs import Run
-from .tables import Table, read_table
+from .tables import read_table
 
 _MOTION = "(trans|rot)_[xyz]"
 STRATEGIES = {
@@ -36,12 +37,12 @@ def read_confounds(
     A table without a header, such as FSL's or SPM's motion parameters, is taken whole.
     """
     table = read_table(path, decimal=decimal)
-    if table.cells.empty:
+    if not len(table):
         raise ValueError(f"{path} has a header but no rows.")
     columns = table.names
     if table.has_header:
         columns = list(dict.fromkeys(c for name in names for c in _columns(table, name)))
-    data = np.array([_filled(table, c) for c in columns]).reshape(-1, len(table.cells)).T
+    data = np.array([_filled(table, c) for c in columns]).reshape(-1, len(table)).T
     return ArraySignal(data, Stream(CONFOUNDS, sfreq, tuple(map(str.lower, columns))))
 
 
@@ -85,7 +86,7 @@ def _columns(table: Table, name: str) -> list[str]:
 
 def _filled(table: Table, column: str) -> Array:
     """A difference has no value in the first row, which takes that of the second."""
-    values = table.numbers(column).copy()
+    values = table.numbers(column)
     if len(values) > 1 and np.isnan(values[0]):
         values[0] = values[1]
     table.refuse(column, ~np.isfinite(values), "is missing. Fill it in, or leave the column out")

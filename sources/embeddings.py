@@ -150,8 +150,9 @@ def _archive_rows(path: Path, name: str | None) -> Rows:
     words = texts.get("words") or next(iter(texts.values()), [])
     matrices = [key for key, a in arrays.items() if a.ndim == 2 and len(a) == len(words)]
     if len(chosen := [key for key in matrices if name in (None, key)]) != 1:
+        wanted = f"a matrix {name!r}" if name else "one matrix"
         raise ValueError(
-            f"{path} needs an array 'words' and one matrix with a row for each. Its matrices of "
+            f"{path} needs an array 'words' and {wanted} with a row for each. Its matrices of "
             f"that length are {listed(matrices)}; name one as {path}:NAME."
         )
     return zip(words, arrays[chosen[0]].astype(float), strict=True)

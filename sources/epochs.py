@@ -1,6 +1,8 @@
 """MNE's Epochs, as one trial each."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,16 @@ from ..engine.mne_objects import describe_info
 from ..engine.streams import Array, Events, Stream
 from .base import EventList, ReadOptions, Recording, Signal, Source, reading
 
+_BLOCK = 2**20  # values, since each call to MNE costs as much as reading a short epoch
+
 
 class _Epoch(Signal):
-    def __init__(self, path: Path, epochs: Any, index: int, stream: Stream) -> None:
-        super().__init__(stream, len(epochs.times))
-        self._path, self._epochs, self._index = path, epochs, index
+    def __init__(self, stream: Stream, n_times: int, load: Callable[[], Array]) -> None:
+        super().__init__(stream, n_times)
+        self._load = load
 
     def read(self, start: int, stop: int) -> Array:
-        with reading(self._path, "MNE epochs"):
-            picks = np.arange(self.stream.n_channels)
-            data = self._epochs.get_data(picks, item=self._index, verbose="error")[0]
-        return np.ascontiguousarray(data.T[start:stop])
+        return self._load()[:, start:stop].T.copy()
 
 
 def read_epochs(path: Path, options: ReadOptions) -> Recording:
@@ -29,10 +30,22 @@ def read_epochs(path: Path, options: ReadOptions) -> Recording:
     with reading(path, "MNE epochs"):
         epochs: Any = mne.read_epochs(path, preload=False, verbose="error")
         stream = replace(describe_info(epochs.info), start_time=float(epochs.tmin))
-        trials = [_Epoch(path, epochs, i, stream) for i in range(len(epochs))]
+    picks, n_times = np.arange(stream.n_channels), len(epochs.times)
+    size = max(_BLOCK // (n_times * stream.n_channels), 1)
+
+    @lru_cache(1)
+    def block(start: int) -> Array:
+        with reading(path, "MNE epochs"):
+            return epochs.get_data(picks, item=slice(start, start + size), verbose="error")
+
+    def load(index: int) -> Array:
+        return block(index - index % size)[index % size]
+
+    trials = [_Epoch(stream, n_times, partial(load, i)) for i in range(len(epochs))]
     if not trials:
         raise ValueError(f"{path} holds no epochs: all were dropped.")
-    trials[-1].read(0, 1)
+    with reading(path, "MNE epochs"):
+        epochs.get_data(picks, item=-1, verbose="error")  # the file may be cut short
     return Recording({"signal": [*trials], "events": _events(epochs)})
 
 

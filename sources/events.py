@@ -2,21 +2,24 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..engine.streams import Array, Events, listed
-from .base import ReadOptions
-from .tables import Table, read_table
+from .base import EventList, ReadOptions
+from .cells import Table
+from .opening import select, split_spec
+from .tables import read_table
 
 # Within each list, earlier names win. Names are compared without case, spacing or unit.
 CLOCKS = ("time", "timestamp", "times", "timestamps", "t", "")
-_ONSETS = ("onset", "start", "begin", "tmin", "xmin", "latency", *CLOCKS)
-_OFFSETS = ("offset", "end", "stop", "tmax", "xmax")
+_ONSETS = ("onset", "started", "start", "begin", "tmin", "xmin", "latency", *CLOCKS)
+_OFFSETS = ("offset", "stopped", "end", "stop", "tmax", "xmax")
 _DURATIONS = ("duration", "dur")
 _LABELS = (
     *("trialtype", "label", "word", "phoneme", "phone", "text", "name", "description"),
@@ -45,16 +48,24 @@ def read_events(
     """Read events, sorted by onset, with times in seconds and other numeric columns as `values`.
 
     Args:
-        path: A table with an onset column, or labels from Audacity, Audition or Reaper.
+        path: A table with an onset column, labels from Audacity, Audition or Reaper, or a
+            TextGrid. PATH:STREAM names a tier, one of several onset columns or any file's events.
         sfreq: The rate in Hz, for times counted in samples.
         time_unit: "s", "ms", "us" or "samples", for columns whose header names no unit.
         decimal: "." or ",", where the numbers leave it open.
     """
-    table = read_table(path, decimal=decimal, is_heading=is_onset)
+    file, name = split_spec(path)
+    if name or file.suffix.lower() == ".textgrid":
+        options: Any = {"sfreq": sfreq, "time_unit": time_unit, "decimal": decimal}
+        trials, _ = select(path, role="stimulus", **options)
+        if len(trials) > 1 or not isinstance(trials[0], EventList):
+            raise ValueError(f"{path} is not one list of events. `neurill info` lists its streams.")
+        return trials[0].events
+    table = read_table(file, decimal=decimal, is_heading=is_onset)
     return table_events(table, ReadOptions(sfreq, time_unit, decimal), warnings.warn)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _words(heading: str) -> tuple[list[str], str | None]:
     """A heading's words, and the unit that it ends with."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading).lower())
@@ -75,37 +86,62 @@ def _named(heading: str, wanted: str, *, loosely: bool = False) -> bool:
 
 
 def is_onset(heading: str) -> bool:
-    return any(_named(heading, name) or _named(heading, name, loosely=True) for name in _ONSETS)
+    return bool(_candidates([heading], _ONSETS))
 
 
 def is_clock(heading: str) -> bool:
     return any(_named(heading, name) for name in CLOCKS)
 
 
-def _find(table: Table, wanted: tuple[str, ...], *, loosely: bool = True) -> str | None:
+def _candidates(
+    names: Iterable[str], wanted: tuple[str, ...], *, loosely: bool = True
+) -> list[str]:
+    """The columns with the first of the wanted names that any has, one of each meaning."""
     for name in wanted:
-        found = [heading for heading in table.names if _named(heading, name)]
+        found = [heading for heading in names if _named(heading, name)]
         if loosely and not found:
-            found = [heading for heading in table.names if _named(heading, name, loosely=True)]
-        timed = [heading for heading in found if unit_of(heading) != "samples"] or found
-        if len({tuple(_words(heading)[0]) for heading in timed}) > 1:
-            raise ValueError(
-                f"{table.path} has several columns that could be the {wanted[0]}: "
-                f"{listed(found)}. Rename the right one to {wanted[0]!r}."
-            )
-        if timed:
-            return timed[0]
-    return None
+            found = [heading for heading in names if _named(heading, name, loosely=True)]
+        if timed := [heading for heading in found if unit_of(heading) != "samples"] or found:
+            return [*{tuple(_words(heading)[0]): heading for heading in timed[::-1]}.values()][::-1]
+    return []
+
+
+def onset_columns(table: Table) -> list[str]:
+    """Several if the table times several things, such as "cue onset" and "word onset"."""
+    return _candidates(table.names, _ONSETS)
+
+
+def _find(table: Table, wanted: tuple[str, ...], *, loosely: bool = True) -> str | None:
+    if len(found := _candidates(table.names, wanted, loosely=loosely)) > 1:
+        named = f", or name one as {table.path}:COLUMN" * (wanted is _ONSETS)
+        raise ValueError(
+            f"{table.path} has several columns that could be the {wanted[0]}: "
+            f"{listed(found)}. Rename the right one to {wanted[0]!r}{named}."
+        )
+    return next(iter(found), None)
+
+
+def timed_by(table: Table, onset: str) -> Table:
+    """The rows that have this onset, without the times of other things."""
+    timing = {*_ONSETS, *_OFFSETS, *_DURATIONS}
+    subject = set(_words(onset)[0]) - timing
+    kept = [
+        name
+        for name in table.names
+        if not timing & (words := set(_words(name)[0]))
+        or words - timing == subject
+        or words <= {*_DURATIONS}
+    ]
+    return table.renamed({name: name for name in kept}).rows(~table.missing(onset))
 
 
 def as_labels(table: Table) -> Table | None:
     """A headerless table of start, end and text, as Audacity writes it, with those names."""
     if table.has_header or len(table.names) not in (2, 3):
         return None
+    named = table.renamed(dict(zip(table.names, ["onset", "offset", "label"], strict=False)))
     # A line that starts with a backslash gives the frequency range of the label above it.
-    cells = table.cells.loc[table.column(table.names[0]) != "\\"]
-    names = ["onset", "offset", "label"][: len(table.names)]
-    named = replace(table, cells=cells.set_axis(names, axis=1))
+    named = named.rows(named.columns["onset"] != "\\")
     if not (named.is_numeric("onset") and named.is_numeric("offset")):
         return None
     return named if (named.numbers("offset") >= named.numbers("onset")).all() else None
@@ -114,7 +150,8 @@ def as_labels(table: Table) -> Table | None:
 def table_events(
     table: Table, options: ReadOptions, note: Callable[[str], None], *, label: str | None = None
 ) -> Events:
-    table = as_labels(table) or table
+    if (labelled := as_labels(table)) is not None:
+        table = labelled
     onset = _find(table, _ONSETS)
     if onset is None:
         raise ValueError(
@@ -131,11 +168,17 @@ def table_events(
         _check_seconds(table, onset, onsets)
     others = [name for name in table.names if name not in (onset, *used)]
     numeric = [name for name in others if table.is_numeric(name)]
-    filled = [name for name in others if not table.column(name).isin(("", "n/a")).all()]
-    label = label or _find(replace(table, cells=table.cells[filled]), _LABELS, loosely=False)
-    label = label or next((name for name in filled if name not in numeric), None)
-    texts = table.column(label).tolist() if label else ["event"] * len(onsets)
-    labels = ["" if text == "n/a" else text for text in texts]
+    filled = {name: name for name in others if not table.missing(name).all()}
+    label = label or _find(table.renamed(filled), _LABELS, loosely=False)
+    worded = [name for name in filled if name not in numeric and name != label]
+    slipped = [name for name in worded if table.is_mostly_numeric(name)]
+    label = label or next((name for name in worded if name not in slipped), None)
+    label = label or next(iter(slipped), None)
+    if slipped := [name for name in slipped if name != label]:
+        note(f"In {table.path.name}, not every cell of {listed(slipped)} is a number; left out.")
+    labels = ["event"] * len(onsets)
+    if label:
+        labels = np.where(table.missing(label), "", table.text(label).to_numpy()).tolist()
     events = Events(onsets, durations, labels, {name: table.numbers(name) for name in numeric})
     return events.take(np.argsort(onsets, kind="stable")) if (np.diff(onsets) < 0).any() else events
 
@@ -143,14 +186,16 @@ def table_events(
 def _timed_rows(table: Table, onset: str, note: Callable[[str], None]) -> Table:
     """Without rows whose start and end are both empty, as for the "ll" of an aligned "she'll"."""
     ends = [name for name in table.names if any(_named(name, n, loosely=True) for n in _OFFSETS)]
-    untimed = (table.cells[[onset, *ends]].to_numpy() == "").all(axis=1)
-    if not ends or not untimed.any():
+    # PsychoPy logs a row for every routine, whether or not the thing was in it.
+    if not (ends or _named(onset, "started", loosely=True)) or not table.missing(onset).any():
         return table
-    note(
-        f"Left out the {untimed.sum()} rows of {table.path.name} that have neither start nor end: "
-        f"lines {listed(table.cells.index[untimed].tolist(), 6)}."
-    )
-    return replace(table, cells=table.cells.loc[~untimed])
+    untimed = np.all([table.text(name) == "" for name in (onset, *ends)], axis=0)
+    if untimed.any():
+        note(
+            f"Left out the {untimed.sum()} rows of {table.path.name} that have neither start nor "
+            f"end: lines {listed(table.lines[untimed].tolist(), 6)}."
+        )
+    return table.rows(~untimed)
 
 
 def _durations(
@@ -166,7 +211,7 @@ def _durations(
     durations = seconds(table, name, options) - (0 if duration else onsets)
     backward = durations < 0
     if duration is None and 0 < backward.sum() <= 0.01 * len(onsets):  # slips of an aligner
-        lines = listed(table.cells.index[backward].tolist(), 6)
+        lines = listed(table.lines[backward].tolist(), 6)
         note(f"In {table.path.name}, ends before their starts count as duration 0: lines {lines}.")
         durations[backward] = 0
     table.refuse(name, (durations < 0) | np.isinf(durations), "gives no duration of 0 or more")
@@ -177,10 +222,9 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Array:
     """A column of times, given in the header's unit, the option's, seconds or [h:]m:s."""
     if options.time_unit not in (None, *_UNITS):
         raise ValueError(f"--time-unit {options.time_unit!r} is none of {listed(list(_UNITS))}.")
-    text = table.column(name)
     if _has_colons(table, name):
-        parts = text.str.extract(f"^{_CLOCK_TIME}$")
-        wrong = (parts[2].isna() & ~text.isin(("", "n/a"))).to_numpy()
+        parts = table.text(name).str.extract(f"^{_CLOCK_TIME}$")
+        wrong = parts[2].isna().to_numpy() & ~table.missing(name)
         table.refuse(name, wrong, "is not a time as [hours:]minutes:seconds. Export seconds")
         parts = parts.fillna({0: "0"}).replace(",", ".", regex=True)
         return parts.to_numpy(float) @ [3600, 60, 1]
@@ -193,7 +237,7 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Array:
 
 
 def _has_colons(table: Table, name: str) -> bool:
-    return ":" in "".join(table.column(name).tolist())
+    return not table.is_plain(name) and ":" in "".join(table.columns[name])
 
 
 def _check_seconds(table: Table, name: str, onsets: Array) -> None:

@@ -4,8 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..engine.streams import Stream, listed
 from .base import reading
+
+_FEWEST = 8  # channels that make a map
 
 
 def with_positions(stream: Stream, montage: Path | str) -> Stream:
@@ -22,11 +26,11 @@ def with_positions(stream: Stream, montage: Path | str) -> Stream:
     if (path := Path(montage).expanduser()).is_file():
         with reading(path, "a FIF file"):
             info = mne.io.read_info(path, verbose="error")
-    elif montage in (standard := mne.channels.get_builtin_montages()):
-        layout: Any = mne.channels.make_standard_montage(str(montage))
+    elif layout := _standard(str(montage)):
         info = mne.create_info(layout.ch_names, 1.0, "eeg")
         info.set_montage(layout, verbose="error")
     else:
+        standard = mne.channels.get_builtin_montages()
         raise ValueError(
             f"The montage {str(montage)!r} is neither a file nor one of {listed(standard, 50)}."
         )
@@ -45,6 +49,28 @@ def with_positions(stream: Stream, montage: Path | str) -> Stream:
         if known.ch_names[j] in known.bads and stream.ch_names[i] not in bads:
             bads.append(stream.ch_names[i])
     return replace(stream, positions=tuple(positions), ch_types=tuple(types), bads=tuple(bads))
+
+
+def place_by_name(raw: Any) -> list[str]:
+    """Give a Raw without positions those of the 10-05 system, if its EEG has those names."""
+    types = zip(raw.info["chs"], raw.get_channel_types(), strict=True)
+    eeg = [channel for channel, kind in types if kind == "eeg"]
+    if len(eeg) < _FEWEST or any(np.nan_to_num(channel["loc"][:3]).any() for channel in eeg):
+        return []
+    layout, names = _standard("standard_1005"), {channel["ch_name"].lower() for channel in eeg}
+    if len(names) < len(eeg) or len(names & {*map(str.lower, layout.ch_names)}) < 0.8 * len(eeg):
+        return []
+    raw.set_montage(layout, match_case=False, on_missing="ignore", verbose="error")
+    return ["The recording has no sensor positions, so maps use those of the 10-05 system."]
+
+
+def _standard(name: str) -> Any:
+    """One of MNE's montages, or None. MNE 1.13 renamed "standard_1020" to "colin27_1020"."""
+    import mne
+
+    names = {own.replace("colin27", "standard"): own for own in mne.channels.get_builtin_montages()}
+    own = names.get(name.replace("colin27", "standard"))
+    return own and mne.channels.make_standard_montage(own)
 
 
 def _key(name: str) -> str:

@@ -3,15 +3,19 @@
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from ..engine import layout
 from ..engine.streams import listed
 from .arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .base import EventList, ReadOptions, Recording, Signal, Source
 from .bids import is_bids
-from .limits import check_file
+
+if TYPE_CHECKING:
+    from mne.io import BaseRaw
 
 Role = Literal["response", "stimulus"]
+Spec: TypeAlias = "Path | str | BaseRaw"
 
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au"),
@@ -62,29 +66,36 @@ def open_recording(
         raise ValueError(f"{path} is empty.")
     if sfreq is not None and not 0 < sfreq < float("inf"):
         raise ValueError(f"--sfreq {sfreq} must be a positive rate in Hz.")
-    is_zarr = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
-    name = ".zarr" if is_zarr else path.name.lower()
+    name = ".zarr" if is_zarr(path) else path.name.lower()
+    if name.endswith(("-eve.fif", "_eve.fif", "-eve.txt", ".eve")):
+        raise ValueError(
+            f"{path} counts MNE's samples, whose rate and start only the recording knows. Leave "
+            "out --stimulus to use its triggers, or save the events as the recording's annotations."
+        )
     readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
     module, function = next(readers, ("raw", "read_raw"))
     if is_bids(path):
         raise ValueError(f"{path} is a BIDS folder. `neurill info` lists its runs; name one.")
     if is_scanner_folder(path):
         module, function = "scanner", "read_scanner_folder"
-    if module == "xdf":
-        check_file(path)
     read = getattr(import_module(f".{module}", __package__), function)
     return read(path, ReadOptions(sfreq, time_unit, decimal))
 
 
+def is_zarr(path: Path) -> bool:
+    return any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def is_scanner_folder(path: Path) -> bool:
     """Whether a path is a plain folder, rather than a recording that is stored as one."""
-    stores = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
     suffixes = (".zarr", ".ds", ".mff", ".mefd")
-    return path.is_dir() and not stores and path.suffix.lower() not in suffixes
+    return path.is_dir() and not is_zarr(path) and path.suffix.lower() not in suffixes
 
 
-def spec_name(spec: Path | str) -> str:
+def spec_name(spec: Spec) -> str:
     """What to call PATH:STREAM. Folders often name people, and a scanner's names the patient."""
+    if not isinstance(spec, Path | str):
+        return "Raw"
     path, name = split_spec(spec)
     return (
         "scanner folder" + f":{name}" * bool(name) if is_scanner_folder(path) else Path(spec).name
@@ -101,24 +112,30 @@ def split_spec(spec: Path | str) -> tuple[Path, str | None]:
 
 
 def select(
-    spec: Path | str,
+    spec: Spec,
     *,
     role: Role,
     sfreq: float | None = None,
     time_unit: str | None = None,
     decimal: str | None = None,
 ) -> tuple[list[Source], Recording]:
-    """Open PATH or PATH:STREAM, with the options of `open_recording`.
+    """Open PATH, PATH:STREAM or an `mne.io.Raw`, with the options of `open_recording`.
 
     Returns:
         One source per trial of the named stream, or of the only one that suits the role; and the
         recording that it is part of.
     """
-    path, name = split_spec(spec)
-    recording = open_recording(path, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
-    names = list(recording.streams)
-    path = Path("FOLDER") if is_scanner_folder(path) else path
-    name = name or _obvious(recording, role)
+    if isinstance(spec, Path | str):
+        path, name = split_spec(spec)
+        recording = open_recording(path, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
+        path = Path("FOLDER") if is_scanner_folder(path) else path
+    else:
+        from .raw import from_mne
+
+        recording, path, name = from_mne(spec), Path("RAW"), None
+    names, name = list(recording.streams), name or _obvious(recording, role)
+    if not names and (path / layout.RESULT).exists():
+        raise ValueError(f"{path} is a result without its recording. `neurill view` opens it.")
     if name is None:
         raise ValueError(
             f"No stream of {path} is clearly the {role}. It has {listed(names)}; "

@@ -1,12 +1,13 @@
 """Tables with a row of numbers for each word."""
 
 import re
+from math import isfinite
 from pathlib import Path
 
 import numpy as np
 
 from ..engine.streams import Array, listed
-from .tables import Table, read_table
+from .tables import read_table
 
 _WORD_HEADINGS = ("word", "words", "term", "token", "lemma", "concept", "noun")
 
@@ -16,7 +17,7 @@ def read_word_table(
 ) -> tuple[list[str], list[str], Array]:
     """The words, the numeric columns' names, and (n_words, n_columns) with NaN where blank."""
     table = read_table(path, decimal=decimal, is_heading=lambda n: n.lower() in _WORD_HEADINGS)
-    numeric = [name for name in table.names if _holds_numbers(table, name)]
+    numeric = [name for name in table.names if table.is_mostly_numeric(name)]
     named = [name for name in table.names if name.lower() in _WORD_HEADINGS]
     key = next(iter(named or [name for name in table.names if name not in numeric]), None)
     if key is None or not (numeric := [name for name in numeric if name != key]):
@@ -25,17 +26,9 @@ def read_word_table(
         )
     # Numbers to the left of the words count the rows.
     names = [name for name in table.names[table.names.index(key) :] if name in numeric] or numeric
-    words, values = table.column(key).tolist(), np.column_stack([*map(table.numbers, names)])
-    kept = np.isfinite(values).any(axis=1) & (np.array(words) != "")
-    if not table.has_header and len(names) > 1 and (np.diff(values[0]) == 1).all():
-        kept[0] &= values[0, 0] not in (0, 1)  # a header that numbers the dimensions
-    return [words[i] for i in np.flatnonzero(kept)], names, values[kept]
-
-
-def _holds_numbers(table: Table, name: str) -> bool:
-    """Mostly, so that a slip in one cell is refused rather than costing the column."""
-    cells = table.column(name)
-    return table.is_numeric(name) or cells[cells != ""].str.match(r"[-+−]?[.,]?\d").mean() > 0.5
+    words, values = table.text(key).to_numpy(), table.matrix(names)
+    kept = np.isfinite(values).any(axis=1) & (words != "")
+    return words[kept].tolist(), names, values[kept]
 
 
 def read_ratings(
@@ -54,6 +47,6 @@ def read_ratings(
     rated = zip(words, values[:, names.index(found[0])].tolist(), strict=True)
     ratings: dict[str, float] = {}
     for word, rating in rated:
-        if np.isfinite(rating):
+        if isfinite(rating):
             ratings.setdefault(word, rating)
     return ratings

@@ -16,10 +16,13 @@ from ..engine.mne_objects import describe_info
 from ..engine.streams import Array, Events, listed
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
 from .bids import companion
+from .montage import place_by_name
 
 _BAD = re.compile(r"bad|edge", re.IGNORECASE)
 # Where EEGLAB cut data out, and where a BrainVision recording was paused.
 _SEAM = re.compile(r"boundary$|New Segment")
+_NOT_EEG = re.compile(r"[vhlr]?(eog|ecg|ekg|emg)", re.IGNORECASE)
+_BRAINVISION_CODE = re.compile(r"Stimulus/S *(\d+)")
 _COMBINED_TRIGGERS = ("STI101", "STI 014", "Status", "UPPT001")
 
 
@@ -27,28 +30,43 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
     # BrainVision's samples and markers are opened through their header.
     if path.suffix.lower() in (".eeg", ".vmrk") and path.with_suffix(".vhdr").exists():
         path = path.with_suffix(".vhdr")
+    fif = path.name.lower().endswith((".fif", ".fif.gz"))
     with (
         reading(path, "a recording"),
         warnings.catch_warnings(record=True) as caught,
         redirect_stdout(io.StringIO()),
     ):
         warnings.simplefilter("always")
-        raw: Any = mne.io.read_raw(path, verbose="warning")
+        # `read_raw` would import the reader of every format.
+        raw: Any = (mne.io.read_raw_fif if fif else mne.io.read_raw)(path, verbose="warning")
         # MNE's warnings can quote the patient's fields, so none is passed on verbatim.
         warned = " ".join(str(warning.message) for warning in caught)
         if _is_cut_short(path, raw, warned):
             raise ValueError("its size is not what its header says")
         raw.get_data(start=raw.n_times - 1, verbose="error")
-    notes = []
+    # FIF says what its channels are. Other formats leave MNE to call them all EEG.
+    notes = [] if fif else _type_by_name(raw)
     if channels := companion(path, "channels.tsv"):
         from .bids_tables import apply_channels
 
-        notes = apply_channels(raw, channels)
+        notes += apply_channels(raw, channels)
+    if not fif:
+        notes += place_by_name(raw)
     recording = from_mne(raw)
     recording.notes += notes
     if re.search("Omitted .* annotation", warned):
         recording.notes.append(f"{path.name} has markers outside its data; is it cut short?")
     return recording
+
+
+def _type_by_name(raw: Any) -> list[str]:
+    types = {
+        name: found[1].lower().replace("ekg", "ecg")
+        for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True)
+        if kind == "eeg" and (found := _NOT_EEG.match(name))
+    }
+    raw.set_channel_types(types, on_unit_change="ignore", verbose="error")
+    return [f"By their names, {listed([*types])} are not taken as EEG."] if types else []
 
 
 def _is_cut_short(path: Path, raw: Any, warned: str) -> bool:
@@ -82,6 +100,10 @@ def from_mne(raw: Any) -> Recording:
         openers[name] = partial(_triggers, raw, channel, name, notes)
     marks = _annotations(raw)
     kept = [i for i, text in enumerate(marks.labels) if not (_BAD.match(text) or _SEAM.match(text))]
+    codes = {i: m[1] for i in kept if (m := _BRAINVISION_CODE.fullmatch(marks.labels[i]))}
+    if codes and not stims:
+        pulses = Events(marks.onsets[[*codes]], np.zeros(len(codes)), [*codes.values()])
+        openers["triggers"] = lambda: [EventList.named("triggers", pulses)]
     if kept:
         openers["annotations"] = lambda: [EventList.named("annotations", marks.take(kept))]
     return Recording(LazyStreams(openers), notes)

@@ -17,9 +17,9 @@ from ..engine.models.trials import common_length
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
 from ..engine.stages.events import MOST_LABELS
-from ..engine.streams import Array, Chunk, Events, Stream
-from .base import EventList, MissingRateError, Signal, Source
-from .opening import select, spec_name, split_spec
+from ..engine.streams import Array, Chunk, Events, Stream, listed
+from .base import EventList, MissingRateError, Recording, Signal, Source
+from .opening import Spec, select, spec_name, split_spec
 from .placement import Moment, Placer
 
 Item = TypeVar("Item")
@@ -136,11 +136,11 @@ def read_ahead(items: Iterator[Item], depth: int = 1) -> Iterator[Item]:
 
 
 def open_runs(
-    responses: Sequence[Path | str],
-    stimuli: Sequence[Path | str] = (),
+    responses: "Spec | Sequence[Spec]",
+    stimuli: "Spec | Sequence[Spec]" = (),
     *,
-    starts: Sequence[Moment] = (),
-    ends: Sequence[Moment] = (),
+    starts: Moment | Sequence[Moment] = (),
+    ends: Moment | Sequence[Moment] = (),
     sounds: Path | str | None = None,
     delay: float = 0.0,
     tr: float | None = None,
@@ -149,8 +149,9 @@ def open_runs(
     """Pair each response with its stimulus. A file of trials gives one run for each.
 
     Args:
-        responses, stimuli: PATH or PATH:STREAM. One stimulus may serve all responses; with none,
-            each response's own triggers or annotations do, and a live run's sounds and delay.
+        responses, stimuli: PATH, PATH:STREAM or an `mne.io.Raw`, alone or in a list. One stimulus
+            may serve all responses; with none, each response's own triggers or annotations do,
+            and a live run's sounds and delay.
         starts: When each stimulus starts (or one value for all): seconds from the response's
             first sample, the label of a trigger, or "channel:NAME" to find it in that channel.
         ends: When each ends, as seconds or a trigger. Its rate is corrected to match.
@@ -159,8 +160,9 @@ def open_runs(
         tr: The response's repetition time in seconds. `sfreq` is then the stimulus's alone.
         options: Those of `open_recording`.
     """
-    paths, as_recorded = [split_spec(spec)[0] for spec in responses], not stimuli
-    stimuli = stimuli or [own_stimulus(path) for path in paths]
+    responses, stimuli, starts, ends = map(_as_list, (responses, stimuli, starts, ends))
+    paths, as_recorded = [_origin(spec) for spec in responses], not stimuli
+    stimuli = stimuli or [own_stimulus(p) if isinstance(p, Path) else p for p in paths]
     each = zip(
         responses,
         _for_each(stimuli, len(responses), "--stimulus", "--response"),
@@ -181,9 +183,19 @@ def open_runs(
     return runs
 
 
-def _live_playback(recording: Path) -> tuple[Path | None, float]:
+def _as_list(value: Any) -> list[Any]:
+    several = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
+    return list(value) if several else [value]
+
+
+def _origin(spec: Spec) -> Any:
+    """Its file, or the Raw itself."""
+    return split_spec(spec)[0] if isinstance(spec, Path | str) else spec
+
+
+def _live_playback(recording: Any) -> tuple[Path | None, float]:
     """The table of sounds and the audio delay that a live run was given."""
-    if not (recording / layout.LIVE / "zarr.json").exists():
+    if not (isinstance(recording, Path) and (recording / layout.LIVE / "zarr.json").exists()):
         return None, 0.0
     from .store import open_store
 
@@ -233,13 +245,14 @@ def common_streams(runs: Sequence[Run]) -> dict[str, Stream]:
 
 def _for_each(values: Sequence[Item], n: int, what: str, other: str) -> list[Item]:
     if len(values) not in (1, n):
-        raise ValueError(f"There are {len(values)} of {what} for {n} of {other}; give 1 or {n}.")
+        wanted = f"1 or {n}" if n > 1 else "1"
+        raise ValueError(f"There are {len(values)} of {what} for {n} of {other}; give {wanted}.")
     return list(values) * (n // len(values))
 
 
 def _open_pair(
-    response: Path | str,
-    stimulus: Path | str,
+    response: Spec,
+    stimulus: Spec,
     start: Moment | None,
     end: Moment | None,
     sounds: Mapping[str, Signal],
@@ -259,13 +272,24 @@ def _open_pair(
         stimuli, other = select(stimulus, role="stimulus", **options)
     names = {RESPONSE: spec_name(response), STIMULUS: spec_name(stimulus)}
     stimuli = _for_each(stimuli, len(trials), f"trials of {names[STIMULUS]}", names[RESPONSE])
-    together = split_spec(response)[0].samefile(split_spec(stimulus)[0])
+    files = [own for own in map(_origin, (response, stimulus)) if isinstance(own, Path)]
+    together = files[0].samefile(files[1]) if len(files) == 2 else response is stimulus
     if together and stimuli[0].stream.grid:
         raise ValueError(f"{names[RESPONSE]} holds only volumes. Name a stimulus with --stimulus.")
+    pairs = enumerate(zip(trials, stimuli, strict=True))
+    empty = {i for i, pair in pairs if any(getattr(own, "n_times", 2) < 2 for own in pair)}
+    if len(empty) == len(trials):
+        raise ValueError(f"{names[RESPONSE]} or {names[STIMULUS]} holds no samples.")
+    if empty:
+        numbers = listed(sorted(i + 1 for i in empty))
+        recording.notes.append(f"Left out the empty trials of {names[RESPONSE]}: {numbers}.")
     runs = []
     for i, (trial, source) in enumerate(zip(trials, stimuli, strict=True)):
         assert isinstance(trial, Signal)
+        if i in empty:
+            continue
         notes = [] if start is not None else _length_notes(trial, source, names)
+        notes += [] if start is not None else _start_notes(recording, trial, source, names)
         placer = Placer(recording, i, 0.0 if together else trial.offset)
         if not trial.stream.grid:
             lead = _epoch_lead(trial.stream, source) if start is None else 0.0
@@ -311,6 +335,21 @@ def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> 
         raise ValueError(f"{error} To use their overlap, give --stimulus-start.") from None
     extra = max(lengths) - min(lengths)
     return [f"Response and stimulus differ in length; {extra} samples were trimmed."] * (extra > 0)
+
+
+def _start_notes(
+    recording: Recording, response: Signal, stimulus: Source, names: dict[str, str]
+) -> list[str]:
+    """A sound that is shorter than a recording with triggers seldom starts with it."""
+    marks = [name for name in ("triggers", "annotations") if name in recording.streams]
+    if not marks or isinstance(stimulus, EventList) or stimulus.stream.kind != "audio":
+        return []
+    if (extra := response.span[1] - stimulus.span[1]) < 1:
+        return []
+    return [
+        f"{names[STIMULUS]} is taken to start with {names[RESPONSE]}, which is {extra:,.0f} s "
+        f"longer. If one of its {marks[0]} marks the start, name it with --stimulus-start."
+    ]
 
 
 def _by_frequency(source: Source) -> Source:

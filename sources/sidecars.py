@@ -29,6 +29,8 @@ def read_sidecar(path: Path) -> dict[str, Any]:
 
 def _checked(settings: dict[str, Any]) -> dict[str, Any]:
     numbers = {k: float(settings[k]) for k in ("RepetitionTime", "StartTime") if k in settings}
+    if not all(map(math.isfinite, numbers.values())):
+        raise ValueError(f"its times must be finite, not {numbers}")
     if "SliceTiming" in settings:
         return settings | numbers | {"SliceTiming": [*map(float, settings["SliceTiming"])]}
     return settings | numbers

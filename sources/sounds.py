@@ -93,10 +93,10 @@ def open_sounds(files: Mapping[str, Path]) -> tuple[dict[str, Signal], list[str]
 def _sound_files(path: Path) -> dict[str, Path]:
     from .tables import read_table
 
-    table = read_table(path, is_heading=lambda name: _code_rank(name) < len(_CODES))
-    rows = table.cells.to_numpy().tolist()
-    if any(map(_is_sound, table.names)):  # what looked like a header is the first row
-        rows.insert(0, table.names)
+    table = read_table(
+        path, is_heading=lambda name: _code_rank(name) < len(_CODES), is_datum=_is_sound
+    )
+    rows = list(zip(*map(table.text, table.names), strict=True))
     columns = range(len(table.names))
     files = [i for i in columns if any(_is_sound(row[i]) for row in rows)]
     others = sorted(set(columns) - set(files), key=lambda i: _code_rank(table.names[i]))

@@ -8,15 +8,20 @@ import numpy as np
 import zarr
 
 from ..engine import layout
-from ..engine.streams import Array, Events, Stream
+from ..engine.streams import Array, Events, Stream, listed
 from .arrays import RATE_NAMES, Entry, from_entries, holds_samples
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
+from .opening import is_zarr
 from .stamped import Log
 
 
 def open_store(path: Path | str) -> zarr.Group:
     """Open a neurill store for reading, unless its format is newer than this version knows."""
-    root = _open(Path(path))
+    if (path := Path(path)).exists() and not is_zarr(path):
+        inner = [str(own) for own in sorted(path.glob("*.zarr"))]
+        remedy = f"Name one of {listed(inner, 3)}" if inner else "`neurill fit --out` makes one"
+        raise ValueError(f"{path} is no neurill store. {remedy}.")
+    root = _open(path)
     if not isinstance(root, zarr.Group) or layout.FORMAT not in root.attrs:
         raise ValueError(f"{path} is a zarr store, but not one that neurill wrote.")
     found = root.attrs[layout.FORMAT]

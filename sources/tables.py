@@ -1,14 +1,15 @@
-"""The one table reader. Separators, titles, headers and decimal marks are settled here."""
+"""The one table reader. Separators, titles, headers and totals are settled here."""
 
 import csv
 import gzip
 import io
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import suppress
+from functools import cache
+from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -16,6 +17,7 @@ import pandas as pd
 
 from ..engine.streams import Array
 from .base import reading
+from .cells import MISSING, NOT_A_NUMBER, NUMBER, Table, evident_decimal
 from .limits import (
     MOST_CELLS,
     MOST_COLUMNS,
@@ -26,125 +28,33 @@ from .limits import (
     check_zip,
 )
 
-_NUMBER = re.compile(r"[-+−]?(?:\d[\d.,:]*|[.,]\d+)(?:[eE][-+]?\d+)?")
-_MISSING = ("", "n/a")
-_NOT_A_NUMBER = (*_MISSING, "na", "nan", "null", "none", "#n/a")
-_WORD = re.compile(rf"(?!(?:{'|'.join(_NOT_A_NUMBER)}|inf|infinity)$)[^\W\d]", re.IGNORECASE)
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+Recogniser = Callable[[str], bool]
 
 
-def _grouped(mark: str, decimal: str) -> str:
-    """A number with `mark` between its thousands."""
-    return rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{decimal}]\d*)?"
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as text, without padding; the index is each row's line in the file.
+class _Sheet(NamedTuple):
+    """A file's rows, all of one width.
 
     Attributes:
-        path: The file, for messages.
-        cells: Columns have the header's names, or "column1" and so on where it has none.
-        has_header: False for a table that begins with its data.
-        decimal: The decimal mark, if the user or the format settled it.
+        head: Its first rows that hold anything, by their number from 0.
+        columns: Gives the columns from a row on. Those in a set of indices come as text, and the
+            others as floats if they are plain numbers with a decimal mark.
+        is_empty: Says whether a row holds nothing.
     """
 
-    path: Path
-    cells: pd.DataFrame
-    has_header: bool
-    decimal: str | None = None
-    _parsed: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.cells.columns)
-
-    def column(self, name: str) -> Any:
-        return self.cells[name]
-
-    @cached_property
-    def _arrays(self) -> dict[str, Array]:
-        """The columns without pandas, whose cost per column counts in a wide table."""
-        return dict(zip(self.names, self.cells.to_numpy(object).T, strict=True))
-
-    def is_numeric(self, name: str) -> bool:
-        """Whether the column has a number, and nothing but numbers and blanks."""
-        if any(map(_WORD.match, self._arrays[name][:20])):
-            return False
-        numbers, wrong = self._parse(name)
-        return not wrong.any() and bool(np.isfinite(numbers).any())
-
-    def numbers(self, name: str) -> Array:
-        """A column as floats, NaN where blank; any other cell is refused with its line."""
-        numbers, wrong = self._parse(name)
-        self.refuse(name, wrong, "is not a number. Correct it, or write n/a")
-        return numbers
-
-    def refuse(self, name: str, rows: Array, problem: str) -> None:
-        """Raise for the first of the marked rows, if there is one."""
-        if rows.any():
-            row = int(rows.argmax())
-            raise ValueError(
-                f"{self.path}, line {self.cells.index[row]}: "
-                f"{self.column(name).iloc[row]!r} in column {name!r} {problem}."
-            )
-
-    def _parse(self, name: str) -> tuple[Array, Array]:
-        if name not in self._parsed:
-            self._parsed[name] = self._convert(name)
-        numbers, wrong = self._parsed[name]
-        return numbers.copy(), wrong
-
-    def _convert(self, name: str) -> tuple[Array, Array]:
-        if (numbers := self._plain(self._arrays[name].tolist())) is not None:
-            return numbers, np.zeros(len(numbers), bool)
-        text = self.column(name)
-        text = text.str.replace("−", "-")
-        decimal = self.decimal or self._evident_decimal
-        if decimal is None:
-            unclear = text.str.fullmatch(_grouped(",", ".")).to_numpy(bool)
-            self.refuse(name, unclear, "may hold decimals or thousands. Give --decimal , or .")
-        marks = " '’\u00a0\u202f" + ("." if decimal == "," else ",")
-        grouped = text.str.fullmatch(_grouped(marks, decimal or "."))
-        text = text.mask(grouped, text.str.replace(f"[{marks}]", "", regex=True))
-        text = text.str.replace(",", ".") if self.decimal != "." else text
-        numbers = np.array(pd.to_numeric(text, errors="coerce"), float)
-        return numbers, np.isnan(numbers) & ~text.str.lower().isin(_NOT_A_NUMBER).to_numpy()
-
-    def _plain(self, cells: list[str]) -> Array | None:
-        """The quick way, for cells that are blank or numbers without marks between thousands."""
-        joined, decimal = "".join(cells), self.decimal or self._evident_decimal
-        if "_" in joined or ("." if decimal == "," else ",") in joined:
-            return None
-        if decimal == ",":
-            cells = [cell.replace(",", ".") for cell in cells]
-        try:
-            return np.array(["nan" if cell in _MISSING else cell for cell in cells], float)
-        except ValueError:
-            return None
-
-    @cached_property
-    def _evident_decimal(self) -> str | None:
-        """The mark that some cell can only mean as a decimal one, unless both are."""
-        step = max(self.cells.size // 20_000, 1)
-        cells = {cell for cell in self.cells.to_numpy()[::step].ravel() if _NUMBER.fullmatch(cell)}
-        found = [
-            mark
-            for mark, other in (".,", ",.")
-            if any(
-                re.fullmatch(rf"[-+−]?[\d{other}]*[{mark}]\d+(?:[eE].+)?", cell)
-                and not re.fullmatch(_grouped(mark, other), cell)
-                for cell in cells
-            )
-        ]
-        return found[0] if len(found) == 1 else None
+    head: dict[int, list[str]]
+    columns: Callable[[int, set[int], str], list[Array]]
+    is_empty: Callable[[int], bool]
 
 
 def read_table(
     path: Path | str,
     *,
     decimal: str | None = None,
-    is_heading: Callable[[str], bool] = lambda _: False,
+    is_heading: Recogniser = lambda _: False,
+    is_datum: Recogniser = lambda _: False,
 ) -> Table:
     """Read delimited UTF-8 text, or the first sheet with any content of an .xlsx file.
 
@@ -152,87 +62,165 @@ def read_table(
         path: The file.
         decimal: "." or ",", needed only where the numbers themselves leave it open.
         is_heading: Recognises a column's name, to tell the header from a title above it.
+        is_datum: Recognises text that, like a number, never stands in a header.
     """
     path = Path(path)
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal {decimal!r} must be '.' or ','.")
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
-    frame = _read_sheet(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
-    cells: Any = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy(object))
-    filled = cells.astype(bool)
-    lines = np.flatnonzero(filled.any(axis=1))
-    cells = cells[np.ix_(lines, filled.any(axis=0))]
-    if not cells.size:
+    sheet = _read_workbook(path) if path.suffix.lower() == ".xlsx" else _read_text(path)
+    if not sheet.head:
         raise ValueError(f"{path} is empty.")
-    header, first = _find_header(cells[:_SAMPLE_ROWS].tolist(), is_heading)
-    names = [""] * cells.shape[1] if header is None else cells[header].tolist()
-    kept = np.arange(len(cells)) >= first
-    if header is not None:  # files that were joined repeat their header
-        alike = np.flatnonzero(cells[:, -1] == names[-1])
-        kept[alike[(cells[alike] == cells[header]).all(axis=1)]] = False
-    body = pd.DataFrame(cells[kept], lines[kept] + 1, pd.Index(_distinct(names)), dtype=object)
-    return Table(path, body, header is not None, decimal)
+    with reading(path, "a table"):
+        table = _table(path, sheet, decimal, is_heading, is_datum)
+    return _without_total(table)
 
 
-def _read_sheet(path: Path) -> Any:
+def _table(
+    path: Path, sheet: _Sheet, decimal: str | None, is_heading: Recogniser, is_datum: Recogniser
+) -> Table:
+    places, rows = list(sheet.head), list(sheet.head.values())
+    header, first = _find_header(rows, is_heading, is_datum)
+    start, sample = places[first] if header is None else places[header] + 1, rows[first:]
+    names = [""] * len(rows[0]) if header is None else rows[header]
+    evident = evident_decimal({cell for row in sample for cell in row})
+    everything = set(range(len(names)))
+    # Commas further down may yet show that the points part thousands.
+    unclear = not (decimal or evident) and any("." in cell for row in sample for cell in row)
+    worded = (
+        everything
+        if unclear
+        else {i for i, c in enumerate(sample[0] if sample else ()) if _is_word(c)}
+    )
+    columns = sheet.columns(start, worded, decimal or evident or ".")
+    texts = cache(lambda: sheet.columns(start, everything, "."))
+
+    blank = np.array([np.isnan(c) if c.dtype == float else c == "" for c in columns])
+    kept = np.ones(blank.shape[1], bool)
+    kept[[i for i in np.flatnonzero(blank.all(axis=0)) if sheet.is_empty(start + i)]] = False
+    if header is not None and columns[-1].dtype != float:  # files that were joined repeat it
+        for i in np.flatnonzero(columns[-1] == names[-1]) if names[-1] else ():
+            kept[i] &= [column[i] for column in texts()] != names
+    unused = {i for i in np.flatnonzero(blank.all(axis=1)) if not any(row[i] for row in rows)}
+    used = sorted(everything - unused)
+    named = _distinct([names[i] for i in used])
+    table = Table(
+        path,
+        dict(zip(named, (columns[i] for i in used), strict=True)),
+        lambda: dict(zip(named, (texts()[i] for i in used), strict=True)),
+        start + 1 + np.arange(len(kept)),
+        header is not None,
+        decimal,
+    )
+    return table.rows(kept)
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in NOT_A_NUMBER and not NUMBER.fullmatch(cell)
+
+
+def _without_total(table: Table) -> Table:
+    """A last row is a summary only if it is called a total and holds the sums of the others."""
+    last = [c[-1] for c in table.columns.values() if c.dtype != float and len(c) > 2]
+    if not any(map(_TOTAL.fullmatch, last)):
+        return table
+    numbers = [table.numbers(name) for name in table.names if table.is_numeric(name)]
+    pairs = [(c[-1], np.nansum(c[:-1])) for c in numbers if np.isfinite(c[-1])]
+    if pairs and np.allclose(*zip(*pairs, strict=True), rtol=1e-3, atol=5e-3):
+        return table.rows(np.arange(len(table)) < len(table) - 1)
+    return table
+
+
+def _stripped(cells: Array) -> Array:
+    return np.frompyfunc(str.strip, 1, 1)(cells)
+
+
+def _read_workbook(path: Path) -> _Sheet:
     with reading(path, "an Excel workbook"):
         check_zip(path, MOST_TABLE_BYTES)
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    sheet = next((sheet for sheet in sheets.values() if not sheet.empty), pd.DataFrame())
-    return sheet.fillna("").map(lambda cell: normalize("NFC", str(cell)))
+    sheet: Any = next((sheet for sheet in sheets.values() if not sheet.empty), pd.DataFrame())
+    cells = sheet.fillna("").map(lambda c: normalize("NFC", str(c)).strip()).to_numpy(object)
+    filled = cells.astype(bool).any(axis=1)
+    head = {int(i): cells[i].tolist() for i in np.flatnonzero(filled)[:_SAMPLE_ROWS]}
+    return _Sheet(head, lambda start, *_: list(cells[start:].T), lambda i: not filled[i])
 
 
 def _decoded(path: Path) -> str:
     check_file(path, MOST_TABLE_BYTES)
-    with reading(path, "a table"):
-        if packed := path.suffix.lower() == ".gz":
-            with gzip.open(path) as file:  # seeking unpacks without keeping
-                check_bytes(f"{path}, unpacked,", file.seek(MOST_TABLE_BYTES + 1), MOST_TABLE_BYTES)
-        with (gzip.open if packed else open)(path, "rt", encoding="utf-8-sig") as file:
-            try:
-                text = file.read()
-            except UnicodeDecodeError:
-                text = "\0"
-    if "\0" in text:
-        raise ValueError(
-            f"{path} is not UTF-8 text: it is UTF-16, Windows-1252 or no table. Save it as UTF-8; "
-            "in Excel, as 'CSV UTF-8' or .xlsx."
-        )
-    return normalize("NFC", text)
+    packed = path.suffix.lower() == ".gz"
+    with reading(path, "a table"), (gzip.open if packed else open)(path, "rb") as file:
+        if packed:  # seeking unpacks without keeping
+            check_bytes(f"{path}, unpacked,", file.seek(MOST_TABLE_BYTES + 1), MOST_TABLE_BYTES)
+            file.seek(0)
+        content = file.read()
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return normalize("NFC", io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
+    raise ValueError(
+        f"{path} is not UTF-8 text: it is UTF-16, Windows-1252 or no table. Save it as UTF-8; "
+        "in Excel, as 'CSV UTF-8' or .xlsx."
+    )
 
 
-def _read_text(path: Path) -> Any:
+def _read_text(path: Path) -> _Sheet:
     text = _decoded(path)
     with reading(path, "a table"):
-        check_count(path, text.count("\n"), MOST_CELLS, "lines")
-        lines = text.split("\n")
-        sample = [line for line in lines[: 10 * _SAMPLE_ROWS] if line.strip()][:_SAMPLE_ROWS]
-        if not sample:
-            return pd.DataFrame()
-        separator = _separator(sample)
-        if separator == " ":
-            lines = [" ".join(line.split()) for line in lines]
-        if '"' in text:
-            _join_broken_cells(lines, separator, sample)
-        lines = [_escape_quotes(line, separator) if '"' in line else line for line in lines]
-        width = max(line.count(separator) for line in lines) + 1
+        lines, separator = _regular_lines(path, text)
+        width = max(map(str.count, lines, repeat(separator))) + 1
         check_count(path, width, MOST_COLUMNS, "columns")
         check_count(path, width * len(lines), MOST_CELLS, "cells")
-        return pd.read_csv(
-            io.StringIO("\n".join([separator.join(map(str, range(width))), *lines])),
+
+        def cells(row: int) -> list[str]:
+            own = next(csv.reader([lines[row]], delimiter=separator))
+            return [cell.strip() for cell in own] + [""] * (width - len(own))
+
+        filled = ((i, row) for i in range(len(lines)) if any(row := cells(i)))
+        head = dict(islice(filled, np.clip(_SAMPLE_CELLS // width, 12, _SAMPLE_ROWS)))
+
+    def columns(start: int, worded: set[int], decimal: str) -> list[Array]:
+        numbered = separator.join(map(str, range(width)))  # gives ragged rows one width
+        if decimal == separator:
+            worded, decimal = set(range(width)), "."
+        blanks = {i: MISSING for i in range(width) if i not in worded}
+        frame = pd.read_csv(
+            io.BytesIO("\n".join([numbered, *lines[start:], ""]).encode()),
             sep=separator,
-            header=0,  # the line added above, which gives ragged rows one width
-            dtype=object,
-            na_filter=False,
+            decimal=decimal,
+            dtype=(dict.fromkeys(worded, object) if blanks else object) if worded else None,
+            na_values=blanks if worded else MISSING,
+            keep_default_na=False,
             skip_blank_lines=False,
-            skipinitialspace=True,
+            low_memory=False,
         )
+        numeric = np.array([dtype.kind in "fi" for dtype in frame.dtypes])
+        numbers = iter(frame.loc[:, numeric].to_numpy(float).T)
+        others = frame.loc[:, ~numeric].to_numpy(object)
+        if slips := set(np.flatnonzero(~numeric).tolist()) - worded:
+            return columns(start, worded | slips, decimal)
+        words = iter(_stripped(others).T)
+        return [next(numbers if plain else words) for plain in numeric]
+
+    return _Sheet(head, columns, lambda row: not any(cells(row)))
+
+
+def _regular_lines(path: Path, text: str) -> tuple[list[str], str]:
+    """Lines that a strict parser reads as they were meant, and their separator."""
+    check_count(path, text.count("\n"), MOST_CELLS, "lines")
+    lines = text.removesuffix("\n").split("\n")
+    sample = list(islice(filter(str.strip, lines), _SAMPLE_ROWS)) or [""]
+    if (separator := _separator(sample)) == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    if '"' in text:
+        _join_broken_cells(lines, separator, sample)
+        lines = [_escape_quotes(line, separator) if '"' in line else line for line in lines]
+    return lines, separator
 
 
 def _separator(lines: list[str]) -> str:
     """The first candidate that splits most lines. One column gets a tab, which splits none."""
-    tail = [line[:10_000] for line in lines[len(lines) // 2 :]]
+    tail = [line[:1000] for line in lines[len(lines) // 2 :]]
     if "," not in lines[0] and all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in tail):
         return "\t"
     for separator in "\t;|, ":
@@ -246,7 +234,7 @@ def _separator(lines: list[str]) -> str:
 
 def _spaced_numbers(line: str) -> bool:
     return len(words := line.split()) > 1 and all(
-        _NUMBER.fullmatch(word) and not word.endswith(",") for word in words
+        NUMBER.fullmatch(word) and not word.endswith(",") for word in words
     )
 
 
@@ -275,25 +263,30 @@ def _escape_quotes(line: str, separator: str) -> str:
 
 
 def _find_header(
-    rows: list[list[str]], is_heading: Callable[[str], bool]
+    rows: list[list[str]], is_heading: Recogniser, is_datum: Recogniser
 ) -> tuple[int | None, int]:
     """The header's row, if any, and the first row of data."""
-    filled = [sum(cell != "" for cell in row) for row in rows]
+    filled = [len(row) - row.count("") for row in rows]
     least = min(2, int(np.median(filled[len(rows) // 2 :])))
-    numeric = [any(_NUMBER.fullmatch(cell) for cell in row) for row in rows]
+    data = [any(NUMBER.fullmatch(cell) or is_datum(cell) for cell in row) for row in rows]
     wide = [i for i, n in enumerate(filled) if n >= least]
-    worded = [i for i in wide if any(cell.lower() not in _NOT_A_NUMBER for cell in rows[i])]
-    first = next((i for i in wide if numeric[i]), len(rows))
-    known = [i for i in worded if not numeric[i] and any(map(is_heading, rows[i]))]
+    worded = [i for i in wide if any(cell.lower() not in NOT_A_NUMBER for cell in rows[i])]
+    first = next((i for i in wide if data[i]), len(rows))
+    known = [i for i in worded if not data[i] and any(map(is_heading, rows[i]))]
     above = [i for i in worded if i < first]
     if not known and not above:
-        # pandas numbers its columns from 0 unless told to write no header.
-        counted = [str(i) for i in range(filled[0])]
-        if len(counted) > 2 and [cell for cell in rows[0] if cell] == counted:
-            return 0, 1
-        return None, wide[0]
+        return (0, 1) if _counts_columns(rows[0], is_heading) else (None, wide[0])
     header = max(known or above, key=lambda i: filled[i])
     return header, header + 1
+
+
+def _counts_columns(row: list[str], is_heading: Recogniser) -> bool:
+    """Whether it is a header like 0, 1, 2, as pandas writes, perhaps after a column of names."""
+    named = not row[0] or is_heading(row[0])
+    cells = [cell for cell in row[named:] if cell]
+    starts = (0, 1) if named else (0,)
+    counts = ([*map(str, range(start, start + len(cells)))] for start in starts)
+    return len(cells) + named > 2 and cells in counts
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from ..engine.streams import Array
 from .base import ReadOptions
+from .cells import Table
 from .events import seconds, unit_of
-from .tables import Table
 
 _DAY = 86_400
 _FEWEST_UNEVEN = 100  # fewer rows at uneven times are events
@@ -17,9 +17,8 @@ _MOST_SWAPPED = 32  # rows by which jitter can put a stamp out of order
 
 def clock_times(table: Table, name: str, options: ReadOptions) -> Array:
     """Seconds. Dates, and other clocks that have run for over a day, count from the first row."""
-    text = table.column(name)
-    if text.head(1).str.match(r"\d{4}-\d\d-\d\d").any():
-        dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+    if not table.is_plain(name) and table.text(name).head(1).str.match(r"\d{4}-\d\d-\d\d").any():
+        dates = pd.to_datetime(table.text(name), format="ISO8601", utc=True, errors="coerce")
         times = np.array((dates - dates.min()) / pd.Timedelta(seconds=1), float)
     else:
         times = seconds(table, name, options)
@@ -52,6 +51,8 @@ class Sampling:
     def place(self, values: Array) -> Array:
         """(n_rows, n_channels) on the grid, with NaN in the gaps."""
         n_times, values = int(self.positions[-1]) + 1, values[self.rows]
+        if self.regular and n_times == len(values):
+            return values
         if self.regular:
             data = np.full((n_times, values.shape[1]), np.nan)
             data[self.positions] = values

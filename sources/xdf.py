@@ -10,6 +10,7 @@ import numpy as np
 from ..engine.streams import Array
 from .base import ReadOptions, Recording, Source, reading
 from .headers import Header, distinct
+from .limits import check_file
 from .stamped import Log
 
 _JUMP = 1.0  # seconds by which a clock must change to count as another
@@ -20,6 +21,7 @@ def read_xdf(path: Path, options: ReadOptions) -> Recording:
     """Read every stream into memory. Time 0 is the first sample of the brain signal."""
     import pyxdf
 
+    check_file(path)
     notes = []
     with reading(path, "an XDF file"), _WholeChunks(path) as file:
         raw, _ = pyxdf.load_xdf(

@@ -20,9 +20,8 @@ class ScorePanel(Panel):
         self.title.setText("Held-out r")
         self.key("chosen" if several else "so far", theme.accent)
         if several:
-            self.key(
-                "mean of all" if self.setup.traced is None else "mean of those kept", theme.text
-            )
+            traced = self.setup.traced
+            self.key("mean of all" if traced is None else f"mean of {len(traced)} kept", theme.text)
         self.key("chance (95%)", theme.muted, "■")
         self.wide_margins()
         self.label("left", "r")
@@ -38,7 +37,8 @@ class ScorePanel(Panel):
         output = self.scene.output
         column = self.scene.columns[output]
         readings = [each for each in self.scene.readings if np.isfinite(each.r).any()]
-        self.note.setText(self.setup.outputs.ch_names[output])
+        name = self.setup.outputs.ch_names[output]
+        self.note.setText(name if column >= 0 else f"{name} is not among those kept")
         finished = self.setup.mode == "result"
         waiting = "This result holds no history" if finished else "Scores follow the first model"
         self.say("" if readings else waiting)

@@ -90,7 +90,10 @@ class TracePanel(Panel):
             factor, name = prefixed(height, unit)
             scales.append(f"{height * factor:g} {name}")
         enlarged = "predictions enlarged to match" if self.scene.matched else "true scale"
-        self.note.setText(f"{', '.join(scales) or f'{_DEVIATIONS} SD'} a row · {enlarged}")
+        note = f"{', '.join(scales) or f'{_DEVIATIONS} SD'} a row · {enlarged}"
+        if self.setup.traced is not None and self.scene.columns[self.scene.output] < 0:
+            note = f"The result keeps the traces of {len(self.setup.traced)} others only"
+        self.note.setText(note)
         return heights
 
     def _name(self, rows: Array) -> None:

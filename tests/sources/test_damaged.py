@@ -122,7 +122,7 @@ def test_every_real_file_opens(data, neurill):
     readers = {
         "dicom/*/*": lambda path: neurill("info", path.parent)["streams"],
         "mask.nii.gz": read_volume,
-        "volume_labels.txt": lambda path: len(read_table(path).cells) == 1452,
+        "volume_labels.txt": lambda path: len(read_table(path)) == 1452,
         "transcription": lambda path: list(read_corpus(path)),
         "mitchell/trials.npz": read_word_trials,
         "mitchell/features.npz": lambda path: read_embeddings(f"{path}:glove300"),

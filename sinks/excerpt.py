@@ -1,0 +1,24 @@
+"""Which part of a result's excerpt to show first."""
+
+import numpy as np
+
+from ..engine.streams import Array
+
+
+def lively_start(times: Array, stimulus: Array, predictions: Array, span: float) -> float:
+    """The start of the first `span` seconds in which a stimulus plays and is predicted.
+
+    Args:
+        stimulus, predictions: (n_times, n_columns), NaN where there is none.
+    """
+    predicted = np.isfinite(predictions).any(axis=1)
+    steps = np.nan_to_num(np.abs(np.diff(stimulus, axis=0, prepend=stimulus[:1]), dtype=float))
+    sizes = steps.max(axis=0)
+    activity = predicted * (steps / np.where(sizes > 0, sizes, 1)).mean(axis=1)
+    if not activity.any():
+        return float(times[predicted.argmax()])
+    before = np.append(0, np.cumsum(activity))
+    within = before[times.searchsorted(times + span)] - before[:-1]
+    lively = (within >= within.max() / 2) & (activity >= np.mean(activity[activity > 0]) / 4)
+    onset = times[lively.argmax() if lively.any() else within.argmax()]
+    return float(max(onset - span / 20, times[predicted.argmax()]))
