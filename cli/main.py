@@ -1,7 +1,5 @@
 """The `neurill` command."""
 
-import atexit
-import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -15,11 +13,11 @@ from .commands import demo, fit, live, replay
 from .files import import_files, info
 from .play import play
 from .report import report
+from .startup import tune_process
 from .view import view
 from .words import words
 
 _WITH_RESPONSES = ("fit", "replay", "live", "categories")
-_OBJECTS_PER_COLLECTION = 50_000
 
 
 def _version() -> str:
@@ -61,17 +59,10 @@ def run(arguments: Sequence[str] | None) -> None:
     command(*bound.args, **bound.kwargs)
 
 
-def _spare_the_collector() -> None:
-    """The process is the command's own. Imports make half a million objects and little garbage,
-    and walking them again and again, and once more at the end, would take a second."""
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. NEURILL_DEBUG=1 shows the traceback of an error."""
     if arguments is None:
-        _spare_the_collector()
+        tune_process()
     try:
         run(arguments)
     except KeyboardInterrupt:

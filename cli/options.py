@@ -282,7 +282,7 @@ class Model:
 
     tmin: Number = None
     tmax: Number = None
-    backward: Annotated[bool, Parameter(alias="--decoder")] = False
+    backward: bool = False
     solver: Literal["adaptive", "ridge", "boosting"] | None = None
     alpha: Annotated[list[float], SEVERAL, NOT_NEGATIVE] = field(default_factory=list)
     per_target: bool = False

@@ -1,0 +1,28 @@
+"""Settings for a process that is the command's own, which shorten its start by about a second."""
+
+import atexit
+import gc
+import os
+
+# More than all the libraries make as they are imported.
+_OBJECTS = 1_000_000
+
+
+def tune_process() -> None:
+    # OpenBLAS's idle threads would spin, on the cores that neurill's own threads need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    _postpone_collection()
+
+
+def _postpone_collection() -> None:
+    """Imports leave many objects and little garbage, so the collector never has to walk them."""
+    usual = gc.get_threshold()
+
+    def resume(*_: object) -> None:
+        gc.callbacks.remove(resume)
+        gc.freeze()
+        gc.set_threshold(*usual)
+
+    gc.set_threshold(_OBJECTS)
+    gc.callbacks.append(resume)
+    atexit.register(gc.freeze)
