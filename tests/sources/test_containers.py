@@ -158,3 +158,25 @@ def test_an_estimate_builds_no_object_that_its_file_names(tmp_path):
     with h5py.File(tmp_path / "a-stc.h5", "r+") as file:
         file["mnepython"].create_group("key_extra").attrs["TITLE"] = "no_such_module.Thing"
     assert open_recording(tmp_path / "a-stc.h5").streams["signal"][0].n_times == 9
+
+
+@versions
+def test_cnd_keeps_its_pairs_around_a_rejected_trial(tmp_path, version):
+    """As in published sets, which also list a layout's two marks among their channels."""
+    trials = [rng.normal(size=(n, 3)) for n in (30, 0, 1, 40)]
+    places = {"label": cell(["Fz", "Cz", "Pz", "COMNT", "SCALE"])}
+    eeg = {"data": cell(trials), "fs": 50, "chanlocs": places}
+    stim = {"data": cell([np.full((35, 1), i) for i in range(4)]), "names": "x", "fs": 50}
+    response = save_mat(tmp_path / "dataSub1.mat", {"eeg": eeg}, version)
+    runs = open_runs(response, save_mat(tmp_path / "dataStim.mat", {"stim": stim}, version))
+    assert [whole(run.sources["stimulus"])[0, 0] for run in runs] == [0, 3]
+    assert_array_equal(whole(runs[1].response), trials[3])
+    assert runs[0].response.stream.ch_names == ("Fz", "Cz", "Pz")
+    assert "empty trials of dataSub1.mat: '2', '3'" in runs[0].notes[0]
+
+
+def test_cnd_rows_of_signal_types_are_channels(tmp_path):
+    rows = [[rng.normal(size=(n, 2)) for n in (30, 40)] for _ in range(3)]
+    nirs = {"data": cell(*rows), "fs": 25, "dataType": "fNIRS"}
+    trials, _ = select(save_mat(tmp_path / "a.mat", {"nirs": nirs}), role="response")
+    assert_array_equal(whole(trials[1]), np.hstack([row[1] for row in rows]))

@@ -32,6 +32,10 @@ from neurill.sources.tables import read_table
 X = np.random.default_rng(0).normal(size=(2000, 2))
 INFO = mne.create_info(2, 100, "eeg")
 EVENTS = b"onset\tduration\tword\n" + b"1.5\t0.5\tcat\n" * 50
+TEXTGRID = (
+    b'"ooTextFile short"\n"TextGrid"\n\n0\n2\n<exists>\n1\n"IntervalTier"\n"words"\n0\n2\n2\n'
+)
+TEXTGRID += b'0\n1\n"a"\n1\n2\n"b"\n'
 TRIALS = {"eeg": {"data": cell([X, X]), "fs": 100, "dataType": "EEG"}}
 ESTIMATE = mne.VolSourceEstimate(X.T, [np.arange(2)], 0, 0.01)
 VOLUMES = nibabel.Nifti1Image(X.reshape(5, 5, 4, 40), np.eye(4))
@@ -184,3 +188,36 @@ def test_what_is_too_large_is_refused_unread(folder, name, write, read):
     with pytest.raises(LimitError, match="the limit is"):
         read(folder / name)
     (folder / name).unlink()
+
+
+def _all_streams(path):
+    return dict(open_recording(path, sfreq=1).streams)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("read", "name", "content"),
+    [
+        (_all_streams, "a.tsv", EVENTS[:80]),
+        (_all_streams, "a.csv", b"time;Cz;mark\n0;1,5;\n0,1;2;go\n0,2;-1;\n0,3;4;\n"),
+        (_all_streams, "a.TextGrid", TEXTGRID),
+        (read_ratings, "a.csv", b'word,rating\n"a, b",1.5\nc,2\nTotal,3.5\n'),
+        (read_embeddings, "a.txt", b"2 3\ncat 1 2 3\nice cream 4 5 6\n"),
+        (read_embeddings, "a.bin", b"2 1\na \0\0\x80?\nbc \0\0\0@\n"),
+    ],
+    ids=["events", "signal", "TextGrid", "ratings", "vectors", "binary"],
+)
+def test_a_mangled_file_is_read_or_refused_by_name(folder, read, name, content):
+    marks = [*(bytes([mark]) for mark in b'",;\t\n\r -:.0\\\xff'), b"", b"nan", b"1e999"]
+    rng, path = np.random.default_rng(0), folder / name
+    path.write_bytes(content)
+    assert read(path)
+    for _ in range(60):
+        mangled = bytearray(content)
+        for start in rng.integers(len(content), size=2):
+            mangled[start : start + rng.integers(5)] = marks[rng.integers(len(marks))]
+        path.write_bytes(mangled)
+        try:
+            read(path)
+        except ValueError as error:
+            assert name in str(error) and "\n" not in str(error), mangled

@@ -1,8 +1,10 @@
 import mne
 import numpy as np
 import pytest
+import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
+from neurill.sources import open_runs
 from neurill.sources.opening import open_recording, select
 from neurill.sources.raw import from_mne
 
@@ -72,3 +74,28 @@ def test_truncated_recordings_are_refused(tmp_path, data):
         cut.write_bytes(whole.read_bytes()[: whole.stat().st_size * 2 // 3])
         with pytest.raises(ValueError, match=cut.name):
             open_recording(cut)
+
+
+def test_brainvision_gets_codes_types_and_positions(tmp_path):
+    names = ["Fp1", "FP2", "F3", "F4", "C3", "C4", "O1", "O2", "VEOG", "EKG"]
+    np.zeros((900, 10), "<f4").tofile(tmp_path / "a.eeg")
+    (tmp_path / "a.vmrk").write_text(
+        "Brain Vision Data Exchange Marker File, Version 1.0\n[Marker Infos]\n"
+        "Mk1=Response,R  1,51,1,0\nMk2=Stimulus,S  1,101,1,0\nMk3=Stimulus,S 12,301,1,0\n"
+    )
+    (path := tmp_path / "a.vhdr").write_text(
+        "Brain Vision Data Exchange Header File Version 1.0\n[Common Infos]\nDataFile=a.eeg\n"
+        "MarkerFile=a.vmrk\nDataFormat=BINARY\nDataOrientation=MULTIPLEXED\nNumberOfChannels=10\n"
+        "SamplingInterval=10000\n[Binary Infos]\nBinaryFormat=IEEE_FLOAT_32\n[Channel Infos]\n"
+        + "".join(f"Ch{i}={name},,1,uV\n" for i, name in enumerate(names, 1))
+    )
+    (run,) = open_runs(path)
+    events, stream = run.sources["stimulus"].events, run.response.stream
+    assert (events.labels, events.onsets.tolist()) == (["1", "12"], [1, 3])
+    assert stream.ch_types[-3:] == ("eeg", "eog", "ecg")
+    assert np.sign(stream.positions[:2])[:, :2].tolist() == [[-1, 1], [1, 1]]
+
+    soundfile.write(sound := tmp_path / "a.wav", np.zeros(8000), 8000)
+    assert "8 s longer" in " ".join(open_runs(path, sound)[0].notes)
+    (run,) = open_runs(mne.io.read_raw(path, verbose="error"), sound, starts="trigger:12")
+    assert run.sources["stimulus"].offset == 3 and not run.notes

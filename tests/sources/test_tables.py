@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from neurill.sources.events import read_events
 from neurill.sources.opening import select
+from neurill.sources.ratings import read_ratings
 
 WORDS = ["null", "None", "nan", "NA", '"', "a, b", "c; d", "née", "=1+1", 'say "hi"', "007"]
 
@@ -157,3 +158,58 @@ def test_a_feature_called_onsets_is_no_list_of_events(tmp_path, timed):
 
 def test_accents_match_however_they_were_typed(saved):
     assert read_events(saved("onset,word\n1,ne\u0301e\n")).labels == ["née"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5 0.5 1\n3 0 2\n8 1 1\n",
+        "sound.started,sound.stopped,weight,expStart\n,,,x\n1.5,2,1,x\n3,None,2,x\n8,9,1,x\n",
+        "label,onset,duration,weight\na,1.5,.5,1\nb,3,0,2\nc,8,1,1\nTotal,12.5,1.5,4\n",
+    ],
+    ids=["FSL", "PsychoPy", "total"],
+)
+def test_logs_of_other_programs(saved, text):
+    events = select(saved(text), role="stimulus")[0][0].events
+    found = [events.onsets, events.durations, events.values["weight"]]
+    assert_allclose(found, [[1.5, 3, 8], [0.5, 0, 1], [1, 2, 1]])
+
+
+def test_one_of_several_onsets_is_named_like_a_stream(saved):
+    path = saved("cue.started,cue.stopped,tone.started,tone.stopped\n1,2,,\n3,4,5,5.5\n")
+    with pytest.raises(ValueError, match=r"'cue\.started', 'tone\.started'; name one"):
+        select(path, role="stimulus")
+    events = read_events(f"{path}:tone.started")
+    assert (events.onsets.tolist(), events.durations.tolist()) == ([5], [0.5])
+
+
+@pytest.mark.parametrize(
+    ("last", "kept"), [("Total,7.5", False), ("total,2.5", True), ("cow,7.5", True)]
+)
+def test_only_a_total_that_adds_up_is_no_word(saved, last, kept):
+    ratings = read_ratings(saved(f"word,rating\nant,1\ntotal cost,2.5\nbee,4\n{last}\n"))
+    assert len(ratings) == 3 + kept
+
+
+def test_a_slip_in_a_column_of_values_is_noted_and_labels_nothing(saved):
+    text = "onset,surprisal,item\n1,2.5,a\n2,#DIV/0!,b\n3,1.5,c\n"
+    (source,), recording = select(saved(text), role="stimulus")
+    assert source.events.labels == ["a", "b", "c"] and "'surprisal'" in recording.notes[0]
+
+
+@pytest.mark.parametrize("clock", ["time", "Fz"])
+def test_a_signal_may_have_remarks_but_no_slips(saved, clock):
+    rows = [f"{clock},Cz,block", *(f"{i / 100},{i}.5,rest" for i in range(300))]
+    (signal,), _ = select(saved("\n".join(rows)), role="response", sfreq=100)
+    assert_allclose(signal.read(0, 300)[:, -1], np.arange(300) + 0.5)
+    rows[280] = "2.79,oops,rest"
+    with pytest.raises(ValueError, match="line 281: 'oops'"):
+        select(saved("\n".join(rows)), role="response", sfreq=100)
+
+
+def test_rows_far_below_the_header_are_read_like_the_first(saved):
+    rows = ["a;b", *(f"{i},5;0,000000000000123456789" for i in range(300))]
+    rows[250:250] = ["", ";", "a;b", "n/a;n/a"]
+    data = select(saved("\n".join(rows)), role="response", sfreq=1)[0][0].read(0, 999)
+    assert_allclose(data[:, 0], np.insert(np.arange(300) + 0.5, 249, np.nan))
+    assert_allclose(data[-1, 1], 1.23456789e-13, rtol=1e-12)

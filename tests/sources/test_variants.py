@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from neurill.sources.confounds import read_confounds
 from neurill.sources.embeddings import read_embeddings
 from neurill.sources.events import read_events
-from neurill.sources.opening import select
 from neurill.sources.ratings import read_ratings
 from neurill.sources.sounds import read_sounds
 
@@ -111,6 +110,6 @@ def test_textgrids(tmp_path, rng):
     path = save(rng, tmp_path / "a.TextGrid", lines + [f"{k * long}{v}" for k, v in fields])
     if rng.random() < 0.3:
         path.write_text(path.read_text("utf-8-sig"), "utf-16")
-    events = select(path, role="stimulus")[0][0].events
+    events = read_events(path)
     assert_allclose(events.onsets + events.durations, edges)
     assert events.labels == WORDS

@@ -1,0 +1,146 @@
+"""Stores that earlier versions wrote open whole. `make.py` wrote them, and they never change."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+
+from neurill.cli import rerun
+from neurill.cli.main import main
+from neurill.engine import layout
+from neurill.engine.description import build, describe
+from neurill.engine.stages import Stage
+from neurill.gui.results import result_messages
+from neurill.sinks import methods_paragraph, save_classifier, save_result, save_word_decoder
+from neurill.sinks.categories import write_session
+from neurill.sources import (
+    load_classifier,
+    load_findings,
+    load_result,
+    load_word_decoder,
+    open_recording,
+)
+from neurill.sources.recorded import LiveRecording
+
+FORMAT1 = Path(__file__).with_name("format1")
+PRINTED, SETTINGS = (
+    json.loads((FORMAT1 / f"{name}.json").read_text()) for name in ("printed", "settings")
+)
+
+
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format1")
+    for name in PRINTED:
+        shutil.unpack_archive(FORMAT1 / f"{name}.zarr.zip", folder / f"{name}.zarr")
+    return {name: folder / f"{name}.zarr" for name in PRINTED}
+
+
+def contents(path):
+    """Every attribute and array under a group, as plain zarr reads them."""
+    root = zarr.open_group(path, mode="r")
+    return {
+        name: node[...] if isinstance(node, zarr.Array) else dict(node.attrs)
+        for name, node in [("", root), *root.members(None)]
+    }
+
+
+def assert_within(old, new):
+    """All that is old is still there. Tables may have gained keys."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert_within(value, new[key])
+    elif isinstance(old, list) and any(isinstance(item, dict) for item in old):
+        for pair in zip(old, new, strict=True):
+            assert_within(*pair)
+    else:
+        assert_equal(new, old)
+
+
+def test_every_format_has_its_stores():
+    found = sorted(folder.name for folder in FORMAT1.parent.glob("format*"))
+    assert found == [f"format{i + 1}" for i in range(layout.FORMAT_VERSION)]
+
+
+def test_every_stored_setting_still_builds_and_is_put_into_words(stores):
+    result = load_result(stores["encoder"])
+    result.description["response"] = SETTINGS["stages"]
+    assert "detrended" in methods_paragraph(result)
+    for stage in SETTINGS["stages"]:
+        assert_within(stage, describe(build(stage, Stage)))
+    for model in SETTINGS["models"]:
+        assert_within(model, describe(build(model)))
+
+
+@pytest.mark.parametrize("name", ["encoder", "decoder", "voxels", "moved", "live", "scan"])
+def test_a_result_opens_whole_and_predicts(stores, name, tmp_path):
+    result, old = load_result(stores[name]), contents(stores[name] / "result")
+    assert {key: result.summary()[key] for key in PRINTED[name]} == PRINTED[name]
+    save_result(result, tmp_path / "again.zarr")
+    assert_within(old, contents(tmp_path / "again.zarr" / "result"))
+    assert_within(old[""]["pipeline"], describe(result.pipeline))
+    assert methods_paragraph(result).endswith("neurill 0.1.0.")
+    assert list(result_messages(result, name))
+
+    coef, lags = old["coef"], np.rint(old["times"] * result.brain.sfreq).astype(int)
+    x = np.random.default_rng(0).normal(size=(60, coef.shape[1]))
+    shifted = [np.roll(x, -lag if result.backward else lag, axis=0) for lag in lags]
+    expected = np.einsum("lti,oil->to", shifted, coef) + old["intercept"]
+    assert_allclose(result.model.predict(x)[15:-15], expected[15:-15], atol=1e-5 * expected.std())
+
+
+@pytest.mark.parametrize("name", ["recording", "stamped"])
+def test_a_recording_opens_whole(stores, name, tmp_path):
+    assert main(["import", str(stores[name]), "--out", str(tmp_path / "again.zarr")]) == 0
+    old, new = (contents(path / "streams") for path in (stores[name], tmp_path / "again.zarr"))
+    assert_within(old, new)
+
+
+def test_a_live_recording_holds_what_was_played(stores):
+    played, heard = (open_recording(stores[name]).streams for name in ("recording", "live"))
+    assert_array_equal(heard["signal"][0].read(0, 980), played["signal"][0].read(0, 980))
+    assert heard["signal"][0].span == pytest.approx((0, 49), abs=0.01)
+    sent, got = (own["events"][0].events.between(0, 48.9) for own in (played, heard))
+    assert sorted(got.labels) == sorted(sent.labels)
+    assert_allclose(got.onsets, sent.onsets, atol=0.002)
+
+
+@pytest.mark.parametrize("name", ["live", "scan"])
+def test_a_live_recording_is_replayed(stores, name):
+    recording, updates = LiveRecording(stores[name]), []
+    result = rerun(stores[name], speed=math.inf, sinks=[updates.append])
+    shown, again = recording.array("predictions"), np.vstack([u.predictions for u in updates])
+    assert np.isfinite(shown).any()
+    assert_allclose(np.concatenate([u.times for u in updates]), recording.array("times"), atol=1e-6)
+    # A saved model is repeated exactly. One that is learned anew may gain from a better solver.
+    assert_allclose(again, shown, rtol=0, atol=(1e-4 if name == "scan" else 0.2) * np.nanstd(shown))
+    assert_allclose(result.scores.r, PRINTED[name]["r"], atol=0.05)
+
+
+def test_a_classifier_opens_whole_and_repeats_its_guesses(stores, neurill, tmp_path):
+    study, again = stores["categories"], tmp_path / "again.zarr"
+    evaluations = load_findings(study).evaluations
+    assert evaluations[0].accuracy == PRINTED["categories"]["accuracy"]
+    save_classifier(load_classifier(study), again, evaluations=evaluations)
+    write_session(zarr.open_group(again), load_findings(stores["guesses"]).board, None, [])
+    for group in (study / "classifier", study / "evaluations", stores["guesses"] / "scoreboard"):
+        assert_within(contents(group), contents(again / group.name))
+
+    options = "--model", study, "--speed", "max", "--no-gui"
+    guesses = neurill("replay", "--response", stores["guesses"], *options)["guesses"]
+    for old, new in zip(LiveRecording(stores["guesses"]).records("guesses"), guesses, strict=True):
+        assert (new["label"], new["scores"]) == (old["label"], pytest.approx(old["scores"], 1e-4))
+
+
+def test_a_word_decoder_opens_whole_and_predicts(stores, tmp_path):
+    decoder, places = load_word_decoder(stores["words"])
+    save_word_decoder(decoder, tmp_path / "again.zarr", coordinates=places)
+    old = contents(stores["words"] / "word_decoder")
+    assert_within(old, contents(tmp_path / "again.zarr" / "word_decoder"))
+    first = np.array(old[""]["words"]) == "word1"
+    assert_allclose(decoder.predict(old["patterns"][first]), PRINTED["words"], rtol=1e-5)
