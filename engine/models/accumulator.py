@@ -111,7 +111,7 @@ class Accumulator:
             raise TooLittleData(
                 f"No row has a valid target and a whole lag window of {self._moments.n_lags} valid "
                 "samples. Give longer trials, shorten the window, pad the edges, or drop channels "
-                "that are mostly NaN."
+                "that are mostly NaN. Trials are (n_trials, n_times, n_channels)."
             )
 
     def merge(self, other: Self) -> None:
@@ -196,11 +196,7 @@ class Accumulator:
     def _keep(self, hand: Hand) -> None:
         self._hands.append(hand)
         self._kept_bytes += hand.span.x.nbytes + hand.span.y.nbytes
-        if self._kept_bytes > MAX_KEPT_BYTES:
-            raise ValueError(
-                f"This solver keeps its samples, and they have passed the limit of "
-                f"{MAX_KEPT_BYTES / 2**30:g} GB. Use fewer channels, a lower rate, or the L2 error."
-            )
+        check_kept(self._kept_bytes)
 
     @property
     def _step(self) -> int:
@@ -221,3 +217,11 @@ class Accumulator:
             if self._weight() > 2**20:
                 self._moments.scale(1 / self._weight())
                 self._age = 0
+
+
+def check_kept(n_bytes: int) -> None:
+    if n_bytes > MAX_KEPT_BYTES:
+        raise ValueError(
+            f"This solver keeps its samples, and they pass the limit of "
+            f"{MAX_KEPT_BYTES / 2**30:g} GB. Use fewer channels, a lower rate, or the L2 error."
+        )

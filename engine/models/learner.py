@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 
 from ..streams import Array, Stream, listed
-from .accumulator import Accumulator
+from .accumulator import Accumulator, check_kept
 from .design import Design
 from .fit import Fit
 from .kernel import Kernel
@@ -90,6 +90,11 @@ class Learner:
                 f"{self.solver}, and this machine has {installed / 1e9:.0f} GB. Shorten the lag "
                 "window, resample, or pick fewer channels."
             )
+
+    def check_rows(self, n_rows: int) -> None:
+        """Refuse now as many rows as would later pass a limit on kept samples, even in float32."""
+        if self.solver.needs_samples:
+            check_kept(4 * n_rows * (self.inputs.n_channels + self.outputs.n_channels))
 
     def solve(self, data: Training) -> Fit:
         """Fit a snapshot of the accumulator."""

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import gammaincc
 
 from ..streams import Array
 from ..threads import map_threads
-from .basis import Basis, reciprocal
+from .basis import Basis
 from .design import Design
 from .kernel import Kernel
 from .scores import Agreement, Scores
+from .significance import agreement_test
 from .solver import Solver
 from .systems import System
 from .training import Centred, Training
@@ -58,16 +58,11 @@ def cross_validate(
 
 
 def p_values(data: Training, design: Design) -> Array:
-    """Test each output for any linear dependence on the lagged inputs.
-
-    Each slot u of time blocks has its own cross-product bᵤ = XᵤᵀYᵤ. A ridge model trained on slot
-    v predicts slot u with covariance bᵤᵀ(G + nI)⁻¹bᵥ. Without a response the bᵤ are independent
-    and symmetric about zero however the noise is autocorrelated, so their signs may be flipped.
-    The penalty is fixed, because one tuned on the same data would not be exchangeable.
-    """
+    """Test each output for any linear dependence on the lagged inputs; see `significance`."""
     cells = [cell for cell in data.moments.cells if len(cell[0]) == 1 and cell[0] in data.parts]
     cells.sort(key=lambda cell: (*cell[0], cell[1]))  # threads made them in any order
     folds = np.array([min(part) for part, _ in cells])
+    sizes = np.array([data.moments.cells[cell].tt[0] for cell in cells])
     basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
     n_outputs = len(data.centred.yy)
     step = max(_BLOCK_VALUES // (len(cells) * design.n_weights), design.n_weights // 50, 1)
@@ -79,21 +74,6 @@ def p_values(data: Training, design: Design) -> Array:
         solved = System(data.gram, flat, basis).weights(1.0)
         left, right = (a.T.reshape(-1, len(cells), design.n_weights) for a in (flat, solved))
         pairs = np.ascontiguousarray(left) @ np.ascontiguousarray(right).transpose(0, 2, 1)
-        return sign_flip_test(pairs * (folds[:, None] != folds))
+        return agreement_test(pairs, folds, sizes)
 
     return np.concatenate(map_threads(test, range(0, n_outputs, step)))
-
-
-def sign_flip_test(pairs: Array) -> Array:
-    """P(sᵀQs >= 1ᵀQ1) over random signs s, for symmetric Q (..., n, n) with a zero diagonal.
-
-    The form has mean 0, variance 2 tr Q² and third moment 8 tr Q³. The gamma distribution with
-    those moments follows its tail closely, and needs no sampling.
-    """
-    axes = (-2, -1)
-    pairs = pairs * reciprocal(np.abs(pairs).max(axis=axes, keepdims=True))
-    pairs = pairs * reciprocal(np.sqrt(2 * (pairs**2).sum(axis=axes, keepdims=True)))
-    skew = np.maximum(8 * (pairs @ pairs * pairs).sum(axis=axes), 0.01)
-    shape = 4 / skew**2
-    p = gammaincc(shape, np.maximum(shape + pairs.sum(axis=axes) * np.sqrt(shape), 0))
-    return np.where(pairs.any(axis=axes), np.maximum(p, 2.0 ** (1 - pairs.shape[-1])), 1.0)

@@ -11,12 +11,13 @@ from ..models.fit import Fit
 from ..models.learner import Learner
 from ..models.ridge import Ridge
 from ..models.scores import Agreement, Scores
+from ..models.significance import agreement_test
 from ..models.solver import Solver
-from ..models.validation import OnFold, sign_flip_test
+from ..models.validation import OnFold
 from ..streams import Array
 from .backend import Backend
 from .blocks import Pairing, Scoring, Weighing
-from .samples import Rows, Samples, orthonormal
+from .samples import Rows, Samples, check_lag_matrix, orthonormal
 from .solving import Gathered, Problem, as_slice
 from .spectrum import Inputs, Spectrum
 
@@ -74,6 +75,9 @@ class VoxelwiseLearner(Learner):
         self._check_memory()
         options = {"n_folds": self.cv, "gap": self.gap, "pad": pad, "single": self.single}
         return Samples(design.first, design.last, n_nuisance=self.n_nuisance, **options)
+
+    def check_rows(self, n_rows: int) -> None:
+        check_lag_matrix(n_rows, self.design.n_weights)
 
     def solve(self, data: Any) -> Fit:
         data.shelf.check()
@@ -146,15 +150,14 @@ class VoxelwiseLearner(Learner):
         gains = np.sqrt(spectrum.values / (spectrum.values + 1)).astype(dtype)
         slots = rows.spread([min(h.part) * _N_SLOTS + h.turn % _N_SLOTS for h in rows.hands])
         slots[rows.spread([len(hand.part) > 1 for hand in rows.hands])] = -1
-        used = np.unique(slots[slots >= 0])
+        used, sizes = np.unique(slots[slots >= 0], return_counts=True)
         task = Pairing(
             [
                 (put(at), put(orthonormal(inputs.q[at]), dtype), put(spectrum.vectors[at] * gains))
                 for at in (np.flatnonzero(slots == slot) for slot in used)
             ]
         )
-        apart = used[:, None] // _N_SLOTS != used // _N_SLOTS
         voxels = np.arange(self.outputs.n_channels)
         outcomes = self.backend.run(task, rows.shelf, rows.numbers, voxels)
         tests = (np.moveaxis(pairs, -1, 0).astype(float, order="C") for _, [pairs] in outcomes)
-        return np.concatenate([sign_flip_test(pairs * apart) for pairs in tests])
+        return np.concatenate([agreement_test(pairs, used // _N_SLOTS, sizes) for pairs in tests])

@@ -97,12 +97,16 @@ class Samples(Accumulator):
             self.n_rows += len(hand.span)
             if self.on_deal is not None:
                 self.on_deal(hand)
-        n_weights = self._moments.n_lags * hands[0].span.x.shape[1] if hands else 0
-        if self.n_rows * n_weights > MAX_VALUES:
-            raise ValueError(
-                f"{self.n_rows:,} rows of {n_weights:,} weights pass the voxelwise solver's limit "
-                f"of {MAX_VALUES:,} values. Use fewer inputs, or Ridge(form='primal')."
-            )
+        if hands:
+            check_lag_matrix(self.n_rows, self._moments.n_lags * hands[0].span.x.shape[1])
+
+
+def check_lag_matrix(n_rows: int, n_weights: int) -> None:
+    if n_rows * n_weights > MAX_VALUES:
+        raise ValueError(
+            f"{n_rows:,} rows of {n_weights:,} weights pass the voxelwise solver's limit "
+            f"of {MAX_VALUES:,} values. Use fewer inputs, or Ridge(form='primal')."
+        )
 
 
 class Spread(NamedTuple):

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.signal import butter, sosfilt
 
 from neurill.engine import Decoder, Encoder, Ridge
-from neurill.engine.models.validation import sign_flip_test
+from neurill.engine.models.significance import rotation_test, sign_flip_test
 
 
 def band_noise(rng, shape):
@@ -96,3 +96,19 @@ def test_the_closed_form_follows_all_the_sign_flips():
     pairs = z @ z.transpose(0, 2, 1) * (1 - np.eye(14))
     exact = np.array([np.mean((signs @ q * signs).sum(axis=1) >= q.sum() - 1e-9) for q in pairs])
     np.testing.assert_allclose(sign_flip_test(pairs), exact, atol=0.004, rtol=0.15)
+
+
+def test_rotations_of_one_weight_are_a_t_test():
+    z = np.random.default_rng(5).standard_normal((50, 9)) + np.linspace(1, 8, 50)[:, None]
+    p = rotation_test(z[:, :, None] * z[:, None], np.ones(9))
+    np.testing.assert_allclose(p, stats.ttest_1samp(z, 0, axis=1).pvalue, rtol=0.15)
+
+
+def test_a_strong_response_in_a_short_run_passes_the_false_discovery_rate():
+    rng = np.random.default_rng(6)
+    x, y = rng.standard_normal((360, 2)), smooth_noise(rng, (360, 10_000), 0.5)
+    y[2:, :100] += y.std() * x[:-2] @ rng.choice([-0.8, 0.8], (2, 100))
+    scores = Encoder(2, 8, 0.5, solver=Ridge(1.0)).fit(x, y).scores_
+    assert (scores.q[:100] < 0.05).mean() > 0.8
+    for level in (0.05, 0.001, 0.0001):
+        assert (scores.p[100:] < level).sum() <= stats.binom.ppf(0.995, 9900, level)

@@ -1,0 +1,67 @@
+"""Whether separate blocks of time agree on a response more than chance allows.
+
+Block u has the cross-product bᵤ = XᵤᵀYᵤ. A ridge model trained on block v predicts block u with
+covariance Qᵤᵥ = bᵤᵀ(G + nI)⁻¹bᵥ. Without a response, the bᵤ are independent and symmetric about
+zero however the noise is autocorrelated. The penalty is fixed, because one tuned on the same data
+would not be exchangeable.
+"""
+
+import numpy as np
+from scipy.special import gammaincc, ndtr
+
+from ..streams import Array
+from .basis import reciprocal
+
+# Within this factor of the least p that sign flips can give, rotations are consulted too.
+_NEAR_THE_FLOOR = 10
+# Their p is multiplied by this, as the price of a second test.
+_SECOND_LOOK = 4
+
+
+def agreement_test(pairs: Array, folds: Array, sizes: Array) -> Array:
+    """The p-value of each output, from its Q (n_outputs, n, n) and the blocks' folds and rows.
+
+    Sign flips assume the least, but n blocks cannot give a p below 2¹⁻ⁿ. A short run would then
+    never pass a correction for many voxels, however strong its response.
+    """
+    p = sign_flip_test(pairs * (folds[:, None] != folds))
+    strong = (p < _NEAR_THE_FLOOR * 2.0 ** (1 - len(folds))) & (p < 0.5)
+    p[strong] = np.minimum(p[strong], _SECOND_LOOK * rotation_test(pairs[strong], sizes))
+    return p
+
+
+def sign_flip_test(pairs: Array) -> Array:
+    """P(sᵀQs >= 1ᵀQ1) over random signs s, for symmetric Q (..., n, n) with a zero diagonal.
+
+    The form has mean 0, variance 2 tr Q² and third moment 8 tr Q³. The gamma distribution with
+    those moments follows its tail closely, and needs no sampling.
+    """
+    axes = (-2, -1)
+    pairs = pairs * reciprocal(np.abs(pairs).max(axis=axes, keepdims=True))
+    pairs = pairs * reciprocal(np.sqrt(2 * (pairs**2).sum(axis=axes, keepdims=True)))
+    skew = np.maximum(8 * (pairs @ pairs * pairs).sum(axis=axes), 0.01)
+    shape = 4 / skew**2
+    p = gammaincc(shape, np.maximum(shape + pairs.sum(axis=axes) * np.sqrt(shape), 0))
+    step = 2.0 ** (1 - pairs.shape[-1])  # the flips are discrete, and the observed one counts whole
+    return np.where(pairs.any(axis=axes), np.clip(p + step / 2, step, 1), 1.0)
+
+
+def rotation_test(pairs: Array, sizes: Array) -> Array:
+    """How rarely a random mixture of the blocks is as long as their sum; for one weight, a t-test.
+
+    Sums over many rows are nearly normal, so once they are scaled by √size, any rotation of the
+    blocks is as likely as the one observed. With Q's eigenvalues λ, in units of the observed
+    length, p = P(Σ (λᵢ - 1) χ²ᵢ >= 0), which the saddlepoint approximation gives.
+    """
+    observed = pairs.sum(axis=(1, 2)) / sizes.sum()
+    scaled = pairs / np.sqrt(np.outer(sizes, sizes)) * reciprocal(observed)[:, None, None]
+    excess = np.linalg.eigvalsh(scaled) - 1
+    top = np.maximum(excess[:, -1:], 1e-12)
+    excess = np.hstack([excess[:, :-1], top]) / top
+    # The cumulant function is -Σ log(1 - s·excess) / 2, and its slope crosses 0 for s below 1.
+    s = np.full_like(top, 0.5)
+    for step in 0.5 ** np.arange(2, 32):
+        s -= step * np.sign((excess / (1 - s * excess)).sum(axis=1, keepdims=True))
+    w = np.sqrt(np.maximum(np.log1p(-s * excess).sum(axis=1), 1e-12))
+    v = np.sqrt(((s * excess / (1 - s * excess)) ** 2).sum(axis=1) / 2)
+    return np.where(w > 0.1, ndtr(-w - np.log(np.maximum(v, 1e-12) / w) / w), 1.0)
