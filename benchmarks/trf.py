@@ -54,30 +54,35 @@ def red(rng, shape, pole):
     return signal.lfilter([np.sqrt(1 - pole**2)], [1, -pole], rng.standard_normal(shape), axis=0)
 
 
-def neurill(work, x, y, error=None):
+def neurill(work, x, y, error=None, alphas=ALPHAS):
     from neurill.engine import Boosting, Decoder, Encoder, Ridge
 
-    solver = Boosting(error=error) if error else Ridge(ALPHAS)
+    solver = Boosting(error=error) if error else None if alphas is None else Ridge(alphas)
     kind = Decoder if work.backward else Encoder
     return kind(work.tmin, work.tmax, work.sfreq, solver=solver).fit(x, y).predict
 
 
-def mtrfpy(work, x, y):
+def as_grid(alphas):
+    """The peers cross-validate a list, and not a number."""
+    return list(alphas) if len(alphas) > 1 else float(alphas[0])
+
+
+def mtrfpy(work, x, y, alphas=ALPHAS):
     from mtrf import TRF
 
     model, sides = TRF(direction=-1 if work.backward else 1), (y, x) if work.backward else (x, y)
     # Its penalty is multiplied by the rate and the number of trials, not by the rows.
-    grid = list(ALPHAS * work.seconds)
+    grid = as_grid(alphas * work.seconds)
     model.train(*sides, work.sfreq, work.tmin, work.tmax, grid, k=5, seed=0, verbose=False)
     return lambda x: model.predict(**{"response" if work.backward else "stimulus": x})
 
 
-def fftrf(work, x, y, n_jobs=1):
+def fftrf(work, x, y, n_jobs=1, alphas=ALPHAS):
     from fftrf import TRF
 
     model, sides = TRF(direction=-1 if work.backward else 1), (y, x) if work.backward else (x, y)
     # Its penalty meets spectra of Hann segments, whose power is 3/8 of their length.
-    grid, step = list(ALPHAS * 0.75 * work.sfreq), 1 / work.sfreq
+    grid, step = as_grid(alphas * 0.75 * work.sfreq), 1 / work.sfreq
     options = {"segment_duration": 2.0, "window": "hann", "k": 5, "seed": 0, "n_jobs": n_jobs}
     model.train(*sides, work.sfreq, work.tmin, work.tmax + step, grid, **options)
     return lambda x: model.predict(**{"response" if work.backward else "stimulus": x})
@@ -108,7 +113,7 @@ def mean_r(targets, predictions):
 
 def measure(tool, work):
     small = replace(work, seconds=20, n_features=min(work.n_features, 2), n_channels=3)
-    tool(small, *small.simulate(work.n_trials, 3))
+    tool(small, *small.simulate(min(work.n_trials, 10), 3))
     x, y = work.simulate(work.n_trials, 1)
     times = []
     while sum(times) < 3 and len(times) < 5:
@@ -136,9 +141,9 @@ RACES = {
 }
 
 
-def main(words=()):
+def race(races, words):
     heading("Workload", "Tool", "Time (s)", "× neurill's", "Peak memory (MB)", "Held-out r")
-    for name, (work, tools) in RACES.items():
+    for name, (work, tools) in races.items():
         own = None
         for label, tool in tools.items():
             if all(word in f"{name} {label}" for word in words):
@@ -146,6 +151,10 @@ def main(words=()):
                 own = seconds if label == "neurill" else own
                 ratio = f"{seconds / own:.1f}" if own else ""
                 row(name, label, f"{seconds:.3g}", ratio, f"{peak:.0f}", f"{r:.4f}")
+
+
+def main(words=()):
+    race(RACES, words)
 
 
 if __name__ == "__main__":

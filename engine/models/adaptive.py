@@ -8,7 +8,7 @@ from scipy.fft import dct
 
 from ..streams import Array
 from ..threads import map_threads
-from .basis import Basis, matrix_root, reciprocal
+from .basis import Basis, reciprocal
 from .components import Components
 from .design import Design
 from .ridge import Ridge
@@ -59,7 +59,7 @@ class AdaptiveRidge(Solver):
         alphas = plain.tuned.get("input_alpha", plain.tuned["alpha"][:, None])[0]
         alpha = float(alphas.min())
         basis = Basis.standardising(data, design).scaled(np.sqrt(alpha / alphas / data.centred.n))
-        shared = Preconditioner(data.gram, basis)
+        shared = Preconditioner(data.gram, basis, len(data.folds) + 1)
         tests = [data.only(fold) for fold in data.folds]
 
         def validate(k: int) -> tuple[Array, Array]:
@@ -149,9 +149,8 @@ def _temporal_prior(kernels: Array) -> Array:
     when, how_fast = _profile(kernels) ** 2, _profile(cosines.T @ kernels)
     root = np.sqrt(when[:, None] + _FLOOR) * cosines * np.sqrt(how_fast + _FLOOR)
     # The prior keeps the size that it gave the kernels themselves, and only moves it about.
-    covariance = root @ root.T
-    size = np.sum(kernels * (covariance @ kernels)) * reciprocal(np.sum(kernels**2))
-    return matrix_root(covariance / (size or 1))
+    size = np.sum((root.T @ kernels) ** 2) * reciprocal(np.sum(kernels**2))
+    return root / np.sqrt(size or 1)
 
 
 def _profile(values: Array) -> Array:

@@ -1,8 +1,8 @@
 """The greedy loops of boosting. Inputs and targets are standardised before they get here."""
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array
 
 _GO_ON, _STOP, _UNDO = 0, 1, 2

@@ -23,6 +23,9 @@ from .solver import Solver
 from .training import Training
 from .trials import Trials, common_length, pair_up
 
+# With more, some input surely varies at every lag, and looking would take time.
+_FEW_INPUTS = 100
+
 
 class LaggedModel(RegressorMixin, BaseEstimator):
     """What encoders and decoders share; see `Encoder` for the options."""
@@ -64,6 +67,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         """
         self._learner = None
         notes = self._learn(X, y, groups, nuisance, whole=True)
+        self._refuse_unseen_lags()
         for note in [*notes, *self.fit_.notes]:
             warnings.warn(note, stacklevel=2)
         self.fit_.notes += notes
@@ -144,6 +148,14 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return {name: self.coef_[:, names == name] for name in dict.fromkeys(names.tolist())}
 
     @property
+    def n_features_in_(self) -> int:
+        return len(self.feature_names_in_)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return np.array((self._learner or self.fit_).inputs.ch_names, dtype=object)
+
+    @property
     def scores_(self) -> Scores:
         """Nested cross-validated scores and p-values, computed when first asked for."""
         fit = self.fit_
@@ -174,7 +186,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         design = Design.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
         solver = default_solver(inputs.sfreq) if self.solver is None else self.solver
         if not isinstance(solver, Solver):
-            raise ValueError(f"solver={solver!r} must be a solver such as Ridge() or Boosting().")
+            raise ValueError(f"solver={solver!r} must be from neurill.engine, such as its Ridge().")
         options = {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
         dual = prefers_dual(solver, design, outputs.n_channels, self.half_life)
         kind = VoxelwiseLearner if dual else Learner
@@ -238,6 +250,19 @@ class LaggedModel(RegressorMixin, BaseEstimator):
                 learner.accumulator.push(x[:n], y, groups=own, borrowed=True)
         learner.accumulator.release()
         return notes
+
+    def _refuse_unseen_lags(self) -> None:
+        """An event near the start of each epoch would leave its early lags silently at zero."""
+        design = self.learner_.design
+        if self.pad or design.n_inputs > _FEW_INPUTS:
+            return
+        seen = (self._data.gram.diagonal.reshape(design.mask.shape) > 0).any(axis=1)
+        if seen.any() and (n := np.count_nonzero(~seen)):
+            self._learner = None
+            raise ValueError(
+                f"X never varies at {n} of the {design.n_lags} lags, because rows whose lag window "
+                "passes a trial's edge are left out. Set pad=True, as short epochs need."
+            )
 
     def _start_on(self, sides: list[Trials], *, grouped: bool) -> None:
         sfreq = self.sfreq or next((side.stream.sfreq for side in sides if side.timed), None)

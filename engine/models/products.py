@@ -1,5 +1,7 @@
 """Products with the lag matrix of a signal, without building it."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy import fft
 from numpy.lib.stride_tricks import as_strided
@@ -9,6 +11,7 @@ from ..streams import Array
 # Transforming one sample takes about as long as this many flops of a matrix product.
 FFT_FLOPS = 300
 _BLOCK_VALUES = 2**18
+_FEW_LAGS = 100
 
 
 def correlate(x: Array, y: Array, n_lags: int) -> Array:
@@ -25,9 +28,20 @@ def correlate(x: Array, y: Array, n_lags: int) -> Array:
         return total
     hop = size - n_lags + 1
     inputs, targets = _spectra(x, size, hop, size), _spectra(y, hop, hop, size)
-    cross = inputs.conj().transpose(0, 2, 1) @ targets
+    cross = (np.conj(inputs, out=inputs).transpose(0, 2, 1) @ targets).reshape(len(inputs), -1)
     # Conjugating the smaller factor mirrors the lags.
-    return fft.irfft(cross, size, axis=0)[-np.arange(n_lags)].reshape(-1, n_targets)
+    if n_lags > _FEW_LAGS:
+        return fft.irfft(cross, size, axis=0)[-np.arange(n_lags)].reshape(-1, n_targets)
+    return (_inverse_transform(size, n_lags) @ cross).real.reshape(-1, n_targets)
+
+
+@lru_cache(8)
+def _inverse_transform(size: int, n_lags: int) -> Array:
+    """The rows of the inverse real transform for the mirrored lags; the others are not needed."""
+    frequencies = np.arange(size // 2 + 1)
+    counts = np.where(frequencies % (size // 2), 2, 1)
+    turns = np.outer(np.arange(n_lags), frequencies) % size / size
+    return np.exp(-2j * np.pi * turns) * counts / size
 
 
 def convolve(x: Array, weights: Array) -> Array:
@@ -64,11 +78,17 @@ def lag_matrix(x: Array, n_lags: int) -> Array:
 
 def _fft_size(n_rows: int, n_lags: int, n_inputs: int, n_outputs: int) -> int | None:
     """The length of the transforms, or None where plain products are quicker."""
-    size = max(1 << (3 * n_lags - 1).bit_length(), 64)
     pairs = n_inputs * n_outputs
-    plain = n_rows * n_lags * (2 * pairs + 20 * n_inputs)
-    spectral = n_rows * (FFT_FLOPS * (n_inputs + n_outputs) + 10 * pairs) + FFT_FLOPS * size * pairs
-    return size if spectral < plain else None
+
+    def cost(size: int | None) -> float:
+        if size is None:
+            return n_rows * n_lags * (2 * pairs + 20 * n_inputs)
+        n_samples = n_rows * size / (size - n_lags + 1)
+        per_sample = 0.7 * FFT_FLOPS * (n_inputs + n_outputs) + 7 * pairs
+        return n_samples * per_sample + FFT_FLOPS * size * pairs
+
+    least = max(1 << (3 * n_lags // 2).bit_length(), 64)
+    return min(None, least, 2 * least, key=cost)
 
 
 def _row_blocks(n_rows: int, width: int) -> list[slice]:

@@ -175,7 +175,8 @@ def _judge(
     data: Training, splits: list[tuple[Training, Training]], basis: Basis, criterion: Criterion
 ) -> Judge:
     """Scales and the summed penalty come from all the rows, so that α means the same in the end."""
-    shared, gain = Preconditioner(data.gram, basis), reciprocal(np.sqrt(data.centred.yy))
+    shared = Preconditioner(data.gram, basis, len(splits))
+    gain = reciprocal(np.sqrt(data.centred.yy))
     trains, tests = (
         [System(rows.gram, rows.centred.cross * gain, basis, shared) for rows in side]
         for side in zip(*splits, strict=True)
@@ -188,7 +189,7 @@ def _judge(
         sums = np.empty((2, len(splits), len(alphas), len(gain)))
 
         def held_out(fold: int) -> None:
-            trains[fold].prepare(min(len(alphas), step))
+            trains[fold].prepare(len(alphas))
             for start in range(0, len(alphas), step):
                 u, test = trains[fold].path(alphas[start : start + step]), tests[fold]
                 product, power = sums[:, fold, start : start + step]

@@ -14,7 +14,10 @@ from .tridiagonal import Tridiagonal
 # Keeps duplicate inputs solvable with no penalty; the columns have unit variance.
 _LEAST_ALPHA = 1e-12
 _EXACT = 1e-13
-_TYPICAL_ITERATIONS = 40
+_ROUGH = 1e-3
+# Measured costs, in flops of a matrix product: times the size cubed, and per entry of an array.
+_CHOLESKY, _REDUCTION, _EIGH, _PASS = 0.8, 3.4, 15, 50
+_STEPS_PER_DIGIT = 2.5
 # Penalties are compared in float32 where that saves time and leaves three digits.
 _SINGLE_ABOVE = 300
 _SINGLE_CONDITION = 2e4
@@ -27,29 +30,29 @@ class Preconditioner:
     passband. One decomposition of the blocks serves every fold and penalty.
     """
 
-    def __init__(self, gram: Gram, basis: Basis) -> None:
-        self.gram, self.basis = gram, basis
+    def __init__(self, gram: Gram, basis: Basis, n_users: int = 1) -> None:
+        self.gram, self.basis, self._n_users = gram, basis, n_users
 
     @cached_property
     def _factors(self) -> tuple[Array, Array, Array]:
-        gram, gains = self.gram, self.basis.gains
-        lags = np.eye(gram.n_lags) if self.basis.lags is None else self.basis.lags
-        removed = gram.removed.reshape(*gains.shape, -1) * gains[:, :, None]
-        temporal = -np.einsum("aik,bik->ab", removed, removed)
-        for a, row in enumerate(gram.block_rows()):
-            own = np.diagonal(row.reshape(gram.n_inputs, *gains.shape), axis1=0, axis2=2)
-            temporal[a] += (own * gains) @ gains[a]
-        rotation = np.linalg.eigh(lags.T @ temporal @ lags)[1]
-        modes = (lags @ rotation).T
-        mixed = np.tensordot(modes, removed, axes=1)
-        blocks = -mixed @ mixed.transpose(0, 2, 1)
-        for a, row in enumerate(gram.block_rows()):
-            scaled = row.reshape(gram.n_inputs, *gains.shape) * gains * gains[a, :, None, None]
-            blocks += (modes * modes[:, a, None] @ scaled).transpose(1, 0, 2)
+        # One gain for each input keeps the structure of G; those of its lags hardly differ.
+        gains, lags = self.basis.gains.max(axis=0), self.basis.lags
+        temporal = self.gram.over_lags(gains)
+        rotation = np.linalg.eigh(temporal if lags is None else lags.T @ temporal @ lags)[1]
+        blocks = self.gram.over_inputs(rotation.T if lags is None else (lags @ rotation).T)
+        blocks *= np.outer(gains, gains)
         if self.basis.inputs is not None:
             blocks = self.basis.inputs.T @ blocks @ self.basis.inputs
         values, vectors = np.linalg.eigh(blocks)
         return rotation, np.maximum(values, 0)[:, :, None], vectors
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        """Of each user's share of its factors, and of applying them to one column."""
+        n, n_lags, size = self.gram.n_inputs, self.gram.n_lags, self.gram.size
+        forming = 2 * len(self.gram.edges) * size * (size + n_lags**2)
+        factors = forming + _EIGH * (n_lags**3 + n_lags * n**3)
+        return factors / self._n_users, size * (4 * (n + n_lags) + 12 * _PASS)
 
     def apply(self, residual: Array, alphas: Array) -> Array:
         rotation, values, vectors = self._factors
@@ -65,7 +68,7 @@ class System:
     Args:
         gram, cross: The centred XᵀX and XᵀY.
         basis: Scaled so that the diagonal of BᵀGB is about 1.
-        preconditioner: From similar rows, to share its cost.
+        preconditioner: From similar rows, to share its cost among the folds.
     """
 
     def __init__(
@@ -85,9 +88,10 @@ class System:
         return self._matrices[u.dtype] @ u
 
     def prepare(self, n_alphas: int) -> None:
-        """Do the part of `path` that serves every penalty."""
-        if not self._iterations(n_alphas * self.rhs.shape[1]):
-            self._reduced(np.float32 if self.gram.size > _SINGLE_ABOVE else np.float64)
+        """Do the part of `path` that serves all these penalties, if it will be asked in turns."""
+        n_columns, size = n_alphas * self.rhs.shape[1], self.gram.size
+        if not self._reductions and not self._budget(n_alphas, n_columns, _ROUGH):
+            self._reduced(np.float32 if 2 * n_columns > size > _SINGLE_ABOVE else np.float64)
 
     def path(self, alphas: Array) -> Array:
         """(n_coordinates, n_alphas * n_outputs), only precise enough to compare the penalties.
@@ -99,21 +103,15 @@ class System:
             low, high = single.extremes
             if high < _SINGLE_CONDITION * (low + grid.min()):
                 return single.solve(grid)
-        return self._solve(grid, 1e-3)
+        return self._solve(grid, _ROUGH)
 
     def solutions(self, alphas: Array, tolerance: float) -> Array:
         """As `path`, in float64. `tolerance` bounds the relative error of an iterative solve."""
-        if len(alphas) == 1 and not self._iterations(self.rhs.shape[1]):
-            with suppress(np.linalg.LinAlgError):
-                return self._cholesky(max(alphas[0], _LEAST_ALPHA))
         return self._solve(self._grid(alphas), tolerance)
 
     def weights(self, alpha: Array | float) -> Array:
         """Bu, (n_weights, n_outputs), for one penalty or one per output."""
         alphas = np.maximum(np.broadcast_to(alpha, (1, self.rhs.shape[1])), _LEAST_ALPHA)
-        if np.ptp(alphas) == 0 and self.gram.size <= DENSE_LIMIT:
-            with suppress(np.linalg.LinAlgError):  # rounding outweighs a tiny penalty
-                return self.basis.expand(self._cholesky(alphas[0, 0]))
         return self.basis.expand(self._solve(alphas, _EXACT))
 
     def _grid(self, alphas: Array) -> Array:
@@ -122,41 +120,60 @@ class System:
     def _dense(self) -> Array:
         return self.basis.transform(self.gram.dense())
 
-    def _cholesky(self, alpha: float) -> Array:
-        matrix, solved = self._dense(), np.array(self.rhs.T, order="C")
-        m, n = solved.shape
-        matrix.flat[:: n + 1] += alpha
-        lapack("posv", b"L", n, m, matrix, n, solved, n)
-        return solved.T
+    def _cholesky(self, alphas: Array) -> Array:
+        dense, solved = self._dense(), np.tile(self.rhs.T, (len(alphas), 1, 1)).copy(order="C")
+        _, m, n = solved.shape
+        for i, alpha in enumerate(alphas, 1):
+            matrix = dense if i == len(alphas) else dense.copy()
+            matrix.flat[:: n + 1] += alpha
+            lapack("posv", b"L", n, m, matrix, n, solved[i - 1], n)
+        return solved.reshape(-1, n).T
 
     def _reduced(self, dtype: type) -> Tridiagonal:
         if dtype not in self._reductions:
             self._reductions[dtype] = Tridiagonal(self._dense().astype(dtype, copy=False), self.rhs)
         return self._reductions[dtype]
 
-    def _iterations(self, n_columns: int) -> int:
-        """How many iterations to try before a reduction, which costs a product per weight."""
-        even = self.gram.size // n_columns * (10 if self.gram.size > DENSE_LIMIT else 1)
-        return 3 * even if even >= _TYPICAL_ITERATIONS and not self._reductions else 0
+    def _budget(self, n_alphas: int, n_columns: int, tolerance: float) -> float:
+        """How many steps of one column to try before a direct method; 0 if that looks quicker."""
+        gram, size = self.gram, self.gram.size
+        if np.float64 in self._reductions:
+            return 0
+        direct = min(n_alphas * _CHOLESKY, _REDUCTION) * size**3 + 2 * size**2 * n_columns
+        direct *= 10 if size > DENSE_LIMIT else 1  # to spare the memory
+        factors, step = self._preconditioner.costs
+        step += min(gram.product_cost, 2 * size**2 if size <= DENSE_LIMIT else np.inf)
+        # A few columns take as long as reading the matrices does.
+        step *= max(n_columns, 6) / n_columns
+        steps = (direct - factors) / step
+        return 2 * steps if steps > -np.log10(tolerance) * _STEPS_PER_DIGIT * n_columns else 0
 
-    def _solve(self, alphas: Array, tolerance: float) -> Array:
-        most = self._iterations(alphas.size)
-        solved = self._conjugate_gradients(alphas, tolerance, most) if most else None
-        return self._reduced(np.float64).solve(alphas) if solved is None else solved
+    def _solve(self, grid: Array, tolerance: float) -> Array:
+        n_alphas = len(grid) if (grid == grid[:, :1]).all() else grid.size
+        factor = n_alphas == 1 and tolerance == _EXACT and self.gram.size <= DENSE_LIMIT
+        budget = 0 if factor else self._budget(n_alphas, grid.size, tolerance)
+        if budget and (solved := self._conjugate_gradients(grid, tolerance, budget)) is not None:
+            return solved
+        few = n_alphas == len(grid) < _REDUCTION / _CHOLESKY
+        if few and np.float64 not in self._reductions:
+            with suppress(np.linalg.LinAlgError):  # rounding outweighs a tiny penalty
+                return self._cholesky(grid[:, 0])
+        return self._reduced(np.float64).solve(grid)
 
-    def _conjugate_gradients(self, grid: Array, tolerance: float, most: int) -> Array | None:
+    def _conjugate_gradients(self, grid: Array, tolerance: float, budget: float) -> Array | None:
         """All columns at once, each until its preconditioned residual is small; None if slow."""
         alphas, residual = grid.ravel(), np.tile(self.rhs, len(grid))
         solved, columns = np.zeros_like(residual), np.arange(grid.size)
         direction = self._preconditioner.apply(residual, alphas)
         energy = column_dots(residual, direction)
         goal = tolerance**2 * energy
-        for _ in range(most):
+        while budget > 0:
             if not (open_ := energy > goal[columns]).all():
                 residual, direction = residual[:, open_], direction[:, open_]
                 columns, energy, alphas = columns[open_], energy[open_], alphas[open_]
                 if not len(columns):
                     return solved
+            budget -= len(columns)
             image = self.dot(direction) + alphas * direction
             step = energy * reciprocal(column_dots(direction, image))
             solved[:, columns] += step * direction

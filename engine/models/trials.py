@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -47,8 +48,8 @@ class Trials:
         array = _numbers(value, name)
         columns = array[:, None] if array.ndim == 1 else array
         named = all(isinstance(column, str) for column in getattr(value, "columns", [0]))
-        names = tuple(value.columns) if named else _numbered(name, columns.shape[1])
-        return cls([columns], Stream(name, 1, names), names, named, vector=array.ndim == 1)
+        stream = Stream(name, 1, tuple(value.columns)) if named else _plain(name, columns.shape[1])
+        return cls([columns], stream, stream.ch_names, named, vector=array.ndim == 1)
 
     @classmethod
     def _after(cls, parts: list[Self], name: str) -> Self:
@@ -134,6 +135,11 @@ def _numbers(value: Any, name: str) -> Array:
             "(n_times, n_channels), or a list of such trials."
         )
     return array.astype(np.promote_types(array.dtype, np.float32), copy=False)
+
+
+@lru_cache(16)  # a thousand trials share one
+def _plain(name: str, n: int) -> Stream:
+    return Stream(name, 1, _numbered(name, n))
 
 
 def _numbered(name: str, n: int) -> tuple[str, ...]:

@@ -6,9 +6,9 @@ That is the first third of an eigendecomposition, and all that ridge needs of on
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy.linalg import eigvalsh_tridiagonal
 
+from ..compiling import njit
 from ..streams import Array
 from .lapack import lapack
 

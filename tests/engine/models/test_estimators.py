@@ -207,3 +207,13 @@ def test_follows_scikit_learns_conventions():
     assert search.best_params_ == {"solver__alpha": 0.01}
     revived = pickle.loads(pickle.dumps(search.best_estimator_))
     assert revived.score(x, y) == pytest.approx(r2_score(y, revived.predict(x)))
+
+
+def test_an_event_at_the_start_of_each_epoch_needs_padding():
+    x, y = np.eye(100)[20], np.random.default_rng(0).standard_normal((40, 100, 2))
+    y[:, 32] += 5
+    with pytest.raises(ValueError, match=r"30 of the 51 lags.*pad=True"):
+        Encoder(0, 0.5, 100).fit(x, y)
+    model = Encoder(0, 0.5, 100, pad=True).fit(x, y)
+    np.testing.assert_allclose(model.fit_.kernel.peak_latency, 0.12)
+    assert model.n_features_in_ == 1

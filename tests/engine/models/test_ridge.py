@@ -211,7 +211,7 @@ def test_matrix_free_decoders_choose_and_find_the_same_weights(monkeypatch, opti
         return Decoder(0, 0.24, 100, solver=Ridge(**options)).fit(brain, envelope)
 
     with monkeypatch.context() as patch:
-        patch.setattr(systems, "_TYPICAL_ITERATIONS", np.inf)
+        patch.setattr(systems, "_STEPS_PER_DIGIT", np.inf)
         dense = fit()
     monkeypatch.setattr(systems, "DENSE_LIMIT", 0)
     monkeypatch.setattr(systems, "Tridiagonal", None)
