@@ -1,7 +1,8 @@
 """Attention decoding on real EEG, beside mTRFpy: accuracy against the length of the window.
 
 Both get the same 1–8 Hz data and lags of 0 to 250 ms, and tune their penalty without the test
-trial. A window ends every second, so they overlap.
+trial. A window ends every second, so they overlap. mTRFpy's users decide by plain correlation, and
+neurill whitens both sides first; the last two columns cross the decoders and the rules.
 """
 
 import numpy as np
@@ -51,13 +52,26 @@ def decisions(reconstructions, attended, ignored, window):
     return np.array([(d.talker == "attended", d.confidence) for d in whole]).T
 
 
+def correlating(reconstructions, attended, ignored, window):
+    """Whether plain correlation decides each of the same windows rightly."""
+    right = []
+    for trial in map(np.hstack, zip(reconstructions, attended, ignored, strict=True)):
+        for stop in range(window * SFREQ, len(trial) + 1, SFREQ):
+            r = np.corrcoef(trial[stop - window * SFREQ : stop].T)[0]
+            right.append(r[1] > r[2])
+    return right
+
+
 def main():
-    eeg, attended, ignored = load(DATA)
-    both = [held_out(decode, eeg, attended) for decode in (ours, mtrfpy)]
-    heading("Window", "neurill", "Its mean confidence", "mTRFpy")
+    eeg, *talkers = load(DATA)
+    own, peer = (held_out(decode, eeg, talkers[0]) for decode in (ours, mtrfpy))
+    heading(
+        "Window", "neurill", "Its confidence", "mTRFpy", "neurill, plain rule", "mTRFpy, whitened"
+    )
     for window in WINDOWS:
-        (right, confidence), (peer, _) = (decisions(x, attended, ignored, window) for x in both)
-        row(f"{window} s", *(f"{values.mean():.1%}" for values in (right, confidence, peer)))
+        plain = [correlating(x, *talkers, window) for x in (peer, own)]
+        cells = *decisions(own, *talkers, window), *plain, decisions(peer, *talkers, window)[0]
+        row(f"{window} s", *(f"{np.mean(values):.1%}" for values in cells))
 
 
 if __name__ == "__main__":

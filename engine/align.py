@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from .compiling import njit
 from .stages.backlog import Backlog
 from .stages.base import check_width, stretches
 from .stages.sinc import Sinc

@@ -3,8 +3,8 @@
 from collections import Counter
 
 import numpy as np
-from numba import njit
 
+from .compiling import njit
 from .streams import Array, Chunk, Stream, finite_rows
 
 _UPDATE = 0.25  # seconds of samples between updates of the fit, and in a window of suspects

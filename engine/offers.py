@@ -17,7 +17,7 @@ from .features.words import Embed, WordRate
 from .pipeline import STIMULUS, Feature
 from .stages import Boxcars, FIRFilter, Impulses, Pick, Stage
 from .stages.events import MOST_LABELS
-from .streams import Stream, listed
+from .streams import Stream, listed, not_among
 
 RATE, MEANING = "rate", "meaning"
 _SLOWEST_SOUND = 500.0
@@ -93,9 +93,7 @@ def stimulus_features(stimulus: Stream, choices: Choices, *, fmri: bool) -> list
     if not named:
         return [Feature(chosen[0] if stimulus.kind == "audio" else STIMULUS, offered[chosen[0]])]
     if unknown := [name for name in named if name not in offered]:
-        raise ValueError(
-            f"{stimulus.name!r} has no feature {listed(unknown)}. It offers {listed([*offered])}."
-        )
+        raise ValueError(f"{stimulus.name!r} has no feature {not_among(unknown, [*offered], 20)}")
     return [Feature(name, offered[name]) for name in named]
 
 

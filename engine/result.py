@@ -1,25 +1,32 @@
 """The outcome of a run, and its form as named arrays and JSON."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import metadata
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from . import layout
 from .models.design import Design
 from .models.fit import Fit
 from .models.kernel import Kernel
 from .models.scores import Scores
-from .streams import Array, Stream
+from .streams import Array, Stream, listed
 from .trace import Trace
 
 if TYPE_CHECKING:
     from .models.estimators import Decoder, Encoder
     from .pipeline import Pipeline
 
+FDR = 0.05
+# If chance can explain an r as high as this, the data are too short to rule a response out.
+_HIGH_R = 0.2
 
-@dataclass
+
+@dataclass(repr=False)
 class Result:
     """A scored model, with how it came about.
 
@@ -32,6 +39,7 @@ class Result:
             was fitted on arrays.
         motion: If volumes were realigned, (n_volumes, 8): seconds since the first run began, then
             the columns of `fmri.MOTION`.
+        version: The neurill that fitted it.
     """
 
     fit: Fit
@@ -40,6 +48,15 @@ class Result:
     notes: list[str] = field(default_factory=list)
     trace: Trace | None = None
     motion: Array | None = None
+    version: str = field(default_factory=lambda: metadata.version("neurill"))
+
+    def __repr__(self) -> str:
+        times, r = self.fit.kernel.design.times, self.scores.r
+        return (
+            f"<Result: {'decoder' if self.backward else 'encoder'} of {self.brain.n_channels:,} "
+            f"channels and {listed(self.stimulus.ch_names, 3)}, lags {times[0]:g} to "
+            f"{times[-1]:g} s, mean held-out r {np.ma.masked_invalid(r).mean():.3f}>"
+        )
 
     @classmethod
     def of(cls, model: "Result | Encoder | Decoder") -> "Result":
@@ -93,6 +110,18 @@ class Result:
         assert self.fit.scores is not None
         return self.fit.scores
 
+    @property
+    def responsive(self) -> Array:
+        """Which outputs respond, at a false discovery rate of 5%."""
+        return self.scores.q < FDR
+
+    @property
+    def headline(self) -> str:
+        """Whether there is a response, in a few words."""
+        if self.responsive.any():
+            return "Response found"
+        return "Too early to tell" if (self.scores.r >= _HIGH_R).any() else "No response found"
+
     def to_evoked(self, feature: str | int = 0) -> Any:
         """One stimulus feature's kernel (a decoder's pattern) as an `mne.Evoked`."""
         return self.model.to_evoked(feature)
@@ -117,6 +146,7 @@ class Result:
         fit, scores, design = self.fit, self.scores, self.fit.kernel.design
         attrs = {
             "pipeline": self.description,
+            layout.VERSION: self.version,
             "runs": self.runs,
             "notes": self.notes,
             "inputs": fit.inputs.to_dict(),
@@ -165,9 +195,8 @@ class Result:
         trace = None
         if "trace" in attrs:
             trace = Trace.from_stored(attrs["trace"], _under("trace/", arrays), backward=backward)
-        return cls(
-            fit, attrs["pipeline"], attrs["runs"], attrs["notes"], trace, arrays.get("motion")
-        )
+        told = attrs["pipeline"], attrs["runs"], attrs["notes"]
+        return cls(fit, *told, trace, arrays.get("motion"), attrs[layout.VERSION])
 
 
 def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -175,4 +204,4 @@ def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def _nullable(values: Array) -> list[float | None]:
-    return [value if np.isfinite(value) else None for value in values.tolist()]
+    return [value if math.isfinite(value) else None for value in values.tolist()]

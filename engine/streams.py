@@ -5,6 +5,7 @@ All times are seconds on the run's clock, which reads 0 at the response's first 
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -15,6 +16,8 @@ from .geometry import Grid
 
 Array = NDArray[Any]
 Kind = Literal["signal", "audio", "events"]
+
+_MOST_COMPARED = 2000
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,8 @@ class Stream:
         bads: Channels that the recording marks as bad.
         columns: For events, the names of the numbers that each carries in `Events.values`.
         grid: The volume or surface on which its "bold" channels lie; their names say where.
-        start_time: Seconds from the start of the scan to the first sample. A stimulus that is
-            timed from the start of the scan must be moved earlier by as much.
+        start_time: Seconds from the start of the scan, or from an epoch's event, to the first
+            sample. A stimulus that is timed from there must be moved earlier by as much.
     """
 
     name: str
@@ -118,7 +121,7 @@ def match_names(wanted: Sequence[str], available: Sequence[str], owner: str) -> 
         return []
     position = {name: i for i, name in enumerate(available)}
     if missing := [name for name in wanted if name not in position]:
-        raise ValueError(f"{owner} has no channel {listed(missing)}. It has {listed(available)}.")
+        raise ValueError(f"{owner} has no channel {not_among(missing, available)}")
     return [position[name] for name in wanted]
 
 
@@ -126,6 +129,14 @@ def listed(names: Sequence[object], most: int = 12) -> str:
     """Names for a message, cut short when there are many."""
     shown = ", ".join(repr(str(name)) for name in names[:most]) or "none"
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def not_among(missing: Sequence[str], available: Sequence[str], most: int = 12) -> str:
+    """The end of a message about unknown names: them, the likeliest meant, and the valid ones."""
+    folded = {name.casefold(): name for name in available[:_MOST_COMPARED]}
+    meant = get_close_matches(str(missing[0]).casefold(), folded, 1, 0.8)
+    guess = f" Did you mean {folded[meant[0]]!r}?" if meant else ""
+    return f"{listed(missing)}. It has {listed(available, most)}.{guess}"
 
 
 def true_spans(mask: Array) -> list[tuple[int, int]]:
@@ -138,8 +149,11 @@ def true_spans(mask: Array) -> list[tuple[int, int]]:
 
 def finite_rows(data: Array) -> Array:
     """Which rows of (n_times, n_channels) hold neither NaN nor infinity."""
-    # A row's sum is finite unless an entry is not, or the sum overflows; BLAS sums fastest.
+    # A sum is finite unless an entry is not, or it overflows. The first test spares waking BLAS's
+    # threads, which would go on to spin beside ours.
     with np.errstate(all="ignore"):
+        if np.isfinite(np.einsum("ij->", data)):
+            return np.ones(len(data), bool)
         finite = np.isfinite(data @ np.ones(data.shape[1], data.dtype))
     if not finite.all():
         finite[~finite] = np.isfinite(data[~finite]).all(axis=1)
@@ -195,7 +209,9 @@ class Chunk:
         """
         data = np.asarray(data)
         data = np.ascontiguousarray(data, dtype=np.promote_types(data.dtype, np.float32))
-        times = offset + np.arange(start, start + len(data)) / sfreq
+        times = np.arange(start, start + len(data), dtype=float)
+        times /= sfreq
+        times += offset
         finite = finite_rows(data)
         return cls(data, start, times, finite if valid is None else finite & valid, segment)
 

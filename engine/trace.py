@@ -37,7 +37,7 @@ class Quality:
         std: The standard deviation after the pipeline's stages, in the channel's unit.
         noise: `std` over the median of the channel's type.
         flat, saturated: The share of the raw samples that were so, estimated from evenly spaced
-            stretches. NaN for a channel that a stage made.
+            stretches. NaN for a channel that a stage made. These three are NaN for voxels.
         seconds: The length of the recording.
         used_seconds: How much of it gave rows to the model.
         bad_seconds: How much of it was marked bad or was not finite.
@@ -55,7 +55,7 @@ class Quality:
     def faults(self) -> dict[str, Array]:
         """Which channels are "flat", "saturated" and "noisy"."""
         return {
-            "flat": (self.flat > FLAT_SHARE) | (self.std == 0),
+            "flat": (self.flat > FLAT_SHARE) | (self.noise == 0),
             "saturated": self.saturated > SATURATED_SHARE,
             "noisy": self.noise > NOISY,
         }

@@ -87,7 +87,7 @@ class Tracer:
         """Take the next raw samples of the response."""
         period = self._watched * _WATCHED_EVERY
         for start in range(-(self._n_raw % period), len(raw), period):
-            if start + self._watched > 0:
+            if start + self._watched > 0 and not self._health.stream.grid:
                 for part in raw.cut(max(start, 0), start + self._watched).stretches():
                     self._health.update(part.data)
         self._n_raw += len(raw)
@@ -230,6 +230,9 @@ class Tracer:
     def _quality(self, std: Array, n_rows: int, n_invalid: int) -> Quality:
         learner, health, design = self._learner, self._health, self._learner.design
         brain = learner.inputs if design.backward else learner.outputs
+        used, bad = n_rows / design.sfreq, n_invalid / health.stream.sfreq
+        if brain.grid:  # voxels in and around the head differ too much for a sensor's faults
+            return Quality(std, *np.full((3, len(std)), np.nan), self._end, used, bad)
         types, noise = np.array(brain.ch_types), np.zeros_like(std)
         for kind in np.unique(types[std > 0]):
             noise[types == kind] = std[types == kind] / np.median(std[(types == kind) & (std > 0)])
@@ -239,7 +242,6 @@ class Tracer:
         flat, saturated = (
             np.append(seconds / (watched[0] or np.nan), np.nan)[raw] for seconds in stuck
         )
-        used, bad = n_rows / design.sfreq, n_invalid / health.stream.sfreq
         return Quality(std, noise, flat, saturated, self._end, used, bad)
 
 

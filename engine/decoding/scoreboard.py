@@ -141,6 +141,7 @@ class Findings:
         own = self.board.summary()
         if not own["n_tested"]:
             return f"{own['n_trials']:,} trials were decoded, and none had a label to score."
-        text = f"{own['accuracy']:.1%} balanced accuracy on {own['n_tested']:,} held-out trials"
+        trials = "held-out trials" if self.evaluations else "trials"
+        text = f"{own['accuracy']:.1%} balanced accuracy on {own['n_tested']:,} {trials}"
         p = self.evaluations[0].against_chance() if self.evaluations else np.nan
         return f"{text}; chance is {own['chance']:.1%}{'' if np.isnan(p) else f' (p = {p:.2g})'}."

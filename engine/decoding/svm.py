@@ -5,9 +5,9 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from ..compiling import njit
 from ..streams import Array
 from ..threads import map_threads
 from .linear import LinearClassifier, balance, tuning_folds

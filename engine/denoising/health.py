@@ -1,8 +1,8 @@
 """Running statistics that tell flat, saturated and noisy channels from sound ones."""
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array, Stream
 
 # A coarse converter repeats values too, so only a longer run of one value counts.

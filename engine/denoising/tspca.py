@@ -106,12 +106,11 @@ class _Regressor(OpeningLearner):
 
 
 def _cross(noises: list[Array], signals: list[Array], n_lags: int) -> tuple[Array, Array]:
-    """The lagged products with the signals less their first sample, and the sum of those."""
-    origin = next(x[0] for x in signals if len(x)).astype(np.float64)
+    """The lagged products with the signals, and their sum; exactly 0 for a flat channel."""
 
     def products(block: tuple[Array, Array]) -> Array:
-        y = block[1] - origin
-        return np.vstack([correlate(block[0], y, n_lags), y.sum(axis=0)])
+        noise, y = block
+        return np.vstack([correlate(noise, y, n_lags), np.ones(len(y)) @ y])
 
     step = max(_BLOCK_ROWS, 16 * n_lags)
     blocks = [
@@ -120,6 +119,11 @@ def _cross(noises: list[Array], signals: list[Array], n_lags: int) -> tuple[Arra
         for i in range(0, len(x), step)
     ]
     sums = np.sum(map_threads(products, blocks), axis=0)
+    first = blocks[0][1][0]
+    flat = np.flatnonzero(blocks[-1][1][-1] == first)
+    for x in signals:
+        flat = flat[(x[:, flat] == first[flat]).all(axis=0)]
+    sums[:, flat] = 0
     return sums[:-1], sums[-1]
 
 

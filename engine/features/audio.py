@@ -4,15 +4,17 @@ import math
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..compiling import njit
 from ..stages.backlog import Backlog
 from ..stages.band import check_frequency
 from ..stages.base import Processor, SignalProcessor, Stage, first_output
 from ..streams import Array, Stream
 from .pooling import Pooler, check_mono, close_frame, level_stream
 from .scales import band_name, erb, erb_spaced, tone_frequencies
+
+Values = tuple[float, ...]
 
 _MOST_BANDS = 128
 _ROW = _MOST_BANDS + 8  # a fixed stride shows the compiler that the kernel's rows never overlap
@@ -101,7 +103,8 @@ class _Cochlea(Pooler):
 
     def begin(self, first: Array, start: int) -> None:
         super().begin(first, start)
-        rows = np.zeros((12, _ROW))
+        room = np.zeros(12 * _ROW + 8)  # a vector that straddles two cache lines is slow
+        rows = room[-room.ctypes.data % 64 // 8 :][: 12 * _ROW].reshape(12, _ROW)
         rows[:2, : len(self._poles)] = np.real(self._poles), np.imag(self._poles)
         self._state, self._sums = rows.ravel(), rows[10:]
 
@@ -112,14 +115,44 @@ class _Cochlea(Pooler):
         )
 
 
+@njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+def _ring(pole: complex, last: complex, new: complex) -> complex:
+    real = new.real + pole.real * last.real - pole.imag * last.imag
+    return complex(real, new.imag + pole.real * last.imag + pole.imag * last.real)
+
+
 @njit(cache=True, nogil=True, inline="always")
-def _ring(state: Array, band: int, row: int, real: float, imag: float) -> tuple[float, float]:
-    """One step of one filter. Unsigned indices cannot wrap, which lets the caller vectorise."""
-    i, j = np.uint64(row * _ROW + band), np.uint64((row + 1) * _ROW + band)
-    a, b, u, v = state[np.uint64(band)], state[np.uint64(_ROW + band)], state[i], state[j]
-    real, imag = real + a * u - b * v, imag + a * v + b * u
-    state[i], state[j] = real, imag
-    return real, imag
+def _load(state: Array, pair: int, band: int) -> complex:
+    """Unsigned indices cannot wrap, which lets the caller vectorise."""
+    i = 2 * pair * _ROW + band
+    return complex(state[np.uint64(i)], state[np.uint64(i + _ROW)])
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _store(state: Array, pair: int, band: int, value: complex) -> None:
+    i = 2 * pair * _ROW + band
+    state[np.uint64(i)], state[np.uint64(i + _ROW)] = value.real, value.imag
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+def _advance(state: Array, n_bands: int, samples: Values, shares: Values) -> None:
+    """Take a few samples of one frame. Tuples unroll, so the filters stay in registers."""
+    for band in range(n_bands):  # vectorises
+        pole, sums = _load(state, 0, band), _load(state, 5, band)
+        a, b = _load(state, 1, band), _load(state, 2, band)
+        c, d = _load(state, 3, band), _load(state, 4, band)
+        for k in range(len(samples)):
+            a = _ring(pole, a, complex(samples[k] + _TRICKLE, 0.0))
+            b = _ring(pole, b, a)
+            c = _ring(pole, c, b)
+            d = _ring(pole, d, c)
+            power = d.real * d.real + d.imag * d.imag
+            sums = complex(sums.real + (1 - shares[k]) * power, sums.imag + shares[k] * power)
+        _store(state, 1, band, a)
+        _store(state, 2, band, b)
+        _store(state, 3, band, c)
+        _store(state, 4, band, d)
+        _store(state, 5, band, sums)
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
@@ -138,23 +171,27 @@ def _resonate(
 
     `state` is flattened rows: the poles and the four filters as real and imaginary, then `sums`.
     """
-    count, n_bands = 0, (out.shape[1] + 3) // 4 * 4
-    for t in range(len(x)):
-        share = (start + t) / step - frame
-        if share >= 1:
+    t, count, n_bands = 0, 0, (out.shape[1] + 7) // 8 * 8
+    while t < len(x):
+        if (start + t) / step - frame >= 1:
             close_frame(sums, weights, out[count])
-            frame, count, share = frame + 1, count + 1, share - 1
-        weights[0] += 1 - share
-        weights[1] += share
-        sample = x[t, 0] + _TRICKLE
-        for c in range(n_bands):  # innermost, so that bands vectorise
-            real, imag = _ring(state, c, 2, sample, 0.0)
-            real, imag = _ring(state, c, 4, real, imag)
-            real, imag = _ring(state, c, 6, real, imag)
-            real, imag = _ring(state, c, 8, real, imag)
-            power = real * real + imag * imag
-            state[np.uint64(10 * _ROW + c)] += (1 - share) * power
-            state[np.uint64(11 * _ROW + c)] += share * power
+            frame, count = frame + 1, count + 1
+        i = start + t
+        shares = (
+            i / step - frame,
+            (i + 1) / step - frame,
+            (i + 2) / step - frame,
+            (i + 3) / step - frame,
+        )
+        n = 4 if t + 4 <= len(x) and shares[3] < 1 else 1
+        if n == 4:
+            _advance(state, n_bands, (x[t, 0], x[t + 1, 0], x[t + 2, 0], x[t + 3, 0]), shares)
+        else:
+            _advance(state, n_bands, (x[t, 0],), shares)
+        for k in range(n):
+            weights[0] += 1 - shares[k]
+            weights[1] += shares[k]
+        t += n
     for k in range(count):
         for c in range(len(gains)):
             out[k, c] = gains[c] * math.sqrt(out[k, c])

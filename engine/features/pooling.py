@@ -9,8 +9,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..stages.base import SignalProcessor, first_output
 from ..streams import Array, Stream, listed
 

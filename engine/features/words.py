@@ -167,4 +167,4 @@ class _Lookup(Scatter):
             f"{n:,} of the {self._n_words:,} words in {self.stream.name!r} "
             f"({n / max(self._n_words, 1):.1%}) have no vector"
         )
-        return [note + (f": {listed(commonest, 6)}." if n else "."), *super().notes()]
+        return [f"{note}: {listed(commonest, 6)}."] * (n > 0) + super().notes()

@@ -1,6 +1,5 @@
 """Removing slow drift with a Savitzky–Golay filter."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -24,11 +23,14 @@ class Detrend(Provisional):
         window: Seconds, rounded to an odd number of samples.
         order: The polynomial's degree.
         causal: End the window at the sample. That needs no look-ahead, but shifts slow phases.
+        taper: Weigh the window by a Hann window that peaks at the sample. Equal weights make the
+            filter ring, which ties distant samples together and so flatters held-out scores.
     """
 
     window: float = 120.0
     order: int = 2
     causal: bool = False
+    taper: bool = False
 
     def bind(self, stream: Stream) -> Processor:
         if self.order < 0 or not self.order + 2 <= self.window * stream.sfreq <= 4096:
@@ -38,26 +40,38 @@ class Detrend(Provisional):
                 "use a high-pass filter."
             )
         size = round(self.window * stream.sfreq) | 1
-        return _Detrender(stream, size, self.order, self.causal)
+        return _Detrender(stream, size, self)
 
     def stand_in(self) -> list[Stage]:
         return [replace(self, causal=True)]
 
 
-@lru_cache(maxsize=8)
-def _polynomials(size: int, order: int) -> Array:
-    """Orthonormal columns; fewer where the fit would otherwise leave no residual."""
-    degree = max(min(order, size - 2), 0)
-    return np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, size), degree))[0]
+@lru_cache(maxsize=32)
+def _residual_weights(windows: tuple[tuple[int, int, int], ...], order: int, taper: bool) -> Array:
+    """For each (start, sample, stop), the row of weights that gives that sample's residual."""
+    start, sample, stop = np.array(windows).T[:, :, None]
+    columns, rows = np.arange(stop.max()), np.arange(len(windows))
+    roots = ((start <= columns) & (columns < stop)).astype(float)
+    if taper:
+        roots *= np.cos(
+            np.pi / 2 * (columns - sample) / np.maximum(sample - start + 1, stop - sample)
+        )
+    places = (2 * columns + 1 - start - stop) / (stop - start)
+    # A short window gets a lower degree, or the fit would leave no residual.
+    usable = np.arange(order + 1) <= np.maximum(stop - start - 2, 0)
+    basis = np.polynomial.legendre.legvander(places, order) * roots[..., None] * usable[:, None]
+    weights = -np.einsum("rk,rkc->rc", basis[rows, sample[:, 0]], np.linalg.pinv(basis)) * roots
+    weights[rows, sample[:, 0]] += 1
+    return weights
 
 
 class _Detrender(SignalProcessor):
-    def __init__(self, source: Stream, size: int, order: int, causal: bool) -> None:
-        self._size, self._order, self._causal = size, order, causal
-        self._after = 0 if causal else size // 2
-        basis = _polynomials(size, order)
+    def __init__(self, source: Stream, size: int, stage: Detrend) -> None:
+        self._size, self._stage = size, stage
+        self._after = 0 if stage.causal else size // 2
+        before = size - 1 - self._after
         # The memory ends where less than 1% of an impulse's energy is still to come.
-        echo = (basis[: size - 1 - self._after] @ basis[-1 - self._after]) ** 2
+        echo = _residual_weights(((0, before, size),), stage.order, stage.taper)[0, :before] ** 2
         memory = np.count_nonzero(np.cumsum(echo) > 0.01) / source.sfreq
         super().__init__(source, source, lookahead=2 * self._after / source.sfreq, memory=memory)
 
@@ -68,7 +82,7 @@ class _Detrender(SignalProcessor):
 
     def process(self, x: Array) -> Array:
         self._held.append(x - self._level)
-        ready = self._causal or self._held.stop >= self._size
+        ready = self._stage.causal or self._held.stop >= self._size
         return self._residuals(self._held.stop - self._after if ready else 0)
 
     def end(self) -> Array:
@@ -79,23 +93,18 @@ class _Detrender(SignalProcessor):
     def _residuals(self, stop: int) -> Array:
         held, first = self._held, self._done
         out = np.empty((stop - first, len(self._level)), self._level.dtype)
-        for block in range(math.ceil(len(out) / _ROWS)):
-            rows = range(first + block * _ROWS, min(first + (block + 1) * _ROWS, stop))
-            low, high = self._window(rows[0])[0], self._window(rows[-1])[1]
-            weights = np.zeros((len(rows), high - low), out.dtype)
-            for own, row in zip(weights, rows, strict=True):
-                a, b = self._window(row)
-                basis = _polynomials(b - a, self._order)
-                own[a - low : b - low] = -basis @ basis[row - a]
-                own[row - low] += 1
-            inputs = held.rows[low - held.start : high - held.start]
-            np.matmul(weights, inputs, out=out[rows.start - first : rows.stop - first])
+        for row in range(first, stop, _ROWS):
+            low = self._window(row)[0]
+            windows = tuple(self._window(i, low) for i in range(row, min(row + _ROWS, stop)))
+            weights = _residual_weights(windows, self._stage.order, self._stage.taper)
+            inputs = held.rows[low - held.start :][: weights.shape[1]]
+            np.matmul(weights.astype(out.dtype), inputs, out=out[row - first :][:_ROWS])
         self._done = stop
         held.drop_before(held.stop - self._size)
         return out
 
-    def _window(self, row: int) -> tuple[int, int]:
+    def _window(self, row: int, origin: int = 0) -> tuple[int, int, int]:
         stop = row + 1 + self._after
-        if not self._causal:
+        if not self._stage.causal:
             stop = min(max(stop, self._size), self._held.stop)
-        return max(stop - self._size, 0), stop
+        return max(stop - self._size, 0) - origin, row - origin, stop - origin

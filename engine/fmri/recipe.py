@@ -46,7 +46,7 @@ def fmri_response_stages(
     Args:
         pick, mask: The voxels to keep; by default all good ones.
         realign: By default, only volumes that come straight from a scanner or have a `template`.
-        detrend: The window in seconds, or 0 to keep the drift.
+        detrend: The window in seconds, which is also the period that is halved; 0 keeps the drift.
         trim: Seconds to drop at each end of a run.
     """
     pick, grid = pick or Pick(), stream.grid
@@ -58,7 +58,7 @@ def fmri_response_stages(
     stages: list[Stage] = [pick, *timing]
     if realign:
         stages = [*timing, Realign.to(template) if template else Realign(), pick]
-    stages += [Detrend(detrend)] if detrend else []
+    stages += [Detrend(detrend, order=1, taper=True)] if detrend else []
     return [*stages, *([Trim(trim, trim)] if trim else []), ZScore()]
 
 

@@ -10,8 +10,8 @@ every edge in the head. So points whose errors vary much more than most lose the
 import math
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array
 from .volumes import Volume
 
@@ -21,6 +21,7 @@ _STEPS = 30
 _SETTLED = 2e-3  # millimetres
 _RESTLESS = 1.5  # times the median variance halves a point's weight
 _LEAST_MATCHES = 4
+_WILDEST_TURN = math.radians(30)
 
 
 def rigid(parameters: Array, centre: Array) -> Array:
@@ -71,7 +72,7 @@ class Matcher:
         slopes = np.column_stack([slope[*voxels.T] for slope in np.gradient(smooth)])
         slopes = slopes @ np.linalg.inv(template.affine[:3, :3])
         turns = np.cross(self._points - self._centre, slopes)
-        self._jacobian = np.column_stack([slopes, turns, self._values])
+        self._jacobian = np.vstack([slopes.T, turns.T, self._values]).copy()
         self.forget()
 
     def forget(self) -> None:
@@ -80,21 +81,30 @@ class Matcher:
         self._mean, self._scatter = np.zeros((2, len(self._points)))
 
     def refine(self, volume: Volume, motion: Array) -> Array | None:
-        """The best motion near this one, or None if the steps do not settle."""
+        """The best motion near this one, or None if the steps settle nowhere that a head can be."""
         smooth, inverse = self._smooth(volume), np.linalg.inv(volume.affine)
         for _ in range(_STEPS):
             values, weights = _probe(smooth, self._points, inverse @ motion)
             weights *= self._weights
-            if weights.sum() <= 0.25 * self._weights.sum() or weights @ values <= 0:
+            if (
+                weights.sum() <= 0.25 * self._weights.sum()
+                or (total := (weights * values).sum()) <= 0
+            ):
                 return None
-            errors = values * ((weights @ self._values) / (weights @ values)) - self._values
-            weighted = self._jacobian.T * (weights * self._trust)
-            step = np.linalg.lstsq(weighted @ self._jacobian, weighted @ errors)[0][:6]
+            errors = values * ((weights * self._values).sum() / total) - self._values
+            step = np.linalg.lstsq(*_normal(self._jacobian, weights * self._trust, errors))[0][:6]
             motion = motion @ np.linalg.inv(rigid(step, self._centre))
             if displacement(step) < _SETTLED:
+                if not self._is_plausible(motion, errors, weights > 0):
+                    return None
                 self._learn(errors, weights > 0)
                 return motion
         return None
+
+    def _is_plausible(self, motion: Array, errors: Array, seen: Array) -> bool:
+        """Noise and artefacts have best matches too, but poor ones, or at wild angles."""
+        turn = np.linalg.norm(parameters_of(motion, self._centre)[3:])
+        return bool(turn < _WILDEST_TURN and errors[seen].var() < self._values[seen].var())
 
     def _learn(self, errors: Array, seen: Array) -> None:
         """Weigh each point by the variance of its errors so far."""
@@ -111,6 +121,24 @@ class Matcher:
         sds = self._blur / np.linalg.norm(volume.affine[:3, :3], axis=0)
         data = np.asfortranarray(volume.data, np.float32).T
         return gaussian_filter(data, sds[::-1], mode="nearest", truncate=3).T
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _normal(jacobian: Array, weights: Array, errors: Array) -> tuple[Array, Array]:
+    """The weighted normal equations; too small to be worth waking BLAS's threads."""
+    n = len(jacobian)
+    left, right = np.empty((n, n)), np.empty(n)
+    for i in range(n):
+        weighted = jacobian[i] * weights
+        for j in range(i, n + 1):
+            other, total = jacobian[j] if j < n else errors, 0.0
+            for k in range(len(other)):
+                total += weighted[k] * other[k]
+            if j < n:
+                left[i, j] = left[j, i] = total
+            else:
+                right[i] = total
+    return left, right
 
 
 @njit(cache=True, nogil=True, fastmath=True)

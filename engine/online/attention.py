@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from ..pipeline import Feature, Pipeline
@@ -15,6 +16,10 @@ from .evidence import block_products
 _HOP_SECONDS = 1.0
 _LONGEST_SECONDS = 600.0
 _SECONDS_PER_SWITCH = 60.0
+# The whitening filter's length, and the white noise that it takes the envelopes to lie in: their
+# own power, spread over a rate of this many Hz. Without it, a stop band's noise would count too.
+_WHITENING_SECONDS = 0.125
+_FLOOR_HZ = 640.0
 # How far the attended talker's correlation may lead in one hop, in standard deviations.
 _LEADS = np.array([0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.7, 0.9, 1.2, 1.6, 2.2])
 
@@ -66,7 +71,8 @@ class Decision:
         time: When its window ended, in seconds.
         talker: The one whose envelope matches best.
         confidence: The probability that this is right.
-        r: (n_talkers,) each one's correlation with the reconstruction over the window.
+        r: (n_talkers,) each one's correlation with the reconstruction over the window, both
+            whitened.
     """
 
     time: float
@@ -77,6 +83,10 @@ class Decision:
 
 class Listener:
     """Decides once a second, or once a window if that is shorter.
+
+    A least-squares reconstruction is already weighted by each frequency's signal-to-noise ratio, so
+    the likelihood ratio of two talkers weighs frequencies by the inverse of the envelopes' power.
+    Both sides therefore pass through the prediction-error filter of the envelopes so far.
 
     The confidence is Bayes' rule for correlations with normal errors. It needs to know by how much
     the attended talker leads, and learns that without labels: attention dwells, so a hidden Markov
@@ -93,7 +103,9 @@ class Listener:
                 "a time, and 4 are needed. Lengthen it, or raise the rate."
             )
         self._blocks = Blocks(hop, n_columns, n * n_columns, 1)
-        self._window = np.empty((2, 0, n * n_columns))
+        self._order, self._floor = max(round(_WHITENING_SECONDS * sfreq), 1), sfreq / _FLOOR_HZ
+        self._scatter = np.zeros((self._order + 1, self._order + 1))
+        self._window = np.empty((2, 0, n * n_columns))  # with `_order` earlier rows
         self._switch = hop / sfreq / _SECONDS_PER_SWITCH
         self._belief = np.full((len(_LEADS), n), 1 / (len(_LEADS) * n))
         self._power, self._count = 0.0, 0
@@ -106,10 +118,12 @@ class Listener:
     def _decide(self, reconstruction: Array, talkers: Array, time: float) -> Decision:
         n, hop = len(self._names), len(talkers)
         latest = np.stack([np.tile(reconstruction, n), talkers])
-        kept = max(self._window.shape[1] - (self._n_hops - 1) * hop, 0)
-        self._window = np.concatenate([self._window[:, kept:], latest], axis=1)
+        earlier = self._window if self._count else latest[:, :1].repeat(self._order, axis=1)
+        earlier = earlier[:, -(self._n_hops - 1) * hop - self._order :]
+        self._window = np.concatenate([earlier, latest], axis=1)
+        white = self._whitened(hop)
         r_hop, r = (
-            block_products(x, y)[1].reshape(n, -1).mean(axis=1) for x, y in (latest, self._window)
+            block_products(x, y)[1].reshape(n, -1).mean(axis=1) for x, y in (white[:, -hop:], white)
         )
         apart = r_hop - r_hop.mean()
         self._power, self._count = self._power + apart @ apart / (n - 1), self._count + 1
@@ -120,9 +134,19 @@ class Listener:
         belief *= np.exp(leads * apart / deviation - leads**2 * (n - 1) / (2 * n))
         # The floor lets a lead that was ruled out return, as the decoder improves.
         self._belief = belief / belief.sum() + 1e-6
-        odds = np.exp(leads * (r - r.max()) / deviation * (self._window.shape[1] / hop))
+        odds = np.exp(leads * (r - r.max()) / deviation * (white.shape[1] / hop))
         confidence = np.average(1 / odds.sum(axis=1), weights=self._belief.sum(axis=1))
         return Decision(time, self._names[int(r.argmax())], float(confidence), r)
+
+    def _whitened(self, hop: int) -> Array:
+        """Learn from the envelopes' latest hop, and filter the window."""
+        size, centred = self._order + 1, self._window - self._window.mean(axis=1, keepdims=True)
+        lagged = sliding_window_view(np.nan_to_num(centred), size, axis=1)
+        latest = lagged[1, -hop:].reshape(-1, size)
+        self._scatter += latest.T @ latest
+        floored = self._scatter[:-1, :-1] + self._floor * self._scatter[-1, -1] * np.eye(size - 1)
+        weights = np.linalg.lstsq(floored, self._scatter[:-1, -1])[0]
+        return np.ascontiguousarray(lagged @ np.append(-weights, 1))
 
 
 def decode_attention(

@@ -6,8 +6,8 @@ take turns: each reads its older weights once for the next few rows, and only it
 """
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..models.kernel import Kernel
 from ..streams import Array
 

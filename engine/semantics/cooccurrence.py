@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array, listed
 from .spaces import z_rows
 

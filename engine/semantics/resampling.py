@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..models.scores import false_discovery
 from ..streams import Array
 from ..threads import map_threads

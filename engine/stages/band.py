@@ -13,7 +13,7 @@ def check_frequency(name: str, value: float, stream: Stream) -> None:
     if value >= stream.sfreq / 2:
         raise ValueError(
             f"{name}={value:g} Hz must be below {stream.sfreq / 2:g} Hz, half the rate of "
-            f"{stream.name!r}. Lower it, or filter before resampling."
+            f"{stream.name!r}. Lower it, or keep a higher rate."
         )
 
 

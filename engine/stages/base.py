@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array, Chunk, Stream
 
 _VALID = np.ones(2**12, bool)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..streams import Array, Events, Stream, listed
+from ..streams import Array, Events, Stream, not_among
 from .base import Processor, Stage
 from .scatter import BOXCAR, Kernel, Scatter, impulse_kernel
 
@@ -86,6 +86,4 @@ class _Labelled(Scatter):
 
 def _require(source: Stream, what: str, wanted: tuple[str, ...], found: tuple[str, ...]) -> None:
     if missing := [name for name in wanted if name not in found]:
-        raise ValueError(
-            f"{source.name!r} has no {what} {listed(missing)}. It has {listed(found, MOST_LABELS)}."
-        )
+        raise ValueError(f"{source.name!r} has no {what} {not_among(missing, found, MOST_LABELS)}")

@@ -4,8 +4,8 @@ import math
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array, Stream
 from .band import BandFilter, check_frequency
 from .base import Processor, SignalProcessor, Stage, resting_level

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array
 
 LOBES = 6  # the half-width, in samples of the slower stream

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array, Stream
 from .base import Processor, SignalProcessor, Stage
 

@@ -9,8 +9,8 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..models.basis import Basis, reciprocal
 from ..models.design import Design
 from ..models.kernel import Kernel

@@ -3,8 +3,8 @@
 from typing import Literal
 
 import numpy as np
-from numba import njit
 
+from ..compiling import njit
 from ..streams import Array
 from .trials import WordTrials
 

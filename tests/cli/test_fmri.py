@@ -69,10 +69,12 @@ def test_a_real_story_reaches_its_reference_scores(data, tmp_path, neurill, comm
     np.savetxt(mean := tmp_path / "mean.txt", (listeners / listeners.std(axis=1)[:, None]).mean(0))
     story = ["--stimulus", next(data.glob("alice/*.TextGrid")), "--stimulus-start=-20"]
     story += ["--embeddings", data / "words/glove_twitter_25d.txt"] * glove
-    # The reference holds out each sixth of the run, with every volume as it is.
-    protocol = ["--cv", 6, "--gap", 24, "--pad", "--detrend", 0] * glove
-    found = neurill(*command, "--response", mean, "--tr", 2, *story, *protocol)
-    assert (np.array(found["r"]) >= (GLOVE if glove else RATE)).all(), found["r"]
+    fit, reference = [*command, "--response", mean, "--tr", 2, *story], GLOVE if glove else RATE
+    # The references hold out each sixth of the run, with every volume as it is. Other folds move a
+    # region's r by up to 0.1 either way.
+    found = neurill(*fit, "--cv", 6, "--gap", 24, "--pad", "--detrend", 0)
+    assert (np.array(found["r"]) >= reference).all(), found["r"]
+    assert np.mean(neurill(*fit)["r"]) > (0.33 if glove else np.mean(RATE))
     assert len(str(found["pipeline"])) < 2000
 
 
@@ -188,8 +190,8 @@ def test_voxels_without_a_response_keep_the_false_discovery_rate():
     engine.run(truth.run.deliveries(engine.frontend.inputs))
     scores, null = engine.result().scores, truth.regions[truth.brain] < 0
     # Among some 400 discoveries, the share of false ones has an SD of 0.011.
-    assert (scores.q[~null] < 0.05).all() and null[scores.q < 0.05].mean() < 0.05 + 0.022
-    assert (scores.p[null] < 0.05).mean() < 0.07
+    assert (scores.q[~null] < 0.05).all() and null[scores.q < 0.05].mean() < 0.05 + 0.011
+    assert (scores.p[null] < 0.05).mean() < 0.06
 
 
 def test_the_demo_finds_its_regions_and_its_motion(tmp_path, neurill):

@@ -50,6 +50,14 @@ def test_causal_detrending_is_the_residual_of_a_trailing_fit(row):
     )
 
 
+@pytest.mark.parametrize(("row", "start", "reach"), [(2, 0, 59), (70, 40, 31), (149, 89, 61)])
+def test_tapered_detrending_is_the_residual_of_a_weighted_line(row, start, reach):
+    lags = np.arange(start, start + 61) - row
+    fitted = np.polyfit(lags, DATA[row + lags], 1, w=np.cos(np.pi / 2 * lags / reach))[-1]
+    got = run(fmri.Detrend(order=1, taper=True), REGIONS, DATA, 13)[row]
+    assert_allclose(got, DATA[row] - fitted, atol=1e-7)
+
+
 def test_a_run_is_trimmed_and_scored_as_a_whole_across_a_gap():
     data = DATA.copy()
     data[70], data[:, 3] = np.nan, 7.1
@@ -123,6 +131,12 @@ def test_a_blank_volume_is_reported():
     rows[2] = 0
     assert np.isfinite(processor.push(Chunk.regular(rows, 0.5))[0].data).all()
     assert processor.notes()[1].startswith("1 volumes could not be matched")
+
+
+def test_volumes_without_contrast_are_not_tumbled_about():
+    rows = np.random.default_rng(0).normal(1000, 10, (60, 960))
+    out = run(fmri.Realign(), volumes((10, 12, 8)), rows)
+    assert np.abs(out[:, -7:-4]).max() < 1.5 and np.abs(out[:, -4:-1]).max() < 0.2
 
 
 def test_the_default_steps_find_the_simulated_motion_and_regions():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import signal
+from scipy.signal import lfilter
 
 from neurill.engine import Boosting, Decoder, Encoder, Ridge
 from neurill.engine.batches import Batch
@@ -159,9 +160,18 @@ def test_confidence_about_attention_is_calibrated(lead):
     made = decode_attention(reconstruction, dict(zip("ab", talkers, strict=True)), 32, window=5)
     right = [d.talker == "ab"[attended[round(d.time * 32)]] for d in made]
     assert np.mean([d.confidence for d in made]) == pytest.approx(np.mean(right), abs=0.05)
-    assert made[-1].r[0] == pytest.approx(
-        np.corrcoef(reconstruction[-160:], talkers[0, -160:])[0, 1]
-    )
+    plain = np.corrcoef(reconstruction[-160:], talkers[0, -160:])[0, 1]
+    assert made[-1].r[0] == pytest.approx(plain, abs=0.005)  # white talkers need no whitening
+
+
+def test_attention_beats_plain_correlation_on_slow_envelopes():
+    rng, n = np.random.default_rng(0), 32 * 2000
+    a, b, noise = lfilter([1], [1, -0.9], rng.standard_normal((3, n)))
+    reconstruction = 0.1 * a + noise + 7
+    made = decode_attention(reconstruction, {"a": a + 50, "b": b + 50}, 32, window=5)
+    windows = np.reshape([reconstruction, a, b], (3, -1, 160)).swapaxes(0, 1)
+    plain = np.mean([r[0, 1] > r[0, 2] for r in map(np.corrcoef, windows)])
+    assert np.mean([d.talker == "a" for d in made]) > plain + 0.08
 
 
 def test_attention_needs_a_decoder():

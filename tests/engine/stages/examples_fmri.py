@@ -18,6 +18,7 @@ VOLUMES = np.array([shift(HEAD, by, mode="nearest").ravel("F") for by in SHIFTS]
 
 EXAMPLES = [
     (fmri.Detrend(), REGIONS, DATA),
+    (fmri.Detrend(order=1, taper=True), REGIONS, DATA),
     (fmri.Detrend(40, 1, causal=True), REGIONS, DATA),
     (fmri.Trim(), REGIONS, DATA),
     (fmri.ZScore(), REGIONS, DATA),
