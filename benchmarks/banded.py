@@ -17,7 +17,7 @@ from .trf import mean_r, red
 ALPHAS = np.logspace(-3, 3, 13)
 # Rows, rate, lags, the bands' widths, outputs, and whether each output has penalties of its own.
 WORKLOADS = {
-    "EEG": (30_000, 64, 24, (1, 16, 8), 64, False),
+    "EEG": (15_000, 64, 20, (1, 16, 8), 64, False),
     "fMRI": (1500, 0.5, 4, (4, 300, 200), 2000, True),
 }
 

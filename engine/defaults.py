@@ -18,8 +18,8 @@ from .stages import IIRFilter, Notch, Pick, Rereference, Resample, Stage
 from .streams import Stream
 
 _RATE = 100.0
-# Recordings up to this rate are near enough to it, and keep their own.
-_KEPT_RATE = 130.0
+# Recordings up to this multiple of the rate are near enough to it, and keep their own.
+_NEAR = 1.3
 _BAND = (1.0, 15.0)
 _LAGS = (-0.1, 0.5)
 _SMOOTHNESS = 2.0  # seconds
@@ -39,7 +39,8 @@ def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = No
             f"--{given[0].replace('_', '-')} is for fMRI, which {response.name!r} at "
             f"{response.sfreq:g} Hz is not. Leave it out."
         )
-    sfreq = choices.resample or (response.sfreq if response.sfreq <= _KEPT_RATE else _RATE)
+    needed = max(_RATE, 2.5 * (choices.band or _BAND)[1])
+    sfreq = choices.resample or (response.sfreq if response.sfreq <= _NEAR * needed else needed)
     return Pipeline(
         _model(choices, _LAGS, default_solver(sfreq)),
         response=_response_stages(response, sfreq, choices),

@@ -57,7 +57,7 @@ class Gram:
         return Gram(first, edges, np.repeat(self.signs, n), removed).dense()
 
     def over_inputs(self, filters: Array) -> Array:
-        """(n_filters, n_inputs, n_inputs): the scatter of the inputs after each (n_lags,) filter."""
+        """(n_filters, n_inputs, n_inputs): the scatter of the inputs after each filter."""
         n, n_lags = self.n_inputs, self.n_lags
         echoes = np.array([np.correlate(f, f, "full")[n_lags - 1 :] for f in filters])
         echoes[:, 0] /= 2

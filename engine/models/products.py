@@ -44,7 +44,7 @@ def _inverse_transform(size: int, n_lags: int) -> Array:
     return np.exp(-2j * np.pi * turns) * counts / size
 
 
-def convolve(x: Array, weights: Array) -> Array:
+def convolve(x: Array, weights: Array, *, out: Array | None = None) -> Array:
     """X @ weights, (n_rows, n_outputs), where X is the lag matrix of x.
 
     Float32 weights may fill much of the memory, so they are multiplied in float32.
@@ -52,7 +52,7 @@ def convolve(x: Array, weights: Array) -> Array:
     n_inputs, n_outputs = x.shape[1], weights.shape[1]
     n_lags = len(weights) // n_inputs
     n_rows = max(len(x) - n_lags + 1, 0)
-    out = np.empty((n_rows, n_outputs))
+    out = np.empty((n_rows, n_outputs)) if out is None else out
     size = _fft_size(n_rows, n_lags, n_inputs, n_outputs)
     if size is None:
         dtype = np.promote_types(weights.dtype, np.float32)

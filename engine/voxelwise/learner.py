@@ -98,19 +98,26 @@ class VoxelwiseLearner(Learner):
         return problem
 
     def score(
-        self, data: Any, *, on_fold: OnFold | None = None, watched: Array | None = None
+        self,
+        data: Any,
+        *,
+        on_fold: OnFold | None = None,
+        watched: Array | Callable[[Array], Array] | None = None,
     ) -> Scores:
+        """`watched` may also be a function of the p-values, which are known first."""
         data.shelf.check()
         data = self._validatable(data)
         data.require_folds("score the model")
         names, n_voxels = list(dict.fromkeys(self.design.predictors)), self.outputs.n_channels
         sums, parts = np.zeros((3, len(data.folds), n_voxels)), np.zeros((len(names), n_voxels))
+        p = self._p_values(data)
         if watched is None:
             watched = np.arange(n_voxels if on_fold else 0)
+        seen = watched if isinstance(watched, np.ndarray) else watched(p)
 
         def held_out(i: int, fold: int) -> None:
             problem = self._tuned(data.without(fold))
-            scoring, found = self._scoring(data, fold, names), Gathered(problem.inputs, watched)
+            scoring, found = self._scoring(data, fold, names), Gathered(problem.inputs, seen)
             for voxels, task in problem.weighings():
                 outcomes = self.backend.run(scoring(task), data.shelf, data.numbers, voxels)
                 for block, (unit, own, shares, *trained) in outcomes:
@@ -129,7 +136,7 @@ class VoxelwiseLearner(Learner):
         return Scores(
             r=whole.score("r") * defined,
             r2=whole.score("r2") * defined,
-            p=self._p_values(data) * defined,
+            p=p * defined,
             shares=dict(zip(names, parts, strict=True)),
         )
 
