@@ -14,7 +14,15 @@ from ..sources.runs import Run
 def zero_empty_channels(runs: Sequence[Run], wanted: Stream) -> Sequence[Run]:
     """The runs, in which those of the `wanted` channels of the response are flat instead."""
     empty = _empty_channels(runs, wanted.ch_names)
-    if not 0 < len(empty) < wanted.n_channels:
+    return zeroed(runs, empty) if len(empty) < wanted.n_channels else runs
+
+
+def zeroed_channels(run: Run) -> list[str]:
+    return sorted(run.response.names) if isinstance(run.response, _Zeroed) else []
+
+
+def zeroed(runs: Sequence[Run], empty: Sequence[str]) -> Sequence[Run]:
+    if not empty:
         return runs
     note, names = f"Channels without a finite value are taken as flat: {listed(empty)}.", {*empty}
     return [
@@ -46,7 +54,7 @@ class _Zeroed(Signal):
     def __init__(self, whole: Signal, names: set[str]) -> None:
         super().__init__(whole.stream, whole.n_times)
         self.offset, self.rate, self.timed = whole.offset, whole.rate, whole.timed
-        self._whole, self._names = whole, names
+        self._whole, self.names = whole, names
         self._kept = [i for i, name in enumerate(whole.stream.ch_names) if name not in names]
 
     @property
@@ -57,7 +65,7 @@ class _Zeroed(Signal):
         return self._widened(self._whole.read_channels(start, stop, self._kept))
 
     def pick(self, indices: Sequence[int]) -> Signal:
-        return _Zeroed(self._whole.pick(indices), self._names)
+        return _Zeroed(self._whole.pick(indices), self.names)
 
     def chunks(self, size: int | None = None) -> Iterator[Chunk]:
         for chunk in self._whole.pick(self._kept).chunks(size):

@@ -76,6 +76,12 @@ class Inputs(Files):
     confounds: Words = field(default_factory=list)
     confound_columns: Words = field(default_factory=list)
 
+    def of_runs(self, runs: slice) -> Self:
+        """Only these responses. An option that was given once for all stays."""
+        keys = ("stimulus", "stimulus_start", "stimulus_end", "confounds")
+        each = {key: own[runs] for key in keys if len(own := getattr(self, key)) > 1}
+        return replace(self, response=self.response[runs], **each)
+
     def with_recording(self, recording: Path | None) -> Self:
         """`neurill replay` takes its first response without the option."""
         return replace(self, response=[str(recording), *self.response]) if recording else self

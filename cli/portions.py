@@ -4,44 +4,52 @@ The portions depend on the data alone, so a fit is the same with and without a c
 """
 
 import threading
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import starmap
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
-from ..engine.pipeline import RESPONSE, Pipeline
+from ..engine.pipeline import Pipeline
 from ..engine.run import Engine, Totals
 from ..engine.streams import Chunk, Stream
+from ..engine.threads import n_threads
 from ..sinks.checkpoint import Checkpoint
 from ..sinks.terminal import progress, say
 from ..sources.base import Signal
 from ..sources.runs import Run, read_ahead
-from .cluster import absolute, spread
-from .empty_channels import zero_empty_channels
+from .cluster import Client, absolute, spread
+from .empty_channels import zeroed, zeroed_channels
 from .execution import Execution
 from .opening import open_inputs
 from .options import Inputs
+from .sharing import Indivisible, check_divisible, for_runs, settled
 
 # A portion has enough samples to outweigh starting an engine, and adding its moments to the rest.
 LEAST_VALUES = 2**24
 VALUES_PER_MOMENT = 4
 
-_worker = threading.local()
+Item = TypeVar("Item")
 
 
 def learn_runs(engine: Engine, runs: Sequence[Run]) -> Iterator[tuple[float, list[Chunk]]]:
     """Push the runs, and yield the rows as they are learned, with the time their run began."""
-    origin = 0.0
+    origin, several_threads = 0.0, n_threads() > 1
     for run in runs:
-        # Reading, the stages and learning each have a thread.
-        deliveries = read_ahead(run.deliveries(engine.frontend.inputs))
-        for rows in read_ahead(starmap(engine.frontend.push, deliveries), depth=8):
+        # Reading, the stages and learning each have a thread, where there is something to overlap.
+        threaded = several_threads and run.response.n_times > run.response.chunk_size
+        ahead = read_ahead if threaded else _in_turn
+        deliveries = ahead(run.deliveries(engine.frontend.inputs), 1)
+        for rows in ahead(starmap(engine.frontend.push, deliveries), 8):
             engine.learn(rows)
             if rows:
                 yield origin, rows
         engine.end_run()
         origin += run.duration
+
+
+def _in_turn(items: Iterator[Item], depth: int) -> Iterator[Item]:
+    return items
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,10 @@ class Portion:
     stop: int
     seconds: float
     phase: int = 0
+
+    @property
+    def runs(self) -> slice:
+        return slice(self.start, self.stop)
 
 
 def portions_of(engine: Engine, runs: Sequence[Run]) -> list[Portion]:
@@ -70,28 +82,40 @@ def portions_of(engine: Engine, runs: Sequence[Run]) -> list[Portion]:
     return portions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Reader:
+    """Learns a portion with an engine of its own.
+
+    Attributes:
+        duration, n_runs: Of all portions.
+        empty: The channels that are taken as flat.
+    """
+
     pipeline: Pipeline
     streams: Mapping[str, Stream]
-    wanted: Stream
     inputs: Inputs
-    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+    duration: float
+    n_runs: int
+    empty: Sequence[str]
 
     def __call__(self, portion: Portion) -> Totals:
-        """On a worker, whose threads each open the files once."""
-        if getattr(_worker, "name", None) != self.name:
-            _worker.runs = zero_empty_channels(open_inputs(self.inputs), self.wanted)
-            _worker.name = self.name
-        return self.read(_worker.runs, portion)
+        """On a worker, which opens only the portion's files if each holds one run."""
+        if len(self.inputs.response) == self.n_runs:
+            runs = open_inputs(self.inputs.of_runs(portion.runs))
+        else:
+            own = _OPENED.setdefault(self, {})
+            if (thread := threading.get_ident()) not in own:
+                own[thread] = open_inputs(self.inputs)
+            runs = own[thread][portion.runs]
+        return self.read(zeroed(runs, self.empty), portion)
 
     def read(
         self, runs: Sequence[Run], portion: Portion, update: Callable[[float], None] | None = None
     ) -> Totals:
-        engine = Engine(self.pipeline, self.streams)
-        engine.follow(portion.seconds, sum(run.duration for run in runs), portion.phase)
+        engine = Engine(for_runs(self.pipeline, portion.runs), self.streams)
+        engine.follow(portion.seconds, self.duration, portion.phase)
         standing = engine.notes()
-        for origin, rows in learn_runs(engine, runs[portion.start : portion.stop]):
+        for origin, rows in learn_runs(engine, runs):
             if update:
                 update(portion.seconds + origin + rows[-1].times[-1])
         first, last = portion.start + 1, portion.stop
@@ -100,30 +124,37 @@ class _Reader:
         return engine.totals() | {"notes": notes}
 
 
+# Files of several runs may be loaded whole. Each thread opens them once, until the job is released.
+_OPENED = WeakKeyDictionary[_Reader, dict[int, list[Run]]]()
+
+
 def learn_portions(
-    like: Engine,
-    runs: Sequence[Run],
-    execution: Execution,
-    checkpoint: Checkpoint,
+    like: Engine, runs: Sequence[Run], execution: Execution, checkpoint: Checkpoint
 ) -> Engine | None:
     """A new engine that has learned the runs, or None if one must take them all in turn."""
-    portions = [] if like.obstacle else portions_of(like, runs)
-    if len(portions) < 2:
+    try:
+        check_divisible(like, len(runs))
+        if len(portions := portions_of(like, runs)) < 2:
+            raise Indivisible("they are too few to share out")
+        pipeline = settled(like, runs[0])
+    except Indivisible as reason:
         if execution.client:
-            say(f"The runs are read here, as {like.obstacle or 'they are too few to share out'}.")
+            say(f"The runs are read here, as {reason}.")
         return None
+    duration, inputs = sum(run.duration for run in runs), absolute(execution.inputs)
+    reader = _Reader(pipeline, like.streams, inputs, duration, len(runs), zeroed_channels(runs[0]))
     engine = Engine(like.pipeline, like.streams)
     if saved := checkpoint.load("runs"):
         say(f"Resuming after run {saved['stop']} of {len(runs)}.")
         engine.absorb(saved["totals"])
         portions = [portion for portion in portions if portion.start >= saved["stop"]]
     accumulator = engine.learner.accumulator
-    with progress("Reading", sum(run.duration for run in runs)) as update:
-        for portion, totals in _learned(engine, runs, portions, execution, update):
+    with progress("Reading", duration) as update:
+        for portion, totals in _learned(reader, engine, runs, portions, execution.client, update):
             engine.absorb(totals)
             if not accumulator.n_rows:  # the trace's excerpt is taken from the first portion
                 return None
-            update(sum(run.duration for run in runs[: portion.stop]))
+            update(portion.seconds + sum(run.duration for run in runs[portion.runs]))
             if checkpoint.due:
                 checkpoint.save("runs", {"stop": portion.stop, "totals": engine.totals()})
     # Fewer short trials than folds are cut up, which takes all of them at once.
@@ -131,20 +162,18 @@ def learn_portions(
 
 
 def _learned(
+    reader: _Reader,
     engine: Engine,
     runs: Sequence[Run],
     portions: Sequence[Portion],
-    execution: Execution,
+    client: Client | None,
     update: Callable[[float], None],
 ) -> Iterator[tuple[Portion, Totals]]:
     """The caller absorbs each before it asks for the next, which sets that one's phase."""
-    wanted = engine.frontend.inputs[RESPONSE]
-    reader = _Reader(engine.pipeline, engine.streams, wanted, absolute(execution.inputs))
     dealer = engine.learner.accumulator.dealer
-    here = partial(reader.read, runs, update=update)
-    ahead = spread(execution.client, reader, portions) if execution.client else iter(())
+    ahead = spread(client, reader, portions) if client else iter(())
     for portion in portions:
         totals = next(ahead, None)
         if totals is None or not engine.fits(totals):
-            totals = here(replace(portion, phase=dealer.phase))
+            totals = reader.read(runs[portion.runs], replace(portion, phase=dealer.phase), update)
         yield portion, totals

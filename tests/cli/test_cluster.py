@@ -117,6 +117,30 @@ def test_portions_keep_the_trace_of_one_pass(room, monkeypatch):
     assert_same(fit(**inputs, **ANALYSIS), in_one_pass(inputs, ANALYSIS))
 
 
+def denoised():
+    """Repeats of one stimulus. The last channel is NaN."""
+    inputs, rng = recordings([4000] * 4, n_channels=6), np.random.default_rng(1)
+    for i, name in enumerate(inputs["response"]):
+        y = np.load(name) + np.roll(np.load("x0.npy")[:, :1], 3) + rng.standard_normal((4000, 1))
+        y[:, -1], y[:, 0] = np.nan, (1 + i) * y[:, 0]
+        np.save(name, y)
+    return inputs | {"stimulus": ["x0.npy"]}
+
+
+@pytest.mark.parametrize("steps", [["channels", "ica", "sns"], ["sns", "dss"]])
+def test_denoised_portions_add_up_to_one_pass(steps, calls):
+    inputs, analysis = denoised(), ANALYSIS | {"denoise": steps}
+    result = fit(**inputs, **analysis)
+    assert len(calls.made) == 4
+    assert_same(result, in_one_pass(inputs, analysis), trace=False)
+
+
+def test_a_stage_that_learns_from_several_runs_is_never_split(calls):
+    inputs, analysis = recordings([2000] * 6), ANALYSIS | {"denoise": ["sns"]}
+    assert_same(fit(**inputs, **analysis), in_one_pass(inputs, analysis))
+    assert not calls.made
+
+
 def test_a_half_life_is_never_split(calls):
     inputs, analysis = recordings(), ANALYSIS | {"half_life": 100}
     assert_same(fit(**inputs, **analysis), in_one_pass(inputs, analysis))
@@ -207,7 +231,10 @@ def executed(client):
     return np.array([*client.run(lambda dask_worker: dask_worker.state.executed_count).values()])
 
 
-@pytest.mark.parametrize(("make", "analysis"), [(recordings, ANALYSIS), (volumes, VOXELS)])
+@pytest.mark.parametrize(
+    ("make", "analysis"),
+    [(recordings, ANALYSIS), (denoised, ANALYSIS | {"denoise": ["sns", "dss"]}), (volumes, VOXELS)],
+)
 def test_workers_give_the_same_result(make, analysis, client):
     inputs, before = make(), executed(client)
     result = fit(**inputs, **analysis, client=client)

@@ -1,0 +1,55 @@
+"""The first run, in an installation that cannot be written to. benchmarks/startup.py times it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="permissions and caches of Linux")
+
+
+@pytest.fixture
+def fit(tmp_path):
+    """Fits with a read-only copy of the package, and tells whether it said that it compiles."""
+    for folder in ("cli", "engine", "gui", "sinks", "sources"):
+        ignored = shutil.ignore_patterns("*.nb?")  # Numba's cache
+        shutil.copytree(ROOT / folder, tmp_path / "site" / "neurill" / folder, ignore=ignored)
+    folders = [path for path in (tmp_path / "site").rglob("*") if path.is_dir()]
+    for folder in folders:
+        folder.chmod(0o555)
+    x = np.random.default_rng(0).standard_normal(2000)
+    np.savez(tmp_path / "a.npz", stimulus=x, eeg=np.roll(x, 5), sfreq=100)
+    # Without its capabilities, root obeys permissions like anyone else.
+    humble = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+    options = "fit --response a.npz --band 0 0 --tmax 0.1 --alpha 0.1 --json"
+
+    def run(home):
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "NUMBA_CACHE"))}
+        env |= {"HOME": str(home), "PYTHONPATH": str(tmp_path / "site")}
+        command = [*humble, sys.executable, "-m", "neurill.cli", *options.split()]
+        done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert json.loads(done.stdout)["peak_latency"] == [0.05]
+        assert not [*(tmp_path / "site").rglob("*.nbi")]
+        return done.stderr.count("Compiling")
+
+    yield run
+    for folder in folders:
+        folder.chmod(0o755)
+
+
+def test_only_the_first_run_compiles_and_says_so(fit, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    assert [fit(home), fit(home)] == [1, 0]
+    assert [*home.rglob("*.nbi")]
+
+
+def test_a_home_that_cannot_be_written_to_stops_nothing(fit, tmp_path):
+    (home := tmp_path / "home").mkdir(0o555)
+    assert fit(home) == 1 and not [*home.iterdir()]
