@@ -22,6 +22,7 @@ from scipy.ndimage import shift, zoom
 
 from neurill.cli.plans import Plan
 from neurill.cli.session import Session
+from neurill.cli.startup import tune_process
 from neurill.engine.choices import Choices, ScanChoices
 from neurill.engine.defaults import default_pipeline
 from neurill.engine.fmri import Volume
@@ -34,10 +35,10 @@ from neurill.sources.nifti import read_volume
 from neurill.sources.prepared import Prepared
 from neurill.sources.scanning import ScannerAcquisition
 
-from .harness import DATA, heading, row
+from .harness import DATA, heading, isolated, row
 
 SHAPE, SIZE = (54, 84, 84), (3700, 984, 80_000)
-N_WARM, N_TIMED = 12, 100  # the model learns a volume only after a gap of several dozen
+N_WARM, N_TIMED = 12, 70  # the model learns a volume only after a gap of two dozen
 
 
 def dicoms(n, rng):
@@ -123,8 +124,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0)
     size = [int(n * parser.parse_args().scale) for n in SIZE]
+    tune_process()  # a new process then starts its BLAS as `neurill live` does
     with tempfile.TemporaryDirectory() as folder:
-        seconds = latencies(Path(folder), size)
+        seconds, _ = isolated(latencies, Path(folder), size)
     heading("Complete DICOM to published score", "Volumes", "Median (s)", "Worst (s)", "Target (s)")
     label = "{:,} volumes seen, {:,} dimensions × 4 delays, {:,} voxels".format(*size)
     row(label, len(seconds), f"{np.median(seconds):.3f}", f"{seconds.max():.3f}", 0.6)

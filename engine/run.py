@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .denoising.channels import Silence
 from .description import describe
 from .frontend import Frontend
 from .models.accumulator import Accumulator
@@ -16,15 +15,11 @@ from .pipeline import RESPONSE, Feature, Pipeline
 from .result import Result
 from .streams import Array, Chunk, Events, Stream
 from .tracer import Tracer
-from .voxelwise.learner import VoxelwiseLearner
 
 # A stream's role and its next piece; None once it has ended.
 Delivery = tuple[str, Chunk | Events | None]
 # All that an engine has learned from some runs, as plain containers of arrays.
 Totals = dict[str, Any]
-
-# The stages of these packages begin each run afresh.
-_FORGETFUL = (f"{__package__}.stages.", f"{__package__}.features.")
 
 
 @dataclass(frozen=True)
@@ -138,21 +133,6 @@ class Engine:
             self.lesson(rows).teach(self.learner.accumulator)
             self.model.expire()
 
-    @property
-    def obstacle(self) -> str | None:
-        """What keeps other engines from learning some of the runs, if anything does."""
-        accumulator, pipeline = self.learner.accumulator, self.pipeline
-        if isinstance(self.learner, VoxelwiseLearner) or accumulator.keep_samples:
-            return "the solver keeps its samples"
-        if accumulator.half_life < np.inf:
-            return "the half-life carries over from run to run"
-        features = [*pipeline.features, *pipeline.nuisance]
-        chains = [pipeline.response, pipeline.filters, *(feature.stages for feature in features)]
-        for kind in (type(stage) for chain in chains for stage in chain):
-            if kind is not Silence and not kind.__module__.startswith(_FORGETFUL):
-                return f"{kind.__name__} may carry over from run to run"
-        return None
-
     def follow(self, seconds: float, duration: float, phase: int) -> None:
         """Before any data: take runs that begin `seconds` into the `duration` of all.
 
@@ -163,7 +143,7 @@ class Engine:
         self._tracer.follow(seconds, duration)
 
     def totals(self) -> Totals:
-        """After the end of a run, and only with no `obstacle`."""
+        """After the end of a run, for a model that keeps no samples and never forgets."""
         return {
             "sums": self.learner.accumulator.totals(),
             "trace": self._tracer.totals(),
@@ -189,7 +169,7 @@ class Engine:
         """Solve and score the data so far."""
         data, kernels = self.learner.accumulator.snapshot(), {}
         # Scoring comes first, so that its work arrays and the weights are never held together.
-        scores = self.learner.score(data, on_fold=kernels.__setitem__, watched=self._tracer.outputs)
+        scores = self.learner.score(data, on_fold=kernels.__setitem__, watched=self._tracer.watched)
         fit = replace(self.learner.solve(data), scores=scores)
         trace = self._tracer.trace(data, kernels, self._absorbed_invalid + self.frontend.n_invalid)
         pipeline = replace(self.pipeline, model=clone(self.model))

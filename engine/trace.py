@@ -63,7 +63,7 @@ class Quality:
 
 @dataclass(frozen=True)
 class Trace:
-    """The first minute or so of the model's rows, and held-out scores across the recording.
+    """A minute or so of the model's first rows, and held-out scores across the recording.
 
     Attributes:
         times: (n_times,) increasing; they jump at a gap.
@@ -71,7 +71,8 @@ class Trace:
         responses: (n_times, len(channels)) the brain signal, NaN where invalid.
         predictions: Shaped like `targets`, each by a model that its row's fold did not train, scale
             or tune. NaN for a row without a whole lag window.
-        channels: Which of the result's brain channels these are: all, unless there are very many.
+        channels: Which of the result's brain channels these are. Of very many, they are the best
+            voxels, or evenly spaced channels.
         events: Those during the excerpt.
         r_times: (n_points,).
         r: (n_points, len(outputs)) the mean held-out r of the blocks up to each of `r_times`.

@@ -1,7 +1,7 @@
 """Keeping a bounded sample of a run, from which its `Trace` is made."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -12,9 +12,10 @@ from .models.folds import Hand, Part
 from .models.kernel import Kernel
 from .models.learner import Learner
 from .models.scores import correlations
-from .models.training import Training
 from .streams import Array, Chunk, Events, Stream, true_spans
 from .trace import Quality, Trace
+from .voxelwise.learner import VoxelwiseLearner
+from .voxelwise.shelf import Shelf
 
 MOST_VALUES = 6_000_000
 MOST_CHANNELS = 512
@@ -62,14 +63,19 @@ class _Piece:
 
 
 class Tracer:
-    """Keeps the first pages of rows, and every n-th of the rest; n doubles when memory is full."""
+    """Keeps the first pages of rows, and every n-th of the rest; n doubles when memory is full.
+
+    Of very many outputs it keeps evenly spaced ones. A voxelwise learner holds all its samples,
+    though, so there it keeps the rows' numbers, and reads the best voxels once they are known.
+    """
 
     def __init__(self, learner: Learner, raw: Stream) -> None:
         self._learner, design = learner, learner.design
         learner.accumulator.on_deal = Ledger()
         n_outputs = learner.outputs.n_channels
         n_kept = n_outputs if design.backward else min(n_outputs, MOST_CHANNELS)
-        self.outputs = np.arange(n_kept) * n_outputs // n_kept
+        self._outputs = np.arange(n_kept) * n_outputs // n_kept
+        self._deferred = n_kept < n_outputs and isinstance(learner, VoxelwiseLearner)
         self._page = max(round(_PAGE_SECONDS * design.sfreq), 4 * design.n_lags, 4 * _LEAST_BLOCK)
         self._most_pages = max(MOST_VALUES // (self._page * (design.n_inputs + n_kept + 2)), 2)
         self._n_first = min(_EXCERPT_PAGES, self._most_pages // 2)
@@ -82,6 +88,15 @@ class Tracer:
         self._health, self._n_raw = ChannelHealth(raw), 0
         self._absorbed_health = np.zeros((3, raw.n_channels))
         self._watched = max(round(_WATCHED_SECONDS * raw.sfreq), _LEAST_BLOCK)
+
+    @property
+    def watched(self) -> Any:
+        """The outputs whose folds' kernels `trace` needs, as the learner's `score` takes them."""
+        return self._choose if self._deferred else self._outputs
+
+    def _choose(self, p: Array) -> Array:
+        self._outputs = np.sort(np.argsort(p, kind="stable")[: len(self._outputs)])
+        return self._outputs
 
     def watch(self, raw: Chunk) -> None:
         """Take the next raw samples of the response."""
@@ -117,7 +132,11 @@ class Tracer:
             page, cut = (row + start) // self._page, slice(max(start, 0), start + self._page)
             if self._wants(page):
                 times = rows.times[cut] + self._origins.get(rows.segment, self._origin)
-                sides = x[cut].astype(np.float32), y[cut, self.outputs].astype(np.float32)
+                if self._deferred:
+                    kept = self._n_rows + cut.start + np.arange(len(times))[:, None]
+                else:
+                    kept = y[cut, self._outputs].astype(np.float32)
+                sides = x[cut].astype(np.float32), kept
                 piece = _Piece(page, self._trial, rows.start + cut.start, times, *sides)
                 self._pages.setdefault(page, []).append(piece)
             self._thin()
@@ -178,19 +197,21 @@ class Tracer:
     def _wants(self, page: int) -> bool:
         return page < self._n_first or page % self._every == 0
 
-    def trace(self, data: Training, kernels: dict[int, Kernel], n_invalid: int) -> Trace:
+    def trace(self, data: Any, kernels: dict[int, Kernel], n_invalid: int) -> Trace:
         """Predict the kept rows with each fold's model of the kept outputs."""
         learner, ledger = self._learner, self._ledger
         design, excerpt, blocks = learner.design, [], []
         size = max(round(design.sfreq), learner.gap, _LEAST_BLOCK)
-        for piece in self._stretches():
+        shown = self._excerpt_pages()
+        pieces = [*self._stretches(shown)]
+        for piece in _read(pieces, data.shelf, self._outputs) if self._deferred else pieces:
             folds, scored = ledger.folds(piece.trial, piece.start, len(piece.y))
             predictions = _held_out(piece, folds, kernels)
-            if piece.page < self._n_first:
+            if piece.page in shown:
                 excerpt.append((piece.times, piece.x, piece.y, predictions))
             blocks += _blocks(piece, predictions, np.where(scored, folds, -1), size)
         times, x, y, predictions = map(np.concatenate, zip(*excerpt, strict=True))
-        channels = np.arange(design.n_inputs) if design.backward else self.outputs
+        channels = np.arange(design.n_inputs) if design.backward else self._outputs
         coverage = sum(len(p.y) for page in self._pages.values() for p in page) / self._n_rows
         squares = data.gram.diagonal.reshape(design.mask.shape).max(axis=0), data.centred.yy
         x_std, y_std = (np.sqrt(np.maximum(side, 0) / data.centred.n) for side in squares)
@@ -201,19 +222,31 @@ class Tracer:
             predictions,
             channels,
             self._events_during(times[0], times[-1]),
-            *_running(blocks, len(self.outputs), coverage),
+            *_running(blocks, len(self._outputs), coverage),
             coverage=coverage,
             quality=self._quality(brain_std, data.n_rows, n_invalid),
             feature_std=feature_std,
             backward=design.backward,
         )
 
-    def _stretches(self) -> Iterator[_Piece]:
-        """The kept rows, joined where they follow on within the excerpt or within a later page."""
+    def _excerpt_pages(self) -> list[int]:
+        """The first ones, unless the stimulus only begins after them."""
+        backward = self._learner.design.backward
+
+        def varies(page: int) -> bool:
+            stimulus = np.vstack([piece.y if backward else piece.x for piece in self._pages[page]])
+            return bool((stimulus != stimulus[0]).any())
+
+        pages = [*self._pages]
+        first = next((i for i, page in enumerate(pages) if varies(page)), 0)
+        return pages[first if first >= self._n_first else 0 :][: self._n_first]
+
+    def _stretches(self, shown: list[int]) -> Iterator[_Piece]:
+        """The kept rows, joined where they follow on within the excerpt or within another page."""
         pieces = [piece for page in self._pages.values() for piece in page]
         before = np.cumsum([0, *(len(piece.y) for piece in pieces)])
         keys = [
-            (max(piece.page, self._n_first - 1), piece.trial, piece.start - n)
+            (-1 if piece.page in shown else piece.page, piece.trial, piece.start - n)
             for piece, n in zip(pieces, before, strict=False)
         ]
         for _, group in groupby(zip(keys, pieces, strict=True), key=lambda pair: pair[0]):
@@ -243,6 +276,18 @@ class Tracer:
             np.append(seconds / (watched[0] or np.nan), np.nan)[raw] for seconds in stuck
         )
         return Quality(std, noise, flat, saturated, self._end, used, bad)
+
+
+def _read(pieces: list[_Piece], shelf: Shelf, voxels: Array) -> list[_Piece]:
+    """The same pieces with these voxels' values in place of the rows' numbers."""
+    rows = np.concatenate([piece.y[:, 0] for piece in pieces])
+    width = max(shelf.chunk_width, MOST_VALUES // len(rows))
+    blocks = np.split(voxels, np.flatnonzero(np.diff(voxels // width)) + 1)
+    y = np.hstack([shelf.read(rows, slice(own[0], own[-1] + 1))[:, own - own[0]] for own in blocks])
+    parts = np.split(
+        y.astype(np.float32), np.cumsum([len(piece.y) for piece in pieces[:-1]], dtype=int)
+    )
+    return [replace(piece, y=part) for piece, part in zip(pieces, parts, strict=True)]
 
 
 def _held_out(piece: _Piece, folds: Array, kernels: dict[int, Kernel]) -> Array:

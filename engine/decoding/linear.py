@@ -46,7 +46,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _standardize(self, data: Array) -> Array:
         self.mean_, self.scale_ = scaling(data)
-        return (data - self.mean_) / self.scale_
+        z = data - self.mean_
+        z /= self.scale_
+        return z
 
     def class_scores(self, X: ArrayLike) -> Array:
         """(n_trials, n_classes), also for two classes."""
@@ -66,8 +68,10 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
 def scaling(data: Array) -> tuple[Array, Array]:
     """Each column's mean and SD, which is taken as 1 where the column is constant."""
     deviations = np.subtract(data, data[0], dtype=np.float64)
-    sd = deviations.std(axis=0)
-    return data[0] + deviations.mean(axis=0), np.where(sd > 0, sd, 1.0)
+    mean = deviations.mean(axis=0)
+    deviations -= mean
+    sd = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / len(data))
+    return data[0] + mean, np.where(sd > 0, sd, 1.0)
 
 
 def balance(codes: Array) -> Array:

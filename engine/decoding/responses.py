@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from itertools import compress
+from itertools import compress, starmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -221,11 +221,13 @@ class TrialStream:
         """The times and prepared samples with start <= time < stop."""
         parts = self._chunks
         if self._rerun.processors:
-            past = _between(parts, min(start, stop - _HISTORY), stop)
+            past = starmap(Chunk.cut, _between(parts, min(start, stop - _HISTORY), stop))
             parts = [out for chunk in past for out in self._rerun.push(chunk)] + self._rerun.flush()
-        if not (parts := _between(parts, start, stop)):
+        if not (found := _between(parts, start, stop)):
             return np.empty(0), np.empty((0, self.stream.n_channels))
-        return np.concatenate([p.times for p in parts]), np.concatenate([p.data for p in parts])
+        times = [chunk.times[low:high] for chunk, low, high in found]
+        data = [chunk.data[low:high] for chunk, low, high in found]
+        return (times[0], data[0]) if len(found) == 1 else (np.hstack(times), np.vstack(data))
 
     def _cut(self, event: _Event) -> list[Trial] | None:
         """The event's trials, or None if its last sample is still to come."""
@@ -246,13 +248,13 @@ class TrialStream:
                 start, stop = (start + stop - step) / 2, (start + stop + step) / 2
                 times, data = self._rows(start, stop)
             whole = len(times) > 0
-        if not whole or np.diff([start, *times, stop]).max() > 1.05 * step:
+        if not whole or _longest_gap(start, times, stop) > 1.05 * step:
             self.n_dropped += 1
             return []
         if method == "volumes":
-            rows = zip(data, times.tolist(), strict=True)
+            rows = zip(data.copy(), times.tolist(), strict=True)
             return [Trial(row, event.label, event.onset, time) for row, time in rows]
-        response = data.T.ravel() if method == "epochs" else data.mean(axis=0)
+        response = data.T.flatten() if method == "epochs" else data.mean(axis=0)
         return [Trial(response, event.label, event.onset, float(times[-1]))]
 
     def _fit(self, wanted: list[_Event], start: float, stop: float) -> list[Trial]:
@@ -296,9 +298,14 @@ class TrialStream:
         return bool(((lags >= 3) & (lags <= event.duration + max(9, 3 + self._step))).any())
 
 
-def _between(chunks: list[Chunk], start: float, stop: float) -> list[Chunk]:
+def _between(chunks: list[Chunk], start: float, stop: float) -> list[tuple[Chunk, int, int]]:
+    """The chunks with rows at these times, each with the range of those rows."""
     start, stop = start - _SLACK, stop - _SLACK
     first = bisect_left(chunks, start, key=lambda chunk: chunk.times[-1])
     last = bisect_left(chunks, stop, key=lambda chunk: chunk.times[0])
-    parts = [chunk.cut(*chunk.times.searchsorted([start, stop])) for chunk in chunks[first:last]]
-    return [part for part in parts if len(part)]
+    found = [(own, *own.times.searchsorted((start, stop)).tolist()) for own in chunks[first:last]]
+    return [(chunk, low, high) for chunk, low, high in found if low < high]
+
+
+def _longest_gap(start: float, times: Array, stop: float) -> float:
+    return max(times[0] - start, stop - times[-1], (times[1:] - times[:-1]).max(initial=0))

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 from sklearn.svm import LinearSVC
 
 from ..streams import Array, listed
@@ -26,9 +27,15 @@ class LinearSVM(LinearClassifier):
     def _learn(self, data: Array, codes: Array, groups: Array | None) -> None:
         kind = "crammer_singer" if self.crammer_singer else "ovr"
         svm: Any = LinearSVC(loss="hinge", C=self.C, multi_class=kind, tol=0.01, random_state=0)
-        svm.set_params(class_weight="balanced", max_iter=10_000).fit(self._standardize(data), codes)
-        signs = np.array([-1.0, 1.0] if len(svm.coef_) == 1 else [1.0])
-        self.weights_, self.biases_ = signs[:, None] * svm.coef_, signs * svm.intercept_
+        svm.set_params(class_weight="balanced", max_iter=10_000)
+        z = self._standardize(data)
+        if z.shape[1] > len(z):  # only the trials' inner products matter, so rotate them
+            root = np.linalg.cholesky(z @ z.T + 1e-10 * z.shape[1] * np.eye(len(z)))
+            coef = solve_triangular(root, svm.fit(root, codes).coef_.T, lower=True, trans=1).T @ z
+        else:
+            coef = svm.fit(z, codes).coef_
+        signs = np.array([-1.0, 1.0] if len(coef) == 1 else [1.0])
+        self.weights_, self.biases_ = signs[:, None] * coef, signs * svm.intercept_
 
 
 class PenalizedLDA(LinearClassifier):

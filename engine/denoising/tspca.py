@@ -205,8 +205,9 @@ class _Subtractor(SignalProcessor):
         old = min(len(self._waiting), len(out))
 
         def fill(start: int, signal: Array) -> None:
-            predicted = convolve(rows[start : start + len(signal) + overlap], self._weights)
-            np.subtract(signal, predicted, out=out[start : start + len(signal)])
+            part = out[start : start + len(signal)]
+            convolve(rows[start : start + len(part) + overlap], self._weights, out=part)
+            np.subtract(signal, part, out=part)
 
         if old:
             fill(0, self._waiting[:old])

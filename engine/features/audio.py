@@ -41,22 +41,30 @@ class _Rectifier(Pooler):
         return _rectify(x, self._position, self.step, self._frame, self._sums, self._weights, out)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
 def _rectify(
     x: Array, start: int, step: float, frame: int, sums: Array, weights: Array, out: Array
 ) -> tuple[int, int]:
-    count = 0
-    for t in range(len(x)):
-        share = (start + t) / step - frame
-        if share >= 1:
+    """Within a frame the shares rise evenly, so two sums of each channel give both triangles."""
+    t, count = 0, 0
+    while t < len(x):
+        if start + t >= (frame + 1) * step:
             close_frame(sums, weights, out[count])
-            frame, count, share = frame + 1, count + 1, share - 1
-        weights[0] += 1 - share
-        weights[1] += share
+            frame, count = frame + 1, count + 1
+        n = min(max(math.ceil((frame + 1) * step) - start - t, 1), len(x) - t)
+        share = max((start + t) / step - frame, 0.0)
+        later = n * (share + (n - 1) / (2 * step))
+        weights[0] += n - later
+        weights[1] += later
         for c in range(x.shape[1]):
-            level = abs(x[t, c]) * (math.pi / 2)
-            sums[0, c] += (1 - share) * level
-            sums[1, c] += share * level
+            total = ramp = 0.0
+            for k in range(n):
+                level = np.float64(abs(x[np.uint64(t + k), c]))
+                total, ramp = total + level, ramp + k * level
+            later = share * total + ramp / step
+            sums[0, c] += max(total - later, 0.0) * (math.pi / 2)
+            sums[1, c] += later * (math.pi / 2)
+        t += n
     return frame, count
 
 

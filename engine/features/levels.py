@@ -33,7 +33,8 @@ class Onsets(Stage):
 
 class _Rises(CentredFIR):
     def process(self, x: Array) -> Array:
-        return np.maximum(super().process(x), 0)
+        slopes = super().process(x)
+        return np.maximum(slopes, 0, out=slopes)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from .scales import band_frequency
 _IMPULSE = impulse_kernel("linear")
 
 
-def _both_ends(sign: int, offsets: Array, duration: float) -> Array:
-    return _IMPULSE.weights(offsets, 0) + sign * _IMPULSE.weights(offsets - duration, 0)
+def _both_ends(sign: int, offsets: Array, durations: Array) -> Array:
+    pulse = _IMPULSE.weights
+    return pulse(offsets, durations) + sign * pulse(offsets - durations, durations)
 
 
 TONE_FORMS = {

@@ -47,6 +47,8 @@ def spellings(word: str) -> list[str]:
 
 def find_word(word: str, vocabulary: Container[str]) -> str | None:
     """The vocabulary's entry for a word, whatever its case and the punctuation around it."""
+    if word.islower() and word in vocabulary:
+        return word
     return next((form for form in spellings(word) if form in vocabulary), None)
 
 
@@ -130,9 +132,7 @@ def _placed(name: str, position: float) -> Kernel:
     if not 0 <= position <= 1:
         raise ValueError(f"position={position} must be from 0, a word's onset, to 1, its end.")
     reach, weights, _ = impulse_kernel(name)
-    return Kernel(
-        reach, lambda offsets, duration: weights(offsets - position * duration, 0), position > 0
-    )
+    return Kernel(reach, lambda u, spans: weights(u - position * spans, spans), position > 0)
 
 
 class _Lookup(Scatter):
@@ -151,14 +151,17 @@ class _Lookup(Scatter):
         self._unknown: Counter[str] = Counter()
 
     def _look(self, events: Events) -> Array:
-        vectors = np.zeros((len(events), self._matrix.shape[1]), self._matrix.dtype)
-        for i, label in enumerate(events.labels):
+        rows = dict.fromkeys(events.labels, -1)
+        for label, count in Counter(events.labels).items():
             if is_word(label):
-                self._n_words += 1
+                self._n_words += count
                 if entry := find_word(label, self._rows):
-                    vectors[i] = self._matrix[self._rows[entry]]
+                    rows[label] = self._rows[entry]
                 else:
-                    self._unknown[label] += 1
+                    self._unknown[label] += count
+        found = np.array([rows[label] for label in events.labels])
+        vectors = self._matrix[found]
+        vectors[found < 0] = 0
         return vectors
 
     def notes(self) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..stages import Processor, SignalProcessor, Stage
 from ..stages.backlog import Backlog
+from ..stages.scatter import lanczos
 from ..streams import Array, Stream
 
 _LOBES = 3
@@ -38,9 +39,8 @@ class SliceTiming(Stage):
                 f"{stream.name!r} needs {grid.shape[grid.slice_axis]}, each in seconds from 0 to "
                 f"below its TR of {1 / stream.sfreq:g} s."
             )
-        distances = np.arange(-_LOBES, _LOBES)[:, None] + times
-        weights = np.sinc(distances) * np.sinc(distances / _LOBES)
-        weights = (weights / weights.sum(axis=0)).take(voxels[:, grid.slice_axis], axis=1)
+        weights = lanczos(np.arange(-_LOBES, _LOBES)[:, None] + times)
+        weights = weights.take(voxels[:, grid.slice_axis], axis=1)
         return _Shifter(stream, replace(stream, grid=replace(grid, slice_times=())), weights)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..compiling import njit
 from ..streams import Array, Stream, listed
 from .base import Processor, SignalProcessor, Stage
 
@@ -91,7 +92,7 @@ class Rereference(Stage):
 class _Rereferencer(SignalProcessor):
     def __init__(self, source: Stream, references: list[int]) -> None:
         super().__init__(source, source)
-        self._references = np.array(references)
+        self._shares = np.bincount(references, minlength=source.n_channels) / len(references)
         types = {source.ch_types[i] for i in references}
         if types & {"misc", "eog"}:  # mastoids and earlobes are often typed so
             types.add("eeg")
@@ -99,5 +100,16 @@ class _Rereferencer(SignalProcessor):
         self._affected[[*_good(source, sorted(types)), *references]] = 1
 
     def process(self, x: Array) -> Array:
-        reference = x.take(self._references, axis=1).mean(axis=1, dtype=np.float64, keepdims=True)
-        return x - reference * self._affected
+        out = np.empty(x.shape)
+        _subtract_mean(x, self._shares, self._affected, out)
+        return out
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _subtract_mean(x: Array, shares: Array, affected: Array, out: Array) -> None:
+    for t in range(len(x)):
+        mean = 0.0
+        for c in range(x.shape[1]):
+            mean += shares[c] * x[t, c]
+        for c in range(x.shape[1]):
+            out[t, c] = x[t, c] - mean * affected[c]

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ..streams import Array, Stream
 from .backlog import Backlog
@@ -13,7 +15,8 @@ from .base import Processor, SignalProcessor, resting_level
 _HAMMING_WIDTH = 3.3  # a Hamming design's transition, in cycles per filter length
 _MOST_TAPS = 2**20
 _BLOCK = 32  # output rows per matrix product
-_FFT_COST = 300  # multiply-adds in BLAS that take as long as one sample through the FFTs
+_FFT_COST = 200  # multiply-adds in BLAS that take as long as one sample through the FFTs
+_CACHED_VALUES = 2**15  # a long chunk is filtered in pieces of about so many
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,9 @@ class CentredFIR(SignalProcessor):
             raise ValueError(f"A centred filter needs an odd number of taps; got {taps.shape}.")
         self._taps, self._half = taps, len(taps) // 2
         self._gain = round(float(taps.sum()), 12)
-        self._band = np.zeros((_BLOCK, _BLOCK + len(taps) - 1))
-        for i, row in enumerate(self._band):
-            row[i : i + len(taps)] = taps[::-1]
+        padded = np.pad(taps[::-1], _BLOCK - 1)
+        self._band = _windows(padded, _BLOCK + len(taps) - 1, 1)[::-1].copy()
+        self._spectra: dict[int, Array] = {}
         reach = self._half / source.sfreq
         super().__init__(source, source, lookahead=reach, memory=reach)
 
@@ -80,29 +83,58 @@ class CentredFIR(SignalProcessor):
         self._held = Backlog(np.zeros((self._half, len(first))))
 
     def process(self, x: Array) -> Array:
-        self._held.append(x - self._level)
+        held, overlap, done = self._held, 2 * self._half, 0
+        out = np.empty((max(len(held) + len(x) - overlap, 0), x.shape[1]))
+        step = max(_CACHED_VALUES // x.shape[1], 4 * overlap, _BLOCK)
+        for start in range(0, len(x), step):
+            held.append(x[start : start + step] - self._level)
+            part = out[done : done + max(len(held) - overlap, 0)]
+            # Products with few columns are slow for their size.
+            direct = len(part) * overlap * max(3 / x.shape[1], 1) <= _FFT_COST * len(held)
+            (self._multiply if direct else self._transform)(held.rows, part)
+            if self._gain:
+                part += self._gain * self._level
+            held.drop_before(held.start + len(part))
+            done += len(part)
         self._last = x[-1].copy()
-        out = self._convolve(self._held.rows)
-        self._held.drop_before(self._held.start + len(out))
-        out += self._gain * self._level
         return out
 
     def end(self) -> Array:
         if not self._half:
             return super().end()
-        return self.process(np.tile(resting_level(self.source, self._last), (self._half, 1)))
+        level = resting_level(self.source, self._last)
+        return self.process(np.broadcast_to(level, (self._half, len(level))))
 
-    def _convolve(self, x: Array) -> Array:
-        """The rows whose whole window is in x, by banded matrix products or FFTs if cheaper."""
+    def _multiply(self, x: Array, out: Array) -> None:
+        """Fill `out` with the rows whose whole window is in x, by banded matrix products."""
+        width, rest = self._band.shape[1], len(out) % _BLOCK
+        if whole := len(out) - rest:
+            blocks = out[:whole].reshape(-1, _BLOCK, x.shape[1])
+            np.matmul(self._band, _windows(x, width, _BLOCK), out=blocks)
+        if rest:
+            np.matmul(self._band[:rest, : width - _BLOCK + rest], x[whole:], out=out[whole:])
+
+    def _transform(self, x: Array, out: Array) -> None:
+        """The same by FFTs of overlapping blocks, a few channels at a time."""
+        from scipy import fft
+
         overlap = 2 * self._half
-        count = max(len(x) - overlap, 0)
-        long_and_thin = count > 32 * _BLOCK and x.shape[1] < 4
-        if long_and_thin or count * overlap > _FFT_COST * len(x):
-            from scipy.signal import oaconvolve
+        n_blocks = max(len(out) // (4 * overlap + 512), 1)
+        hop = -(-len(out) // n_blocks)
+        if spare := n_blocks * hop - len(out):
+            x = np.concatenate([x, np.zeros((spare, x.shape[1]))])
+        size: Any = fft.next_fast_len(hop + overlap, real=True)
+        if size not in self._spectra:
+            self._spectra[size] = np.asarray(fft.rfft(self._taps, size))
+        blocks = _windows(x, hop + overlap, hop).transpose(2, 0, 1)
+        for first in range(0, x.shape[1], 8):
+            spectra = np.asarray(fft.rfft(blocks[first : first + 8], size))
+            spectra *= self._spectra[size]
+            rows = np.asarray(fft.irfft(spectra, size))[..., overlap : overlap + hop]
+            out[:, first : first + 8] = rows.reshape(len(rows), -1)[:, : len(out)].T
 
-            return np.ascontiguousarray(oaconvolve(x, self._taps[:, None], "valid", axes=0))
-        out = np.empty((count, x.shape[1]))
-        for i in range(0, count, _BLOCK):
-            n = min(_BLOCK, count - i)
-            np.matmul(self._band[:n, : n + overlap], x[i : i + n + overlap], out=out[i : i + n])
-        return out
+
+def _windows(x: Array, length: int, hop: int) -> Array:
+    """A view of the whole windows of rows, (n_windows, length, ...)."""
+    shape = ((len(x) - length) // hop + 1, length, *x.shape[1:])
+    return as_strided(x, shape, (hop * x.strides[0], *x.strides), writeable=False)

@@ -10,8 +10,13 @@ from ..streams import Array, Stream
 from .band import BandFilter, check_frequency
 from .base import Processor, SignalProcessor, Stage, resting_level
 
+Values = tuple[float, ...]
+
 _FORGOTTEN = 0.01  # the share of an impulse's energy that may remain after `memory`
 _LONGEST_IMPULSE = 2**20
+_TILE = 64  # channels; a fixed stride shows the compiler that the rows of the state never overlap
+_NARROW = 4  # with fewer channels, it pays to take one at a time
+_THROUGH = (1.0, 0, 0, 1, 0, 0)  # a section that changes nothing
 
 
 @dataclass(frozen=True)
@@ -80,17 +85,17 @@ class Sections(SignalProcessor):
     def __init__(
         self, source: Stream, sos: Array, *, passes_level: bool, narrow: bool = False
     ) -> None:
-        self._sos = np.ascontiguousarray(sos, dtype=np.float64)
+        self._groups = np.vstack([sos, *[_THROUGH] * (-len(sos) % 4)]).reshape(-1, 4, 6)
         self._gain = float(passes_level)
-        super().__init__(source, source, memory=_ringing(self._sos, narrow) / source.sfreq)
+        super().__init__(source, source, memory=_ringing(sos, narrow) / source.sfreq)
 
     def begin(self, first: Array, start: int) -> None:
         self._level = resting_level(self.source, first)
-        self._state = np.zeros((len(self._sos), 2, len(first)))
+        self._state = np.zeros((len(self._groups), -(-len(first) // _TILE) * 8 * _TILE))
 
     def process(self, x: Array) -> Array:
         out = np.empty(x.shape)
-        _filter(x, self._sos, self._level, self._gain, self._state, out)
+        _filter(x, self._groups, self._level, self._gain, self._state, out)
         return out
 
 
@@ -112,20 +117,70 @@ def _ringing(sos: Array, narrow: bool) -> float:
 
 
 @njit(cache=True, nogil=True)
-def _filter(x: Array, sos: Array, level: Array, gain: float, state: Array, out: Array) -> None:
-    """Transposed direct form II; `state` is (n_sections, 2, n_channels)."""
-    n_times, n_channels = x.shape
-    for t in range(n_times):
-        for c in range(n_channels):
-            out[t, c] = x[t, c] - level[c]
-        for s in range(len(sos)):
-            b0, b1, b2, a1, a2 = sos[s, 0], sos[s, 1], sos[s, 2], sos[s, 4], sos[s, 5]
-            near, far, row = state[s, 0], state[s, 1], out[t]
-            for c in range(n_channels):  # innermost, so that channels vectorise
-                value = row[c]
-                y = b0 * value + near[c]
-                near[c] = b1 * value - a1 * y + far[c]
-                far[c] = b2 * value - a2 * y
-                row[c] = y
-        for c in range(n_channels):
-            out[t, c] += gain * level[c]
+def _filter(x: Array, groups: Array, level: Array, gain: float, state: Array, out: Array) -> None:
+    """Pass x through each group of four sections in turn, without its level."""
+    last = len(groups) - 1
+    _filter_four(x, groups[0], level, 1.0, gain * (last == 0), state[0], out)
+    for g in range(1, last + 1):
+        _filter_four(out.copy(), groups[g], level, 0.0, gain * (last == g), state[g], out)
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"})
+def _filter_four(
+    x: Array, sos: Array, level: Array, taken: float, given: float, state: Array, out: Array
+) -> None:
+    """Four sections at once, so that a sample stays in a register and their delays overlap."""
+    sections = _section(sos[0]), _section(sos[1]), _section(sos[2]), _section(sos[3])
+    if x.shape[1] < _NARROW:
+        for c in range(x.shape[1]):
+            z = _load(state, c)
+            for t in range(len(x)):
+                y, z = _cascade(sections, z, x[t, c] - taken * level[c])
+                out[t, c] = y + given * level[c]
+            _store(state, c, z)
+        return
+    for t in range(len(x)):
+        for tile in range(0, x.shape[1], _TILE):
+            for k in range(min(_TILE, x.shape[1] - tile)):  # vectorises
+                c, i = np.uint64(tile + k), 8 * tile + k
+                y, z = _cascade(sections, _load(state, i), x[t, c] - taken * level[c])
+                _store(state, i, z)
+                out[t, c] = y + given * level[c]
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _section(row: Array) -> Values:
+    return row[0], row[1], row[2], row[4], row[5]
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+def _step(section: Values, near: float, far: float, value: float) -> Values:
+    """Transposed direct form II: the output, and the two new delays."""
+    b0, b1, b2, a1, a2 = section
+    y = b0 * value + near
+    return y, b1 * value + far - a1 * y, b2 * value - a2 * y
+
+
+@njit(cache=True, nogil=True, fastmath={"contract"}, inline="always")
+def _cascade(sections: tuple[Values, ...], z: Values, value: float) -> tuple[float, Values]:
+    a = _step(sections[0], z[0], z[1], value)
+    b = _step(sections[1], z[2], z[3], a[0])
+    c = _step(sections[2], z[4], z[5], b[0])
+    d = _step(sections[3], z[6], z[7], c[0])
+    return d[0], (a[1], a[2], b[1], b[2], c[1], c[2], d[1], d[2])
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _load(state: Array, i: int) -> Values:
+    """One channel's eight delays. Unsigned indices cannot wrap, which lets the caller vectorise."""
+
+    def z(k: int) -> float:
+        return state[np.uint64(i + k * _TILE)]
+
+    return z(0), z(1), z(2), z(3), z(4), z(5), z(6), z(7)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _store(state: Array, i: int, z: Values) -> None:
+    for k in range(8):
+        state[np.uint64(i + k * _TILE)] = z[k]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..compiling import njit
 from ..streams import Array, Chunk, Events, Stream, listed
 from .base import Processor
 
@@ -16,44 +17,45 @@ class Kernel(NamedTuple):
 
     Attributes:
         reach: It is zero this far before the onset, and further than this after the end.
-        weights: Maps (grid points minus the onset, the duration) to a weight for each point.
+        weights: Maps grid points minus their event's onset, and its duration, to their weights.
         lasting: Whether the duration counts; if not, an event ends at its onset.
     """
 
     reach: float
-    weights: Callable[[Array, float], Array]
+    weights: Callable[[Array, Array], Array]
     lasting: bool = False
 
 
-def _nearest(offsets: Array, duration: float) -> Array:
+def _nearest(offsets: Array, durations: Array) -> Array:
     return ((offsets > -0.5) & (offsets <= 0.5)).astype(float)
 
 
-def _linear(offsets: Array, duration: float) -> Array:
+def _linear(offsets: Array, durations: Array) -> Array:
     return np.maximum(1 - np.abs(offsets), 0)
 
 
-def _lanczos(offsets: Array, duration: float) -> Array:
-    """Three lobes, scaled so that the six taps sum to one."""
-    if offsets[0] % 1 == 0:
-        return _nearest(offsets, duration)
-    u = np.concatenate([offsets, offsets[0] % 1 + np.arange(-3, 3)])
-    taps = np.sinc(u) * np.sinc(u / 3) * (np.abs(u) < 3)
-    return taps[:-6] / taps[-6:].sum()
+def lanczos(offsets: Array) -> Array:
+    """Three lobes, scaled so that the six taps at each fraction of a sample sum to one."""
+
+    def lobes(u: Array) -> Array:
+        return np.sinc(u) * np.sinc(u / 3) * (np.abs(u) < 3)
+
+    fractions, which = np.unique(offsets.round(9) % 1, return_inverse=True)
+    totals = lobes(fractions[:, None] + np.arange(-3, 3)).sum(axis=1)
+    return np.where(offsets % 1 == 0, offsets == 0, lobes(offsets) / totals[which])
 
 
-def _coverage(offsets: Array, duration: float) -> Array:
+def _coverage(offsets: Array, durations: Array) -> Array:
     """The share of each sample's period that the event covers; an instant covers one period."""
-    if duration == 0:
-        return _linear(offsets, duration)
-    return np.maximum(np.minimum(offsets + 0.5, duration) - np.maximum(offsets - 0.5, 0), 0)
+    shares = np.maximum(np.minimum(offsets + 0.5, durations) - np.maximum(offsets - 0.5, 0), 0)
+    return np.where(durations == 0, _linear(offsets, durations), shares)
 
 
 BOXCAR = Kernel(1, _coverage, lasting=True)
 _IMPULSES = {
     "linear": Kernel(1, _linear),
     "nearest": Kernel(0.5, _nearest),
-    "lanczos": Kernel(3, _lanczos),
+    "lanczos": Kernel(3, lambda offsets, _: lanczos(offsets)),
 }
 
 
@@ -63,12 +65,12 @@ def impulse_kernel(name: str) -> Kernel:
     return _IMPULSES[name]
 
 
-class _Event(NamedTuple):
-    onset: float
-    duration: float
-    first: int  # it touches the grid points first:stop
-    stop: int
-    vector: Array
+class _Pending(NamedTuple):
+    """Events that later samples still need; their times are in samples."""
+
+    onsets: Array
+    durations: Array
+    vectors: Array
 
 
 class Scatter(Processor):
@@ -94,7 +96,9 @@ class Scatter(Processor):
         reach = kernel.reach / stream.sfreq
         super().__init__(stream, lookahead=reach, memory=reach)
         self._vectors, self._kernel = vectors, kernel
-        self._pending: list[_Event] = []
+        self._pending = self._none = _Pending(
+            *np.empty((2, 0)), np.empty((0, stream.n_channels), "f4")
+        )
         self._until = -math.inf
         self._emitted = 0
         self._strays: Counter[str] = Counter()
@@ -113,9 +117,9 @@ class Scatter(Processor):
 
     def flush(self) -> list[Chunk]:
         out = self._emit(self._grid_end())
-        beyond = sum(event.onset >= self._emitted for event in self._pending)
+        beyond = int((self._pending.onsets >= self._emitted).sum())
         self._strays["came after the recording's end and were left out"] += beyond
-        self._pending, self._until, self._emitted = [], -math.inf, 0
+        self._pending, self._until, self._emitted = self._none, -math.inf, 0
         return out
 
     def notes(self) -> list[str]:
@@ -126,36 +130,57 @@ class Scatter(Processor):
         return math.ceil(max(self._until, 0) * self.stream.sfreq - 1e-9)
 
     def _admit(self, events: Events) -> None:
-        sfreq, (reach, _, lasting) = self.stream.sfreq, self._kernel
+        sfreq, lasting = self.stream.sfreq, self._kernel.lasting
         vectors = self._vectors(events)
         # Rounding puts 0.07 s at 100 Hz on sample 7 exactly.
         onsets = np.round(events.onsets * sfreq, 9)
         durations = np.nan_to_num(events.durations, posinf=1e9).clip(0) * lasting
         durations = np.round(durations * sfreq, 9)
-        for i in np.flatnonzero(vectors.any(axis=1)):
-            onset, duration = float(onsets[i]), float(durations[i])
-            if not math.isfinite(onset):
-                self._strays["had no onset and were left out"] += 1
-                continue
-            first, stop = math.floor(onset - reach) + 1, math.floor(onset + duration + reach) + 1
-            if onset + duration < 0:
-                self._strays["came before the recording's start"] += 1
-            elif max(first, 0) < self._emitted:
-                self._strays["arrived too late to be used in full"] += 1
-            if stop > self._emitted:
-                self._pending.append(_Event(onset, duration, first, stop, vectors[i]))
+        real = vectors.any(axis=1)
+        timed = real & np.isfinite(onsets)
+        first, stop = self._touched(onsets, durations)
+        early = timed & (onsets + durations < 0)
+        for fate, strays in [
+            ("had no onset and were left out", real & ~timed),
+            ("came before the recording's start", early),
+            (
+                "arrived too late to be used in full",
+                timed & ~early & (first.clip(0) < self._emitted),
+            ),
+        ]:
+            self._strays[fate] += int(strays.sum())
+        kept = timed & (stop > self._emitted)
+        new = (column[kept] for column in (onsets, durations, vectors))
+        self._pending = _Pending(*map(np.concatenate, zip(self._pending, new, strict=True)))
+
+    def _touched(self, onsets: Array, durations: Array) -> tuple[Array, Array]:
+        """Each event's first grid point, and the one after its last."""
+        reach = self._kernel.reach
+        return np.floor(onsets - reach) + 1, np.floor(onsets + durations + reach) + 1
 
     def _emit(self, stop: int) -> list[Chunk]:
         start = self._emitted
         if stop <= start:
             return []
         out = np.zeros((stop - start, self.stream.n_channels))
-        for event in self._pending:
-            low, high = max(event.first, start), min(event.stop, stop)
-            if low < high:
-                weights = self._kernel.weights(np.arange(low, high) - event.onset, event.duration)
-                out[low - start : high - start] += weights[:, None] * event.vector
-        self._pending = [event for event in self._pending if event.stop > stop]
+        onsets, durations, vectors = self._pending
+        if len(onsets):
+            first, end = self._touched(onsets, durations)
+            low, high = (bound.clip(start, stop).astype(np.intp) for bound in (first, end))
+            which = np.repeat(np.arange(len(low)), high - low)
+            points = np.arange(len(which)) + (high - np.cumsum(high - low))[which]
+            weights = self._kernel.weights(points - onsets[which], durations[which])
+            _add(points - start, weights, which, vectors, out)
+            if (done := end <= stop).any():
+                self._pending = _Pending(*(column[~done] for column in self._pending))
         self._emitted = stop
         times = np.arange(start, stop) / self.stream.sfreq
         return [Chunk(out, start, times, np.ones(len(out), dtype=bool))]
+
+
+@njit(cache=True, nogil=True)
+def _add(rows: Array, weights: Array, which: Array, vectors: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        row, weight, vector = out[rows[i]], weights[i], vectors[which[i]]
+        for c in range(len(row)):
+            row[c] += weight * vector[c]

@@ -11,6 +11,8 @@ LOBES = 6  # the half-width, in samples of the slower stream
 _DENSITY = 1024  # table entries per lobe
 _KAISER_BETA = 6.0
 _NARROW = 8  # with fewer channels than this, it pays to vectorise over taps
+_SLOTS = 256
+_FINEST = 2.0**24  # steps between two samples, so that rounding errors make no new fractions
 
 
 def _tabulate() -> Array:
@@ -65,27 +67,32 @@ def _interpolate(
 ) -> None:
     """Sum differences from the centre sample: offsets then cost no precision, even in float32."""
     n_times, n_channels = x.shape
-    weights = np.empty(2 * reach, x.dtype)
+    # Rates in a simple ratio repeat a few fractions, so each keeps its weights in a slot.
+    n_slots = _SLOTS if len(centres) > 16 else 1
+    kept, weighed = np.empty((n_slots, 2 * reach), x.dtype), np.full(n_slots, -1.0)
     total = np.empty(n_channels, x.dtype)
-    weighed = -1.0
     for k in range(len(centres)):
-        level = x[min(max(centres[k], 0), n_times - 1)]
+        centre, first = min(max(centres[k], 0), n_times - 1), centres[k] - reach + 1
+        if fractions[k] == 0 and scale == 1:
+            for c in range(n_channels):
+                out[k, c] = x[centre, c]
+            continue
+        fraction = np.rint(fractions[k] * _FINEST) / _FINEST
+        slot = int(fraction * n_slots) & (n_slots - 1)
+        if fraction != weighed[slot]:
+            weighed[slot] = fraction
+            _weigh(fraction, scale, table, kept[slot])
+        low, high = max(-first, 0), min(n_times - first, 2 * reach)
+        if n_channels < _NARROW and high - low == 2 * reach:
+            for c in range(n_channels):
+                out[k, c] = np.float64(x[centre, c]) + _sum_narrow(x, c, first, centre, kept, slot)
+            continue
+        level, weights = x[centre], kept[slot]
         total[:] = 0
-        if fractions[k] != 0 or scale != 1:
-            if fractions[k] != weighed:
-                weighed = fractions[k]
-                _weigh(weighed, scale, table, weights)
-            first = centres[k] - reach + 1
-            low, high = max(-first, 0), min(n_times - first, 2 * reach)
-            window = x[first + low : first + high]
-            if n_channels < _NARROW:
-                _sum_narrow(window, weights[low:high], level, total)
-            else:
-                _sum_wide(window, weights[low:high], level, total)
-            for j in range(low):
-                _add_row(x[0], weights[j], level, total)
-            for j in range(high, 2 * reach):
-                _add_row(x[n_times - 1], weights[j], level, total)
+        _sum_wide(x[first + low : first + high], weights[low:high], level, total)
+        if high - low < 2 * reach:
+            _add_row(x[0], weights[:low].sum(), level, total)
+            _add_row(x[n_times - 1], weights[high:].sum(), level, total)
         for c in range(n_channels):
             out[k, c] = np.float64(level[c]) + np.float64(total[c])
 
@@ -126,14 +133,9 @@ def _sum_wide(x: Array, weights: Array, level: Array, total: Array) -> None:
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
-def _sum_narrow(x: Array, weights: Array, level: Array, total: Array) -> None:
-    flat, n_channels = x.reshape(-1), len(total)
-    for c in range(n_channels):
-        m, running = level[c], total[c]
-        if n_channels == 1:  # a stride known to be 1 lets the loop vectorise
-            for j in range(len(weights)):
-                running += weights[j] * (flat[j] - m)
-        else:
-            for j in range(len(weights)):
-                running += weights[j] * (x[j, c] - m)
-        total[c] = running
+def _sum_narrow(x: Array, c: int, first: int, centre: int, weights: Array, slot: int) -> float:
+    """One channel of a whole window. It takes no slices, whose upkeep would outweigh the sum."""
+    level, total = x[centre, c], x.dtype.type(0)
+    for j in range(weights.shape[1]):
+        total += weights[slot, j] * (x[np.uint64(first + j), c] - level)
+    return total

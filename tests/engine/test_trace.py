@@ -98,6 +98,25 @@ def test_a_long_wide_recording_is_sampled_in_bounded_memory(monkeypatch):
     assert trace.r[-1, 0] > 0.99
 
 
+@pytest.mark.parametrize("kind", [Engine, OnlineEngine])
+def test_of_many_voxels_the_best_are_traced(monkeypatch, kind):
+    monkeypatch.setattr(tracer, "MOST_CHANNELS", 2)
+    x, y = delayed(1500, 9)
+    y[:, [0, 7]] = y[:, [7, 0]]
+    y[:, 4] -= y[:, 7]
+    y[700:720] = np.nan
+    trace = run(x, y, Encoder(0, 0.2, solver=Ridge(1.0, form="dual")), 97, kind).result().trace
+    assert_array_equal(trace.channels, [4, 7])
+    assert_allclose(trace.responses, y[np.rint(trace.times * SFREQ).astype(int)][:, [4, 7]], 1e-6)
+    assert trace.r[-1, 0] > 0.6 and trace.r[-1, 1] > 0.95
+
+
+def test_the_excerpt_skips_a_long_baseline():
+    x, y = delayed(10_000)
+    x[:4700] = 0
+    assert_allclose(run(x, y).result().trace.times[[0, -1]], [90, 150], atol=0.03)
+
+
 @pytest.mark.parametrize("kind", [Encoder, Decoder])
 def test_faulty_channels_and_lost_time_are_found(kind):
     x, y = delayed(n_channels=8)
