@@ -4,7 +4,7 @@ import io
 import sys
 import tempfile
 import time
-from contextlib import redirect_stderr
+from contextlib import chdir, redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -41,18 +41,18 @@ def loopback_bytes():
     return next(own.bytes_sent for name, own in counters.items() if name in ("lo", "lo0"))
 
 
-def timed(inputs, analysis, client):
+def timed(inputs, client):
     start, sent = time.perf_counter(), loopback_bytes()
     with redirect_stderr(io.StringIO()), threadpool_limits(1):
-        r = fit(**inputs, **analysis, client=client).scores.r
+        r = fit(**inputs, solver="ridge", client=client).scores.r
     return time.perf_counter() - start, loopback_bytes() - sent, r
 
 
-def measure(jobs, analysis, client):
-    """A small job first loads each process's compiled kernels."""
-    eeg = jobs["EEG, 32 runs of 10 min, 64 channels at 500 Hz"][0]
-    timed(eeg | {"response": eeg["response"][:4]}, analysis, client)
-    return [timed(inputs, analysis, client) for inputs, _ in jobs.values()]
+def measure(jobs, small, client):
+    """Small jobs first load each process's modules and compiled kernels."""
+    for inputs in small:
+        timed(inputs, client)
+    return [timed(inputs, client) for inputs, _ in jobs.values()]
 
 
 def main():
@@ -60,7 +60,7 @@ def main():
     import clusters
 
     clusters.confine()
-    with tempfile.TemporaryDirectory() as name, clusters.cluster(1) as client:
+    with tempfile.TemporaryDirectory() as name, clusters.cluster(1) as client, chdir(name):
         folder = Path(name)
         jobs = {
             "EEG, 32 runs of 10 min, 64 channels at 500 Hz": simulate(
@@ -70,11 +70,12 @@ def main():
                 folder, "bold", 1, 600, 12_288, 100, 0.5
             ),
         }
-        analysis = {"solver": "ridge"}
-        alone, one = measure(jobs, analysis, None), measure(jobs, analysis, client)
+        (eeg, _), (bold, _) = jobs.values()
+        small = [eeg | {"response": eeg["response"][:4]}, bold | {"tmin": 2, "tmax": 2, "alpha": 1}]
+        alone, one = measure(jobs, small, None), measure(jobs, small, client)
         client.hire()
         client.wait_for_workers(2, timeout=120)
-        two = measure(jobs, analysis, client)
+        two = measure(jobs, small, client)
     seconds = ["No cluster, s", "One worker, s", "Two workers, s"]
     heading("Simulation", *seconds, "Speed-up", "Data, MB", "Moved, MB", "Largest change in r")
     for (name, (_, size)), *timings in zip(jobs.items(), alone, one, two, strict=True):

@@ -59,7 +59,7 @@ class Estimation(Channels):
 
 @Parameter(name="*", show_default=False, group=_STUDY)
 @dataclass(frozen=True, kw_only=True)
-class Study:
+class Testing:
     """What is trained, and how it is tested.
 
     Attributes:
@@ -87,10 +87,10 @@ def categories(
     *,
     recordings: Recordings = Recordings(),
     estimation: Estimation = Estimation(),
-    study: Study = Study(),
+    testing: Testing = Testing(),
     output: Output = Output(),
 ) -> None:
     """Decode the category of each trial, with runs or subjects held out."""
     from .category_study import run_study
 
-    run_study(recordings, estimation, study, output)
+    run_study(recordings, estimation, testing, output)

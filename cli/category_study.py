@@ -23,37 +23,39 @@ from ..sinks.guesses import show_confusion
 from ..sinks.maps import check_maps, write_maps
 from ..sinks.terminal import console, plain, progress, say
 from ..sources.opening import spec_name
-from .categories import Estimation, Recordings, Study
+from .categories import Estimation, Recordings, Testing
 from .category_trials import choose_recipe, described, open_subjects, read_trials
 from .compiling import announce_compiling
 from .options import Output
 from .outputs import check_stores
 
 
-def run_study(files: Recordings, estimation: Estimation, study: Study, output: Output) -> None:
+def run_study(files: Recordings, estimation: Estimation, testing: Testing, output: Output) -> None:
     announce_compiling()
     runs = open_subjects(files)
     first = next(iter(runs.values()))
-    _check_outputs(first[0].response.stream, study, output)
+    _check_outputs(first[0].response.stream, testing, output)
     recipe = choose_recipe(first, files.mask, estimation)
     read = {name: read_trials(own, recipe) for name, own in runs.items()}
     notes = [*dict.fromkeys(note for _, own in read.values() for note in own)]
     subjects = common_channels(
-        _chosen({name: own for name, (own, _) in read.items()}, study.labels)
+        _chosen({name: own for name, (own, _) in read.items()}, testing.labels)
     )
     stream, n_trials = next(iter(subjects.values())).stream, sum(map(len, subjects.values()))
     say(f"{n_trials:,} trials of {stream.n_channels:,} channels: {described(recipe)}.")
     for note in notes:
         say(note)
 
-    classifier = named_classifier(study.classifier)
+    classifier = named_classifier(testing.classifier)
     classifier = BestShift(classifier, recipe.shifts) if len(recipe.shifts) > 1 else classifier
-    designs = DESIGNS if "all" in study.design else [*dict.fromkeys(study.design or DESIGNS[:1])]
-    folds: dict[str, Any] = {"test_runs": study.test_runs, "repeats": study.repeats}
+    designs = (
+        DESIGNS if "all" in testing.design else [*dict.fromkeys(testing.design or DESIGNS[:1])]
+    )
+    folds: dict[str, Any] = {"test_runs": testing.test_runs, "repeats": testing.repeats}
     with progress("Decoding", None):
         found = [evaluate(subjects, classifier, design=design, **folds) for design in designs]
         model = train(subjects, classifier)
-    summary = _summary(found, model) | {"classifier": study.classifier, "method": recipe.method}
+    summary = _summary(found, model) | {"classifier": testing.classifier, "method": recipe.method}
     summary |= {"n_trials": n_trials, "n_channels": stream.n_channels}
     _show(found, summary)
 
@@ -65,25 +67,27 @@ def run_study(files: Recordings, estimation: Estimation, study: Study, output: O
             saved, output.out, evaluations=found, attrs=attrs, overwrite=output.overwrite
         )
         say(f"Saved {output.out}")
-    if study.maps:
+    if testing.maps:
         maps = _maps(found)
-        if study.selective:
+        if testing.selective:
             selective = selective_maps(subjects, found[0], classifier, **folds)
             maps |= {f"selective_{label}": values for label, values in selective.items()}
-        write_maps(study.maps, stream, maps, overwrite=output.overwrite)
-        say(f"Saved {len(maps)} map{'s' * (len(maps) > 1)} in {study.maps}")
+        write_maps(testing.maps, stream, maps, overwrite=output.overwrite)
+        say(f"Saved {len(maps)} map{'s' * (len(maps) > 1)} in {testing.maps}")
     if output.json:
         print(json.dumps(summary | {"notes": notes}))
 
 
-def _check_outputs(stream: Stream, study: Study, output: Output) -> None:
+def _check_outputs(stream: Stream, testing: Testing, output: Output) -> None:
     check_stores(output.out, overwrite=output.overwrite)
-    if study.selective and not study.maps:
+    if testing.selective and not testing.maps:
         raise ValueError("--selective needs a folder for its maps. Give --maps.")
-    if study.maps:
-        check_maps(study.maps, stream, output.overwrite)
-        if study.classifier not in ("rfe", "plda"):
-            raise ValueError(f"--maps shows selected voxels, and {study.classifier} selects none.")
+    if testing.maps:
+        check_maps(testing.maps, stream, output.overwrite)
+        if testing.classifier not in ("rfe", "plda"):
+            raise ValueError(
+                f"--maps shows selected voxels, and {testing.classifier} selects none."
+            )
 
 
 def _chosen(subjects: Mapping[str, Trials], labels: Sequence[str]) -> dict[str, Trials]:

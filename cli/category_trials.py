@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 from ..engine.decoding.defaults import default_recipe
 from ..engine.decoding.responses import TrialRecipe
@@ -15,8 +15,10 @@ from ..engine.streams import Chunk, Events, Stream, listed
 from ..sources.base import EventList
 from ..sources.nifti import read_volume
 from ..sources.opening import split_spec
-from ..sources.runs import Run, common_streams, open_runs
+from ..sources.runs import Run, common_streams
 from .categories import Estimation, Recordings
+from .opening import open_inputs
+from .options import Files, Inputs
 
 
 def open_subjects(files: Recordings) -> dict[str, list[Run]]:
@@ -26,37 +28,29 @@ def open_subjects(files: Recordings) -> dict[str, list[Run]]:
     specs = Counter((path.resolve(), name) for path, name in map(split_spec, files.response))
     if twice := [path.name for (path, _), n in specs.items() if n > 1]:
         raise ValueError(f"{listed(twice)} is given twice, so it would both train and test.")
-    options: dict[str, Any] = {"time_unit": files.time_unit, "decimal": files.decimal}
-    subjects = {}
+    n, inputs = len(files.response), Inputs(**{f.name: vars(files)[f.name] for f in fields(Files)})
     names = files.subject or [_entity("sub", response) or "subject" for response in files.response]
-    each = [
-        _spread(given, len(files.response), option)
-        for option, given in [
-            ("--subject", names),
-            ("--stimulus", files.stimulus),
-            ("--stimulus-start", files.stimulus_start),
-        ]
-    ]
-    for response, [name], stimulus, start in zip(files.response, *each, strict=True):
+    each = {
+        "--subject": names,
+        "--stimulus": files.stimulus,
+        "--stimulus-start": files.stimulus_start,
+    }
+    for option, given in each.items():
+        if len(given) not in (0, 1, n):
+            raise ValueError(
+                f"There are {len(given)} of {option} for {n} of --response. "
+                "Give one for all, or one for each."
+            )
+    subjects: dict[str, list[Run]] = {}
+    for i in range(n):
         if len(files.stimulus) > 1:
-            _check_pair(response, stimulus[0])
-        runs = open_runs(
-            [response], stimulus, starts=start, tr=files.tr, sfreq=files.sfreq, **options
-        )
-        subjects.setdefault(name, []).extend(runs)
+            _check_pair(files.response[i], files.stimulus[i])
+        runs = open_inputs(inputs.of_runs(slice(i, i + 1)))
+        subjects.setdefault(names[i % len(names)], []).extend(runs)
     for runs in subjects.values():
         check_grids({run.names[RESPONSE]: run.response.stream for run in runs})
     check_grids({name: runs[0].response.stream for name, runs in subjects.items()})
     return subjects
-
-
-def _spread(values: Sequence[str], n: int, option: str) -> list[list[str]]:
-    """For each response, its value or none."""
-    if len(values) not in (0, 1, n):
-        raise ValueError(
-            f"There are {len(values)} of {option} for {n} of --response; give 1 or {n}."
-        )
-    return [[value] for value in values] if len(values) == n else [[*values]] * n
 
 
 def _entity(key: str, path: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -43,7 +44,7 @@ def _empty_channels(runs: Sequence[Run], names: Sequence[str]) -> Sequence[str]:
             empty &= ~np.isfinite(chunk.data).any(axis=0)
             if size or not empty.any():
                 break
-        if not (names := [names[i] for i in np.flatnonzero(empty)]):
+        if not (names := [*compress(names, empty)]):
             break
     return names
 

@@ -1,6 +1,5 @@
 """The `neurill` command."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from inspect import BoundArguments
@@ -10,7 +9,9 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from .categories import categories
 from .commands import demo, fit, live, replay
-from .files import import_files, info
+from .errors import explained
+from .importing import import_files
+from .info import info
 from .play import play
 from .report import report
 from .startup import tune_process
@@ -69,12 +70,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return 130
     except Exception as error:
-        if os.environ.get("NEURILL_DEBUG"):
-            raise
         from ..sinks.terminal import say
 
-        expected = isinstance(error, ValueError | OSError)
-        bug = f"{type(error).__name__}: {error}. NEURILL_DEBUG=1 shows where."
-        say(f"Error: {error if expected else bug}", "red")
+        say(f"Error: {explained(error)}", "red")
         return 1
     return 0

@@ -1,5 +1,6 @@
 """From the options that name files to opened runs."""
 
+import math
 from copy import copy
 from functools import cache, partial
 
@@ -24,6 +25,8 @@ def open_inputs(inputs: Inputs) -> list[Run]:
         time_unit=inputs.time_unit,
         decimal=inputs.decimal,
     )
+    if inputs.tr and not math.isclose(sfreq := runs[0].response.stream.sfreq, 1 / inputs.tr):
+        raise ValueError(f"The response states its own rate, {sfreq:g} Hz. Leave out --tr.")
     if inputs.montage:
         _place_sensors(runs, inputs.montage)
     if inputs.confounds or inputs.confound_columns:

@@ -13,9 +13,11 @@ from .values import (
     SEVERAL,
     Band,
     DecimalMark,
+    Frequency,
     NotNegative,
     Number,
     Positive,
+    Rate,
     TimeUnit,
     Words,
     must_be,
@@ -48,7 +50,7 @@ class Files:
     response: Words = field(default_factory=list)
     stimulus: Words = field(default_factory=list)
     stimulus_start: Words = field(default_factory=list)
-    sfreq: Positive = None
+    sfreq: Rate = None
     tr: Positive = None
     time_unit: TimeUnit = None
     decimal: DecimalMark = None
@@ -199,7 +201,7 @@ class Channels:
     channels: Words = field(default_factory=list)
     exclude: Words = field(default_factory=list)
     reference: Words = field(default_factory=list)
-    resample: Positive = None
+    resample: Frequency = None
 
 
 @Parameter(name="*", show_default=False, group=_PREPARATION)
@@ -233,7 +235,7 @@ class Preparation(Channels):
     labels: Words = field(default_factory=list)
     nuisance: Words = field(default_factory=list)
     denoise: Words = field(default_factory=list)
-    notch: Positive = None
+    notch: Frequency = None
     band: Band = None
 
 

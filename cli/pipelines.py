@@ -1,5 +1,6 @@
 """From options and pipeline files to a pipeline."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -73,6 +74,7 @@ def make_pipeline(
         choices["embeddings"] = _vectors(embeddings, streams[STIMULUS])
     default = default_pipeline(streams, Choices(**choices))
     _require_events(runs)
+    _check_against_length(analysis.model, runs)
     if _are_epochs(runs, default):
         default.model.pad = True
     pipeline = default if path is None else _from_file(path, default, given)
@@ -92,6 +94,20 @@ def _require_events(runs: Sequence[Run]) -> None:
             f"{lists[0].stream.name!r} has {n} events, too few to train, tune and score a model. "
             "If one marks the start of a sound, give --stimulus FILE and --stimulus-start."
         )
+
+
+def _check_against_length(model: Model, runs: Sequence[Run]) -> None:
+    durations = [run.duration for run in runs] or [math.inf]
+    for option, seconds, most in [
+        ("--tmin", model.tmin or 0, max(durations)),
+        ("--tmax", -(model.tmax or 0), max(durations)),
+        ("--gap", model.gap or 0, sum(durations)),
+    ]:
+        if seconds >= most:
+            raise ValueError(
+                f"{option} reaches {seconds:g} s, beyond the {most:g} s of the recording. "
+                "Give it in seconds."
+            )
 
 
 def _are_epochs(runs: Sequence[Run], pipeline: Pipeline) -> bool:

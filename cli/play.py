@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from .values import NOT_NEGATIVE, DecimalMark, Positive, TimeUnit
+from .values import NOT_NEGATIVE, DecimalMark, Rate, TimeUnit
 
 if TYPE_CHECKING:
     from ..engine.streams import Chunk, Events
@@ -22,7 +22,7 @@ def play(
     speed: str = "1",
     wait: Annotated[float, NOT_NEGATIVE] = 15.0,
     network: bool = False,
-    sfreq: Positive = None,
+    sfreq: Rate = None,
     time_unit: TimeUnit = None,
     decimal: DecimalMark = None,
 ) -> None:
@@ -45,7 +45,7 @@ def play(
     from ..sinks.terminal import say
     from ..sources.base import Signal
     from ..sources.liblsl import load_lsl
-    from .files import open_all
+    from .importing import open_all
     from .pacing import parse_speed
 
     factor = _FASTEST if speed == "max" else parse_speed(speed)

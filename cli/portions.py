@@ -26,7 +26,7 @@ from .options import Inputs
 from .sharing import Indivisible, check_divisible, for_runs, settled
 
 # A portion has enough samples to outweigh starting an engine, and adding its moments to the rest.
-LEAST_VALUES = 2**24
+LEAST_VALUES = 2**25
 VALUES_PER_MOMENT = 4
 
 Item = TypeVar("Item")

@@ -1,6 +1,5 @@
 """`neurill fit` for many subjects: a job for each, and then the group."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from ..sinks.exports import check_file
 from ..sinks.group import FILES, show_group, write_group
 from ..sinks.summary import verdict
 from ..sinks.terminal import progress, say
+from .errors import explained
 from .execution import Execution
 from .jobs import Job
 from .options import Analysis, Output, Study
@@ -91,11 +91,8 @@ def _attempt(job: Job, work: Callable[[Job], Outcome]) -> Outcome:
     try:
         return work(job)
     except Exception as error:
-        if os.environ.get("NEURILL_DEBUG"):
-            raise
-        kind = "" if isinstance(error, ValueError | OSError) else f"{type(error).__name__}: "
-        say(f"Failed: {kind}{error}", "red")
-        return Outcome(error=f"{kind}{error}")
+        say(f"Failed: {(message := explained(error))}", "red")
+        return Outcome(error=message)
 
 
 def _fit_and_save(job: Job) -> Outcome:

@@ -27,7 +27,11 @@ Number = Annotated[float | None, FINITE]
 Positive = Annotated[float | None, POSITIVE]
 NotNegative = Annotated[float | None, NOT_NEGATIVE]
 Count = Annotated[int, NOT_NEGATIVE]
-Band = Annotated[tuple[float, float] | None, NOT_NEGATIVE]
+Rate = Annotated[float | None, must_be("above 0 and at most 1,000,000 Hz", lambda n: 0 < n <= 1e6)]
+Frequency = Annotated[float | None, must_be("1 Hz or more", lambda n: n >= 1)]
+Band = Annotated[
+    tuple[float, float] | None, must_be("0, or from 0.001 Hz up", lambda n: n == 0 or n >= 0.001)
+]
 Words = Annotated[list[str], SEVERAL]
 TimeUnit = Literal["s", "ms", "us", "samples"] | None
 DecimalMark = Literal[".", ","] | None

@@ -37,6 +37,14 @@ def recordings(lengths=LENGTHS, n_channels=3, sfreq=100):
     return {"response": names[0], "stimulus": names[1], "sfreq": sfreq}
 
 
+def trials():
+    """One file for all runs."""
+    x = np.random.default_rng(0).standard_normal((6, 3000, 2))
+    np.save("x.npy", x)
+    np.save("y.npy", np.roll(x, 2, axis=1) + x[::-1])
+    return {"response": ["y.npy"], "stimulus": ["x.npy"], "sfreq": 100}
+
+
 def volumes():
     return recordings([150, 130], n_channels=700, sfreq=1)
 
@@ -233,7 +241,12 @@ def executed(client):
 
 @pytest.mark.parametrize(
     ("make", "analysis"),
-    [(recordings, ANALYSIS), (denoised, ANALYSIS | {"denoise": ["sns", "dss"]}), (volumes, VOXELS)],
+    [
+        (recordings, ANALYSIS),
+        (trials, ANALYSIS),
+        (denoised, ANALYSIS | {"denoise": ["sns", "dss"]}),
+        (volumes, VOXELS),
+    ],
 )
 def test_workers_give_the_same_result(make, analysis, client):
     inputs, before = make(), executed(client)

@@ -4,7 +4,8 @@ import mne
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from neurill.cli.files import import_files, info
+from neurill.cli.importing import import_files
+from neurill.cli.info import info
 from neurill.sources.opening import select
 
 

@@ -135,6 +135,19 @@ def test_a_frozen_model_is_scored_as_it_is(neurill, arrays, tmp_path):
     assert found["saved_r"][0] < -0.6 < 0.6 < found["r"][0] and found["saved_r"][2] is None
 
 
+def test_the_default_rate_rises_with_the_band(neurill, tmp_path):
+    write_raw(raw := tmp_path / "a_raw.fif")
+    found = neurill("fit", "--response", raw, "--band", 0.5, 60, "--tmin", 0, "--tmax", 0.2)
+    assert found["sfreq"] == 150 and found["peak_latency"][0] == pytest.approx(0.1)
+
+
+def test_options_that_cannot_suit_the_recording_are_refused(neurill, arrays, tmp_path):
+    for options in (["--gap", 500], ["--tmin", 100, "--tmax", 100], ["--tmax", -90, "--tmin", -90]):
+        assert "beyond the 80 s" in neurill("fit", *arrays, *options, fails=True)
+    write_raw(raw := tmp_path / "a_raw.fif", sfreq=100)
+    assert "Leave out --tr" in neurill("fit", "--response", raw, "--tr", 2, fails=True)
+
+
 def test_a_lone_trigger_is_no_stimulus(neurill, arrays, tmp_path):
     (table := tmp_path / "e.csv").write_text("onset,label\n3,start\n")
     assert "1 events" in neurill("fit", *arrays[:3], table, *arrays[4:], fails=True)

@@ -17,7 +17,7 @@ import pytest
 import soundfile
 from containers import cell, save_mat
 
-from neurill.cli.files import import_files
+from neurill.cli.importing import import_files
 from neurill.sources.base import LimitError
 from neurill.sources.confounds import read_confounds
 from neurill.sources.corpus import read_corpus

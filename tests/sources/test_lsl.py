@@ -10,7 +10,7 @@ import pytest
 from loopback import device, lsl, started, until
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.cli.files import info
+from neurill.cli.info import info
 from neurill.engine.streams import Chunk, Events, Stream
 from neurill.sinks.outlet import Outlet
 from neurill.sinks.recorder import Recorder

@@ -5,7 +5,7 @@ import pytest
 import pyxdf
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.cli.files import import_files
+from neurill.cli.importing import import_files
 from neurill.engine.streams import Stream
 from neurill.sources.base import ReadOptions
 from neurill.sources.headers import Header

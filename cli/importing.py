@@ -1,0 +1,90 @@
+"""The command that converts files to a store."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .values import DecimalMark, Rate, TimeUnit
+
+if TYPE_CHECKING:
+    from ..sinks.store import StreamWriter
+    from ..sources.base import Source
+
+
+def import_files(
+    *files: Path,
+    out: Path,
+    sfreq: Rate = None,
+    time_unit: TimeUnit = None,
+    decimal: DecimalMark = None,
+    overwrite: bool = False,
+) -> None:
+    """Convert recordings, arrays and tables to one zarr store, the fastest input to fit.
+
+    Args:
+        files: Every stream of each is copied. Streams that share a name get their file's as well.
+        out: The store to create.
+        sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
+        time_unit: The unit of a table's times: s, ms, us or samples.
+        decimal: A table's decimal mark, where its numbers leave that open.
+        overwrite: Replace an earlier store at --out.
+    """
+    from dataclasses import replace
+
+    from ..engine import layout
+    from ..sinks.store import StreamWriter, create_store, write_batches
+    from ..sinks.terminal import progress, say
+    from ..sources.opening import spec_name
+    from ..sources.stamped import StampedSignal
+    from .outputs import check_stores
+
+    if not files:
+        raise ValueError("Name at least one file to import.")
+    check_stores(out, overwrite=overwrite)
+    streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
+    attrs = {"inputs": [spec_name(file) for file in files], layout.NOTES: notes}
+    with create_store(out, overwrite=overwrite, kind="recording", attrs=attrs) as root:
+        for name, trials in streams.items():
+            if trials and isinstance(first := trials[0], StampedSignal):
+                batches = first.log.batches(first.chunk_size)
+                write_batches(root, replace(first.stream, name=name), batches, first.origin)
+            elif trials:
+                stream, timed = trials[0].stream, getattr(trials[0], "timed", True)
+                with (
+                    StreamWriter(root, replace(stream, name=name), timed=timed) as writer,
+                    progress("Importing", len(trials)) as update,
+                ):
+                    _copy(trials, writer, update)
+    for note in notes:
+        say(note)
+    say(f"Wrote {', '.join(streams)} to {out}.")
+
+
+def open_all(files: Sequence[Path], **options: Any) -> "tuple[dict[str, list[Source]], list[str]]":
+    """Every stream of the files, and the notes. Streams that share a name get their file's too."""
+    from ..sources.opening import is_scanner_folder, open_recording
+
+    recordings = [open_recording(file, **options) for file in files]
+    names = [name for recording in recordings for name in recording.streams]
+    streams: dict[str, list[Source]] = {}
+    for number, (file, recording) in enumerate(zip(files, recordings, strict=True), 1):
+        # A scanner's folder is often named after the patient.
+        stem = f"folder{number}" if is_scanner_folder(file.expanduser()) else file.stem
+        for name, trials in recording.streams.items():
+            name = f"{stem}/{name}" if names.count(name) > 1 else name
+            if name in streams:
+                raise ValueError(f"Two files would both give the stream {name!r}. Rename one.")
+            streams[name] = trials
+    return streams, [note for recording in recordings for note in recording.notes]
+
+
+def _copy(trials: "list[Source]", writer: "StreamWriter", update: Callable[[float], None]) -> None:
+    from ..sources.base import EventList
+
+    for segment, source in enumerate(trials):
+        if isinstance(source, EventList):
+            writer.append(source.events, segment=segment)
+            continue
+        for chunk in source.chunks():
+            writer.append(chunk, segment=segment)
+            update(segment + chunk.stop / source.n_times)
