@@ -17,27 +17,7 @@ from neurill.gui.messages import Reading, Rows, Setup, Standing, Weights
 
 from .harness import heading, row
 from .live import N_BANDS, N_CHANNELS, named, paced, w7
-
-FIRST_ROWS = """
-import os, sys, time
-from neurill.cli.viewer import Viewer
-obey = Viewer._obey
-def noting(viewer, request):
-    obey(viewer, request)
-    if request.what == "ready":
-        print(time.time(), flush=True)
-Viewer._obey = noting
-attach = Viewer.attach
-def first(viewer, session):
-    def leave(_):
-        print(time.time(), flush=True)
-        raise SystemExit
-    session.sinks.append(leave)
-    return attach(viewer, session)
-Viewer.attach = first
-from neurill.cli.main import main
-main(["demo", "--speed", "2"])
-"""
+from .startup import first_frame, warm
 
 
 def frame_rate(sfreq, seconds=5.0):
@@ -136,13 +116,6 @@ def opening(path):
     return time.perf_counter() - began
 
 
-def demo_start():
-    """Seconds from the command to its window, and to its first rows."""
-    began = time.time()
-    done = subprocess.run([sys.executable, "-c", FIRST_ROWS], capture_output=True, check=True)
-    return [float(line) - began for line in done.stdout.split()[:2]]
-
-
 def main():
     if not has_display():
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
@@ -155,8 +128,8 @@ def main():
     row("The engine's p99, alone and watched", f"{without:.2f} and {watched:.2f} ms", "+1 ms")
     with tempfile.TemporaryDirectory() as folder:
         save_an_hour(path := Path(folder) / "hour.zarr")
-        row("Opening a result of an hour", f"{opening(path):.2f} s", "2 s")
-    row("The demo's window, and its first rows", "{:.1f} and {:.1f} s".format(*demo_start()), "5 s")
+        row("Opening a result of an hour", f"{warm(opening, path)} s", "2 s")
+        row("The demo's first frame", f"{warm(first_frame, Path(folder))} s", "5 s")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..engine.streams import Array
-from ..sinks.excerpt import lively_start
+from ..sinks.showing import lively_start
 from .messages import Attended, Marks, Motion, Reading, Request, Rows, Setup, Standing, Weights
 from .tape import Tape
 

@@ -17,6 +17,7 @@ _WIDTH = 9.0
 _LONGEST = 36
 _UNITS = {"T": (1e15, "fT"), "T/m": (1e13, "fT/cm"), "V": (1e6, "µV"), "": (1.0, "a.u.")}
 _TYPES = {"mag": "Magnetometers", "grad": "Gradiometers", "eeg": "EEG", "misc": "Channels"}
+_TYPES["bold"] = "BOLD"
 
 
 class Plot(Figure):

@@ -31,7 +31,7 @@ from .drawing import (
     title,
     unit_of,
 )
-from .excerpt import lively_start
+from .showing import lively_start, sites
 
 if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
@@ -43,6 +43,9 @@ _MOST_LINES = 400
 _MOST_BARS = 16
 _MOST_LABELS = 40
 _SHOWN_SECONDS, _SHOWN_ROWS = 8.0, 200
+# A legend beside the title, where it hides nothing.
+_ABOVE: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+_ABOVE |= {"ncols": 2, "frameon": False, "fontsize": 9}
 
 
 def plot_kernels(
@@ -118,8 +121,9 @@ def plot_scores(fitted: Fitted) -> Figure:
         axes.hist(
             [r[responds], r[scored][~responds[scored]]], edges, stacked=True, color=[BLUE, GREY]
         )
-        axes.legend([f"q < {FDR}", "others"], frameon=False, fontsize=9)
-        axes.set(xlabel="Held-out r", ylabel="Features" if result.backward else "Channels")
+        axes.legend([f"q < {FDR}", "others"], **_ABOVE)
+        counted = "features" if result.backward else sites(result.brain)
+        axes.set(xlabel="Held-out r", ylabel=counted.capitalize())
     else:
         _bars(axes, names, r, "Held-out r", np.where(responds, BLUE, GREY))
     title(axes, "Scores")
@@ -129,8 +133,11 @@ def plot_scores(fitted: Fitted) -> Figure:
         band = axes.fill_between(trace.r_times, -chance, chance, color=GREY, alpha=0.4, lw=0)
         [line] = axes.plot(trace.r_times, trace.r[:, i], color=BLUE, lw=2)
         labels = [literal(names[trace.outputs[i]]), "chance (95%)"]
-        axes.legend([line, band], labels, loc="lower right", frameon=False, fontsize=9)
-        axes.set(xlabel="Time (s)", ylabel="Held-out r so far")
+        axes.legend([line, band], labels, **_ABOVE)
+        # The first points are wild, and would flatten all the later ones.
+        settled = np.nan_to_num([trace.r[:, i], chance, -chance])[:, len(chance) // 8 :]
+        limits = np.clip([1.3 * settled.min() - 0.01, 1.3 * settled.max() + 0.01], -1, 1)
+        axes.set(xlabel="Time (s)", ylabel="Held-out r so far", ylim=limits)
         title(axes, "Over time")
     return figure
 
@@ -199,8 +206,7 @@ def plot_prediction(
             axes.plot(*np.insert([times, values], breaks, np.nan, axis=1), color=colour, lw=width)
         pair = ["stimulus", "reconstructed"] if result.backward else ["measured", "predicted"]
         pair[1] += f" × {gain:,.0f}" if gain > 1 else ""
-        place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-        axes.legend(pair, ncols=2, frameon=False, fontsize=9, **place)
+        axes.legend(pair, **_ABOVE)
         axes.set_ylabel(literal(unit))
         title(axes, f"{literal(outputs.ch_names[output])}: r = {result.scores.r[output]:.3f}")
     figure.align_ylabels()
@@ -291,7 +297,8 @@ def _stimulus(axes: Any, result: Result, trace: Trace, rows: slice) -> None:
         axes.set(ylim=(0, 1), yticks=[], ylabel="Events")
     elif len(group) > 1:
         own = [names[i] for i in group]
-        _feature_image(axes, times, features[:, group].T, own, n_ticks=4, cmap=UNSIGNED)
+        sizes = np.where(trace.feature_std > 0, trace.feature_std, 1)[group]
+        _feature_image(axes, times, (features[:, group] / sizes).T, own, n_ticks=4, cmap=UNSIGNED)
     else:
         axes.plot(times, features[:, group[0]], color=INK, lw=1)
         axes.set_ylabel(literal(result.stimulus.units[group[0]] or "a.u."))

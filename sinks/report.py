@@ -12,6 +12,7 @@ from . import plots, scan_plots
 from .drawing import feature_groups
 from .methods import methods_paragraph
 from .page import Section, check_report, write_page
+from .showing import sites
 from .summary import best_rows, pipeline_lines, verdict
 
 _BEST = 10
@@ -99,7 +100,7 @@ def _quality(result: Result) -> Section | None:
         ("Used by the model", f"{quality.used_seconds:,.1f} s"),
         ("Bad or not finite", f"{quality.bad_seconds:,.1f} s"),
     ]
-    for fault, mask in quality.faults.items():
+    for fault, mask in () if result.brain.grid else quality.faults.items():
         found = [names[i] for i in np.flatnonzero(mask)]
         more = f" and {len(found) - _MOST_FAULTS:,} more" if len(found) > _MOST_FAULTS else ""
         facts.append(
@@ -170,7 +171,7 @@ def _headline(result: Result) -> list[tuple[str, str]]:
     return [
         ("Model", "Decoder" if result.backward else "Encoder"),
         ("Data", f"{result.fit.n_rows / design.sfreq:,.0f} s"),
-        ("Voxels" if has_slices(result.brain) else "Channels", f"{result.brain.n_channels:,}"),
+        (sites(result.brain).capitalize(), f"{result.brain.n_channels:,}"),
         ("Features", f"{result.stimulus.n_channels:,}"),
         ("Lags", f"{design.times[0]:.3g} to {design.times[-1]:.3g} s"),
     ]

@@ -43,7 +43,7 @@ def verdict(score: Score) -> str:
     if score.detected is None:
         return f"No response yet (p = {score.p:.2f})."
     n, total = score.responsive.sum(), len(score.responsive)
-    channels = f"; {n} of {total} channels show it on their own" if total > 1 else ""
+    channels = f"; {n:,} of {total:,} channels show it on their own" if total > 1 else ""
     return f"Response detected after {score.detected:,.0f} s (p = {score.p:.1g}){channels}."
 
 

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,12 +56,24 @@ def quietly() -> Iterator[None]:
         yield
 
 
+def _read(path: Path) -> Any:
+    stat = path.stat()
+    return _parsed(path, stat.st_size, stat.st_mtime_ns)
+
+
+@lru_cache(maxsize=2)
+def _parsed(path: Path, *_: int) -> Any:
+    """A live volume is inspected and then loaded, and parsing an enhanced file takes 50 ms."""
+    from pydicom import dcmread
+
+    return dcmread(path)
+
+
 def inspect_dicom(path: Path) -> Part:
     """Say what a file holds. Raises whatever pydicom does if it is cut short or is no image."""
-    from pydicom import dcmread
     from pydicom.pixels.utils import get_expected_length
 
-    file: Any = dcmread(path)
+    file = _read(path)
     size = len(file.PixelData)  # the last element; a cut compressed one is absent
     if not file.file_meta.TransferSyntaxUID.is_compressed and size < get_expected_length(file):
         raise EOFError
@@ -78,10 +91,10 @@ def inspect_dicom(path: Path) -> Part:
 
 def load_dicom(parts: list[Part]) -> Image:
     """The volume that one file holds, or that these slices form."""
-    from nibabel.nicom.dicomwrappers import wrapper_from_file
+    from nibabel.nicom.dicomwrappers import wrapper_from_data
 
     ordered = sorted(parts, key=lambda part: part.height or 0)
-    files: list[Any] = [wrapper_from_file(part.path) for part in ordered]
+    files: list[Any] = [wrapper_from_data(_read(part.path)) for part in ordered]
     first = files[0]
     if parts[0].height is None:
         data, affine = first.get_data(), first.affine

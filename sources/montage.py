@@ -68,7 +68,8 @@ def _standard(name: str) -> Any:
     """One of MNE's montages, or None. MNE 1.13 renamed "standard_1020" to "colin27_1020"."""
     import mne
 
-    names = {own.replace("colin27", "standard"): own for own in mne.channels.get_builtin_montages()}
+    builtin: Any = mne.channels.get_builtin_montages()
+    names = {own.replace("colin27", "standard"): own for own in builtin}
     own = names.get(name.replace("colin27", "standard"))
     return own and mne.channels.make_standard_montage(own)
 

@@ -98,7 +98,9 @@ def _table(
 
     blank = np.array([np.isnan(c) if c.dtype == float else c == "" for c in columns])
     kept = np.ones(blank.shape[1], bool)
-    kept[[i for i in np.flatnonzero(blank.all(axis=0)) if sheet.is_empty(start + i)]] = False
+    kept[[i for i in np.flatnonzero(blank.all(axis=0)).tolist() if sheet.is_empty(start + i)]] = (
+        False
+    )
     if header is not None and columns[-1].dtype != float:  # files that were joined repeat it
         for i in np.flatnonzero(columns[-1] == names[-1]) if names[-1] else ():
             kept[i] &= [column[i] for column in texts()] != names
@@ -132,7 +134,7 @@ def _without_total(table: Table) -> Table:
     return table
 
 
-def _stripped(cells: Array) -> Array:
+def _stripped(cells: Array) -> Any:
     return np.frompyfunc(str.strip, 1, 1)(cells)
 
 

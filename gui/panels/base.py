@@ -40,6 +40,7 @@ class Panel(QFrame):
         super().__init__()
         self.setObjectName("card")
         self.scene, self.setup, self.theme = scene, scene.setup, theme
+        self._ticks: dict[str, list[tuple[int, str]]] = {}
         self.title, self.note = Label(role="title"), Line(role="note")
         self.canvas: Any = pg.PlotWidget(background=theme.card, enableMenu=False)
         self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -112,7 +113,8 @@ class Panel(QFrame):
             (i, font.elidedText(names[i], Qt.TextElideMode.ElideMiddle, max(room, 60)))
             for i in range(step // 2, len(names), step)
         ]
-        if axis._tickLevels != [ticks]:
+        if self._ticks.get(side) != ticks:
+            self._ticks[side] = ticks
             axis.setStyle(hideOverlappingLabels=False)
             axis.setTicks([ticks])
 

@@ -7,6 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QRectF
 
 from ...engine.streams import Array
+from ...sinks.showing import sites
 from ..messages import Weights
 from ..scene import CHOICE
 from ..text import brief, own_name, prefixed
@@ -74,7 +75,8 @@ class ButterflyPanel(_KernelPanel):
         self.label("left", f"{weights.name} ({unit})")
         name = self.setup.features.ch_names[feature]
         name = name if own_name(name).isdecimal() else own_name(name)
-        self.note.setText(f"{name} · {len(peers)} of {self.setup.brain.n_channels:,} channels")
+        brain = self.setup.brain
+        self.note.setText(f"{name} · {len(peers)} of {brain.n_channels:,} {sites(brain)}")
 
     def click(self, x: float, y: float) -> None:
         channels, values = self._drawn

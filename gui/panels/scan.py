@@ -103,7 +103,8 @@ class StoryPanel(Panel):
         stop = bisect_right(marks, self.scene.now, key=lambda mark: mark[0])
         text = " ".join(brief(word, 24) for _, word in marks[max(stop - _N_WORDS, 0) : stop])
         room = int(1.8 * self.text.width())
-        self.text.setText(self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideLeft, room))
+        cut = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideLeft, room)
+        self.text.setText(text if cut == text else f"… {cut.partition(' ')[2]}")
         self.note.setText(f"up to {clock(self.scene.now)}")
 
 

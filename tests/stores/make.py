@@ -24,7 +24,7 @@ from neurill.engine import Boosting, Decoder, Encoder, Ridge, layout  # noqa: E4
 from neurill.engine.description import describe  # noqa: E402
 from neurill.engine.fmri import to_grid  # noqa: E402
 from neurill.engine.models.warm import WarmStart  # noqa: E402
-from neurill.sources import (
+from neurill.sources import (  # noqa: E402
     CategoryStudy,
     load_word_decoder,
     simulate_bold,

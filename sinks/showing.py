@@ -1,8 +1,8 @@
-"""Which part of a result's excerpt to show first."""
+"""Choices that the viewer and the report share."""
 
 import numpy as np
 
-from ..engine.streams import Array
+from ..engine.streams import Array, Stream
 
 
 def lively_start(times: Array, stimulus: Array, predictions: Array, span: float) -> float:
@@ -22,3 +22,8 @@ def lively_start(times: Array, stimulus: Array, predictions: Array, span: float)
     lively = (within >= within.max() / 2) & (activity >= np.mean(activity[activity > 0]) / 4)
     onset = times[lively.argmax() if lively.any() else within.argmax()]
     return float(max(onset - span / 20, times[predicted.argmax()]))
+
+
+def sites(stream: Stream) -> str:
+    """What its channels are called."""
+    return "channels" if not stream.grid else "voxels" if stream.grid.is_volume else "vertices"
