@@ -1,6 +1,7 @@
 from .decoding import SVMRFE as SVMRFE
 from .defaults import Choices as Choices
 from .defaults import default_pipeline as default_pipeline
+from .group import Kernels as Kernels
 from .group import cluster_test as cluster_test
 from .models.adaptive import AdaptiveRidge as AdaptiveRidge
 from .models.boosting import Boosting as Boosting
@@ -10,6 +11,8 @@ from .models.ridge import Ridge as Ridge
 from .models.scores import Scores as Scores
 from .models.training import TooLittleData as TooLittleData
 from .models.warm import WarmStart as WarmStart
+from .online.attention import Attention as Attention
+from .online.attention import decode_attention as decode_attention
 from .pipeline import Feature as Feature
 from .pipeline import Pipeline as Pipeline
 from .result import Result as Result
@@ -21,7 +24,10 @@ from .voxelwise.words import regress_out as regress_out
 from .voxelwise.words import word_weights as word_weights
 from .words.comparison import compare_embeddings as compare_embeddings
 from .words.decoder import WordDecoder as WordDecoder
+from .words.network import WordNetwork as WordNetwork
 from .words.pairs import leave_two_out as leave_two_out
+from .words.ridge import WordRidge as WordRidge
 from .words.singles import rank_accuracy as rank_accuracy
 from .words.singles import voxel_scores as voxel_scores
+from .words.trials import WordTrials as WordTrials
 from .words.vectors import mix_embeddings as mix_embeddings
