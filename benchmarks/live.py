@@ -14,7 +14,7 @@ from scipy.linalg import blas
 from neurill.cli.session import Session
 from neurill.engine import Encoder
 from neurill.engine.defaults import default_pipeline
-from neurill.engine.features.audio import Gammatone
+from neurill.engine.features import Gammatone
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.pipeline import Feature, Pipeline
 from neurill.engine.stages import IIRFilter, Resample

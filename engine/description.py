@@ -3,7 +3,6 @@
 import inspect
 import reprlib
 from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
 from importlib import import_module
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -13,7 +12,7 @@ from .models.estimators import LaggedModel
 from .models.solver import Solver
 from .pipeline import Feature, Pipeline
 from .stages import Stage
-from .streams import listed
+from .streams import did_you_mean, listed
 
 TYPE = "type"
 # TOML has no null, so it is written as this word.
@@ -25,7 +24,6 @@ _HOMES = (
     ".models.warm",
     ".denoising",
     ".features",
-    ".features.words",
     ".fmri.delays",
     ".models.boosting",
     ".models.ridge",
@@ -102,10 +100,8 @@ def build(table: Any, base: type = LaggedModel, place: str = "model") -> Any:
 
 def suggest(wrong: object, valid: Iterable[str]) -> str:
     """The nearest valid name, or else all of them."""
-    names = {name.lower(): name for name in valid}
-    if close := get_close_matches(str(wrong).lower(), names, n=1):
-        return f"Did you mean {names[close[0]]!r}?"
-    return f"Choose from {listed(sorted(names.values()), 60)}."
+    names = sorted(valid)
+    return did_you_mean(wrong, names) or f"Choose from {listed(names, 60)}."
 
 
 def _setting(value: Any, key: str, hint: Any, place: str) -> Any:

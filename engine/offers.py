@@ -10,8 +10,8 @@ from .features import (
     PowerLaw,
     Smooth,
     Tones,
-    band_frequency,
 )
+from .features.scales import band_frequency
 from .features.tones import TONE_FORMS
 from .features.words import Embed, WordRate
 from .pipeline import STIMULUS, Feature

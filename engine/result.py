@@ -38,7 +38,7 @@ class Result:
         trace: An excerpt with held-out predictions, and the data's quality. None for a model that
             was fitted on arrays.
         motion: If volumes were realigned, (n_volumes, 8): seconds since the first run began, then
-            the columns of `fmri.MOTION`.
+            the columns of `fmri.motion.MOTION`.
         version: The neurill that fitted it.
     """
 

@@ -131,12 +131,17 @@ def listed(names: Sequence[object], most: int = 12) -> str:
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def not_among(missing: Sequence[str], available: Sequence[str], most: int = 12) -> str:
-    """The end of a message about unknown names: them, the likeliest meant, and the valid ones."""
-    folded = {name.casefold(): name for name in available[:_MOST_COMPARED]}
-    meant = get_close_matches(str(missing[0]).casefold(), folded, 1, 0.8)
-    guess = f" Did you mean {folded[meant[0]]!r}?" if meant else ""
-    return f"{listed(missing)}. It has {listed(available, most)}.{guess}"
+def did_you_mean(wrong: object, valid: Sequence[str], likeness: float = 0.6) -> str:
+    """A sentence with the nearest valid name, or "" if none is near."""
+    names = {name.casefold(): name for name in valid[:_MOST_COMPARED]}
+    close = get_close_matches(str(wrong).casefold(), names, 1, likeness)
+    return f"Did you mean {names[close[0]]!r}?" if close else ""
+
+
+def not_among(missing: Sequence[str], valid: Sequence[str], most: int = 12) -> str:
+    """The end of a message about unknown names: them, the valid ones, and the likeliest meant."""
+    guess = did_you_mean(missing[0], valid, 0.8)
+    return f"{listed(missing)}. It has {listed(valid, most)}. {guess}".rstrip()
 
 
 def true_spans(mask: Array) -> list[tuple[int, int]]:

@@ -20,7 +20,7 @@ from scipy.spatial import ConvexHull, Delaunay
 from scipy.stats import sem
 
 from neurill.engine import Encoder, Ridge, semantics
-from neurill.engine.features.words import word_matrix
+from neurill.engine.features import word_matrix
 from neurill.engine.streams import Events
 from neurill.engine.voxelwise.words import regress_out, word_weights
 

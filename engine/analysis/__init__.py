@@ -1,16 +1,11 @@
 """Analysis: how much of a response can be predicted, and what its kernels look like."""
 
-from .kernels import COMPONENTS, Peak, collapse, delay, evoked_average, find_peaks
-from .power import Extrapolation, Power, extrapolate, response_power
-from .prediction import Nonlinearity, PredictivePower, predictive_power, static_nonlinearity
+from .kernels import COMPONENTS, collapse, delay, evoked_average, find_peaks
+from .power import extrapolate, response_power
+from .prediction import predictive_power, static_nonlinearity
 
 __all__ = [
     "COMPONENTS",
-    "Extrapolation",
-    "Nonlinearity",
-    "Peak",
-    "Power",
-    "PredictivePower",
     "collapse",
     "delay",
     "evoked_average",

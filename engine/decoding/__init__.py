@@ -2,17 +2,16 @@
 
 from .classifier import Classifier
 from .defaults import default_recipe
-from .designs import DESIGNS, evaluate, train
+from .designs import evaluate, train
 from .evaluation import Evaluation
 from .maps import clusters, conjunction_map, discriminative_map, selective_maps
-from .responses import TrialRecipe, TrialStream
+from .responses import TrialRecipe
 from .rivals import LinearSVM, PenalizedLDA
 from .svm import SVMRFE, OnlineSVM
 from .timing import BestShift
-from .trials import Trial, Trials
+from .trials import Trials
 
 __all__ = [
-    "DESIGNS",
     "SVMRFE",
     "BestShift",
     "Classifier",
@@ -20,9 +19,7 @@ __all__ = [
     "LinearSVM",
     "OnlineSVM",
     "PenalizedLDA",
-    "Trial",
     "TrialRecipe",
-    "TrialStream",
     "Trials",
     "clusters",
     "conjunction_map",

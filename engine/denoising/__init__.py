@@ -1,8 +1,7 @@
 """Denoising: stages that learn from the recording what to remove from it."""
 
-from .calibration import Calibrated, Pass, Presentation, calibrate
 from .channels import BadChannels, Silence
-from .dss import DSS, Components, VirtualSensors, repeatable_components
+from .dss import DSS, VirtualSensors, repeatable_components
 from .health import ChannelHealth
 from .recipe import DENOISERS, denoising_stages
 from .sns import SNS
@@ -15,15 +14,10 @@ __all__ = [
     "SNS",
     "TSPCA",
     "BadChannels",
-    "Calibrated",
     "ChannelHealth",
-    "Components",
-    "Pass",
-    "Presentation",
     "Silence",
     "VirtualSensors",
     "Withhold",
-    "calibrate",
     "denoising_stages",
     "repeatable_components",
 ]

@@ -1,20 +1,22 @@
-"""Features: stages that turn sounds and tone lists into predictors."""
+"""Features: stages that turn sounds, tone lists and words into predictors."""
 
-from .audio import Envelope, Filterbank, Gammatone
+from .envelope import Envelope
+from .filterbank import Filterbank
+from .gammatone import Gammatone
 from .levels import Decibels, Onsets, PowerLaw, Smooth
-from .playback import Playback
-from .scales import band_frequency
 from .tones import Tones
+from .words import Embed, WordRate, word_matrix
 
 __all__ = [
     "Decibels",
+    "Embed",
     "Envelope",
     "Filterbank",
     "Gammatone",
     "Onsets",
-    "Playback",
     "PowerLaw",
     "Smooth",
     "Tones",
-    "band_frequency",
+    "WordRate",
+    "word_matrix",
 ]

@@ -4,6 +4,8 @@ import numpy as np
 
 from ..streams import Array
 
+MOST_BANDS = 128
+
 _NARROWEST, _GROWTH = 24.7, 4.37e-3
 
 

@@ -2,7 +2,7 @@
 
 from .detrend import Detrend
 from .mask import Mask, brain_mask
-from .motion import MOTION, Realign, mean_volume
+from .motion import Realign, mean_volume
 from .provisional import Provisional, provisional
 from .recipe import CONFOUNDS, fmri_lags, fmri_nuisance, fmri_response_stages, head_motion, is_fmri
 from .scaling import ZScore
@@ -12,7 +12,6 @@ from .volumes import Volume, to_grid
 
 __all__ = [
     "CONFOUNDS",
-    "MOTION",
     "Detrend",
     "Mask",
     "Provisional",

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ..fmri import MOTION
+from ..fmri.motion import MOTION
 from ..fmri.recipe import motion_extras
 from ..models.fit import Fit
 from ..pipeline import RESPONSE, Pipeline

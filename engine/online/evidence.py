@@ -115,6 +115,8 @@ def _settle(
     """
     centred, r = _centre(products, mixed.shape[1])
     n, wealth = len(r), 0.0
+    promise = np.maximum(sums[0], 0) ** 4  # from earlier blocks alone, so the bet stays fair
+    leading = (promise * r).sum() / promise.sum() if promise.any() else r.mean()
     mean, chance = np.full(n, np.nan), np.full(n, np.nan)
     for c in range(n):
         sums[0, c] = fading * sums[0, c] + r[c]
@@ -125,20 +127,21 @@ def _settle(
         if sums[1, c] > 0:
             mean[c] = sums[0, c] / sums[1, c]
             chance[c] = _NORMAL_95 * math.sqrt(sums[2, c]) / sums[1, c]
-    for i, score in enumerate(_pooled(mixed, r.mean())):
+    for i, score in enumerate(_pooled(mixed, r.mean(), leading)):
         wealth += _bet(bets[n + i], score)
     p = min(p, (_N_POOLS + 1) / max(wealth, 1.0))
     return mean, chance, sums[3] >= (n / LEVEL if p <= LEVEL else np.inf), p
 
 
 @njit(cache=True, nogil=True)
-def _pooled(mixed: Array, mean: float) -> tuple[float, float, float]:
+def _pooled(mixed: Array, mean: float, leading: float) -> tuple[float, float, float]:
     """The mean r, and that of the spatial components, as they are and as slopes.
 
-    Taking slopes whitens brain noise, whose slow waves otherwise drown the faster evidence.
+    Taking slopes whitens brain noise, whose slow waves otherwise drown the faster evidence. Without
+    components, as for voxels, the r of the channels that have done best so far stands in.
     """
     if not mixed.any():
-        return mean, mean, mean
+        return mean, leading, leading
     p, y = mixed[0], mixed[1]
     return mean, _joint_r(p, y), _joint_r(p[1:] - p[:-1], y[1:] - y[:-1])
 

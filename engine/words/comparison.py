@@ -12,7 +12,7 @@ from .pairs import PairScores, leave_two_out, permutation_p
 from .singles import best_voxels, rank_accuracy, voxel_scores
 from .stability import VoxelCount
 from .trials import WordTrials
-from .vectors import Embedding, word_matrix
+from .vectors import Embedding, stacked_vectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ def compare_embeddings(
     everyone = {key: WordTrials.of(own) for key, own in given.items()}
     words, notes = _common_words(embeddings, everyone)
     everyone = {key: own.pick(words) for key, own in everyone.items()}
-    matrices = {name: word_matrix(own, words) for name, own in embeddings.items()}
+    matrices = {name: stacked_vectors(own, words) for name, own in embeddings.items()}
     options: dict[str, Any] = {"direction": direction, "model": model, "n_voxels": n_voxels}
 
     def outcome(vectors: Array, trials: WordTrials) -> Outcome:

@@ -13,7 +13,7 @@ from ..streams import Array, finite_rows, listed
 from .ridge import WordRidge
 from .stability import Stability, VoxelCount
 from .trials import WordTrials
-from .vectors import Embedding, unit, word_matrix
+from .vectors import Embedding, stacked_vectors, unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class WordDecoder(BaseEstimator):
         """Learn from (n_trials, n_voxels) patterns and each one's word, forgetting earlier ones."""
         patterns, words = self._checked(X, y, None)
         self.classes_ = np.array(list(self.embeddings), str)
-        self.vectors_ = word_matrix(self.embeddings, list(self.embeddings))
+        self.vectors_ = stacked_vectors(self.embeddings, list(self.embeddings))
         self.n_features_in_ = patterns.shape[1]
         self._patterns, self._words = [patterns], words
         self._solution: _Solution | None = None

@@ -11,7 +11,7 @@ from .network import WordNetwork
 from .ridge import WordRidge
 from .stability import Stability, VoxelCount
 from .trials import WordTrials
-from .vectors import word_matrix
+from .vectors import stacked_vectors
 
 Direction = Literal["encode", "decode"]
 Model = Literal["ridge", "network"] | WordRidge | WordNetwork
@@ -60,7 +60,7 @@ class Task:
                 f"There are {n} words, but holding words out takes {FEWEST_WORDS} to "
                 f"{MOST_WORDS:,}. Check that words run along the first axis."
             )
-        vectors = word_matrix(embeddings, list(dict.fromkeys([*trials.words, *candidates])))
+        vectors = stacked_vectors(embeddings, list(dict.fromkeys([*trials.words, *candidates])))
         for name, rows in [("vector", vectors[:n]), ("response", trials.means)]:
             if (rows == rows[0]).all():
                 raise ValueError(f"Every word has the same {name}, so none can be told apart.")

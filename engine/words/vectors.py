@@ -11,7 +11,7 @@ from ..streams import Array, finite_rows, listed
 Embedding = Mapping[str, Any]
 
 
-def word_matrix(embeddings: Any, words: Sequence[str]) -> Array:
+def stacked_vectors(embeddings: Any, words: Sequence[str]) -> Array:
     """(n_words, n_dimensions) from a mapping, or from a matrix with a row for each word.
 
     Sparse vectors lose the dimensions that none of these words uses, which changes no result.
@@ -72,5 +72,7 @@ def mix_embeddings(
             f"{len(embeddings)} embeddings with {len(weights)} weights share {len(shared)} of the "
             "words. A mixture needs common words, and one weight for each embedding."
         )
-    parts = [w * unit(word_matrix(own, shared)) for own, w in zip(embeddings, weights, strict=True)]
+    parts = [
+        w * unit(stacked_vectors(own, shared)) for own, w in zip(embeddings, weights, strict=True)
+    ]
     return dict(zip(shared, np.hstack(parts), strict=True))

@@ -11,9 +11,10 @@ from neurill.engine import Encoder, Pipeline
 from neurill.engine import denoising as dn
 from neurill.engine.description import build_pipeline, describe
 from neurill.engine.stages import Chain, IIRFilter, Pick
+from neurill.sources import open_runs
 from neurill.sources.arrays import ArraySignal
 from neurill.sources.opening import select
-from neurill.sources.runs import Run, open_runs
+from neurill.sources.runs import Run
 
 MEG = signal_stream(100, 8, ch_types=("mag",) * 6 + ("ref_meg",) * 2)
 

@@ -174,6 +174,14 @@ def test_attention_beats_plain_correlation_on_slow_envelopes():
     assert np.mean([d.talker == "a" for d in made]) > plain + 0.08
 
 
+def test_a_few_strong_voxels_among_many_are_detected_in_a_short_run():
+    predictions, targets = np.random.default_rng(0).standard_normal((2, 12 * 16, 2000))
+    targets[:, :20] += predictions[:, :20]
+    board = Scoreboard(2000, 0.5, 16)
+    board.push(predictions, targets, 0)
+    assert board.score.detected
+
+
 def test_attention_needs_a_decoder():
     with pytest.raises(ValueError, match="needs a decoder"):
         OnlineEngine(ENCODER, STREAMS, attention=Attention(("left", "right")))

@@ -1,71 +1,21 @@
-"""The level of a sound, as a whole and in bands. A steady tone's level is its amplitude."""
+"""A sound's level in auditory bands. A steady tone's level is its amplitude."""
 
 import math
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ..compiling import njit
-from ..stages.backlog import Backlog
 from ..stages.band import check_frequency
-from ..stages.base import Processor, SignalProcessor, Stage, first_output
+from ..stages.base import Processor, Stage
 from ..streams import Array, Stream
 from .pooling import Pooler, check_mono, close_frame, level_stream
-from .scales import band_name, erb, erb_spaced, tone_frequencies
+from .scales import MOST_BANDS, band_name, erb, erb_spaced
 
 Values = tuple[float, ...]
 
-_MOST_BANDS = 128
-_ROW = _MOST_BANDS + 8  # a fixed stride shows the compiler that the kernel's rows never overlap
+_ROW = MOST_BANDS + 8  # a fixed stride shows the compiler that the kernel's rows never overlap
 _TRICKLE = 1e-100  # keeps the filters off denormal numbers in silence, which are slow
-
-
-@dataclass(frozen=True)
-class Envelope(Stage):
-    """Each channel's magnitude, averaged over a triangle that reaches one frame either way.
-
-    Attributes:
-        sfreq: The rate of the frames in Hz.
-    """
-
-    sfreq: float = 500.0
-
-    def bind(self, stream: Stream) -> Processor:
-        levels = level_stream(stream, self.sfreq, stream.ch_names)
-        return _Rectifier(stream, levels, np.zeros(stream.n_channels))
-
-
-class _Rectifier(Pooler):
-    def pool(self, x: Array, out: Array) -> tuple[int, int]:
-        return _rectify(x, self._position, self.step, self._frame, self._sums, self._weights, out)
-
-
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})
-def _rectify(
-    x: Array, start: int, step: float, frame: int, sums: Array, weights: Array, out: Array
-) -> tuple[int, int]:
-    """Within a frame the shares rise evenly, so two sums of each channel give both triangles."""
-    t, count = 0, 0
-    while t < len(x):
-        if start + t >= (frame + 1) * step:
-            close_frame(sums, weights, out[count])
-            frame, count = frame + 1, count + 1
-        n = min(max(math.ceil((frame + 1) * step) - start - t, 1), len(x) - t)
-        share = max((start + t) / step - frame, 0.0)
-        later = n * (share + (n - 1) / (2 * step))
-        weights[0] += n - later
-        weights[1] += later
-        for c in range(x.shape[1]):
-            total = ramp = 0.0
-            for k in range(n):
-                level = np.float64(abs(x[np.uint64(t + k), c]))
-                total, ramp = total + level, ramp + k * level
-            later = share * total + ramp / step
-            sums[0, c] += max(total - later, 0.0) * (math.pi / 2)
-            sums[1, c] += later * (math.pi / 2)
-        t += n
-    return frame, count
 
 
 @dataclass(frozen=True)
@@ -91,9 +41,9 @@ class Gammatone(Stage):
         fmax = self.fmax or min(8000, 0.4 * stream.sfreq)
         for name, value in [("fmin", self.fmin), ("fmax", fmax)]:
             check_frequency(name, value, stream)
-        if not 1 <= self.n_bands <= min(_MOST_BANDS, (fmax - self.fmin) / 2):
+        if not 1 <= self.n_bands <= min(MOST_BANDS, (fmax - self.fmin) / 2):
             raise ValueError(
-                f"n_bands={self.n_bands} must be from 1 to {_MOST_BANDS}, and fit between "
+                f"n_bands={self.n_bands} must be from 1 to {MOST_BANDS}, and fit between "
                 f"fmin={self.fmin:g} and fmax={fmax:g} Hz."
             )
         centres = erb_spaced(self.fmin, fmax, self.n_bands)
@@ -204,67 +154,3 @@ def _resonate(
         for c in range(len(gains)):
             out[k, c] = gains[c] * math.sqrt(out[k, c])
     return frame, count
-
-
-@dataclass(frozen=True)
-class Filterbank(Stage):
-    """The Hilbert envelopes of centred Hamming-window filters that meet midway between centres.
-
-    Attributes:
-        centres: In Hz; by default the ten of the multitone stimulus, which span 143..2400 Hz.
-        length: Of the filters in seconds; by default order 1000 at 44.1 kHz.
-        sfreq: The rate of the frames in Hz.
-    """
-
-    centres: tuple[float, ...] | None = None
-    _: KW_ONLY
-    length: float = 1000 / 44_100
-    sfreq: float = 1000.0
-
-    def bind(self, stream: Stream) -> Processor:
-        check_mono(stream)
-        centres = tone_frequencies() if self.centres is None else np.array(self.centres, float)
-        if not (2 <= len(centres) <= _MOST_BANDS and np.diff(centres).min() > 1):
-            raise ValueError(f"centres={self.centres} must be 2 to {_MOST_BANDS} rising values.")
-        if not 0 < self.length <= 1:
-            raise ValueError(f"length={self.length} must be above 0 and at most 1 s.")
-        middles = (centres[1:] + centres[:-1]) / 2
-        edges = np.r_[2 * centres[0] - middles[0], middles, 2 * centres[-1] - middles[-1]]
-        if self.centres is None:
-            edges[[0, -1]] = 143, 2400
-        for edge in edges[[0, -1]]:
-            check_frequency("A band's edge", edge, stream)
-        half = round(self.length * stream.sfreq / 2)
-        lags = np.arange(-half, half + 1)[:, None] / stream.sfreq
-        taps = np.sinc(lags * np.diff(edges)) * np.hamming(len(lags))[:, None]
-        taps = 2 * taps / taps.sum(axis=0) * np.exp(1j * np.pi * lags * (edges[1:] + edges[:-1]))
-        return _Bank(stream, level_stream(stream, self.sfreq, [*map(band_name, centres)]), taps)
-
-
-class _Bank(SignalProcessor):
-    """Evaluates complex filters only at the sample nearest each frame."""
-
-    def __init__(self, source: Stream, stream: Stream, taps: Array) -> None:
-        self._taps, self._half = taps.view(np.float64), len(taps) // 2
-        reach = (self._half + 2) / source.sfreq
-        super().__init__(source, stream, lookahead=reach, memory=reach)
-
-    def begin(self, first: Array, start: int) -> None:
-        self._held = Backlog(np.zeros(self._half), start - self._half)
-        self._next = first_output(start, self.step)
-
-    def process(self, x: Array) -> Array:
-        held = self._held
-        held.append(x[:, 0])
-        stop = max(first_output(held.stop - self._half - 1, self.step), self._next)
-        centres = (np.arange(self._next, stop) * self.step + 0.5).astype(np.intp)
-        out = np.empty((len(centres), self._taps.shape[1]))
-        for i in range(0, len(out), 128):  # blocks that stay in the cache
-            starts = centres[i : i + 128] - self._half - held.start
-            out[i : i + 128] = sliding_window_view(held.rows, len(self._taps))[starts] @ self._taps
-        self._next = stop
-        held.drop_before(int(stop * self.step) - self._half)
-        return np.abs(out.view(np.complex128))
-
-    def end(self) -> Array:
-        return self.process(np.zeros((self._half + 1, 1)))
