@@ -6,7 +6,8 @@ from functools import cache, partial
 
 from ..engine.fmri import is_fmri
 from ..engine.pipeline import RESPONSE
-from ..sources.runs import Run, open_runs
+from ..sources.pairing import open_runs
+from ..sources.runs import Run
 from .options import Inputs
 
 

@@ -8,8 +8,8 @@ from ..sinks.store import StreamWriter, create_store
 from ..sinks.terminal import say
 from ..sources.base import EventList, Recording, Signal, Source
 from ..sources.opening import is_scanner_folder, select, split_spec
+from ..sources.pairing import rate_of
 from ..sources.placement import Placer
-from ..sources.runs import rate_of
 from ..sources.scanner import SeriesSignal
 from ..sources.scanning import ScannerAcquisition
 from .options import LiveInputs

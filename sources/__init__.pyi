@@ -15,12 +15,12 @@ from .nifti import read_volume as read_volume
 from .nouns import read_word_trials as read_word_trials
 from .opening import open_recording as open_recording
 from .opening import select as select
+from .pairing import open_runs as open_runs
 from .ratings import read_ratings as read_ratings
 from .raw import from_mne as from_mne
 from .results import load_result as load_result
 from .runs import Run as Run
 from .runs import common_streams as common_streams
-from .runs import open_runs as open_runs
 from .simulations.bold import simulate_bold as simulate_bold
 from .simulations.categories import CategoryStudy as CategoryStudy
 from .simulations.cocktail import simulate_cocktail as simulate_cocktail

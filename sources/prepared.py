@@ -11,8 +11,8 @@ from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.streams import Chunk, Events, Stream
 from .base import EventList, Recording, Source
 from .opening import select
+from .pairing import own_stimulus, scan_lead
 from .placement import Placer
-from .runs import own_stimulus, scan_lead
 
 if TYPE_CHECKING:
     from ..engine.run import Delivery

@@ -10,7 +10,8 @@ from ..engine.batches import Batch
 from ..engine.pipeline import STIMULUS
 from ..engine.streams import Array, Stream
 from ..engine.timeline import Timeline
-from .runs import Run, open_runs, own_stimulus
+from .pairing import open_runs, own_stimulus
+from .runs import Run
 from .stamped import Log
 from .store import open_store, read_log, read_rows, stream_groups
 

@@ -84,26 +84,21 @@ def _table(
     header, first = _find_header(rows, is_heading, is_datum)
     start, sample = places[first] if header is None else places[header] + 1, rows[first:]
     names = [""] * len(rows[0]) if header is None else rows[header]
-    evident = evident_decimal({cell for row in sample for cell in row})
-    everything = set(range(len(names)))
-    # Commas further down may yet show that the points part thousands.
-    unclear = not (decimal or evident) and any("." in cell for row in sample for cell in row)
-    worded = (
-        everything
-        if unclear
-        else {i for i, c in enumerate(sample[0] if sample else ()) if _is_word(c)}
-    )
-    columns = sheet.columns(start, worded, decimal or evident or ".")
+    everything, cells = set(range(len(names))), {cell for row in sample for cell in row}
+    mark = decimal or evident_decimal(cells)
+    worded = {i for row in sample[:1] for i, cell in enumerate(row) if _is_word(cell)}
+    if mark is None and any("." in cell for cell in cells):
+        worded = everything  # commas further down may yet show that the points part thousands
+    columns = sheet.columns(start, worded, mark or ".")
     texts = cache(lambda: sheet.columns(start, everything, "."))
 
     blank = np.array([np.isnan(c) if c.dtype == float else c == "" for c in columns])
-    kept = np.ones(blank.shape[1], bool)
-    kept[[i for i in np.flatnonzero(blank.all(axis=0)).tolist() if sheet.is_empty(start + i)]] = (
-        False
-    )
-    if header is not None and columns[-1].dtype != float:  # files that were joined repeat it
-        for i in np.flatnonzero(columns[-1] == names[-1]) if names[-1] else ():
-            kept[i] &= [column[i] for column in texts()] != names
+    kept = ~blank.all(axis=0)
+    for i in np.flatnonzero(~kept).tolist():  # a row of n/a is a sample too
+        kept[i] = not sheet.is_empty(start + i)
+    if names[-1] and columns[-1].dtype != float:  # files that were joined repeat their header
+        for i in np.flatnonzero(columns[-1] == names[-1]):
+            kept[i] = [column[i] for column in texts()] != names
     unused = {i for i in np.flatnonzero(blank.all(axis=1)) if not any(row[i] for row in rows)}
     used = sorted(everything - unused)
     named = _distinct([names[i] for i in used])

@@ -15,9 +15,9 @@ from neurill.cli.pacing import Pacer
 from neurill.cli.play import play
 from neurill.cli.trial_session import TrialSession
 from neurill.engine.decoding.live import SavedClasses
+from neurill.sources import open_runs
 from neurill.sources.categories import load_classifier, load_findings
 from neurill.sources.recorded import LiveRecording
-from neurill.sources.runs import open_runs
 
 QUICK = ("--speed", "max", "--no-gui")
 WORDS = ["<b>ant</b>", "$x^$", "[red]cow", "dog", "eel", "fox"]

@@ -8,8 +8,8 @@ import soundfile
 from containers import touch
 from numpy.testing import assert_allclose
 
+from neurill.sources import open_runs
 from neurill.sources.bids import find_runs
-from neurill.sources.runs import open_runs
 
 
 def test_runs_are_ordered_and_inherit_their_events(tmp_path):

@@ -7,8 +7,8 @@ from containers import cell, save_mat, structs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csc_array
 
+from neurill.sources import open_runs
 from neurill.sources.opening import open_recording, select
-from neurill.sources.runs import open_runs
 
 versions = pytest.mark.parametrize("version", ["6", "7", "7.3"])
 rng = np.random.default_rng(0)

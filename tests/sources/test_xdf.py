@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from neurill.cli.importing import import_files
 from neurill.engine.streams import Stream
+from neurill.sources import open_runs
 from neurill.sources.base import ReadOptions
 from neurill.sources.headers import Header
 from neurill.sources.montage import with_positions
 from neurill.sources.opening import open_recording
-from neurill.sources.runs import open_runs
 from neurill.sources.xdf import read_xdf
 
 
