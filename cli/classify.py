@@ -1,4 +1,4 @@
-"""`live` and `replay` with a classifier or a word decoder."""
+"""`replay` and `live` with a classifier or a word decoder."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence

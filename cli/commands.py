@@ -63,7 +63,7 @@ def replay(
         if online.decodes_trials():
             from .classify import run_replay
         else:
-            from .replaying import run_replay
+            from .continuous import run_replay
         return run_replay(recording, speed, inputs, online, analysis, viewer, sinks)
 
 
@@ -82,7 +82,7 @@ def live(
         if online.decodes_trials():
             from .classify import run_live
         else:
-            from .live_fit import run_live
+            from .continuous import run_live
         return run_live(inputs, online, analysis, viewer, sinks)
 
 

@@ -13,10 +13,10 @@ from ..engine.offers import MEANING
 from ..engine.result import Result
 from ..sinks.terminal import say
 from ..sources.runs import Run
+from .continuous import replay_as_asked
 from .options import Analysis, Inputs, Online, Output
 from .outputs import check_paths, deliver
 from .pacing import parse_speed
-from .replaying import replay_as_asked
 from .viewer import Viewer
 
 # Seconds of simulation, and its speed in the viewer.

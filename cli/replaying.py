@@ -7,28 +7,19 @@ from pathlib import Path
 from ..engine import layout
 from ..engine.defaults import default_pipeline
 from ..engine.denoising.calibration import Calibrated
-from ..engine.description import describe
 from ..engine.fmri import Provisional
 from ..engine.online.attention import Attention
 from ..engine.online.updates import Change
-from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
+from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.result import Result
-from ..sinks.summary import pipeline_lines, show_lines
-from ..sources.opening import spec_name, split_spec
 from ..sources.runs import Run, common_streams, first_seconds
-from .attachments import attachments
 from .batch import annotated, check_length, fit_runs
 from .empty_channels import zero_empty_channels
 from .loop import Attachment
-from .opening import open_inputs
-from .options import Analysis, Inputs, Online
-from .outputs import check_paths, deliver
-from .pacing import Pacer, parse_speed
-from .plans import Plan, load_start, make_plan
+from .pacing import Pacer
+from .plans import Plan
 from .refits import LearnerLostError
-from .saved_scores import SavedScores
 from .session import Session, Sink
-from .viewer import Viewer
 
 
 def replay_runs(
@@ -113,77 +104,5 @@ def rerun(
     return annotated(fit_runs(runs, pipeline), runs, session.notes())
 
 
-def run_replay(
-    recording: Path | None,
-    speed: str,
-    inputs: Inputs,
-    online: Online,
-    analysis: Analysis,
-    viewer: Viewer,
-    sinks: Sequence[Sink],
-) -> Result:
-    """The command. It repeats a live run exactly, unless an option asks for something else."""
-    from ..sources.recorded import can_be_rerun, recorded_run
-
-    changed = inputs != Inputs(sounds=inputs.sounds) or analysis.shapes_the_pipeline
-    changed |= online != Online(outlet=online.outlet, no_gui=online.no_gui)
-    inputs, pace, sounds = inputs.with_recording(recording), parse_speed(speed), inputs.sounds
-    check_paths(inputs, analysis.output)
-    saved, viewer.title = SavedScores(), ", ".join(map(spec_name, inputs.response))
-    if recording and not changed and can_be_rerun(recording, with_sounds=bool(sounds)):
-        runs, attach = [recorded_run(recording)], attachments(online, viewer)
-        viewer.duration = runs[0].duration
-
-        def again(pacer: Pacer) -> Result:
-            return rerun(
-                recording, speed=pacer, sinks=sinks, attach=attach, sounds=sounds, status=True
-            )
-
-        result = viewer.replay(again, pace)
-    else:
-        runs, online = _open_with_talkers(inputs, online)
-        scoring = [saved.attach] * online.freeze
-        result = replay_as_asked(runs, pace, online, analysis, viewer, sinks, scoring)
-    deliver(result, runs, analysis.output, saved.report(result))
-    viewer.finish(result, wait=not analysis.output.json)
-    return result
-
-
-def replay_as_asked(
-    runs: Sequence[Run],
-    speed: float,
-    online: Online,
-    analysis: Analysis,
-    viewer: Viewer,
-    sinks: Sequence[Sink] = (),
-    attach: Sequence[Attachment] = (),
-) -> Result:
-    """Build the pipeline from the options, show it, and replay the runs in the viewer."""
-    plan = make_plan(analysis, online, common_streams(runs), load_start(online), runs)
-    show_lines(pipeline_lines(describe(plan.pipeline)))
-    viewer.duration = sum(run.duration for run in runs)
-    attach = [*attach, *attachments(online, viewer)]
-
-    def once(pacer: Pacer) -> Result:
-        return replay_runs(runs, **vars(plan), speed=pacer, sinks=sinks, attach=attach, status=True)
-
-    return viewer.replay(once, speed)
-
-
 def _played(runs: Sequence[Run], session: Session, pacer: Pacer) -> Sequence[Run]:
     return first_seconds(runs, pacer.position) if session.stopped or pacer.stopped else runs
-
-
-def _open_with_talkers(inputs: Inputs, online: Online) -> tuple[list[Run], Online]:
-    """A talker that is a file is placed like the stimulus, and goes by the file's name."""
-    named = [*online.talkers, *filter(None, [online.attended])]
-    files = {spec: Path(spec).name for spec in named if split_spec(spec)[0].exists()}
-    if len(set(files.values())) < len(files):
-        raise ValueError("Talkers go by the names of their files, which must differ.")
-    runs = open_inputs(replace(inputs, stimulus=inputs.stimulus or [*files][:1]))
-    for spec, role in files.items():
-        for run, other in zip(runs, open_inputs(replace(inputs, stimulus=[spec])), strict=True):
-            run.sources[role], run.names = other.sources[STIMULUS], run.names | {role: role}
-    talkers = [files.get(spec, spec) for spec in online.talkers]
-    attended = files.get(online.attended or "", online.attended)
-    return runs, replace(online, talkers=talkers, attended=attended)

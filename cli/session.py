@@ -52,7 +52,6 @@ class Session(Loop[Update]):
         status: bool = False,
         alerts: Callable[[], Iterable[str]] = tuple,
         behind: Callable[[], float] = float,
-        clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         super().__init__(
             online.inputs, sinks, attach=attach, pacer=pacer, origin=origin, alerts=alerts
@@ -61,9 +60,9 @@ class Session(Loop[Update]):
         if pacer:
             background, behind = background and pacer.speed < math.inf, lambda: pacer.behind
         self._background, self._shown = background and not online.answers_at_once, status
-        self._behind, self._clock = behind, clock
+        self._behind = behind
         self._latencies, self._n_pieces = np.zeros(_TIMED_PIECES), 0
-        self._arrived = clock()
+        self._arrived = time.perf_counter()
 
     def _start(self, stack: ExitStack) -> None:
         if not self._background:
@@ -97,7 +96,7 @@ class Session(Loop[Update]):
             if self._shown:
                 names = self.online.engine.learner.outputs.ch_names
                 stack.enter_context(show_status(self.status, names))
-            self._arrived = self._clock()
+            self._arrived = time.perf_counter()
             super().run(runs, stop=stop)
 
     def await_refit(self, seconds: float) -> None:
@@ -105,9 +104,9 @@ class Session(Loop[Update]):
             refitter.wait_for_answer(seconds)
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
-        began = self._clock()
+        began = time.perf_counter()
         self._publish(self.online.push(role, piece))
-        self._latencies[self._n_pieces % _TIMED_PIECES] = self._clock() - began
+        self._latencies[self._n_pieces % _TIMED_PIECES] = time.perf_counter() - began
         self._n_pieces += 1
         if role == RESPONSE:
             self._arrived = began
@@ -120,7 +119,7 @@ class Session(Loop[Update]):
         return Status(
             state,
             online.rows / online.design.sfreq,
-            self._clock() - self._arrived + self._behind(),
+            time.perf_counter() - self._arrived + self._behind(),
             (median, worst),
             online.lookahead,
             (*state.alerts, *self.alerts()),

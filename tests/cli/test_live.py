@@ -38,7 +38,9 @@ def attach(monkeypatch):
 
     def add(function):
         opened = [lambda session: nullcontext(lambda update: function(session, update))]
-        monkeypatch.setattr("neurill.cli.live_fit.attachments", lambda *a: attachments(*a) + opened)
+        monkeypatch.setattr(
+            "neurill.cli.continuous.attachments", lambda *a: attachments(*a) + opened
+        )
 
     return add
 

@@ -11,10 +11,10 @@ import pytest
 from numpy.testing import assert_allclose
 from rich.console import Console
 
-from neurill.cli import replay_runs
+from neurill.cli import replay, replay_runs
+from neurill.cli.continuous import replay_as_asked
 from neurill.cli.options import Analysis, Model, Online
 from neurill.cli.pacing import Pacer
-from neurill.cli.replaying import replay_as_asked
 from neurill.cli.session import Session
 from neurill.cli.viewer import Viewer
 from neurill.engine.defaults import default_pipeline
@@ -136,6 +136,20 @@ def test_the_status_shows_alerts_and_names_as_typed(run, terminal):
         pass
     for text in ("Response detected", "<b>x</b>", "[red] is silent.", "Data age"):
         assert text in file.getvalue()
+
+
+def test_talkers_can_be_files(neurill, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    left, right = np.random.default_rng(0).standard_normal((2, 3000))
+    for name, values in {"left": left, "right": right, "eeg": np.roll(left, 5)}.items():
+        np.save(name, values)
+    talkers = ["--sfreq", 50, "--talkers", "left.npy", "right.npy", "--speed", "max", "--no-gui"]
+    found = neurill("replay", "eeg.npy", *talkers, "--attended", "left.npy", "--out", "a.zarr")
+    assert found["r"][0] > 0.95
+    np.save("eeg", np.roll(right, 5))
+    updates, options = [], {"model": "a.zarr", "freeze": True, "speed": "max", "no_gui": True}
+    replay("eeg.npy", sfreq=50, talkers=talkers[3:5], **options, sinks=[updates.append])
+    assert {d.talker for update in updates for d in update.decisions} == {"right.npy"}
 
 
 def test_a_learned_and_then_frozen_decoder_follows_switches_of_attention():
