@@ -18,7 +18,7 @@ from ..sinks.terminal import progress, say
 from ..sources.base import Signal
 from ..sources.runs import Run, common_streams
 from .cleaning import calibrated
-from .empty_channels import zero_empty_channels
+from .empty_channels import silenced, zero_empty_channels
 from .execution import Execution, voxel_blocks
 from .portions import learn_portions, learn_runs
 
@@ -54,10 +54,10 @@ def overlap(run: Run) -> float:
 
 def prepared(engine: Engine, runs: Sequence[Run]) -> tuple[Engine, Sequence[Run]]:
     """The engine and the runs, after the passes that have to precede the model's own."""
-    runs, pipeline = zero_empty_channels(runs, engine.frontend.inputs[RESPONSE]), engine.pipeline
-    stages = tuple(calibrated(pipeline.response, runs))
-    if stages != pipeline.response:
-        engine = engine_for(replace(pipeline, response=stages), runs)
+    runs = zero_empty_channels(runs, engine.frontend.inputs[RESPONSE])
+    stages = tuple(calibrated(silenced(engine.pipeline, runs).response, runs))
+    if stages != engine.pipeline.response:
+        engine = engine_for(replace(engine.pipeline, response=stages), runs)
     return engine, runs
 
 

@@ -6,16 +6,31 @@ from itertools import compress
 
 import numpy as np
 
-from ..engine.pipeline import RESPONSE
+from ..engine.denoising import Silence
+from ..engine.pipeline import RESPONSE, Pipeline
+from ..engine.stages import Pick, Rereference
 from ..engine.streams import Array, Chunk, Stream, listed
 from ..sources.base import Signal
-from ..sources.runs import Run
+from ..sources.runs import Run, common_streams
 
 
 def zero_empty_channels(runs: Sequence[Run], wanted: Stream) -> Sequence[Run]:
     """The runs, in which those of the `wanted` channels of the response are flat instead."""
     empty = _empty_channels(runs, wanted.ch_names)
     return zeroed(runs, empty) if len(empty) < wanted.n_channels else runs
+
+
+def silenced(pipeline: Pipeline, runs: Sequence[Run]) -> Pipeline:
+    """The pipeline, such that no reference takes in or fills a channel that was zeroed."""
+    stages, zeros = [*pipeline.response], zeroed_channels(runs[0])
+    if zeros and any(isinstance(stage, Rereference) for stage in stages):
+        stream = common_streams(runs)[RESPONSE]
+        picks = [stage for stage in stages[:1] if isinstance(stage, Pick)]
+        stream = stream.pick(picks[0].indices(stream)) if picks else stream
+        silence = Silence(tuple(name for name in zeros if name in stream.ch_names))
+        if silence not in stages:
+            stages.insert(len(picks), silence)
+    return replace(pipeline, response=stages)
 
 
 def zeroed_channels(run: Run) -> list[str]:

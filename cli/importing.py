@@ -1,6 +1,7 @@
 """The command that converts files to a store."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,8 +30,6 @@ def import_files(
         decimal: A table's decimal mark, where its numbers leave that open.
         overwrite: Replace an earlier store at --out.
     """
-    from dataclasses import replace
-
     from ..engine import layout
     from ..sinks.store import StreamWriter, create_store, write_batches
     from ..sinks.terminal import progress, say
@@ -79,6 +78,7 @@ def open_all(files: Sequence[Path], **options: Any) -> "tuple[dict[str, list[Sou
 
 
 def _copy(trials: "list[Source]", writer: "StreamWriter", update: Callable[[float], None]) -> None:
+    from ..engine.streams import finite_rows
     from ..sources.base import EventList
 
     for segment, source in enumerate(trials):
@@ -86,5 +86,10 @@ def _copy(trials: "list[Source]", writer: "StreamWriter", update: Callable[[floa
             writer.append(source.events, segment=segment)
             continue
         for chunk in source.chunks():
+            # A NaN in one channel must not cost a later fit the rows of the others.
+            if not chunk.valid.all():
+                marks, faulty = source.valid(chunk.start, chunk.stop), ~finite_rows(chunk.data)
+                valid = chunk.valid | (faulty if marks is None else faulty & marks)
+                chunk = replace(chunk, valid=valid)
             writer.append(chunk, segment=segment)
             update(segment + chunk.stop / source.n_times)

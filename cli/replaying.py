@@ -14,7 +14,7 @@ from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.result import Result
 from ..sources.runs import Run, common_streams, first_seconds
 from .batch import annotated, check_length, fit_runs
-from .empty_channels import zero_empty_channels
+from .empty_channels import silenced, zero_empty_channels
 from .loop import Attachment
 from .pacing import Pacer
 from .plans import Plan
@@ -49,9 +49,12 @@ def replay_runs(
     runs = [runs] if isinstance(runs, Run) else runs
     pacer, streams = speed if isinstance(speed, Pacer) else Pacer(speed), common_streams(runs)
     pipeline = pipeline or (start.pipeline if start else default_pipeline(streams))
-    online = Plan(pipeline, start, frozen, attention, history).engine(streams)
+    plan = Plan(pipeline, start, frozen, attention, history)
+    online = plan.engine(streams)
     check_length(online.engine, runs)
     runs = zero_empty_channels(runs, online.inputs[RESPONSE])
+    if (mended := silenced(pipeline, runs)) != pipeline:
+        pipeline, online = mended, replace(plan, pipeline=mended).engine(streams)
     waits = (isinstance(stage, Calibrated | Provisional) for stage in pipeline.response)
     provisional = attention or any(waits)
     with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:

@@ -122,8 +122,14 @@ class Session(Loop[Update]):
             time.perf_counter() - self._arrived + self._behind(),
             (median, worst),
             online.lookahead,
-            (*state.alerts, *self.alerts()),
+            (*state.alerts, *self.alerts(), *self._starvation()),
         )
+
+    def _starvation(self) -> list[str]:
+        """Why no row has come of the samples so far, as when one channel sends only NaN."""
+        front = self.online.engine.frontend
+        starved = not self.online.rows and front.n_invalid > self.inputs[RESPONSE].sfreq
+        return front.notes() if starved else []
 
     def notes(self) -> list[str]:
         state = self.online.state

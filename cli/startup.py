@@ -18,9 +18,10 @@ def _postpone_collection() -> None:
     """Imports leave many objects and little garbage, so the collector never has to walk them."""
     usual = gc.get_threshold()
 
-    def resume(*_: object) -> None:
+    def resume(_: str, collection: dict[str, int]) -> None:
         gc.callbacks.remove(resume)
-        gc.freeze()
+        if collection["generation"] < 2:  # a full collection was asked for, and is left its work
+            gc.freeze()
         gc.set_threshold(*usual)
 
     gc.set_threshold(_OBJECTS)

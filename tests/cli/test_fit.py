@@ -216,6 +216,20 @@ def test_a_channel_of_nans_is_named_and_costs_the_others_nothing(neurill, arrays
     assert found["r"][0] == pytest.approx(without["r"][0], abs=1e-9)
 
 
+@pytest.mark.parametrize("command", [["fit"], ["replay", "--speed", "max", "--no-gui"]])
+def test_a_channel_of_nans_survives_an_import_and_enters_no_reference(neurill, tmp_path, command):
+    write_raw(path := tmp_path / "a_raw.fif", sfreq=100)
+    raw = mne.io.read_raw(path, preload=True, verbose=False)
+    raw["T7"], raw.info["bads"] = np.nan, []
+    raw.annotations.append(20, 5, "BAD_x")
+    raw.save(path, overwrite=True, verbose=False)
+    assert main(["import", str(path), "--out", str(tmp_path / "a.zarr")]) == 0
+    found = neurill(*command, "--response", tmp_path / "a.zarr", "--reference", "average")
+    without = neurill("fit", "--response", path, "--reference", "average", "--exclude", "T7")
+    assert found["r"][2] is None and found["n_rows"] == without["n_rows"]
+    assert_close(found["r"][:2], without["r"], 1e-6)
+
+
 def test_a_channel_that_starts_with_nans_keeps_its_score(neurill, arrays):
     response = np.load(arrays[1])
     response[:1000, 0] = np.nan

@@ -138,6 +138,15 @@ def test_the_status_shows_alerts_and_names_as_typed(run, terminal):
         assert text in file.getvalue()
 
 
+def test_the_status_names_a_channel_that_costs_every_row(run):
+    online = bound(run)
+    data = run.response.read(0, 200).copy()
+    data[:, 2] = np.nan
+    with Session(online, background=False) as session:
+        session.push("response", Chunk.regular(data, 64))
+    assert repr(run.response.stream.ch_names[2]) in " ".join(session.status().alerts)
+
+
 def test_talkers_can_be_files(neurill, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     left, right = np.random.default_rng(0).standard_normal((2, 3000))

@@ -44,6 +44,16 @@ def fit(tmp_path):
         folder.chmod(0o755)
 
 
+def test_the_collector_returns_to_its_usual_pace():
+    code = (
+        "import gc; from neurill.cli.startup import tune_process;"
+        "usual = gc.get_threshold(); tune_process(); assert gc.get_threshold() != usual;"
+        "kept = [[] for _ in range(1_100_000)];"
+        "assert gc.get_threshold() == usual and not gc.callbacks"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_only_the_first_run_compiles_and_says_so(fit, tmp_path):
     (home := tmp_path / "home").mkdir()
     assert [fit(home), fit(home)] == [1, 0]
