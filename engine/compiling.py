@@ -8,7 +8,7 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def njit(*signatures: str, **options: Any) -> Callable[[Function], Function]:
+def njit(*signatures: Any, **options: Any) -> Callable[[Function], Function]:
     """As Numba's. Where it finds no folder for its cache, each process compiles anew."""
 
     def compiled(function: Function) -> Any:

@@ -265,7 +265,8 @@ class Tracer:
         brain = learner.inputs if design.backward else learner.outputs
         used, bad = n_rows / design.sfreq, n_invalid / health.stream.sfreq
         if brain.grid:  # voxels in and around the head differ too much for a sensor's faults
-            return Quality(std, *np.full((3, len(std)), np.nan), self._end, used, bad)
+            unknown = np.full(len(std), np.nan)
+            return Quality(std, unknown, unknown, unknown, self._end, used, bad)
         types, noise = np.array(brain.ch_types), np.zeros_like(std)
         for kind in np.unique(types[std > 0]):
             noise[types == kind] = std[types == kind] / np.median(std[(types == kind) & (std > 0)])

@@ -17,6 +17,7 @@ from sklearn.base import clone
 
 from neurill.cli import calibrated
 from neurill.engine import Boosting, Choices, Encoder, analysis, default_pipeline
+from neurill.engine.analysis.prediction import PredictivePower
 from neurill.engine.denoising import DENOISERS, VirtualSensors, denoising_stages
 from neurill.engine.frontend import Frontend
 from neurill.engine.stages import Pick, Resample
@@ -35,7 +36,7 @@ class Condition:
     onsets: np.ndarray
     envelopes: np.ndarray
     average: np.ndarray
-    power: analysis.PredictivePower
+    power: PredictivePower
 
     @property
     def strf(self):
@@ -158,7 +159,8 @@ def main(arguments=None):
         size = {"duration": 25, "n_channels": 40, "sfreq": 250, "audio_sfreq": 8000}
     room = {"repeats": 4, "n_references": 3, "environment": 10, "follows": "onsets"}
     conditions = []
-    for seed, density in enumerate((2, 6, 10) if options.quick else (2, 4, 6, 8, 10)):
+    # Each band needs tones in every training set, which a short, sparse scene lacks.
+    for seed, density in enumerate((5, 7, 10) if options.quick else (2, 4, 6, 8, 10)):
         truth = simulate_meg(**size, **room, density=density, sensor_noise=1 + seed, seed=seed)
         conditions.append(analyse(truth, density, model))
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -96,9 +96,8 @@ class Scatter(Processor):
         reach = kernel.reach / stream.sfreq
         super().__init__(stream, lookahead=reach, memory=reach)
         self._vectors, self._kernel = vectors, kernel
-        self._pending = self._none = _Pending(
-            *np.empty((2, 0)), np.empty((0, stream.n_channels), "f4")
-        )
+        no_vectors = np.empty((0, stream.n_channels), np.float32)
+        self._pending = self._none = _Pending(np.empty(0), np.empty(0), no_vectors)
         self._until = -math.inf
         self._emitted = 0
         self._strays: Counter[str] = Counter()

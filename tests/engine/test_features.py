@@ -7,7 +7,8 @@ from streaming import drive, make_events, pieces, run, signal_stream, table
 
 from neurill.engine import features as f
 from neurill.engine.defaults import Choices, default_pipeline
-from neurill.engine.features.scales import erb_spaced, tone_frequencies
+from neurill.engine.features.playback import Playback
+from neurill.engine.features.scales import band_frequency, erb_spaced, tone_frequencies
 from neurill.engine.frontend import Frontend
 from neurill.engine.streams import Chunk, Stream
 from neurill.sources.arrays import ArraySignal
@@ -59,7 +60,7 @@ def test_a_swell_keeps_its_time_and_amplitude_in_every_band(stage):
     times = np.arange(16_000) / 16_000
     names = stage.bind(AUDIO).stream.ch_names
     for i, name in enumerate(names):
-        carrier = np.sin(2 * np.pi * (f.band_frequency(name) or 1234) * times)
+        carrier = np.sin(2 * np.pi * (band_frequency(name) or 1234) * times)
         swell = carrier * np.exp(-0.5 * ((times - 0.5) / 0.08) ** 2)
         level = run(stage, AUDIO, swell[:, None])[:, i]
         assert np.average(np.arange(len(level)) / stage.sfreq, weights=level) == pytest.approx(
@@ -101,7 +102,7 @@ def test_playback_adds_sounds_and_starts_trials_after_silence(size):
     sounds = {"long": ArraySignal(np.ones(1000), stream), "short": ArraySignal(np.ones(50), stream)}
     labels = ["long", "short", "long", "long", "other"]
     events = make_events([2, 3, 12.5, 25, 26], until=40, labels=labels)
-    rows = table(drive(f.Playback(sounds, 100, delay=0.1), pieces(stream, events, size)))
+    rows = table(drive(Playback(sounds, 100, delay=0.1), pieces(stream, events, size)))
     expected = np.zeros(4010)
     for start, length in [(210, 1000), (310, 50), (1260, 1000), (2510, 1000)]:
         expected[start : start + length] += 1
