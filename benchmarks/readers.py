@@ -6,6 +6,7 @@ page cache. Words on the command line choose the rows whose names hold them.
 
 import csv
 import gc
+import logging
 import struct
 import sys
 import tempfile
@@ -379,6 +380,7 @@ def writing(path, write, n, peer):
 def main():
     mne.set_log_level("error")
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     gc.freeze()  # or collections would walk the modules of every peer
     heading("Job", "Size", "Seconds", "At ten times", "Ratio", "Peer", "Peer's seconds", "Speed")
     for measure, cases in [(reading, READERS), (writing, WRITERS)]:

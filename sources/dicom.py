@@ -99,13 +99,20 @@ def load_dicom(parts: list[Part]) -> Image:
     if parts[0].height is None:
         data, affine = first.get_data(), first.affine
     else:
-        data, affine = np.dstack([file.get_data() for file in files]), _stack_affine(files)
+        data, affine = np.dstack([_pixels(file.dcm_data) for file in files]), _stack_affine(files)
     if data.ndim != 3:
         raise ValueError
     timing = first.shared.MRTimingAndRelatedParametersSequence[0] if first.is_multiframe else first
     tr = timing.get("RepetitionTime")
     grid = Grid(data.shape, _TO_RAS @ affine, _slice_times(first, files), raw=True)
     return Image(data, grid, float(tr) / 1e3 if tr else None)
+
+
+def _pixels(file: Any) -> Array:
+    """Not through nibabel, which searches every slice for each vendor's private tags."""
+    from pydicom.pixels.processing import apply_modality_lut
+
+    return apply_modality_lut(file.pixel_array, file)
 
 
 def _stack_affine(files: list[Any]) -> Array:

@@ -246,9 +246,8 @@ def _check_seconds(table: Table, name: str, onsets: Array) -> None:
     sparse = len(steps) > 0 and np.median(steps) >= 100 and onsets.max() >= 1000
     whole = bool((onsets == np.round(onsets)).all())
     beyond_a_day = len(onsets) > 0 and onsets.max() > 86_400
-    if (beyond_a_day or (sparse and whole) or _named(name, "latency")) and not _has_colons(
-        table, name
-    ):
+    doubtful = beyond_a_day or (sparse and whole) or _named(name, "latency")
+    if doubtful and not _has_colons(table, name):
         raise ValueError(
             f"{name!r} in {table.path} runs to {onsets.max(initial=0):g} and names no unit, so it "
             "may not be in seconds. Give --time-unit s, ms or samples."

@@ -25,7 +25,7 @@ class AttentionPanel(Panel):
         for name, colour in zip(self.setup.talkers, self._colours, strict=True):
             self.key(name, colour)
         self.wide_margins()
-        self.label("left", "r")
+        self.label("left", "Pearson r")
         self.label("bottom", "Time (s)")
         self.shading = self.add(pg.ImageItem(axisOrder="col-major"))
         self.rule(0)

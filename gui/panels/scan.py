@@ -38,7 +38,7 @@ class SlicePanel(ChannelPanel):
         self.image.setColorMap(colours := pg.colormap.get("viridis"))
         self.rings = self.add_rings(11)
         self.bar = self.colour_bar(colours)
-        self.bar.axis.setLabel("" if self.setup.backward else "r", color=self.theme.muted)
+        self.bar.axis.setLabel("" if self.setup.backward else "Held-out r", color=self.theme.muted)
         self._slicer, self._through = Slicer(self.setup.brain), -1
         self.mosaic = self._slicer.mosaic(_N_SLICES, _N_COLUMNS)
         self._heights: list[Any] = [

@@ -24,7 +24,7 @@ class ScorePanel(Panel):
             self.key("mean of all" if traced is None else f"mean of {len(traced)} kept", theme.text)
         self.key("chance (95%)", theme.muted, "■")
         self.wide_margins()
-        self.label("left", "r")
+        self.label("left", "Pearson r")
         self.label("bottom", "Data so far (s)")
         self.ceiling, self.floor = self.curve(None), self.curve(None)
         self.add(pg.FillBetweenItem(self.ceiling, self.floor, faded(theme.muted, 0.22)))

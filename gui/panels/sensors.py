@@ -73,7 +73,7 @@ class SensorPanel(ChannelPanel):
         self.dots = self.add(pg.ScatterPlotItem(pxMode=False, antialias=True))
         self.rings = self.add_rings(14)
         self.bar = self.colour_bar(colours)
-        self.bar.axis.setLabel("" if self.setup.backward else "r", color=theme.muted)
+        self.bar.axis.setLabel("" if self.setup.backward else "Held-out r", color=theme.muted)
         self._mapped = np.empty(0)
 
     def draw(self) -> None:
