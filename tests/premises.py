@@ -1,0 +1,167 @@
+"""The files and variables that each page of the manual assumes its reader has.
+
+A function named after a page writes its files into the present folder, and returns its variables.
+"""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import clusters
+import mne
+import nibabel
+import numpy as np
+import soundfile
+from scipy.signal import lfilter
+from scipy.stats import zscore
+
+from neurill import sources
+from neurill.cli.main import run
+from neurill.engine import Encoder
+from neurill.sinks import save_result
+from neurill.sinks.scanner import export, nifti_volumes
+
+INPUTS = ["--response", "sub01_raw.fif", "--stimulus", "story.wav", "--stimulus-start", "12.5"]
+
+
+@contextmanager
+def of(page, monkeypatch):
+    given = globals().get(page.replace("-", "_"), dict)() or {}
+    if page != "cluster":
+        yield given
+        return
+    clusters.confine(monkeypatch.setattr)
+    with clusters.cluster(1) as client:
+        monkeypatch.setattr("distributed.Client", lambda address: client)
+        yield given
+
+
+def recording(name="sub01_raw.fif", *, kind="mag", seconds=25, n_references=0, seed=0):
+    """Eight channels that follow story.wav from 12.5 s on."""
+    sfreq = 200
+    simulation = sources.simulate_meg(seconds, n_channels=8, n_references=n_references, sfreq=sfreq)
+    response = simulation.run.response
+    data = response.read(0, response.n_times)[:, :-1]
+    data = np.pad(data, [(round((12.5 - simulation.onsets[0]) * sfreq), 0), (0, 0)], "reflect")
+    data += data.std() / 4 * np.random.default_rng(seed).standard_normal(data.shape)
+    types = [kind] * 8 + ["ref_meg"] * n_references
+    info = mne.create_info([*response.stream.ch_names[:-1]], sfreq, types)
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    mne.io.RawArray(data.T, info, verbose="error").save(name, verbose="error")
+    soundfile.write("story.wav", simulation.scene.sound, round(simulation.scene.sfreq))
+
+
+def trials(n_trials, n_times, n_features, n_channels, lag):
+    """Z-scored lists of stimuli and responses."""
+    rng = np.random.default_rng(0)
+    x = lfilter([1], [1, -0.5], rng.standard_normal((n_trials, n_times, n_features)), axis=1)
+    y = np.roll(x, lag, axis=1) @ rng.standard_normal((n_features, n_channels))
+    y += 2 * rng.standard_normal(y.shape)
+    return [*zscore(x, axis=1)], [*zscore(y, axis=1)]
+
+
+def README():
+    (stimulus,), (response,) = trials(1, 4000, 2, 4, lag=12)
+    return {"stimulus": stimulus, "response": response}
+
+
+def migrating():
+    stimuli, responses = trials(4, 2000, 2, 3, lag=10)
+    return {"stimuli": stimuli, "responses": responses}
+
+
+def voxelwise():
+    features, bold = trials(3, 150, 5, 300, lag=2)
+    rng = np.random.default_rng(1)
+    word_rates, embeddings = [*rng.poisson(4, (3, 150, 1))], rng.standard_normal((20, 5))
+    return {"features": features, "bold": bold, "word_rates": word_rates, "embeddings": embeddings}
+
+
+def report():
+    recording()
+    run(["fit", *INPUTS, "--out", "sub01.zarr"])
+
+
+def results():
+    report()
+    return {"model": Encoder(0, 0.2, 100).fit(*trials(1, 2000, 1, 2, lag=10))}
+
+
+def store():
+    recording()
+    run(["import", "sub01_raw.fif", "--out", "sub01.zarr"])
+
+
+def files():
+    recording()
+    folder = Path("ds004408/sub-001/meg")
+    folder.mkdir(parents=True)
+    shutil.copy("sub01_raw.fif", folder / "sub-001_task-listening_meg.fif")
+    (folder / "sub-001_task-listening_events.tsv").write_text("onset\tduration\n1\t0\n2.5\t0\n")
+    Path("ds004408/dataset_description.json").write_text("{}")
+
+
+def denoising():
+    for seed, name in enumerate(["a_raw.fif", "b_raw.fif"]):
+        recording(name, n_references=3, seed=seed)
+
+
+def semantics():
+    Path("glove.txt").write_text("alice 1 0\nwas 0 1\nbeginning 1 1\n")
+
+
+def studies():
+    for number, trial in enumerate(zip(*trials(12, 1000, 1, 3, lag=5), strict=True), 1):
+        save_result(Encoder(0, 0.1, 100).fit(*trial), f"fits/sub-{number:02}.zarr")
+
+
+def word_decoding():
+    rng = np.random.default_rng(0)
+    vectors, labels = rng.standard_normal((12, 5)), [f"word{i}" for i in range(12)]
+    repeats = vectors @ rng.standard_normal((5, 30)) + rng.standard_normal((3, 12, 30))
+    return {
+        "vectors": vectors,
+        "glove": dict(zip(labels, vectors, strict=True)),
+        "trials": dict(zip(labels, repeats.swapaxes(0, 1), strict=True)),
+        "labels": labels,
+        "more_labels": labels,
+        **dict(zip(["patterns", "more_patterns", "new_patterns"], repeats, strict=True)),
+    }
+
+
+def save_volumes(path, volumes, affine, tr):
+    image = nibabel.Nifti1Image(volumes, affine)
+    image.header.set_zooms((*image.header.get_zooms()[:3], tr)[: volumes.ndim])
+    image.header.set_xyzt_units("mm", "sec")
+    image.to_filename(path)
+
+
+def category_decoding():
+    study = sources.CategoryStudy(n_runs=4, n_items=2, shape=(12, 6, 2))
+    stream, runs = study.stream, [*study.runs(0)]
+    for number, (events, chunk) in enumerate(runs, 7):
+        volumes = chunk.data.T.reshape(*study.shape, -1, order="F")
+        save_volumes(f"run-{number:02}_bold.nii.gz", volumes, stream.grid.affine, 1 / stream.sfreq)
+        lines = [
+            f"{t}\t1\t{label}\n" for t, label in zip(events.onsets, events.labels, strict=True)
+        ]
+        Path(f"run-{number:02}_events.tsv").write_text("onset\tduration\tlabel\n" + "".join(lines))
+    responses, stimuli = (sorted(map(str, Path().glob(f"run-0*{s}"))) for s in ("gz", "tsv"))
+    run(["categories", "--response", *responses, "--stimulus", *stimuli, "--out", "study.zarr"])
+    return {"stream": stream, "runs": runs, "events": events, "chunk": chunk}
+
+
+def fmri():
+    volumes = sources.simulate_bold(duration=20).run.response
+    for series in range(1, 14):
+        export(nifti_volumes(volumes.stream, volumes.chunks(), series), Path("day1"), tr=0)
+
+
+def viewer():
+    from neurill.gui.messages import Motion
+    from neurill.gui.panels.base import Panel
+
+    return {"Panel": Panel, "Motion": Motion}
+
+
+pipelines = live = cluster = recording

@@ -1,0 +1,233 @@
+"""The manual is true: its snippets run, its commands parse, its links lead somewhere, and its
+references are complete."""
+
+import ast
+import importlib
+import re
+import shlex
+import sys
+import tomllib
+import types
+from collections import defaultdict
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+import premises
+import pytest
+from markdown_it import MarkdownIt
+
+from neurill.cli.main import app, main, parse
+from neurill.sources import load_result
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+COMMANDS = [name for name in app if not name.startswith("-")]
+OPTION = r"--[a-z][a-z-]*"
+
+
+@cache
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def blocks(page, *languages):
+    """The code blocks in these languages; an indented block has the language ''."""
+    found = [token for token in tokens(page) if token.type in ("fence", "code_block")]
+    return [token for token in found if token.info in languages]
+
+
+def spans(page, kind):
+    return [span for token in tokens(page) for span in token.children or () if span.type == kind]
+
+
+def quoted(text):
+    return re.findall(r"`([^`]+)`", text)
+
+
+def rows(page):
+    """Each row of the page's tables, as the heading above it and its cells."""
+    heading, cells = "", []
+    for token, following in pairwise(tokens(page)):
+        if token.type == "heading_open":
+            heading = following.content
+        elif token.type == "td_open":
+            cells.append(following.content)
+        elif token.type == "tr_close" and cells:
+            yield heading, cells
+            cells = []
+
+
+def command_lines(block):
+    lines = block.content.replace("\\\n", "").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("neurill ")]
+
+
+@cache
+def options(command):
+    arguments = app[command].assemble_argument_collection(default_parameter=app.default_parameter)
+    return {
+        name
+        for argument in arguments
+        if argument.show and not argument.field_info.is_positional
+        for name in argument.names
+    }
+
+
+def run_snippet(page, block, namespace):
+    # The blank lines make a traceback point at the page's own lines.
+    exec(compile("\n" * (block.map[0] + 1) + block.content, str(page), "exec"), namespace)
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", list(pages), ids=lambda page: page.stem)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def without_a_network(block):
+    """A snippet that needs a device or a batch queue is cut down to its imports from neurill."""
+    if not re.search(r"lsl:|outlet=|dask_jobqueue", block.content):
+        return block
+    statements = ast.parse(block.content).body
+    ours = [s for s in statements if isinstance(s, ast.ImportFrom) and "neurill" in s.module]
+    return block.copy(content="\n".join(map(ast.unparse, ours)))
+
+
+@each(page for page in PAGES if blocks(page, "python") and page.stem != "tutorial")
+def test_snippets_run(page, monkeypatch):
+    # As in a script, whose dataclasses look up their module.
+    script = types.ModuleType("snippets")
+    monkeypatch.setitem(sys.modules, "snippets", script)
+    with premises.of(page.stem, monkeypatch) as given:
+        vars(script).update(given)
+        for block in blocks(page, "python"):
+            run_snippet(page, without_a_network(block), vars(script))
+
+
+def test_the_tutorial_finds_what_it_says():
+    page, namespace = DOCS / "tutorial.md", {}
+    for block in blocks(page, "python", "sh"):
+        if block.info == "python":
+            run_snippet(page, block, namespace)
+        for arguments in command_lines(block):
+            assert main(arguments) == 0, arguments
+    assert load_result("envelope.zarr").scores.r.max() == pytest.approx(0.55, abs=0.05)
+    assert load_result("strf.zarr").scores.r.max() == pytest.approx(0.75, abs=0.05)
+    assert namespace["latency"] == pytest.approx(0.1, abs=0.015)
+    for name in ("study.toml", "strf.png", "strf.html", "strf.csv", "strf.pdf"):
+        assert Path(name).stat().st_size
+    [table] = blocks(page, "")
+    assert Path("sounds.csv").read_text() == table.content
+
+
+def test_the_conversion_from_mtrfpy_solves_its_equations():
+    """mTRFpy averages the trials' moments, adds λ·fs to the diagonal, and scales weights by fs."""
+    page, given = DOCS / "migrating.md", premises.migrating()
+    run_snippet(page, blocks(page, "python")[0], given)
+    for name, inputs, targets, lags in [
+        ("forward_weights", "stimuli", "responses", range(-10, 41)),
+        ("backward_weights", "responses", "stimuli", range(-25, 1)),
+    ]:
+        padded = [np.pad(trial, [(50, 50), (0, 0)]) for trial in given[inputs]]
+        lagged = [np.stack([np.roll(x, lag, 0)[50:-50] for lag in lags], -1) for x in padded]
+        x, y = np.concatenate(lagged), np.concatenate(given[targets])
+        x = x.reshape(len(x), -1) - x.mean(axis=0).ravel()
+        penalty = given["regularization"] * 100 * len(lagged)
+        weights = 100 * np.linalg.solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y)
+        np.testing.assert_allclose(given[name].reshape(weights.shape), weights, atol=0.02)
+
+
+@each(page for page in PAGES if blocks(page, "toml"))
+def test_pipeline_files_fit(page, neurill):
+    premises.recording(kind="eeg")
+    for block in blocks(page, "toml"):
+        Path("study.toml").write_text(block.content, encoding="utf-8")
+        assert max(neurill("fit", *premises.INPUTS, "--pipeline", "study.toml")["r"]) > 0.2
+
+
+@each(PAGES)
+def test_commands_parse(page):
+    lines = [line for block in blocks(page, "sh", "") for line in command_lines(block)]
+    for span in spans(page, "code_inline"):
+        if span.content.startswith("neurill "):
+            command, *rest = shlex.split(span.content)[1:]
+            assert command in [*app, "COMMAND"]
+            # Prose also names commands and options without their values.
+            if rest and not rest[-1].startswith("--"):
+                lines.append([command, *rest])
+    for arguments in lines:
+        parse(arguments)
+
+
+@each(PAGES)
+def test_options_exist(page):
+    scripts = [*ROOT.glob("examples/*.py"), *ROOT.glob("benchmarks/*.py")]
+    known = {option for command in COMMANDS for option in options(command)}
+    known |= {"--help", "--version", "--host"}  # the last is Dask's
+    known.update(re.findall(OPTION, " ".join(s.read_text(encoding="utf-8") for s in scripts)))
+    named = re.findall(OPTION, " ".join(span.content for span in spans(page, "code_inline")))
+    assert set(named) <= known
+
+
+def anchors(page):
+    titles = [b.content for a, b in pairwise(tokens(page)) if a.type == "heading_open"]
+    return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def links(page):
+    targets = [link.attrs["href"] for link in spans(page, "link_open")]
+    targets += [image.attrs["src"] for image in spans(page, "image")]
+    return [url for url in map(urlsplit, targets) if not url.scheme]
+
+
+@each(PAGES)
+def test_links_lead_somewhere(page):
+    for url in links(page):
+        target = page.parent / url.path if url.path else page
+        assert target.exists(), url.path
+        assert not url.fragment or url.fragment in anchors(target), url.geturl()
+
+
+def test_the_readme_links_every_page():
+    readme, *others = PAGES
+    assert set(others) <= {ROOT / url.path for url in links(readme)}
+
+
+def test_the_command_reference_lists_every_command_and_option():
+    listed = defaultdict(set)
+    for heading, (first, second, *_) in rows(DOCS / "commands.md"):
+        if first.startswith("`--"):
+            for command in quoted(heading):
+                listed[command].update(quoted(first))
+        else:
+            listed[quoted(first)[0].split()[0]].update(re.findall(OPTION, second))
+    assert set(listed) == set(COMMANDS)
+    for command in COMMANDS:
+        assert listed[command] == options(command), command
+
+
+def test_the_python_reference_lists_every_public_name():
+    listed = defaultdict(set)
+    for heading, cells in rows(DOCS / "python.md"):
+        listed[quoted(heading)[0]].update(quoted(cells[0]))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    packages = [name for name in project["tool"]["setuptools"]["packages"] if ".gui" not in name]
+    modules = [importlib.import_module(name) for name in packages]
+    public = {m.__name__: set(m.__all__) for m in modules if hasattr(m, "__all__")}
+    assert set(listed) == set(public)
+    for package, names in public.items():
+        assert listed[package] == names, package
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_each_example_has_a_test_and_a_page(example):
+    """Each runs beside the tests of its subject, which check what it finds."""
+    for files in (ROOT.glob("tests/**/test_*.py"), PAGES):
+        assert any(example.name in path.read_text(encoding="utf-8") for path in files)
