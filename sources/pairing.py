@@ -159,10 +159,10 @@ def _open_pair(
         _check_overlap(trial, source, names)
         source = placer.play(source, sounds, trial.span[1]) if sounds else _by_frequency(source)
         notes = [*recording.notes, *other.notes, *notes, *placer.notes]
-        if trial.stream.start_time:  # the stimulus has been moved, and must not be again
+        if began := trial.stream.start_time:  # the stimulus has been moved, and must not be again
             trial = copy(trial)
             trial.stream = replace(trial.stream, start_time=0.0)
-        runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes))
+        runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes, began))
     return runs
 
 

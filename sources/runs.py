@@ -26,11 +26,13 @@ class Run:
     Attributes:
         names: What each role was read from, without its folder.
         notes: Sentences about the files that the user should read.
+        start_time: The response's own, by which its stimulus has already been moved.
     """
 
     sources: dict[str, Source]
     names: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    start_time: float = 0.0
 
     @property
     def response(self) -> Signal:
