@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..streams import Array, Stream
+from ..threads import map_threads
 from .backlog import Backlog
 from .band import BandFilter
 from .base import Processor, SignalProcessor, resting_level
@@ -127,11 +128,15 @@ class CentredFIR(SignalProcessor):
         if size not in self._spectra:
             self._spectra[size] = np.asarray(fft.rfft(self._taps, size))
         blocks = _windows(x, hop + overlap, hop).transpose(2, 0, 1)
-        for first in range(0, x.shape[1], 8):
+
+        def filter_eight(first: int) -> None:
             spectra = np.asarray(fft.rfft(blocks[first : first + 8], size))
             spectra *= self._spectra[size]
             rows = np.asarray(fft.irfft(spectra, size))[..., overlap : overlap + hop]
             out[:, first : first + 8] = rows.reshape(len(rows), -1)[:, : len(out)].T
+
+        spread = map_threads if out.size > 4 * _CACHED_VALUES else map
+        list(spread(filter_eight, range(0, x.shape[1], 8)))
 
 
 def _windows(x: Array, length: int, hop: int) -> Array:

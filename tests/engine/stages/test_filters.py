@@ -112,3 +112,22 @@ def test_after_a_nan_the_filter_restarts_cleanly():
 def test_impossible_settings_are_explained(stage, message):
     with pytest.raises(ValueError, match=message):
         stage.bind(signal_stream(100))
+
+
+@pytest.mark.parametrize("shape", [(70_001, 1), (9000, 19), (700, 70)])
+@pytest.mark.parametrize("n_taps", [17, 901])
+def test_long_and_wide_chunks_are_convolved_like_short_ones(shape, n_taps):
+    rng = np.random.default_rng(0)
+    data, taps = rng.standard_normal(shape), rng.standard_normal(n_taps)
+    processor = CentredFIR(Stream("x", 100, tuple(map(str, range(shape[1])))), taps)
+    chunks = processor.push(Chunk.regular(data, 100)) + processor.flush()
+    padded = np.pad(data, [(n_taps // 2, n_taps // 2), (0, 0)], "edge")
+    expected = signal.fftconvolve(padded, taps[:, None], "valid")
+    assert_allclose(np.vstack([chunk.data for chunk in chunks]), expected, atol=1e-9)
+
+
+def test_many_channels_pass_many_sections_as_in_scipy():
+    data = np.random.default_rng(0).standard_normal((300, 131)) + 5
+    processor = IIRFilter(None, 20, order=11).bind(Stream("x", 100, tuple(map(str, range(131)))))
+    expected = signal.sosfilt(signal.butter(11, 20, fs=100, output="sos"), data - data[0], axis=0)
+    assert_allclose(processor.push(Chunk.regular(data, 100))[0].data, expected + data[0], atol=1e-9)
