@@ -79,7 +79,7 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
         if not choices.embeddings:
             raise ValueError("--regress-rate leaves only the words' meaning. Add --embeddings.")
         lags: Any = model.tmin, model.tmax
-        nuisance.append(Feature(f"delayed {RATE}", [WordRate(), Delays(*lags), *alike]))
+        nuisance.append(Feature(f"delayed {RATE}", [WordRate(), *alike, Delays(*lags)]))
     features = stimulus_features(streams[STIMULUS], choices, fmri=True)
     if streams[STIMULUS].kind == "events" or streams[STIMULUS].sfreq == response.sfreq:
         # A filter that both sides pass through leaves the kernel between them unchanged.
