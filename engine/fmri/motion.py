@@ -99,6 +99,16 @@ class _Realigner(SignalProcessor):
             self._displacements.append(moved)
         return out
 
+    def flush(self) -> list[Chunk]:
+        """Only the run's end may fail, so that a live recording loses nothing."""
+        out = super().flush()
+        if 2 * self._n_failed > (n := len(self._displacements)):
+            raise ValueError(
+                f"{self._n_failed:,} of {n:,} volumes of {self.source.name!r} could not be matched "
+                "to the template. Give a clear one with --template, or add --no-realign."
+            )
+        return out
+
     def _follow(self, volume: Volume) -> None:
         """Start from the last volume's pose; look wider at a run's start or after a jerk."""
         coarse, fine = self._matchers

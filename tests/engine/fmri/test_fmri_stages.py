@@ -133,10 +133,13 @@ def test_a_blank_volume_is_reported():
     assert processor.notes()[1].startswith("1 volumes could not be matched")
 
 
-def test_volumes_without_contrast_are_not_tumbled_about():
+def test_volumes_without_contrast_are_not_tumbled_about_but_refused():
     rows = np.random.default_rng(0).normal(1000, 10, (60, 960))
-    out = run(fmri.Realign(), volumes((10, 12, 8)), rows)
+    processor = fmri.Realign().bind(volumes((10, 12, 8)))
+    out = processor.push(Chunk.regular(rows, 0.5))[0].data
     assert np.abs(out[:, -7:-4]).max() < 1.5 and np.abs(out[:, -4:-1]).max() < 0.2
+    with pytest.raises(ValueError, match="--no-realign"):
+        processor.flush()
 
 
 def test_the_default_steps_find_the_simulated_motion_and_regions():
