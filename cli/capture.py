@@ -15,6 +15,7 @@ from ..sources.acquisition import Acquisition
 from ..sources.base import Source
 from ..sources.device import Device
 from ..sources.heard import Heard
+from ..sources.opening import split_spec
 from ..sources.prepared import Prepared
 from . import scanner
 from .loop import Loop
@@ -120,6 +121,11 @@ def _lsl_names(inputs: LiveInputs, online: Online) -> dict[str, str]:
     """The LSL stream in each role. A talker's role is its own name."""
     talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
     stimulus = inputs.stimulus or [*talkers, "lsl:Markers"][0]
+    if not inputs.response.startswith("lsl:") and not split_spec(inputs.response)[0].exists():
+        raise FileNotFoundError(
+            f"There is no folder {inputs.response}. Make the scanner's export folder first, or "
+            "write lsl:NAME for a stream."
+        )
     for name in (inputs.response, stimulus):
         if not name.startswith("lsl:"):
             raise ValueError(

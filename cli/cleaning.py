@@ -36,7 +36,7 @@ def save_cleaned(
     with (
         progress("Saving the cleaned response", None),
         create_store(path, overwrite=overwrite, kind="recording", attrs=attrs) as root,
-        StreamWriter(root, replace(stream, name="signal")) as writer,
+        StreamWriter(root, replace(stream, name="signal", start_time=runs[0].start_time)) as writer,
     ):
         for segment, run in enumerate(cleaned):
             for i, chunk in enumerate(run.chunks):

@@ -77,6 +77,7 @@ def _stored_streams(
 ) -> tuple[list[dict[str, Any]], list[str]]:
     from functools import cache, partial
 
+    from ..engine import layout
     from ..sources.base import MissingRateError
     from ..sources.opening import open_recording
 
@@ -100,6 +101,12 @@ def _stored_streams(
     if errors and not streams:
         raise errors[0]
     notes = [*recording.notes, *map(str, errors)]
+    if (Path(path).expanduser() / layout.RESULT).exists():
+        from ..sinks.summary import verdict
+        from ..sources.results import load_result
+
+        headline = verdict(load_result(Path(path).expanduser()))
+        notes.append(f"It holds a result, for `neurill view` and `neurill report`. {headline}")
     return streams, notes or ["It holds no streams."] * (not streams)
 
 

@@ -46,3 +46,4 @@ def _place_sensors(runs: list[Run], montage: str) -> None:
     for run in runs:
         run.sources[RESPONSE] = response = copy(run.response)
         response.stream = placed(response.stream)
+        run.notes = [note for note in run.notes if "no sensor positions" not in note]

@@ -71,6 +71,7 @@ def test_the_command_and_the_estimator_are_one_model(neurill, arrays, tmp_path):
     assert_close(result.model.coef_, model.coef_)
     assert_close(summary["r"][:2], model.scores_.r[:2])
     assert result.summary() == summary
+    assert "Held-out r" in neurill("info", tmp_path / "r.zarr")["notes"][0]
     stored = zarr.open_group(tmp_path / "r.zarr", mode="r")
     np.testing.assert_array_equal(stored["result/coef"], result.model.coef_)
     assert stored["result"].attrs["runs"] == [{"response": "resp.npy", "stimulus": "stim.npy"}]
@@ -111,7 +112,8 @@ def test_a_stimulus_starts_at_an_epochs_time_zero(neurill, tmp_path):
     epochs.save(path := tmp_path / "a-epo.fif", verbose=False)
     (table := tmp_path / "e.csv").write_text("onset\n" + "\n".join(map(str, onsets / 100)))
     assert main(["import", str(path), "--out", str(tmp_path / "a.zarr")]) == 0
-    for response in (path, tmp_path / "a.zarr"):
+    neurill("fit", "--response", path, "--cleaned", tmp_path / "clean.zarr")
+    for response in (path, tmp_path / "a.zarr", tmp_path / "clean.zarr"):
         found = neurill("fit", "--response", response, "--stimulus", table, "--band", 0, 0)
         assert found["peak_latency"][0] == pytest.approx(0.1) and found["r"][0] > 0.8
     assert "12 trials; 1 channel, 1 feature" in neurill.stderr

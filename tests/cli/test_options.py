@@ -49,5 +49,6 @@ def test_words_stay_as_they_were_typed():
 def test_stumbles_get_their_remedy(neurill):
     assert "--response and --stimulus" in neurill("fit", "a.fif", "b.wav", fails=True)
     assert "neurill report" in neurill("fit", "--response", "a.fif", "--out", "x.html", fails=True)
+    assert "no folder export2" in neurill("live", "--response", "export2", "--no-gui", fails=True)
     inputs = parse(["fit", "--stimulus-start", "9.3", "-20"])[1].arguments["inputs"]
     assert inputs.stimulus_start == ["9.3", "-20"]
