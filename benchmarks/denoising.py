@@ -6,7 +6,7 @@ planted brain signal, as a share of that signal's.
 
 import contextlib
 import io
-import time
+import timeit
 
 import numpy as np
 from meegkit import dss, sns, tspca
@@ -37,14 +37,9 @@ def clean(stage, data, n_references=0):
 
 
 def timed(job):
-    """The quickest of three runs, and the outcome."""
-    seconds = []
-    for _ in range(3):
-        with contextlib.redirect_stdout(io.StringIO()):
-            start = time.perf_counter()
-            outcome = job()
-            seconds.append(time.perf_counter() - start)
-    return min(seconds), outcome
+    """The quickest of eight runs, as fresh memory slows the first few, and the outcome."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        return min(timeit.repeat(job, number=1, repeat=8)), job()
 
 
 def error(cleaned, truth):

@@ -13,13 +13,11 @@ from ..stages.backlog import Backlog
 from ..stages.base import Processor, SignalProcessor, Stage
 from ..stages.channels import Selection
 from ..streams import Array, Stream, listed
-from ..threads import map_threads
 from .ica import broadband_filters
 from .opening import OpeningLearner
 
 _ROWS_PER_COMPONENT = 10
 _MOST_WEIGHTS = 6000
-_BLOCK_ROWS = 1024  # so many stay in the cache
 
 
 @dataclass(frozen=True)
@@ -107,24 +105,23 @@ class _Regressor(OpeningLearner):
 
 def _cross(noises: list[Array], signals: list[Array], n_lags: int) -> tuple[Array, Array]:
     """The lagged products with the signals, and their sum; exactly 0 for a flat channel."""
-
-    def products(block: tuple[Array, Array]) -> Array:
-        noise, y = block
-        return np.vstack([correlate(noise, y, n_lags), np.ones(len(y)) @ y])
-
-    step = max(_BLOCK_ROWS, 16 * n_lags)
-    blocks = [
-        (noise[i : i + step + n_lags - 1], x[i : i + step])
-        for noise, x in zip(noises, signals, strict=True)
-        for i in range(0, len(x), step)
-    ]
-    sums = np.sum(map_threads(products, blocks), axis=0)
-    first = blocks[0][1][0]
-    flat = np.flatnonzero(blocks[-1][1][-1] == first)
+    sums, step = np.zeros((n_lags * noises[0].shape[1] + 1, signals[0].shape[1])), _step(n_lags)
+    for noise, x in zip(noises, signals, strict=True):
+        for i in range(0, len(x), step):
+            y = x[i : i + step]
+            sums[:-1] += correlate(noise[i : i + step + n_lags - 1], y, n_lags)
+            sums[-1] += np.ones(len(y)) @ y
+    first, last = next(x[[0, -1]] for x in signals if len(x))
+    flat = np.flatnonzero(first == last)
     for x in signals:
         flat = flat[(x[:, flat] == first[flat]).all(axis=0)]
     sums[:, flat] = 0
     return sums[:-1], sums[-1]
+
+
+def _step(n_lags: int) -> int:
+    """Rows that are few enough to stay in the cache, and many enough for the lag window."""
+    return max(1024, 16 * n_lags)
 
 
 def _columns(indices: list[int]) -> slice | list[int]:
@@ -203,20 +200,13 @@ class _Subtractor(SignalProcessor):
         rows, overlap = self._noise.rows, 2 * self._half
         out = np.empty((max(len(rows) - overlap, 0), x.shape[1]))
         old = min(len(self._waiting), len(out))
-
-        def fill(start: int, signal: Array) -> None:
-            part = out[start : start + len(signal)]
-            convolve(rows[start : start + len(part) + overlap], self._weights, out=part)
+        ready, step, done = x[: len(out) - old], _step(overlap + 1), 0
+        blocks = [ready[i : i + step] for i in range(0, len(ready), step)]
+        for signal in filter(len, [self._waiting[:old], *blocks]):
+            part = out[done : done + len(signal)]
+            convolve(rows[done : done + len(part) + overlap], self._weights, out=part)
             np.subtract(signal, part, out=part)
-
-        if old:
-            fill(0, self._waiting[:old])
-        ready, step = x[: len(out) - old], max(_BLOCK_ROWS, 16 * overlap)
-        starts = range(0, len(ready), step)
-        if len(starts) > 1:
-            map_threads(lambda i: fill(old + i, ready[i : i + step]), starts)
-        elif starts:
-            fill(old, ready)
+            done += len(part)
         self._noise.drop_before(self._noise.start + len(out))
         self._waiting = np.concatenate([self._waiting[old:], x[len(ready) :]])
         return out

@@ -7,7 +7,7 @@ from scipy.linalg import eigh
 from streaming import run, signal_stream
 
 from neurill.cli import calibrated, fit_runs, save_cleaned
-from neurill.engine import Encoder, Pipeline
+from neurill.engine import Chunk, Encoder, Pipeline, Stream
 from neurill.engine import denoising as dn
 from neurill.engine.description import build_pipeline, describe
 from neurill.engine.stages import Chain, IIRFilter, Pick
@@ -152,3 +152,10 @@ def test_the_first_component_of_real_eeg_is_predicted_better_than_the_average_ch
     pick, sensors, withhold = calibrated([Pick(), dn.DSS()], runs)
     channels = fit([pick, withhold], runs).scores.r
     assert fit([pick, sensors, withhold], runs).scores.r[0] > channels.mean()
+
+
+def test_tspca_leaves_a_flat_channel_exactly_flat():
+    data = np.random.default_rng(0).standard_normal((3000, 4)) + 1e3
+    data[:, 1] = 7.3
+    processor = dn.TSPCA(0.05, ("d",)).bind(Stream("MEG", 100, tuple("abcd")))
+    assert (processor.push(Chunk.regular(data, 100))[0].data[:, 1] == 7.3).all()
