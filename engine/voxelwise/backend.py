@@ -16,7 +16,7 @@ from .shelf import Shelf
 # An array of whichever library the backend names.
 Tensor = Any
 # Takes a block of volumes, (n_rows, n_voxels), and those voxels' numbers. The last axis of each
-# output is the voxels.
+# output is the voxels, or some of them.
 Task = Callable[[Tensor, Tensor], Sequence[Tensor]]
 
 _BLOCK_VALUES = 2**21
@@ -48,10 +48,10 @@ class Job:
     def _block(self, y: Array, voxels: Array) -> list[Array]:
         y = np.where(np.isfinite(y[0]), y, 0)  # in these rows, only a dead voxel is not finite
         outputs = self.task(self.backend.put(y), self.backend.put(voxels))
-        return [_fetched(output) for output in outputs]
+        return [fetched(output) for output in outputs]
 
 
-def _fetched(array: Tensor) -> Array:
+def fetched(array: Tensor) -> Array:
     if is_cupy_array(array) or is_torch_array(array):
         return np.asarray(to_device(array, "cpu"))
     return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")

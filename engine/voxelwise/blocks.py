@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import array_namespace
 
-from .backend import Tensor
+from ..models.significance import agreement_test
+from ..streams import Array
+from .backend import Tensor, fetched
 
 _MIXED_ROWS = 192
 _CACHED_ROWS = 32
@@ -203,7 +205,7 @@ class Scoring:
     """Trains on the rows `train` and predicts the rows `test`, whose inputs are `x`.
 
     Gives a unit for y and, in it, yᵀy, yᵀŷ, ŷᵀŷ and each predictor's part of 2yᵀŷ − ŷᵀŷ; then
-    the outputs of `weighing`.
+    the outputs of `weighing` for the voxels that are `seen`.
     """
 
     weighing: Weighing
@@ -212,6 +214,7 @@ class Scoring:
     q: Tensor
     x: Tensor
     membership: Tensor  # (n_predictors, n_inputs)
+    seen: Tensor  # a mask over all voxels
 
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
         xp = array_namespace(y)
@@ -227,18 +230,23 @@ class Scoring:
             gains = weights * (self.x.T @ (2 * target - prediction))
             by_lag = xp.reshape(gains, (-1, self.membership.shape[1], gains.shape[1]))
             parts = self.membership @ xp.sum(by_lag, axis=0)
-        return [size, xp.stack([dots(target, target), product, power]), parts, *trained]
+        seen = xp.nonzero(xp.take(self.seen, voxels))[0]
+        kept = [xp.take(output, seen, axis=output.ndim - 1) for output in trained]
+        return [size, xp.stack([dots(target, target), product, power]), parts, *kept]
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """How well each slot of time predicts each other: (n_slots, n_slots, n_voxels).
+    """Gives p-values, from how well each slot of time predicts each other.
 
     Attributes:
         slots: Each one's rows, its basis of W, and its rows of U diag(√(s / (s + 1))).
+        folds, sizes: Each one's fold, and its number of rows.
     """
 
     slots: list[tuple[Tensor, Tensor, Tensor]]
+    folds: Array
+    sizes: Array
 
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
         xp = array_namespace(y)
@@ -248,7 +256,7 @@ class Pairing:
             unit, length = residualise(xp.take(y, rows, axis=0), q)
             crosses.append((unit * (length / size)).T @ inputs)
         stacked = xp.stack(crosses, axis=1)
-        return [xp.permute_dims(stacked @ stacked.mT, (1, 2, 0))]
+        return [agreement_test(fetched(stacked @ stacked.mT).astype(float), self.folds, self.sizes)]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from ..models.fit import Fit
 from ..models.learner import Learner
 from ..models.ridge import Ridge
 from ..models.scores import Agreement, Scores
-from ..models.significance import agreement_test
 from ..models.solver import Solver
 from ..models.validation import OnFold
 from ..streams import Array
@@ -114,16 +113,17 @@ class VoxelwiseLearner(Learner):
         if watched is None:
             watched = np.arange(n_voxels if on_fold else 0)
         seen = watched if isinstance(watched, np.ndarray) else watched(p)
+        shown = np.isin(np.arange(n_voxels), seen)
 
         def held_out(i: int, fold: int) -> None:
             problem = self._tuned(data.without(fold))
-            scoring, found = self._scoring(data, fold, names), Gathered(problem.inputs, seen)
+            scoring, found = self._scoring(data, fold, names, shown), Gathered(problem.inputs, seen)
             for voxels, task in problem.weighings():
                 outcomes = self.backend.run(scoring(task), data.shelf, data.numbers, voxels)
                 for block, (unit, own, shares, *trained) in outcomes:
                     sums[:, i, block] = own * unit.astype(float) ** 2
                     parts[:, as_slice(block)] += shares * unit.astype(float) ** 2
-                    found.take(block, *trained)
+                    found.take(block[shown[block]], *trained)
             if on_fold is not None:
                 on_fold(fold, found.kernel(self.design))
 
@@ -140,13 +140,15 @@ class VoxelwiseLearner(Learner):
             shares=dict(zip(names, parts, strict=True)),
         )
 
-    def _scoring(self, data: Any, fold: int, names: list[str]) -> Callable[[Weighing], Scoring]:
+    def _scoring(
+        self, data: Any, fold: int, names: list[str], shown: Array
+    ) -> Callable[[Weighing], Scoring]:
         train, test, dtype = data.without(fold), data.only(fold), data.shelf.dtype
         inputs, put = Inputs(test.lagged(), test.unpenalised, dtype), self.backend.put
         places = [put(np.searchsorted(data.numbers, side.numbers)) for side in (train, test)]
         membership = np.array(names)[:, None] == np.array(self.design.predictors)
         matrices = [put(matrix, dtype) for matrix in (inputs.q, inputs.x, membership)]
-        return lambda weighing: Scoring(weighing, *places, *matrices)
+        return lambda weighing: Scoring(weighing, *places, *matrices, put(shown))
 
     def _p_values(self, data: Any) -> Array:
         """The test of `validation.p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
@@ -158,13 +160,10 @@ class VoxelwiseLearner(Learner):
         slots = rows.spread([min(h.part) * _N_SLOTS + h.turn % _N_SLOTS for h in rows.hands])
         slots[rows.spread([len(hand.part) > 1 for hand in rows.hands])] = -1
         used, sizes = np.unique(slots[slots >= 0], return_counts=True)
-        task = Pairing(
-            [
-                (put(at), put(orthonormal(inputs.q[at]), dtype), put(spectrum.vectors[at] * gains))
-                for at in (np.flatnonzero(slots == slot) for slot in used)
-            ]
-        )
-        voxels = np.arange(self.outputs.n_channels)
+        blocks = [
+            (put(at), put(orthonormal(inputs.q[at]), dtype), put(spectrum.vectors[at] * gains))
+            for at in (np.flatnonzero(slots == slot) for slot in used)
+        ]
+        task, voxels = Pairing(blocks, used // _N_SLOTS, sizes), np.arange(self.outputs.n_channels)
         outcomes = self.backend.run(task, rows.shelf, rows.numbers, voxels)
-        tests = (np.moveaxis(pairs, -1, 0).astype(float, order="C") for _, [pairs] in outcomes)
-        return np.concatenate([agreement_test(pairs, used // _N_SLOTS, sizes) for pairs in tests])
+        return np.concatenate([p for _, [p] in outcomes])
