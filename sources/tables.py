@@ -93,7 +93,7 @@ def _table(
     texts = cache(lambda: sheet.columns(start, everything, "."))
 
     blank = np.array([np.isnan(c) if c.dtype == float else c == "" for c in columns])
-    kept = ~blank.all(axis=0)
+    kept = np.asarray(~blank.all(axis=0))
     for i in np.flatnonzero(~kept).tolist():  # a row of n/a is a sample too
         kept[i] = not sheet.is_empty(start + i)
     if names[-1] and columns[-1].dtype != float:  # files that were joined repeat their header
