@@ -62,7 +62,8 @@ def verdict(result: Result) -> str:
     scored = np.isfinite(r)
     if not scored.any():
         return "Every channel is flat, so none has a score."
-    early = " Chance can explain an r this high in so short a run; record more."
+    early = " Chance can explain an r this high in so short a run."
+    early += " Check --stimulus-start, or record more."
     early *= result.headline == "Too early to tell"
     if len(r) == 1:
         return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g}).{early}"
