@@ -9,7 +9,7 @@ from .learner import VoxelwiseLearner
 from .live import LiveRidge
 
 # Multiplications that showing the weights may cost in each block.
-_SHOWING = 5e8
+_SHOWING = 2.5e8
 
 
 class Follower:

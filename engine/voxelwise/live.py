@@ -127,7 +127,8 @@ class LiveRidge:
             solved -= solved @ g.T @ root @ root.T @ g
             _backward(self._factors[i], solved)
             duals[:, chosen == i] = solved.T
-        weights = self._basis.expand(self._basis.project((self._x[:n] - self._mean).T @ duals))
+        cross = (duals.T @ self._x[:n]).T - np.outer(self._mean, duals.sum(axis=0))
+        weights = self._basis.expand(self._basis.project(cross))
         means = self._x[:n].mean(axis=0), self._origin[voxels] + y.mean(axis=0)
         return Kernel.through(self.design, weights, *means)
 

@@ -61,15 +61,27 @@ def assert_planted(path):
     assert_allclose(kernel / kernel.max(), [0, 1, 0, 0], atol=0.15)
 
 
-@pytest.mark.parametrize("command", [["fit"], ["replay", "--speed", "max", "--no-gui"]])
-@pytest.mark.parametrize("glove", [False, True])
-def test_a_real_story_reaches_its_reference_scores(data, tmp_path, neurill, command, glove):
+def alice(data, tmp_path, glove):
     listeners = np.array([np.loadtxt(path) for path in data.glob("alice/s*.txt")])
     listeners = listeners[listeners.std(axis=1).all(axis=1)]
     np.savetxt(mean := tmp_path / "mean.txt", (listeners / listeners.std(axis=1)[:, None]).mean(0))
     story = ["--stimulus", next(data.glob("alice/*.TextGrid")), "--stimulus-start=-20"]
     story += ["--embeddings", data / "words/glove_twitter_25d.txt"] * glove
-    fit, reference = [*command, "--response", mean, "--tr", 2, *story], GLOVE if glove else RATE
+    return ["--response", mean, "--tr", 2, *story]
+
+
+JUST_BELOW = pytest.mark.xfail(strict=True, reason="LIFG gets .173 under the default folds")
+
+
+@pytest.mark.parametrize("region", [*range(5), pytest.param(5, marks=JUST_BELOW)])
+def test_word_rate_reaches_its_reference_with_the_defaults(data, tmp_path, neurill, region):
+    assert neurill("fit", *alice(data, tmp_path, glove=False))["r"][region] >= RATE[region]
+
+
+@pytest.mark.parametrize("command", [["fit"], ["replay", "--speed", "max", "--no-gui"]])
+@pytest.mark.parametrize("glove", [False, True])
+def test_a_real_story_reaches_its_reference_scores(data, tmp_path, neurill, command, glove):
+    fit, reference = [*command, *alice(data, tmp_path, glove)], GLOVE if glove else RATE
     # The references hold out each sixth of the run, with every volume as it is. Other folds move a
     # region's r by up to 0.1 either way.
     found = neurill(*fit, "--cv", 6, "--gap", 24, "--pad", "--detrend", 0)
