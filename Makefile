@@ -26,5 +26,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet $(PIP_FLAGS) --editable ".[$*]"
 	touch $@

@@ -32,7 +32,7 @@ def correlate(x: Array, y: Array, n_lags: int) -> Array:
     # Conjugating the smaller factor mirrors the lags.
     if n_lags > _FEW_LAGS:
         return fft.irfft(cross, size, axis=0)[-np.arange(n_lags)].reshape(-1, n_targets)
-    return (_inverse_transform(size, n_lags) @ cross).real.reshape(-1, n_targets)
+    return np.real(_inverse_transform(size, n_lags) @ cross).reshape(-1, n_targets)
 
 
 @lru_cache(8)

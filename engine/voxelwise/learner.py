@@ -148,7 +148,7 @@ class VoxelwiseLearner(Learner):
         places = [put(np.searchsorted(data.numbers, side.numbers)) for side in (train, test)]
         membership = np.array(names)[:, None] == np.array(self.design.predictors)
         matrices = [put(matrix, dtype) for matrix in (inputs.q, inputs.x, membership)]
-        return lambda weighing: Scoring(weighing, *places, *matrices, put(shown))
+        return lambda weighing: Scoring(weighing, *places, *matrices, seen=put(shown))
 
     def _p_values(self, data: Any) -> Array:
         """The test of `validation.p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
