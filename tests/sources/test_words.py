@@ -139,6 +139,16 @@ def test_blanks_take_the_mean_and_slips_are_refused(tmp_path):
         read_embeddings(path)
 
 
+@pytest.mark.parametrize("blank", ["", "n/a", "NA"])
+def test_no_other_column_stands_in_for_the_concreteness(tmp_path, blank):
+    (path := tmp_path / "a.csv").write_text(f"word,Conc.M,count\nant,{blank},7\nowl,{blank},9\n")
+    with pytest.raises(ValueError, match=r"'Conc\.M' of .*a\.csv is empty"):
+        read_ratings(path)
+    assert read_ratings(path, "count") == {"ant": 7, "owl": 9}
+    path.write_text("Conc.M,word,count\n5,ant,7\n4,owl,9\n")
+    assert read_ratings(path) == {"ant": 5, "owl": 4}
+
+
 def test_real_tables_of_words(data):
     assert read_ratings(data / "words/brysbaert2014.csv")["a cappella"] == 2.92
     with pytest.warns(UserWarning, match="blanks"):
