@@ -72,7 +72,7 @@ def _cocktail(
     online = replace(online, talkers=online.talkers or [*TALKERS], attended=online.attended or CUED)
     if analysis.model.tmin is None and analysis.model.tmax is None:
         analysis = replace(analysis, model=replace(analysis.model, tmin=0.0, tmax=0.25))
-    return simulate_cocktail(duration, noise=5, seed=seed).run, analysis, online
+    return simulate_cocktail(duration, noise=3, seed=seed).run, analysis, online
 
 
 def _scan(duration: float, seed: int, analysis: Analysis, folder: Path) -> tuple[Run, Analysis]:

@@ -172,3 +172,9 @@ def test_a_learned_and_then_frozen_decoder_follows_switches_of_attention():
     replay_runs(second.run, speed=math.inf, sinks=[updates.append], **options)
     made = [d for update in updates for d in update.decisions]
     assert np.mean([d.talker == TALKERS[second.attended[int(d.time * 64)]] for d in made]) > 0.75
+
+
+def test_the_attention_demo_finds_its_response_within_half_a_minute(neurill, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    notes = neurill("demo", "attention", "--duration", 30, "--no-gui")["notes"]
+    assert any("Response detected" in note for note in notes)
