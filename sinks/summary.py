@@ -63,7 +63,7 @@ def verdict(result: Result) -> str:
     if not scored.any():
         return "Every channel is flat, so none has a score."
     early = " Chance can explain an r this high in so short a run."
-    early += " Check --stimulus-start, or record more."
+    early += " Record more, or check the stimulus's timing (--stimulus-start)."
     early *= result.headline == "Too early to tell"
     if len(r) == 1:
         return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g}).{early}"

@@ -22,6 +22,7 @@ from neurill.engine.result import Result
 from neurill.engine.run import Engine
 from neurill.engine.stages import IIRFilter
 from neurill.engine.streams import Chunk, Stream
+from neurill.sinks.summary import verdict
 from neurill.sources.simulations.meg import helmet
 
 NAMES = ("<b>x</b>", "$x$", "[red]", "=1+1", "M0", "M1", "M2", "M3")
@@ -106,6 +107,13 @@ def test_the_table_of_scores_holds_no_formula(result, tmp_path, suffix, delimite
     rows = [*csv.DictReader(path.read_text("utf-8-sig").splitlines(), delimiter=delimiter)]
     assert [row["channel"] for row in rows[:4]] == ["<b>x</b>", "$x$", "[red]", "'=1+1"]
     assert (float(rows[0]["r"]), rows[7]["r"]) == (result.scores.r[0], "")
+
+
+def test_a_high_r_that_chance_explains_is_too_early_and_points_to_the_timing(result):
+    scores = replace(result.scores, r=np.full(8, 0.3), p=np.full(8, 0.4))
+    early = replace(result, fit=replace(result.fit, scores=scores))
+    assert early.headline == "Too early to tell" and "stimulus's timing" in verdict(early)
+    assert result.headline == "Response found" and "timing" not in verdict(result)
 
 
 def test_the_methods_follow_the_pipeline(result):
