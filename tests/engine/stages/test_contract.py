@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from streaming import drive, pieces, table
 
 import neurill.engine
+from neurill.cli.sharing import _Settled
 from neurill.engine.stages import Stage
 from neurill.engine.streams import Chunk, Events
 
@@ -57,7 +58,14 @@ def test_every_stage_has_an_example():
         for cls in descendants(Stage)
         if cls.__module__.startswith("neurill.") and not inspect.isabstract(cls)
     }
-    assert stages == {type(stage) for stage, _, _ in EXAMPLES}
+    assert stages == {_Settled, *(type(stage) for stage, _, _ in EXAMPLES)}
+
+
+@signal_stages
+def test_a_stage_that_travels_to_workers_gives_what_it_wraps(stage, stream, data):
+    settled, expected = _Settled(stage.bind(stream)), output(stage, stream, data)
+    for size in (None, 256):
+        assert_same(output(settled, stream, data, size), expected)
 
 
 @every_stage
