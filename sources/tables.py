@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -176,30 +176,34 @@ def _read_text(path: Path) -> _Sheet:
         filled = ((i, row) for i in range(len(lines)) if any(row := cells(i)))
         head = dict(islice(filled, np.clip(_SAMPLE_CELLS // width, 12, _SAMPLE_ROWS)))
 
-    def columns(start: int, worded: set[int], decimal: str) -> list[Array]:
-        numbered = separator.join(map(str, range(width)))  # gives ragged rows one width
-        if decimal == separator:
-            worded, decimal = set(range(width)), "."
-        blanks = {i: MISSING for i in range(width) if i not in worded}
-        frame = pd.read_csv(
-            io.BytesIO("\n".join([numbered, *lines[start:], ""]).encode()),
-            sep=separator,
-            decimal=decimal,
-            dtype=(dict.fromkeys(worded, object) if blanks else object) if worded else None,
-            na_values=blanks if worded else MISSING,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-        numeric = np.array([dtype.kind in "fi" for dtype in frame.dtypes])
-        numbers = iter(frame.loc[:, numeric].to_numpy(float).T)
-        others = frame.loc[:, ~numeric].to_numpy(object)
-        if slips := set(np.flatnonzero(~numeric).tolist()) - worded:
-            return columns(start, worded | slips, decimal)
-        words = iter(_stripped(others).T)
-        return [next(numbers if plain else words) for plain in numeric]
-
+    columns = partial(_parse_lines, lines, separator, width)
     return _Sheet(head, columns, lambda row: not any(cells(row)))
+
+
+def _parse_lines(
+    lines: list[str], separator: str, width: int, start: int, worded: set[int], decimal: str
+) -> list[Array]:
+    numbered = separator.join(map(str, range(width)))  # gives ragged rows one width
+    if decimal == separator:
+        worded, decimal = set(range(width)), "."
+    blanks = {i: MISSING for i in range(width) if i not in worded}
+    frame = pd.read_csv(
+        io.BytesIO("\n".join([numbered, *lines[start:], ""]).encode()),
+        sep=separator,
+        decimal=decimal,
+        dtype=(dict.fromkeys(worded, object) if blanks else object) if worded else None,
+        na_values=blanks if worded else MISSING,
+        keep_default_na=False,
+        skip_blank_lines=False,
+        low_memory=False,
+    )
+    numeric = np.array([dtype.kind in "fi" for dtype in frame.dtypes])
+    numbers = iter(frame.loc[:, numeric].to_numpy(float).T)
+    others = frame.loc[:, ~numeric].to_numpy(object)
+    if slips := set(np.flatnonzero(~numeric).tolist()) - worded:
+        return _parse_lines(lines, separator, width, start, worded | slips, decimal)
+    words = iter(_stripped(others).T)
+    return [next(numbers if plain else words) for plain in numeric]
 
 
 def _regular_lines(path: Path, text: str) -> tuple[list[str], str]:

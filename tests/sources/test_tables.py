@@ -1,5 +1,7 @@
 import csv
+import gc
 import io
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from neurill.sources.events import read_events
-from neurill.sources.opening import select
+from neurill.sources.opening import open_recording, select
 from neurill.sources.ratings import read_ratings
 
 WORDS = ["null", "None", "nan", "NA", '"', "a, b", "c; d", "née", "=1+1", 'say "hi"', "007"]
@@ -213,3 +215,17 @@ def test_rows_far_below_the_header_are_read_like_the_first(saved):
     data = select(saved("\n".join(rows)), role="response", sfreq=1)[0][0].read(0, 999)
     assert_allclose(data[:, 0], np.insert(np.arange(300) + 0.5, 249, np.nan))
     assert_allclose(data[-1, 1], 1.23456789e-13, rtol=1e-12)
+
+
+def test_a_table_is_freed_without_the_collector(saved):
+    """A command postpones collection, so a cycle would keep the text of every subject."""
+    path = saved("a,b\n" + "0.123456,1.234567\n" * 20_000)
+    open_recording(path, sfreq=100)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert open_recording(path, sfreq=100).streams["data"][0].n_times == 20_000
+        assert tracemalloc.get_traced_memory()[0] < path.stat().st_size / 4
+    finally:
+        tracemalloc.stop()
+        gc.enable()
