@@ -27,9 +27,12 @@ def check_paths(inputs: Inputs, output: ModelOutput, others: Sequence[Path] = ()
     specs = [*inputs.response, *inputs.stimulus, *others]
     taken = {split_spec(spec)[0].resolve(): "an input" for spec in specs}
     for option, path in output.paths.items():
-        if what := taken.get(path.resolve()):
+        place = path.resolve()
+        if what := taken.get(place):
             raise ValueError(f"{path} is {what}, which {option} would replace. Change {option}.")
-        taken[path.resolve()] = f"also {option}"
+        if inner := next((other for other in taken if place in other.parents), None):
+            raise ValueError(f"{option} {path} would replace {inner}, inside it. Change {option}.")
+        taken[place] = f"also {option}"
     check_stores(output.out, output.cleaned, overwrite=output.overwrite)
 
 

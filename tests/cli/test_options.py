@@ -52,3 +52,8 @@ def test_stumbles_get_their_remedy(neurill):
     assert "no folder export2" in neurill("live", "--response", "export2", "--no-gui", fails=True)
     inputs = parse(["fit", "--stimulus-start", "9.3", "-20"])[1].arguments["inputs"]
     assert inputs.stimulus_start == ["9.3", "-20"]
+
+
+def test_a_store_may_not_replace_the_result_inside_it(neurill, tmp_path):
+    outputs = "--out", tmp_path / "a.zarr" / "b.zarr", "--cleaned", tmp_path / "a.zarr"
+    assert "inside it" in neurill("fit", "--response", "a.fif", *outputs, "--overwrite", fails=True)
