@@ -20,6 +20,7 @@ WORKLOADS = {
     "EEG": (15_000, 64, 20, (1, 16, 8), 64, False),
     "fMRI": (1500, 0.5, 4, (4, 300, 200), 2000, True),
 }
+DRAWS = {"EEG": (5,), "fMRI": (5, 20)}
 
 
 def simulate(n, n_lags, widths, n_outputs):
@@ -77,12 +78,12 @@ def measure(tool, workload, n_draws):
     return seconds, mean_r([y[n + n_lags :]], [predict(x[n:])[n_lags:]])
 
 
-def main(names=(), draws=(5, 20)):
+def main(names=()):
     heading("Workload", "Tool", "Time (s)", "× neurill's", "Held-out r")
     for name in names or WORKLOADS:
         (own, r), _ = isolated(measure, neurill, WORKLOADS[name], None)
         row(name, "neurill", f"{own:.3g}", "", f"{r:.4f}")
-        for n in draws:
+        for n in DRAWS[name]:
             (seconds, r), _ = isolated(measure, himalaya, WORKLOADS[name], n)
             row(name, f"himalaya, {n} draws", f"{seconds:.3g}", f"{seconds / own:.1f}", f"{r:.4f}")
 
