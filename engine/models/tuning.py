@@ -38,7 +38,9 @@ class Choice:
         self.alpha = np.where(better, alphas[rows], self.alpha)
         self.candidate = np.where(better, len(self.gains), self.candidate)
         self.gains.append(gains)
-        return bool(self.score.mean() - before > 2e-3 * abs(self.score.mean()))
+        # Where each output takes its own best, chance alone brings small gains.
+        least = 1e-2 if self.per_target else 2e-3
+        return bool(self.score.mean() - before > least * abs(self.score.mean()))
 
     def adapt_grid(self, judge: Judge) -> tuple[Array, Array]:
         """Widen a grid of decades until the best lie inside, then try half-decades beside them."""
@@ -76,6 +78,7 @@ def search_bands(n_bands: int, attempt: Callable[[Array], bool]) -> None:
     tried = {tuple(powers)}
     attempt(10**powers)
     for step in (1.0, 1.0, 0.5) if n_bands > 1 else ():
+        before = powers
         for band in range(n_bands):
             start = powers
             for direction in (-step, step):
@@ -89,3 +92,5 @@ def search_bands(n_bands: int, attempt: Callable[[Array], bool]) -> None:
                     if not attempt(10**trial):
                         break
                     powers = trial
+        if powers is before:
+            return
