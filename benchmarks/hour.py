@@ -48,6 +48,7 @@ def fit(recording, out):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         isolated(write, recording := Path(folder) / "hour.zarr")
+        os.sync()  # or the system would still be writing it out during the fits
         heading("Run", "Time (s)", "× real time", "Peak memory (MB)", "Mean r", "Peak (s)")
         for run in (1, 2):
             seconds, peak, summary = fit(recording, Path(folder) / "result.zarr")
