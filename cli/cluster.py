@@ -37,7 +37,7 @@ def connected(address: str | None) -> Iterator[Client | None]:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise ValueError("--scheduler needs Dask: install neurill[cluster].") from None
+        raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

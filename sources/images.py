@@ -31,7 +31,7 @@ def pretrained_network(name: str = "vgg16.tv_in1k", *, layer: str | None = None)
     try:
         timm, torch = import_module("timm"), import_module("torch")
     except ImportError:
-        raise OSError("A pretrained network needs: pip install 'neurill[images]'.") from None
+        raise OSError("A pretrained network needs: pip install timm torch.") from None
     with reading(name, "one of timm's pretrained networks"):
         model = timm.create_model(name, pretrained=True, num_classes=0).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))

@@ -222,7 +222,7 @@ def test_a_short_job_keeps_nothing(calls, monkeypatch):
 
 def test_a_missing_dask_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ValueError, match=r"neurill\[cluster\]"), connected("tcp://127.0.0.1:1"):
+    with pytest.raises(ValueError, match=r"pip install .dask"), connected("tcp://127.0.0.1:1"):
         pass
 
 
