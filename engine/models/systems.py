@@ -121,7 +121,7 @@ class System:
         return self.basis.transform(self.gram.dense())
 
     def _cholesky(self, alphas: Array) -> Array:
-        dense, solved = self._dense(), np.tile(self.rhs.T, (len(alphas), 1, 1)).copy(order="C")
+        dense, solved = self._dense(), np.array([self.rhs.T] * len(alphas), order="C")
         _, m, n = solved.shape
         for i, alpha in enumerate(alphas, 1):
             matrix = dense if i == len(alphas) else dense.copy()
