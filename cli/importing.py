@@ -1,11 +1,13 @@
 """The command that converts files to a store."""
 
+# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .values import DecimalMark, Rate, TimeUnit
+from .options import Reading
 
 if TYPE_CHECKING:
     from ..sinks.store import StreamWriter
@@ -15,9 +17,7 @@ if TYPE_CHECKING:
 def import_files(
     *files: Path,
     out: Path,
-    sfreq: Rate = None,
-    time_unit: TimeUnit = None,
-    decimal: DecimalMark = None,
+    read: Reading = Reading(),
     overwrite: bool = False,
 ) -> None:
     """Convert recordings, arrays and tables to one zarr store, the fastest input to fit.
@@ -25,9 +25,6 @@ def import_files(
     Args:
         files: Every stream of each is copied. Streams that share a name get their file's as well.
         out: The store to create.
-        sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
-        time_unit: The unit of a table's times: s, ms, us or samples.
-        decimal: A table's decimal mark, where its numbers leave that open.
         overwrite: Replace an earlier store at --out.
     """
     from ..engine import layout
@@ -40,7 +37,7 @@ def import_files(
     if not files:
         raise ValueError("Name at least one file to import.")
     check_stores(out, overwrite=overwrite)
-    streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
+    streams, notes = open_all(files, **read.reading)
     attrs = {"inputs": [spec_name(file) for file in files], layout.NOTES: notes}
     with create_store(out, overwrite=overwrite, kind="recording", attrs=attrs) as root:
         for name, trials in streams.items():

@@ -1,9 +1,11 @@
 """The command that lists the streams of a file, a store or the network."""
 
+# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .values import DecimalMark, Rate, TimeUnit
+from .options import Reading
 
 if TYPE_CHECKING:
     from ..engine.streams import Stream
@@ -14,18 +16,13 @@ def info(
     path: str,
     *,
     json: bool = False,
-    sfreq: Rate = None,
-    time_unit: TimeUnit = None,
-    decimal: DecimalMark = None,
+    read: Reading = Reading(),
 ) -> None:
     """List the streams of a file, a store or the network.
 
     Args:
         path: A recording, an array file, a table, a zarr store, a BIDS folder, or `lsl`.
         json: Print one JSON object.
-        sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
-        time_unit: The unit of a table's times: s, ms, us or samples.
-        decimal: A table's decimal mark, where its numbers leave that open.
     """
     from json import dumps
 
@@ -37,7 +34,7 @@ def info(
     if path in ("lsl", "lsl:"):
         streams, notes = _live_streams()
     else:
-        streams, notes = _stored_streams(path, sfreq, time_unit=time_unit, decimal=decimal)
+        streams, notes = _stored_streams(path, **read.reading)
     if json:
         print(dumps({"streams": streams, "notes": notes}))
     elif streams:

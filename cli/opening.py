@@ -22,9 +22,7 @@ def open_inputs(inputs: Inputs) -> list[Run]:
         sounds=inputs.sounds,
         delay=inputs.audio_delay,
         tr=inputs.tr,
-        sfreq=inputs.sfreq,
-        time_unit=inputs.time_unit,
-        decimal=inputs.decimal,
+        **inputs.reading,
     )
     if inputs.tr and not math.isclose(sfreq := runs[0].response.stream.sfreq, 1 / inputs.tr):
         raise ValueError(f"The response states its own rate, {sfreq:g} Hz. Leave out --tr.")

@@ -1,8 +1,8 @@
 """The options that every command which runs a pipeline takes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Group, Parameter
 
@@ -13,6 +13,7 @@ from .values import (
     SEVERAL,
     Band,
     DecimalMark,
+    Encoding,
     Frequency,
     NotNegative,
     Number,
@@ -30,10 +31,32 @@ _INPUTS, _STUDY, _PREPARATION, _SCAN, _MODEL, _ONLINE, _OUTPUT = (
 _PERMUTATIONS = must_be("0, or from 100 to 1,000,000", lambda n: n == 0 or 100 <= n <= 1_000_000)
 
 
-@Parameter(name="*", show_default=False, group=_INPUTS)
+@Parameter(name="*", show_default=False)
 @dataclass(frozen=True, kw_only=True)
-class Files:
-    """The recordings, and how to read them.
+class Reading:
+    """What a file may leave open.
+
+    Attributes:
+        sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
+        time_unit: The unit of a table's times, where its header does not say.
+        decimal: A table's decimal mark, where its numbers are ambiguous.
+        encoding: The encoding of text that is not UTF-8, such as cp1252 or utf-16.
+    """
+
+    sfreq: Rate = None
+    time_unit: TimeUnit = None
+    decimal: DecimalMark = None
+    encoding: Encoding = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """These options as the keywords of `open_recording`."""
+        return {option.name: getattr(self, option.name) for option in fields(Reading)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Pairs:
+    """Responses and their stimuli.
 
     Attributes:
         response: The brain recording, as PATH or PATH:STREAM. Repeat it for each run.
@@ -41,19 +64,19 @@ class Files:
         stimulus_start: When the stimulus starts: seconds from the recording's first sample, a
             trigger's name (trigger:7 for a numeric code), or channel:NAME to find the sound in a
             channel that recorded it.
-        sfreq: The rate in Hz of arrays that state none.
         tr: The repetition time in seconds of fMRI that states none, or a wrong one.
-        time_unit: The unit of a table's times, where its header does not say.
-        decimal: A table's decimal mark, where its numbers are ambiguous.
     """
 
     response: Words = field(default_factory=list)
     stimulus: Words = field(default_factory=list)
     stimulus_start: Words = field(default_factory=list)
-    sfreq: Rate = None
     tr: Positive = None
-    time_unit: TimeUnit = None
-    decimal: DecimalMark = None
+
+
+@Parameter(name="*", show_default=False, group=_INPUTS)
+@dataclass(frozen=True, kw_only=True)
+class Files(Reading, _Pairs):
+    """The recordings, and how to read them."""
 
 
 @Parameter(name="*", show_default=False, group=_INPUTS)
@@ -130,6 +153,7 @@ class LiveInputs:
         duration: End after this many seconds. By default, Ctrl-C ends the run.
         montage: A standard montage, or a FIF file, with the sensors' positions.
         timeout: Seconds to look for the streams, by default 10, or to wait for a scan, 600.
+        encoding: The encoding of tables that are not UTF-8, such as cp1252 or utf-16.
     """
 
     response: str = ""
@@ -141,6 +165,7 @@ class LiveInputs:
     duration: Positive = None
     montage: str | None = None
     timeout: Positive = None
+    encoding: Encoding = None
 
 
 @Parameter(name="*", show_default=False, group=_ONLINE)

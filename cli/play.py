@@ -1,10 +1,13 @@
 """The command that impersonates a device."""
 
+# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from .values import NOT_NEGATIVE, DecimalMark, Rate, TimeUnit
+from .options import Reading
+from .values import NOT_NEGATIVE
 
 if TYPE_CHECKING:
     from ..engine.streams import Chunk, Events
@@ -22,9 +25,7 @@ def play(
     speed: str = "1",
     wait: Annotated[float, NOT_NEGATIVE] = 15.0,
     network: bool = False,
-    sfreq: Rate = None,
-    time_unit: TimeUnit = None,
-    decimal: DecimalMark = None,
+    read: Reading = Reading(),
 ) -> None:
     """Publish recordings over LSL, as a device would, or write volumes as a scanner would.
 
@@ -34,9 +35,6 @@ def play(
         speed: Times real time, up to 50, which is `max`.
         wait: Seconds to wait for a consumer before starting.
         network: Let other machines discover the streams too.
-        sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
-        time_unit: The unit of a table's times: s, ms, us or samples.
-        decimal: A table's decimal mark, where its numbers leave that open.
     """
     from dataclasses import replace
 
@@ -56,8 +54,8 @@ def play(
 
         if len(files) != 1:
             raise ValueError(f"--folder plays one NIfTI file or series, not {len(files)}.")
-        return play_scan(files[0], folder, speed=factor, sfreq=sfreq)
-    streams, notes = open_all(files, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
+        return play_scan(files[0], folder, speed=factor, sfreq=read.sfreq)
+    streams, notes = open_all(files, **read.reading)
     if not any(streams.values()):
         raise ValueError("Name at least one file with a stream to play.")
     lsl, starts, pieces = load_lsl(local=not network), _starts(streams), {}

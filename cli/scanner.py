@@ -25,7 +25,9 @@ def stimulus_file(inputs: LiveInputs) -> Source | None:
     """The stimulus, timed from the start of the scan, unless it comes over LSL."""
     if not inputs.stimulus or inputs.stimulus.startswith("lsl:"):
         return None
-    trials, _ = select(inputs.stimulus, role="stimulus", sfreq=rate_of(inputs.tr))
+    trials, _ = select(
+        inputs.stimulus, role="stimulus", sfreq=rate_of(inputs.tr), encoding=inputs.encoding
+    )
     if len(trials) > 1:
         raise ValueError(f"{inputs.stimulus} holds {len(trials)} trials, and a scan takes one.")
     return Placer(Recording({}), 0).place(trials[0], inputs.stimulus_start, None, 0.0)

@@ -18,6 +18,13 @@ def must_be(rule: str, test: Callable[[float], bool]) -> Parameter:
     return Parameter(validator=check)
 
 
+def _check_encoding(_: type, value: str | None) -> None:
+    try:
+        "".encode(value or "utf-8")
+    except LookupError:
+        raise ValueError("It must name an encoding, such as cp1252, latin1 or utf-16.") from None
+
+
 FINITE = must_be("a finite number", lambda _: True)
 POSITIVE = must_be("a number above 0", lambda n: n > 0)
 NOT_NEGATIVE = must_be("a number, 0 or more", lambda n: n >= 0)
@@ -35,3 +42,4 @@ Band = Annotated[
 Words = Annotated[list[str], SEVERAL]
 TimeUnit = Literal["s", "ms", "us", "samples"] | None
 DecimalMark = Literal[".", ","] | None
+Encoding = Annotated[str | None, Parameter(validator=_check_encoding)]

@@ -146,11 +146,13 @@ class ReadOptions:
         sfreq: The rate in Hz of signals that state none, and of times counted in samples.
         time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
         decimal: A table's decimal mark, "." or ",".
+        encoding: That of text which is not UTF-8, such as "cp1252".
     """
 
     sfreq: float | None = None
     time_unit: str | None = None
     decimal: str | None = None
+    encoding: str | None = None
 
 
 class MissingRateError(ValueError):

@@ -3,7 +3,7 @@
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from ..engine import layout
 from ..engine.streams import listed
@@ -50,6 +50,7 @@ def open_recording(
     sfreq: float | None = None,
     time_unit: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Recording:
     """Open a file or store, reading no more than is needed to name its streams.
 
@@ -58,6 +59,7 @@ def open_recording(
         sfreq: The rate in Hz of signals that state none, and of times counted in samples.
         time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
         decimal: A table's decimal mark, "." or ",".
+        encoding: That of text which is not UTF-8, such as "cp1252".
     """
     path = Path(path).expanduser()
     if not path.exists():
@@ -79,7 +81,7 @@ def open_recording(
     if is_scanner_folder(path):
         module, function = "scanner", "read_scanner_folder"
     read = getattr(import_module(f".{module}", __package__), function)
-    return read(path, ReadOptions(sfreq, time_unit, decimal))
+    return read(path, ReadOptions(sfreq, time_unit, decimal, encoding))
 
 
 def is_zarr(path: Path) -> bool:
@@ -111,14 +113,7 @@ def split_spec(spec: Path | str) -> tuple[Path, str | None]:
     return Path(text), None
 
 
-def select(
-    spec: Spec,
-    *,
-    role: Role,
-    sfreq: float | None = None,
-    time_unit: str | None = None,
-    decimal: str | None = None,
-) -> tuple[list[Source], Recording]:
+def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Recording]:
     """Open PATH, PATH:STREAM or an `mne.io.Raw`, with the options of `open_recording`.
 
     Returns:
@@ -127,7 +122,7 @@ def select(
     """
     if isinstance(spec, Path | str):
         path, name = split_spec(spec)
-        recording = open_recording(path, sfreq=sfreq, time_unit=time_unit, decimal=decimal)
+        recording = open_recording(path, **options)
         path = Path("FOLDER") if is_scanner_folder(path) else path
     else:
         from .raw import from_mne

@@ -18,6 +18,7 @@ import soundfile
 from containers import cell, save_mat
 
 from neurill.cli.importing import import_files
+from neurill.cli.options import Reading
 from neurill.sources.base import LimitError
 from neurill.sources.confounds import read_confounds
 from neurill.sources.corpus import read_corpus
@@ -83,7 +84,7 @@ def test_bad_files_give_one_paragraph_and_leave_an_earlier_result(
     capsys.readouterr()
     assert neurill("info", path, "--sfreq", 1)["streams"]
     np.save(folder / "good.npy", X)
-    import_files(folder / "good.npy", out=out, sfreq=1)
+    import_files(folder / "good.npy", out=out, read=Reading(sfreq=1))
     before = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
     whole = path.read_bytes()
     # A cut XDF file gives its whole chunks, and text cut between rows is a shorter table.
