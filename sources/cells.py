@@ -16,6 +16,7 @@ NUMBER = re.compile(r"[-+−]?(?:\d[\d.,:]*|[.,]\d+)(?:[eE][-+]?\d+)?")
 MISSING = ("", "n/a")
 NOT_A_NUMBER = (*MISSING, "na", "nan", "null", "none", "#n/a")
 _WORD = re.compile(rf"(?!(?:{'|'.join(NOT_A_NUMBER)}|inf|infinity)$)[^\W\d]", re.IGNORECASE)
+_NUMERAL = re.compile(r"(?!\d+([-/]\d+[-/]|:)\d)[-+−(]?[.,]?\d")  # but no date or time of day
 _EVIDENCE = 20_000  # cells
 
 
@@ -45,6 +46,8 @@ class Table:
         lines: Each row's line in the file.
         has_header: False for a table that begins with its data.
         decimal: The decimal mark, if the user or the format settled it.
+        title: The text above the first row.
+        time_unit: The unit of its times, if its format settles that.
     """
 
     path: Path
@@ -53,6 +56,8 @@ class Table:
     lines: Array
     has_header: bool
     decimal: str | None = None
+    title: str = ""
+    time_unit: str | None = None
     _parsed: dict[str, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -64,16 +69,15 @@ class Table:
 
     def rows(self, kept: Array) -> Self:
         """The rows that a mask marks."""
-        if kept.all():
-            return self
-        return self._changed(lambda own: {k: c[kept] for k, c in own.items()}, self.lines[kept])
+        return self if kept.all() else self.renamed({name: name for name in self.columns}, kept)
 
-    def renamed(self, names: Mapping[str, str]) -> Self:
+    def renamed(self, names: Mapping[str, str], kept: Array | slice = slice(None)) -> Self:
         """These columns alone, under new names."""
-        return self._changed(lambda own: {new: own[old] for old, new in names.items()}, self.lines)
 
-    def _changed(self, change: Callable[[Mapping[str, Array]], Any], lines: Array) -> Self:
-        columns = change(self.columns)
+        def change(own: Mapping[str, Array]) -> dict[str, Array]:
+            return {new: own[old][kept] for old, new in names.items()}
+
+        columns, lines = change(self.columns), self.lines[kept]
         return replace(self, columns=columns, read_text=lambda: change(self._text), lines=lines)
 
     @cached_property
@@ -102,10 +106,8 @@ class Table:
 
     def is_mostly_numeric(self, name: str) -> bool:
         """So that a slip in one cell is refused by `numbers`, rather than costing the column."""
-        if self.is_numeric(name):
-            return True
-        cells = self.text(name)[~self.missing(name)][: _EVIDENCE // 10]
-        return bool(cells.str.match(r"[-+−(]?[.,]?\d").mean() > 0.5)
+        cells = self.columns[name][~self.missing(name)][: _EVIDENCE // 10]
+        return self.is_numeric(name) or 2 * sum(map(bool, map(_NUMERAL.match, cells))) > len(cells)
 
     def numbers(self, name: str) -> Array:
         """A column as floats, NaN where blank; any other cell is refused with its line."""
@@ -139,7 +141,7 @@ class Table:
 
     def _convert(self, name: str) -> tuple[Array, Array]:
         text, decimal = self.text(name), self.decimal or self._evident_decimal
-        marks = " '’\u00a0\u202f" + ("." if decimal == "," else ",")
+        marks = " '’" + ("." if decimal == "," else ",")
         if re.search(f"[{marks},−]", "".join(self.columns[name])):
             text = text.str.replace("−", "-")
             if decimal is None:

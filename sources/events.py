@@ -1,4 +1,4 @@
-"""Events from tables and from the label files of audio editors."""
+"""Events from tables."""
 
 import re
 import warnings
@@ -13,6 +13,7 @@ import numpy as np
 from ..engine.streams import Array, Events, listed
 from .base import EventList, ReadOptions
 from .cells import Table
+from .logs import COMPONENT, declared, name_bare_columns
 from .opening import select, split_spec
 from .tables import read_table
 
@@ -23,8 +24,8 @@ _OFFSETS = ("offset", "stopped", "end", "stop", "tmax", "xmax")
 _DURATIONS = ("duration", "dur")
 _LABELS = (
     *("trialtype", "label", "word", "phoneme", "phone", "text", "name", "description"),
-    *("condition", "event", "eventtype", "type", "annotation", "marker", "stimulus", "trigger"),
-    *("code", "eventid", "value"),
+    *("condition", "cond", "event", "eventtype", "type", "annotation", "marker", "stimulus"),
+    *("trigger", "code", "eventid", "value"),
 )
 _UNITS = {
     "s": ("s", "sec", "secs", "second", "seconds"),
@@ -34,40 +35,40 @@ _UNITS = {
     "samples": ("sample", "samples"),
 }
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words}
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 60}
-_CLOCK_TIME = r"(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)"
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 60, "0.1 ms": 1e4}
+
+Note = Callable[[str], None]
 
 
-def read_events(
-    path: Path | str,
-    *,
-    sfreq: float | None = None,
-    time_unit: str | None = None,
-    decimal: str | None = None,
-) -> Events:
+def read_events(path: Path | str, **options: Any) -> Events:
     """Read events, sorted by onset, with times in seconds and other numeric columns as `values`.
 
     Args:
         path: A table with an onset column, labels from Audacity, Audition or Reaper, or a
             TextGrid. PATH:STREAM names a tier, one of several onset columns or any file's events.
-        sfreq: The rate in Hz, for times counted in samples.
-        time_unit: "s", "ms", "us" or "samples", for columns whose header names no unit.
-        decimal: "." or ",", where the numbers leave it open.
+        options: `sfreq`, `time_unit`, `decimal` and `encoding`, as for `open_recording`.
     """
-    file, name = split_spec(path)
-    if name or file.suffix.lower() == ".textgrid":
-        options: Any = {"sfreq": sfreq, "time_unit": time_unit, "decimal": decimal}
-        trials, _ = select(path, role="stimulus", **options)
-        if len(trials) > 1 or not isinstance(trials[0], EventList):
-            raise ValueError(f"{path} is not one list of events. `neurill info` lists its streams.")
-        return trials[0].events
-    table = read_table(file, decimal=decimal, is_heading=is_onset)
-    return table_events(table, ReadOptions(sfreq, time_unit, decimal), warnings.warn)
+    (file, name), read = split_spec(path), ReadOptions(**options)
+    if not name and file.suffix.lower() != ".textgrid":
+        return table_events(open_table(file, read, of_events=True), read, warnings.warn)
+    trials, recording = select(path, role="stimulus", **options)
+    for note in recording.notes:
+        warnings.warn(note, stacklevel=2)
+    if len(trials) > 1 or not isinstance(trials[0], EventList):
+        raise ValueError(f"{path} is not one list of events. `neurill info` lists its streams.")
+    return trials[0].events
+
+
+def open_table(path: Path, read: ReadOptions, *, of_events: bool = False) -> Table:
+    table = read_table(path, decimal=read.decimal, encoding=read.encoding, is_heading=is_onset)
+    return declared(table) if table.has_header else name_bare_columns(table, of_events)
 
 
 @lru_cache(maxsize=1024)
 def _words(heading: str) -> tuple[list[str], str | None]:
     """A heading's words, and the unit that it ends with."""
+    if match := COMPONENT.fullmatch(heading):
+        return [match[1], *_words(match[2])[0]], None
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", heading).lower())
     if words and words[-1] in _UNIT_OF:
         return [word for word in words[:-1] if word != "in"], _UNIT_OF[words[-1]]
@@ -90,12 +91,10 @@ def is_onset(heading: str) -> bool:
 
 
 def is_clock(heading: str) -> bool:
-    return any(_named(heading, name) for name in CLOCKS)
+    return any(_named(heading.removesuffix(" (Formatted)"), name) for name in CLOCKS)
 
 
-def _candidates(
-    names: Iterable[str], wanted: tuple[str, ...], *, loosely: bool = True
-) -> list[str]:
+def _candidates(names: Iterable[str], wanted: Iterable[str], *, loosely: bool = True) -> list[str]:
     """The columns with the first of the wanted names that any has, one of each meaning."""
     for name in wanted:
         found = [heading for heading in names if _named(heading, name)]
@@ -121,101 +120,81 @@ def _find(table: Table, wanted: tuple[str, ...], *, loosely: bool = True) -> str
     return next(iter(found), None)
 
 
-def timed_by(table: Table, onset: str) -> Table:
-    """The rows that have this onset, without the times of other things."""
+def _timed_by(table: Table, onset: str) -> Table:
+    """Without the times of other things than the one that has this onset."""
     timing = {*_ONSETS, *_OFFSETS, *_DURATIONS}
     subject = set(_words(onset)[0]) - timing
-    kept = [
-        name
-        for name in table.names
-        if not timing & (words := set(_words(name)[0]))
-        or words - timing == subject
-        or words <= {*_DURATIONS}
-    ]
-    return table.renamed({name: name for name in kept}).rows(~table.missing(onset))
-
-
-def as_labels(table: Table) -> Table | None:
-    """A headerless table of start, end and text, as Audacity writes it, with those names."""
-    if table.has_header or len(table.names) not in (2, 3):
-        return None
-    named = table.renamed(dict(zip(table.names, ["onset", "offset", "label"], strict=False)))
-    # A line that starts with a backslash gives the frequency range of the label above it.
-    named = named.rows(named.columns["onset"] != "\\")
-    if not (named.is_numeric("onset") and named.is_numeric("offset")):
-        return None
-    return named if (named.numbers("offset") >= named.numbers("onset")).all() else None
+    words = {name: set(_words(name)[0]) for name in table.names}
+    own = [n for n, w in words.items() if w - timing in (w, subject) or w <= {*_DURATIONS}]
+    return table.renamed({name: name for name in own})
 
 
 def table_events(
-    table: Table, options: ReadOptions, note: Callable[[str], None], *, label: str | None = None
+    table: Table, options: ReadOptions, note: Note, *, chosen: str = "", label: str | None = None
 ) -> Events:
-    if (labelled := as_labels(table)) is not None:
-        table = labelled
-    onset = _find(table, _ONSETS)
-    if onset is None:
+    """The events of a table, or those of the one `chosen` among its columns of onsets."""
+    table = _timed_by(table, chosen) if chosen else table
+    if (onset := chosen or _find(table, _ONSETS)) is None:
         raise ValueError(
             f"{table.path} has no column of onsets among {listed(table.names)}. "
             "Give it a header that names one 'onset'."
         )
-    table = _timed_rows(table, onset, note)
-    if unit_of(onset) and not options.time_unit:
-        options = replace(options, time_unit=unit_of(onset))
+    table = _timed_rows(table, onset, note, optional=bool(chosen or table.time_unit))
+    options = replace(options, time_unit=options.time_unit or unit_of(onset))
     onsets = seconds(table, onset, options)
     table.refuse(onset, ~np.isfinite(onsets), "is no onset. Fill it in, or delete the row")
     durations, used = _durations(table, onsets, options, note)
-    if not options.time_unit:
+    if not (options.time_unit or table.time_unit):
         _check_seconds(table, onset, onsets)
     others = [name for name in table.names if name not in (onset, *used)]
     numeric = [name for name in others if table.is_numeric(name)]
     filled = {name: name for name in others if not table.missing(name).all()}
     label = label or _find(table.renamed(filled), _LABELS, loosely=False)
     worded = [name for name in filled if name not in numeric and name != label]
+    if COMPONENT.fullmatch(onset):  # such a log repeats the session's details on every row
+        worded = [name for name in worded if table.text(name).nunique() > 1]
     slipped = [name for name in worded if table.is_mostly_numeric(name)]
-    label = label or next((name for name in worded if name not in slipped), None)
-    label = label or next(iter(slipped), None)
+    label = label or min(worded, key=slipped.__contains__, default=None)
     if slipped := [name for name in slipped if name != label]:
         note(f"In {table.path.name}, not every cell of {listed(slipped)} is a number; left out.")
-    labels = ["event"] * len(onsets)
-    if label:
-        labels = np.where(table.missing(label), "", table.text(label).to_numpy()).tolist()
-    events = Events(onsets, durations, labels, {name: table.numbers(name) for name in numeric})
+    labels = np.where(table.missing(label), "", table.text(label)).tolist() if label else None
+    values = {name: table.numbers(name) for name in numeric}
+    events = Events(onsets, durations, labels or ["event"] * len(onsets), values)
     return events.take(np.argsort(onsets, kind="stable")) if (np.diff(onsets) < 0).any() else events
 
 
-def _timed_rows(table: Table, onset: str, note: Callable[[str], None]) -> Table:
-    """Without rows whose start and end are both empty, as for the "ll" of an aligned "she'll"."""
+def _timed_rows(table: Table, onset: str, note: Note, *, optional: bool) -> Table:
+    """Without rows that need no onset, or have neither start nor end, as an aligner's "ll"."""
     ends = [name for name in table.names if any(_named(name, n, loosely=True) for n in _OFFSETS)]
-    # PsychoPy logs a row for every routine, whether or not the thing was in it.
-    if not (ends or _named(onset, "started", loosely=True)) or not table.missing(onset).any():
-        return table
-    untimed = np.all([table.text(name) == "" for name in (onset, *ends)], axis=0)
+    untimed = table.missing(onset)
+    if optional and not _has_colons(table, onset):
+        untimed = np.isnan(table.numbers(onset))
+    elif not optional and untimed.any():
+        untimed = np.all([table.text(name) == "" for name in (onset, *ends)], axis=0) & bool(ends)
     if untimed.any():
         note(
-            f"Left out the {untimed.sum()} rows of {table.path.name} that have neither start nor "
-            f"end: lines {listed(table.lines[untimed].tolist(), 6)}."
+            f"Left out the {untimed.sum()} rows of {table.path.name} that have no {onset!r}: "
+            f"lines {listed(table.lines[untimed].tolist(), 6)}."
         )
-    return table.rows(~untimed)
+    # E-Prime repeats the onset of a block on each of its trials.
+    repeated = ".OnsetTime" in onset and table.text(onset).duplicated().to_numpy()
+    return table.rows(~(untimed | repeated))
 
 
-def _durations(
-    table: Table, onsets: Array, options: ReadOptions, note: Callable[[str], None]
-) -> tuple[Array, list[str]]:
+def _durations(table: Table, onsets: Array, read: ReadOptions, note: Note) -> tuple[Array, set]:
     """Durations, 0 where blank, and the columns that state them."""
     duration = _find(table, _DURATIONS)
     offset = _find(table, _OFFSETS, loosely=duration is None)
-    if duration is None and offset is None:
-        duration = _find(table, ("length",), loosely=False) if "#" in table.names else None
     if (name := duration or offset) is None:
-        return np.zeros(len(onsets)), []
-    durations = seconds(table, name, options) - (0 if duration else onsets)
+        return np.zeros(len(onsets)), set()
+    durations = seconds(table, name, read) - (0 if duration else onsets)
     backward = durations < 0
     if duration is None and 0 < backward.sum() <= 0.01 * len(onsets):  # slips of an aligner
         lines = listed(table.lines[backward].tolist(), 6)
         note(f"In {table.path.name}, ends before their starts count as duration 0: lines {lines}.")
         durations[backward] = 0
     table.refuse(name, (durations < 0) | np.isinf(durations), "gives no duration of 0 or more")
-    return np.nan_to_num(durations), [name for name in (duration, offset) if name]
+    return np.nan_to_num(durations), {duration, offset}
 
 
 def seconds(table: Table, name: str, options: ReadOptions) -> Array:
@@ -223,12 +202,12 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Array:
     if options.time_unit not in (None, *_UNITS):
         raise ValueError(f"--time-unit {options.time_unit!r} is none of {listed(list(_UNITS))}.")
     if _has_colons(table, name):
-        parts = table.text(name).str.extract(f"^{_CLOCK_TIME}$")
+        parts = table.text(name).str.extract(r"^(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)$")
         wrong = parts[2].isna().to_numpy() & ~table.missing(name)
         table.refuse(name, wrong, "is not a time as [hours:]minutes:seconds. Export seconds")
         parts = parts.fillna({0: "0"}).replace(",", ".", regex=True)
         return parts.to_numpy(float) @ [3600, 60, 1]
-    unit = unit_of(name) or options.time_unit or "s"
+    unit = unit_of(name) or options.time_unit or table.time_unit or "s"
     if unit != "samples":
         return table.numbers(name) / _PER_SECOND[unit]
     if options.sfreq is None:
@@ -242,13 +221,10 @@ def _has_colons(table: Table, name: str) -> bool:
 
 def _check_seconds(table: Table, name: str, onsets: Array) -> None:
     """Refuse times without a unit that are implausible as seconds."""
-    steps = np.diff(np.unique(onsets))
-    sparse = len(steps) > 0 and np.median(steps) >= 100 and onsets.max() >= 1000
-    whole = bool((onsets == np.round(onsets)).all())
-    beyond_a_day = len(onsets) > 0 and onsets.max() > 86_400
-    doubtful = beyond_a_day or (sparse and whole) or _named(name, "latency")
-    if doubtful and not _has_colons(table, name):
+    steps, last = np.diff(np.unique(onsets)), onsets.max(initial=0)
+    sparse = last >= 1000 and len(steps) and np.median(steps) >= 100 and not (onsets % 1).any()
+    if (last > 86_400 or sparse or _named(name, "latency")) and not _has_colons(table, name):
         raise ValueError(
-            f"{name!r} in {table.path} runs to {onsets.max(initial=0):g} and names no unit, so it "
-            "may not be in seconds. Give --time-unit s, ms or samples."
+            f"{name!r} in {table.path} runs to {last:g} and names no unit, so it may not be in "
+            "seconds. Give --time-unit s, ms or samples."
         )

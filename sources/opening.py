@@ -37,7 +37,7 @@ _READERS = {
     ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz"): ("epochs", "read_epochs"),
     (".stc", ".h5"): ("estimates", "read_estimate"),
     ("_stim.tsv.gz", "_physio.tsv.gz"): ("bids_tables", "read_continuous"),
-    (".csv", ".tsv", ".txt", ".tab", ".xlsx", ".1d", ".csv.gz", ".tsv.gz"): (
+    (".csv", ".tsv", ".txt", ".log", ".tab", ".xlsx", ".1d", ".csv.gz", ".tsv.gz"): (
         "tabular",
         "read_tabular",
     ),

@@ -1,5 +1,6 @@
 """A table as a recording: events, a signal with one row per sample, or either."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,154 +13,115 @@ from .arrays import FAST_SFREQ, ArraySignal, Entry, from_entries
 from .base import EventList, LazyStreams, ReadOptions, Recording, Source
 from .bids_tables import sound_files, sound_track
 from .cells import Table
-from .events import as_labels, is_clock, is_onset, onset_columns, table_events, timed_by, unit_of
-from .tables import read_table
+from .events import is_clock, is_onset, onset_columns, open_table, table_events, unit_of
 from .timestamps import Sampling, clock_times, find_sampling
 
 Openers = Mapping[str, Callable[[], Sequence[Source]]]
 
 _MOST_VOLUMES = 3000  # more rows than this are no run of fMRI
+_RATE = re.compile(r"(?im)^\W*sampl(?:e|ing)[ _](?:rate|frequency)[ :=,;\t]+([1-9][\d.]*\d) *Hz")
 
 
 def read_tabular(path: Path, options: ReadOptions) -> Recording:
-    table = _as_fsl_events(read_table(path, decimal=options.decimal, is_heading=is_onset))
-    clocks = [name for name in table.names if is_clock(name)] if table.has_header else []
-    clock = min(clocks, key=lambda name: "sample" in name.lower(), default=None)
-    others, notes = [name for name in table.names if name not in clocks], list[str]()
-    if clock is None and not _lists_events(table, options):
-        channels = _channels(table, others, notes)
-        data = table.matrix(channels)
-        entry = Entry(data.shape, lambda: data, ch_names=channels if table.has_header else ())
-        return replace(from_entries(path, {"data": entry}, options), notes=notes)
+    table, notes = open_table(path, options), list[str]()
 
-    def events(name: str, own: Table) -> Callable[[], Sequence[Source]]:
-        return lambda: [EventList.named(name, table_events(own, options, notes.append))]
+    def events(name: str, chosen: str = "") -> Sequence[Source]:
+        return [EventList.named(name, table_events(table, options, notes.append, chosen=chosen))]
 
-    openers = {"events": events("events", table)}
-    if len(onsets := onset_columns(table)) > 1 and _has_onsets(table):
-        openers = {name: events(name, timed_by(table, name)) for name in onsets}
-    elif sounds := sound_files(table):
-        openers["audio"] = lambda: sound_track(
-            table_events(table, options, notes.append, label="stim_file"), sounds, notes
-        )
-    elif clock and not _has_onsets(table):
-        openers = {**_timed_streams(table, clock, others, options, notes, openers)}
-    return Recording(LazyStreams(openers), notes)
+    openers: Openers = {"events": partial(events, "events")}
+    if sounds := sound_files(table):
+        played = partial(table_events, table, options, notes.append, label="stim_file")
+        openers = {**openers, "audio": lambda: sound_track(played(), sounds, notes)}
+    if table.time_unit or _has_onsets(table):
+        # Where several things are timed each is a stream, and a log's only one has its name too.
+        each = {name: partial(events, name, name) for name in onset_columns(table)}
+        named = {name: opener for name, opener in each.items() if "." in name}
+        return Recording(LazyStreams(each if len(each) > 1 else {**openers, **named}), notes)
+
+    clocks = [name for name in table.names if is_clock(name)]
+    others = [name for name in table.names if name not in (*clocks, "Sample Index")]
+    channels = [name for name in others if table.is_mostly_numeric(name)]
+    sfreq = float(stated[1]) if (stated := _RATE.search(table.title)) else None
+    if clocks and channels:
+        clock = min(clocks, key=lambda name: ("sample" in name.lower(), "Formatted" in name))
+        sampling = _sampling(table, clock, replace(options, sfreq=sfreq or options.sfreq))
+        if sampling and (sampling.regular or not sfreq):
+            return Recording(LazyStreams(_timed(table, others, sampling, notes, openers)), notes)
+    worded = [name for name in others if name not in channels]
+    labelled = table.has_header and any(_are_labels(table, name) for name in worded)
+    if not channels or (not sfreq and (clocks or (labelled and not options.sfreq))):
+        return Recording(LazyStreams(openers), notes)
+    if worded:
+        notes.append(f"The text in {listed(worded)} of {path.name} is no part of its signal.")
+    data = table.matrix(channels)
+    entry = Entry(data.shape, lambda: data, sfreq, channels if table.has_header else ())
+    return replace(from_entries(path, {"data": entry}, options), notes=notes)
 
 
-def _channels(table: Table, names: list[str], notes: list[str]) -> list[str]:
-    """All but the columns of words. A channel with a slip stays, and is refused with its line."""
-    worded = [name for name in names if _is_words(table, name)]
-    if worded == names or not worded:
-        return names
-    notes.append(f"The text in {listed(worded)} of {table.path.name} is no part of its signal.")
-    return [name for name in names if name not in worded]
-
-
-def _timed_streams(
-    table: Table,
-    clock: str,
-    others: list[str],
-    options: ReadOptions,
-    notes: list[str],
-    events: Openers,
-) -> Openers:
-    """A table with a column of times is a signal, its `events`, or either."""
-    filled = [name for name in others if not table.missing(name).all()]
-    channels = [name for name in filled if table.is_numeric(name) or _has_slips(table, name)]
-    texts = [name for name in filled if name not in channels]
-    marked = ~np.all([np.ones(len(table), bool), *map(table.missing, texts)], axis=0)
-    if not channels:
-        return events
-    times = clock_times(table, clock, options)
-    if (sampling := find_sampling(times)) is None:
-        return events
-    data: Openers = {"data": partial(_timed_signal, table, channels, sampling, notes)}
-    steady = sampling.regular and sampling.sfreq >= FAST_SFREQ
-    if 2 * marked.sum() > len(marked):  # a remark on most rows marks no moments
-        return {**events, **data} if steady else events
-    if sampling.sfreq <= 2 and len(times) > _MOST_VOLUMES and _may_be_ms(table, clock, options):
+def _sampling(table: Table, clock: str, options: ReadOptions) -> Sampling | None:
+    sampling = find_sampling(clock_times(table, clock, options))
+    bare = not (options.time_unit or unit_of(clock)) and table.is_numeric(clock)
+    if sampling and sampling.rate <= 2 and len(table) > _MOST_VOLUMES and bare:
         raise ValueError(
-            f"{clock!r} in {table.path} rises by {1 / sampling.sfreq:g} per row and names no unit, "
+            f"{clock!r} in {table.path} rises by {1 / sampling.rate:g} per row and names no unit, "
             "so it may not be in seconds. Give --time-unit s, ms or samples."
         )
-    if sampling.sfreq < FAST_SFREQ or not (sampling.regular or marked.any()):
+    return sampling
+
+
+def _timed(
+    table: Table, names: list[str], sampling: Sampling, notes: list[str], events: Openers
+) -> Openers:
+    """A table with a column of times is a signal, its `events`, or either."""
+    fast = sampling.rate >= FAST_SFREQ
+    shares = {name: share for name in names if (share := 1 - table.missing(name).mean())}
+    channels = [n for n in shares if table.is_mostly_numeric(n) and shares[n] > 0.1 * fast]
+    marks = [name for name in shares if name not in channels and shares[name] <= 0.5]
+    labelled = any(_are_labels(table, name) for name in shares.keys() - {*channels, *marks})
+    if not channels or (labelled and not (fast and sampling.regular)):
+        return events
+    data: Openers = {"data": partial(_timed_signal, table, channels, sampling, notes)}
+    if labelled or not fast or not (sampling.regular or marks):
         return {**events, **data}
-    if not marked.any():
+    if not marks:
         return data
-    rows = zip(*(table.columns[name][marked] for name in texts), strict=True)
-    labels = [" ".join(row).strip() for row in rows]
-    markers = Events(times[marked], np.zeros(len(labels)), labels).take(np.argsort(times[marked]))
-    return {**data, "events": lambda: [EventList.named("events", markers)]}
+    marked = ~np.all([table.missing(name) for name in marks], axis=0)[sampling.rows]
+    cells = [table.text(name).replace("n/a", "")[sampling.rows[marked]] for name in marks]
+    labels = [" ".join(row).strip() for row in zip(*cells, strict=True)]
+    onsets = sampling.start + sampling.positions[marked] / sampling.rate
+    markers = EventList.named("events", Events(onsets, np.zeros(len(labels)), labels))
+    return {**data, "events": lambda: [markers]}
 
 
-def _may_be_ms(table: Table, clock: str, options: ReadOptions) -> bool:
-    return not (options.time_unit or unit_of(clock)) and table.is_numeric(clock)
-
-
-def _has_slips(table: Table, name: str) -> bool:
-    """A channel with a few cells of text is no column of labels."""
-    return bool(table.text(name).str.match(r"[-+]?\d*[.,]\d").mean() > 0.9)
-
-
-def _as_fsl_events(table: Table) -> Table:
-    """Name FSL's three bare columns: onsets that rise from row to row, durations and weights."""
-    if table.has_header or len(table.names) != 3 or not all(map(table.is_numeric, table.names)):
-        return table
-    onsets, durations, _ = table.matrix(table.names).T
-    rising = (np.diff(onsets) > 0).all() and (durations >= 0).all() and onsets[0] >= 0
-    # Audacity's second column is an end, and a signal's does not fit between its times.
-    fits = (durations < onsets).any() and (durations[:-1] <= np.diff(onsets)).all()
-    if not (rising and fits and len(table) > 2):
-        return table
-    names = dict(zip(table.names, ("onset", "duration", "weight"), strict=True))
-    return replace(table.renamed(names), has_header=True)
+def _are_labels(table: Table, name: str) -> bool:
+    """Whether text tells the rows apart. A date does not, nor a remark that rarely changes."""
+    cells = table.text(name).to_numpy()
+    changes = (cells[1:] != cells[:-1]).sum()
+    return 50 * (changes + 1) > len(cells) and not re.match(r"\d+[-/:]\d", "".join(cells[:1]))
 
 
 def _has_onsets(table: Table) -> bool:
     """Whether a column gives onset times. Beside an envelope, "onsets" is a feature instead."""
     names = [name for name in table.names if is_onset(name) and not is_clock(name)]
-    if not names or not all(map(table.is_numeric, table.names)):
+    if not names or len(table) < 500 or any(n.lower().startswith("dur") for n in table.names):
         return bool(names)
-    if any(name.lower().startswith("dur") for name in table.names):
-        return True
+    if not all(map(table.is_numeric, names)):
+        return any(table.text(name).nunique() > 1 for name in names)
     # Times mostly rise from row to row, and a feature falls or rests as often as it rises.
-    steps = [np.diff(table.numbers(name)) for name in names]
-    return any(len(step) < 500 or (step > 0).sum() > 3 * (step < 0).sum() for step in steps)
-
-
-def _lists_events(table: Table, options: ReadOptions) -> bool:
-    if table.has_header:
-        is_signal = options.sfreq is not None and not _has_onsets(table)
-        if not is_signal and any(map(is_onset, table.names)):
-            return True
-        return (all if is_signal else any)(_is_words(table, name) for name in table.names)
-    # Two or three columns of numbers are labels only if they run forward without overlap.
-    labels = as_labels(table)
-    return labels is not None and (
-        not all(map(table.is_numeric, table.names)) or _in_sequence(labels)
-    )
-
-
-def _is_words(table: Table, name: str) -> bool:
-    if table.is_plain(name) or table.is_numeric(name):
-        return False
-    return not table.text(name).str.contains(r"^[-+.]?\d").any()
-
-
-def _in_sequence(labels: Table) -> bool:
-    return bool((labels.numbers("onset")[1:] >= labels.numbers("offset")[:-1]).all())
+    steps = [np.diff(times[~np.isnan(times)]) for times in map(table.numbers, names)]
+    labelled = any(_are_labels(table, n) for n in table.names if not table.is_mostly_numeric(n))
+    return labelled or any((step > 0).sum() > 3 * (step < 0).sum() for step in steps)
 
 
 def _timed_signal(
     table: Table, channels: list[str], sampling: Sampling, notes: list[str]
 ) -> list[ArraySignal]:
+    name, rate = table.path.name, sampling.rate
     if not sampling.regular:
-        notes.append(
-            f"The times of {table.path.name} are uneven; its rows are interpolated to "
-            f"{sampling.sfreq:g} Hz."
-        )
+        notes.append(f"The times of {name} are uneven; its rows are interpolated to {rate:g} Hz.")
+    # A rate that differs from a whole one by a clock's drift is that one, which runs can share.
+    sfreq = float(round(rate)) if abs(round(rate) / rate - 1) < 5e-4 else rate
     data = sampling.place(table.matrix(channels))
-    signal = ArraySignal(data, Stream("data", sampling.sfreq, tuple(channels)))
-    signal.offset, signal.timed = sampling.start, True
+    signal = ArraySignal(data, Stream("data", sfreq, tuple(channels)))
+    signal.offset, signal.rate, signal.timed = sampling.start, rate, True
     return [signal]

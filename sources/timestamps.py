@@ -1,6 +1,7 @@
 """From a column of timestamps to samples on a regular grid."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,20 +13,22 @@ from .events import seconds, unit_of
 
 _DAY = 86_400
 _FEWEST_UNEVEN = 100  # fewer rows at uneven times are events
-_MOST_SWAPPED = 32  # rows by which jitter can put a stamp out of order
+_CATCH_UP = 2.0  # seconds within which late stamps catch up again, unless samples were lost
 
 
 def clock_times(table: Table, name: str, options: ReadOptions) -> Array:
-    """Seconds. Dates, and other clocks that have run for over a day, count from the first row."""
+    """Seconds; for dates, since 1970."""
     if not table.is_plain(name) and table.text(name).head(1).str.match(r"\d{4}-\d\d-\d\d").any():
         dates = pd.to_datetime(table.text(name), format="ISO8601", utc=True, errors="coerce")
-        times = np.array((dates - dates.min()) / pd.Timedelta(seconds=1), float)
+        times = np.array((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1), float)
     else:
         times = seconds(table, name, options)
     table.refuse(name, ~np.isfinite(times), "is no time. Fill it in, or delete the row")
-    if not unit_of(name) and not options.time_unit:  # Unix times show their unit by their size
-        times = times / next((k for k in (1e3, 1e6, 1e9) if k * 1e9 < times.min() < k * 4e9), 1)
-    return times - times.min() if times.min() > _DAY else times
+    if unit_of(name) or options.time_unit:
+        return times
+    # Unix times show their unit by their size, and times of day start again at midnight.
+    times = times / next((k for k in (1e3, 1e6, 1e9) if k * 1e9 < times.min() < k * 4e9), 1)
+    return np.unwrap(times, period=_DAY) if ":" in str(table.columns[name][0])[:3] else times
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,14 @@ class Sampling:
     """Where rows fall on a grid.
 
     Attributes:
+        rate: Samples per second of the table's clock.
+        start: The first one's time, or 0 on a clock that has run for over a day.
         rows: The table's rows in order of time.
         positions: Theirs on the grid: integers, unless they need interpolation.
         longest: Rows that are further apart than this many samples have a gap between them.
     """
 
-    sfreq: float
+    rate: float
     start: float
     rows: Array
     positions: Array
@@ -50,43 +55,41 @@ class Sampling:
 
     def place(self, values: Array) -> Array:
         """(n_rows, n_channels) on the grid, with NaN in the gaps."""
-        n_times, values = int(self.positions[-1]) + 1, values[self.rows]
-        if self.regular and n_times == len(values):
-            return values
-        if self.regular:
-            data = np.full((n_times, values.shape[1]), np.nan)
-            data[self.positions] = values
-            return data
-        grid = np.arange(n_times)
-        data = np.column_stack([np.interp(grid, self.positions, column) for column in values.T])
-        steps = np.diff(self.positions, prepend=0)
+        grid, values = np.arange(int(self.positions[-1]) + 1), values[self.rows]
         following = self.positions.searchsorted(grid)
+        data = values[following]
+        for j, column in enumerate(() if self.regular else values.T):
+            if np.mean(np.diff(column) == 0) < 0.9:
+                data[:, j] = np.interp(grid, self.positions, column)
+            else:  # codes are never blended, and a short one is not lost
+                data[self.positions[column != 0].astype(int), j] = column[column != 0]
+        steps = np.diff(self.positions, prepend=0)
         data[(steps[following] > self.longest) & (self.positions[following] - grid > 1e-6)] = np.nan
         return data
 
 
 def find_sampling(times: Array) -> Sampling | None:
     """None if the times are not those of a signal."""
-    rows = np.argsort(times, kind="stable")
-    if (indices := _exact(times[rows])) is not None:
-        return _fitted(times[rows], rows, indices)
-    if len(times) < _FEWEST_UNEVEN or abs(rows - np.arange(len(rows))).max() > _MOST_SWAPPED:
+    start, times = float(times.min()) if times.min() < _DAY else 0.0, times - times.min()
+    order, rows, lag = np.argsort(times, kind="stable"), np.arange(len(times)), len(times) // 10
+    if exact := _exact(times[order]):
+        return Sampling(exact[0], start, order, exact[1])
+    steps, setback = np.diff(times[order]), (np.maximum.accumulate(times) - times).max()
+    if len(times) < _FEWEST_UNEVEN or (steps > 0).sum() < 5:
         return None
-    steps = np.diff(times[rows])
-    if (steps > 0).sum() < 10:
+    period = np.median(times[lag:] - times[:-lag]) / lag
+    if not times.max() < 10 * period * len(times) or setback > max(_CATCH_UP, 32 * period):
         return None
-    longest = 3 * np.quantile(steps[steps > 0], 0.9)
-    period, span = steps[steps <= longest].mean(), np.ptp(times)
-    if not span < 10 * period * len(times):
-        return None
-    if (indices := _jittered(times, steps > longest, longest / 2)) is not None:
-        return _fitted(times, np.arange(len(times)), indices)
-    sfreq, start = float(f"{1 / period:.4g}"), float(times.min())
-    return Sampling(sfreq, start, rows, (times[rows] - start) * sfreq, longest * sfreq)
+    # Stamps that run backward are no true times, so they may stray further from a steady rate.
+    if steady := _steady(times, period, _CATCH_UP / 10 if setback else 0):
+        return Sampling(steady[0], start, rows, steady[1])
+    longest = 3 * max(np.quantile(steps[steps > 0], 0.9), period) + 2 * setback
+    rate = float(f"{1 / steps[steps <= longest].mean():.4g}")
+    return Sampling(rate, start, rows, times[order] * rate, longest * rate)
 
 
-def _exact(times: Array) -> Array | None:
-    """Each row's sample, if the times are regular apart from rounding and a few gaps."""
+def _exact(times: Array) -> tuple[float, Array] | None:
+    """The rate and each row's sample, if the times are regular apart from rounding and gaps."""
     steps = np.diff(times)
     if len(steps) < 2 or steps.min() <= 0:
         return None
@@ -95,26 +98,38 @@ def _exact(times: Array) -> Array | None:
     if counts.min() < 1 or np.mean(counts == 1) < 0.9 or not counts.sum() <= 10 * len(times):
         return None
     indices = np.concatenate([[0], np.cumsum(counts)]).astype(int)
-    period, start = np.polyfit(indices, times - times[0], 1)
-    return indices if abs(times - times[0] - start - period * indices).max() < period else None
+    period, start = np.polyfit(indices, times, 1)
+    strays = abs(times - start - period * indices).max() / period
+    # Jitter of half a sample would pass for gaps.
+    return (float(f"{1 / period:.9g}"), indices) if strays < 1 / min(counts.max(), 2) else None
 
 
-def _jittered(times: Array, gaps: Array, tolerance: float) -> Array | None:
-    """Each row's sample, if a steady device's rows were stamped late or in bursts."""
-    rows, stretch = np.arange(len(times)), np.concatenate([[0], np.cumsum(gaps)])
-
-    def means(values: Array) -> Array:
-        return (np.bincount(stretch, values) / np.bincount(stretch))[stretch]
-
-    spread = rows - means(rows)
-    period = float(spread @ times / (spread @ spread))
-    lateness = times - rows * period
-    if period <= 0 or abs(lateness - means(lateness)).max() > tolerance:
+def _steady(times: Array, period: float, leeway: float) -> tuple[float, Array] | None:
+    """The same, if a steady device's rows were stamped late or in bursts."""
+    rows, firsts = np.arange(len(times)), np.flatnonzero(np.diff(times, prepend=-1e9) > period / 2)
+    window = int(max(_CATCH_UP / period, 16 * len(rows) / len(firsts)))
+    lag = min(len(firsts) * window // (4 * len(rows)), len(firsts) - 1)
+    period = pd.Series(times[firsts]).diff(lag).div(pd.Series(firsts).diff(lag)).median()
+    for _ in range(2):
+        delays, stretch, jitter = _delays(late := pd.Series(times - rows * period), window, period)
+        prompt = pd.DataFrame({"row": rows, "late": late})[delays <= jitter]
+        centred = prompt - prompt.groupby(stretch).transform("mean")
+        period += centred.row @ centred.late / (centred.row @ centred.row)
+    delays, stretch, jitter = _delays(late := pd.Series(times - rows * period), window, period)
+    floors = (late - delays).groupby(stretch).transform("median").to_numpy()
+    if not np.quantile(abs(late - delays - floors), 0.95) < period + jitter / 3 + leeway:
         return None
-    skipped = np.rint((means(lateness) - means(lateness)[0]) / period).astype(int)
-    return rows + np.maximum.accumulate(skipped)
+    skipped = np.maximum.accumulate(np.rint((floors - floors[0]) / period).astype(int))
+    return float(f"{1 / period:.9g}"), rows + skipped
 
 
-def _fitted(times: Array, rows: Array, indices: Array) -> Sampling:
-    period = np.polyfit(indices, times - times[0], 1)[0]
-    return Sampling(float(f"{1 / period:.9g}"), float(times[0]), rows, indices)
+def _delays(late: Any, window: int, period: float) -> tuple[Any, Any, float]:
+    """Each row's delay and its stretch between gaps, and the delay that few rows exceed.
+
+    A delay passes and a loss lasts, so a gap is where the least lateness of the coming rows jumps.
+    """
+    ahead, behind = late[::-1].rolling(window, 1).min()[::-1], late.rolling(window, 1).min()
+    jitter = (delays := late - ahead).quantile(0.9)
+    # Near the end a delay has no time to pass, so a gap must exceed them all.
+    least = np.where(late.index < len(late) - window // 4, jitter, 2 * delays.max()) + period / 2
+    return delays, ((ahead - behind.shift() > least) & (ahead.diff() > least / 2)).cumsum(), jitter

@@ -59,3 +59,48 @@ def test_a_column_of_markers_gives_events_and_a_slip_is_refused(tmp_path):
     assert (events.onsets.tolist(), events.labels) == ([2], ["go"])
     with pytest.raises(ValueError, match="line 7: 'oops'"):
         signal_of(tmp_path, time=TIMES, Cz=KEPT, Pz=np.where(KEPT == 5, "oops", "0.5"))
+
+
+def delays(kind, n):
+    """Seconds by which each of n packets is late."""
+    rng = np.random.default_rng(0)
+    return {
+        "slight": rng.uniform(0, 0.0024, n),
+        "even": rng.uniform(0, 0.02, n),
+        "tailed": rng.exponential(0.005, n),
+        "rare": 0.2 * (np.arange(n) % 97 == 3),
+        "last": 0.03 * (np.arange(n) % 50 == (n - 1) % 50),
+    }[kind]
+
+
+@pytest.mark.parametrize("lost", [0, 24, 480])
+@pytest.mark.parametrize("kind", ["slight", "even", "tailed", "rare", "last"])
+def test_late_packets_are_no_gaps_but_lost_ones_are(tmp_path, kind, lost):
+    kept = np.r_[:3600, 3600 + lost : 7680]
+    stamps = (1.5e9 + kept / SFREQ + delays(kind, 640)[kept // 12]).round(3)
+    signal, values, recording = signal_of(tmp_path, timestamps=stamps, Cz=kept)
+    assert (signal.stream.sfreq, signal.offset, recording.notes) == (SFREQ, 0, [])
+    assert signal.rate == pytest.approx(SFREQ, rel=1e-4)
+    assert_array_equal(values, np.where(np.isin(np.arange(7680), kept), np.arange(7680), np.nan))
+
+
+def test_a_real_headset_keeps_its_samples_and_its_drift(data):
+    path = data / "muse_erp" / "original_visualP300_sub-01_ses-1_run-1.csv"
+    (signal,), _ = select(path, role="response")
+    assert (signal.stream.sfreq, signal.rate) == (256, pytest.approx(256.028, abs=1e-3))
+    assert_array_equal(signal.read(0, 99_999)[:, 0], pd.read_csv(path)["TP9"])
+
+
+def test_truly_uneven_times_are_interpolated_but_codes_are_not(tmp_path):
+    times = np.cumsum(np.random.default_rng(0).uniform(0.003, 0.017, N))
+    codes = 5 * (np.arange(N) % 100 == 50)
+    signal, values, _ = signal_of(tmp_path, time=times, x=np.sin(times), Marker=codes)
+    assert_allclose(values, np.sin(times[0] + np.arange(signal.n_times) / signal.rate), atol=1e-4)
+    placed = signal.read(0, signal.n_times)[:, 1]
+    assert set(placed) == {0, 5} and (np.diff(placed) > 0).sum() == 50
+
+
+def test_a_time_of_day_runs_on_past_midnight(tmp_path):
+    stamps = pd.Timestamp("2024-03-01 23:59:55") + pd.to_timedelta(np.arange(N) / SFREQ, "s")
+    _, values, _ = signal_of(tmp_path, time=stamps.strftime("%H:%M:%S.%f"), Cz=np.arange(N))
+    assert_array_equal(values, np.arange(N))
