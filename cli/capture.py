@@ -68,7 +68,12 @@ class Capture:
         self.path, self._overwrite, self._duration = path, overwrite, inputs.duration
         self._device, self._stimulus = device, stimulus
         self._prepared = Prepared(device.streams, stimulus)
-        self._heard = Heard(self._prepared.streams, sounds=inputs.sounds, delay=inputs.audio_delay)
+        self._heard = Heard(
+            self._prepared.streams,
+            sounds=inputs.sounds,
+            delay=inputs.audio_delay,
+            encoding=inputs.encoding,
+        )
         self.streams = self._heard.streams
         self.failure: Exception | None = None
 

@@ -59,7 +59,9 @@ def run_replay(
     else:
         runs, online = _open_with_talkers(inputs, online)
         scoring = [saved.attach] * online.freeze
-        result = replay_as_asked(runs, pace, online, analysis, viewer, sinks, scoring)
+        result = replay_as_asked(
+            runs, pace, online, analysis, viewer, sinks, scoring, inputs.encoding
+        )
     deliver(result, runs, analysis.output, saved.report(result))
     viewer.finish(result, wait=not analysis.output.json)
     return result
@@ -73,9 +75,10 @@ def replay_as_asked(
     viewer: Viewer,
     sinks: Sequence[Sink] = (),
     attach: Sequence[Attachment] = (),
+    encoding: str | None = None,
 ) -> Result:
     """Build the pipeline from the options, show it, and replay the runs in the viewer."""
-    plan = make_plan(analysis, online, common_streams(runs), load_start(online), runs)
+    plan = make_plan(analysis, online, common_streams(runs), load_start(online), runs, encoding)
     show_lines(pipeline_lines(describe(plan.pipeline)))
     viewer.duration = sum(run.duration for run in runs)
     attach = [*attach, *attachments(online, viewer)]
@@ -99,7 +102,8 @@ def run_live(
     check_paths(Inputs(), output)
     start, saved = load_start(online), SavedScores()
     with capturing(inputs, online, output, viewer) as capture:
-        path, plan = capture.path, make_plan(analysis, online, capture.streams, start)
+        path, encoding = capture.path, inputs.encoding
+        plan = make_plan(analysis, online, capture.streams, start, encoding=encoding)
         engine = plan.engine(capture.streams)
         _introduce(engine)
         recorder = capture.recorder({layout.SESSION: plan.to_stored() | _playback(inputs, path)})
@@ -118,8 +122,10 @@ def run_live(
         notes = capture.run(session, recorder)
     say(f"Recorded {path}. Fitting it.")
     try:
-        runs = [recorded_run(path, sounds=inputs.sounds, delay=inputs.audio_delay)]
-        pipeline = make_plan(analysis, online, common_streams(runs), start).pipeline
+        runs = [
+            recorded_run(path, sounds=inputs.sounds, delay=inputs.audio_delay, encoding=encoding)
+        ]
+        pipeline = make_plan(analysis, online, common_streams(runs), start, (), encoding).pipeline
         result = annotated(fit_runs(runs, pipeline), runs, notes)
     except ValueError as error:
         kept = f"{path} keeps the recording, but no model. {error}"

@@ -65,5 +65,5 @@ class Job:
 
             earlier = Earlier(self.earlier)
         runs = open_inputs(inputs)
-        pipeline = make_pipeline(self.analysis, common_streams(runs), runs)
+        pipeline = make_pipeline(self.analysis, common_streams(runs), runs, inputs.encoding)
         return engine_for(pipeline, runs), runs, earlier

@@ -33,7 +33,8 @@ def open_inputs(inputs: Inputs) -> list[Run]:
 
         if not is_fmri(runs[0].response.stream):
             raise ValueError("--confounds is for fMRI. For MEG and EEG, use --nuisance.")
-        add_confounds(runs, inputs.confounds, inputs.confound_columns)
+        text = {"decimal": inputs.decimal, "encoding": inputs.encoding}
+        add_confounds(runs, inputs.confounds, inputs.confound_columns, **text)
     return runs
 
 

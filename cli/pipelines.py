@@ -52,7 +52,10 @@ _PARTS = {
 
 
 def make_pipeline(
-    analysis: Analysis, streams: Mapping[str, Stream], runs: Sequence[Run] = ()
+    analysis: Analysis,
+    streams: Mapping[str, Stream],
+    runs: Sequence[Run] = (),
+    encoding: str | None = None,
 ) -> Pipeline:
     """A file's parts replace the defaults, and the options shape the parts that it leaves out."""
     given = _given(analysis.preparation) | _given(analysis.scan) | _given(analysis.model)
@@ -71,7 +74,7 @@ def make_pipeline(
     choices["solver"] = _solver(analysis.model, streams[RESPONSE], banded=banded)
     choices["scan"] = _scan_choices(analysis.scan)
     if embeddings := analysis.preparation.embeddings:
-        choices["embeddings"] = _vectors(embeddings, streams[STIMULUS])
+        choices["embeddings"] = _vectors(embeddings, streams[STIMULUS], encoding)
     default = default_pipeline(streams, Choices(**choices))
     _require_events(runs)
     _check_against_length(analysis.model, runs)
@@ -145,15 +148,15 @@ def _scan_choices(scan: Scan) -> ScanChoices:
     return ScanChoices(**given)
 
 
-def _vectors(spec: str, stimulus: Stream) -> dict[str, Array]:
+def _vectors(spec: str, stimulus: Stream, encoding: str | None) -> dict[str, Array]:
     """Live markers do not announce their words, so the most common ones are read."""
     from ..sources.embeddings import read_embeddings
 
     if stimulus.kind != "events":
         raise ValueError(f"--embeddings needs words, but {stimulus.name!r} is {stimulus.kind}.")
     if stimulus.ch_names:
-        return read_embeddings(spec, stimulus.ch_names)
-    return read_embeddings(spec, limit=_LIVE_WORDS)
+        return read_embeddings(spec, stimulus.ch_names, encoding=encoding)
+    return read_embeddings(spec, limit=_LIVE_WORDS, encoding=encoding)
 
 
 def _solver(model: Model, response: Stream, *, banded: bool) -> Solver | None:

@@ -69,6 +69,7 @@ def make_plan(
     streams: Mapping[str, Stream],
     start: Result | None,
     runs: Sequence[Run] = (),
+    encoding: str | None = None,
 ) -> Plan:
     attention = Attention(tuple(online.talkers), online.window) if online.talkers else None
     if start:
@@ -76,7 +77,7 @@ def make_plan(
         check_maps_of(pipeline, streams, analysis.output)
     else:
         model = replace(analysis.model, backward=analysis.model.backward or bool(attention))
-        pipeline = make_pipeline(replace(analysis, model=model), streams, runs)
+        pipeline = make_pipeline(replace(analysis, model=model), streams, runs, encoding)
     if attended := online.target:
         pipeline = attending(pipeline, attended, streams)
     return Plan(pipeline, start, online.freeze, attention)

@@ -36,7 +36,10 @@ def save_decoder(
 
 
 def read_word_study(
-    files: Sequence[Path], embeddings: Sequence[str], mixtures: Sequence[str] = ()
+    files: Sequence[Path],
+    embeddings: Sequence[str],
+    mixtures: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> tuple[dict[str, dict[str, Any]], dict[str, WordTrials]]:
     """The embeddings, mixtures among them, and the subjects, each by name."""
     if not files:
@@ -44,7 +47,10 @@ def read_word_study(
     subjects = {name: read_word_trials(file) for name, file in _named(files).items()}
     shown = list(dict.fromkeys(word for own in subjects.values() for word in own.words))
     with warnings.catch_warnings(record=True) as notes:
-        vectors = {name: read_embeddings(spec, shown) for name, spec in _named(embeddings).items()}
+        vectors = {
+            name: read_embeddings(spec, shown, encoding=encoding)
+            for name, spec in _named(embeddings).items()
+        }
     for note in notes:
         say(note.message)
     for mixture in mixtures:

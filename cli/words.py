@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from .values import NOT_NEGATIVE, POSITIVE, Count
+from .values import NOT_NEGATIVE, POSITIVE, Count, Encoding
 
 _PERMUTATIONS = 999
 
@@ -17,6 +17,7 @@ def words(
     voxels: Annotated[int | Literal["auto", "all"], POSITIVE] = "auto",
     permutations: Annotated[int | None, NOT_NEGATIVE] = None,
     seed: Count = 0,
+    encoding: Encoding = None,
     json: bool = False,
     out: Path | None = None,
     overwrite: bool = False,
@@ -32,6 +33,7 @@ def words(
         voxels: How many stable voxels each fold keeps; auto is 500 where words were repeated.
         permutations: Shuffles of the words for the p-value: 999 for ridge, none for the network.
         seed: Of the shuffles.
+        encoding: The encoding of text that is not UTF-8, such as cp1252 or utf-16.
         json: Print one JSON object.
         out: Write an HTML report or, to a .zarr, one subject's decoder for the best embedding.
         overwrite: Replace a file at --out.
@@ -56,7 +58,7 @@ def words(
     if permutations is None:
         permutations = _PERMUTATIONS if model == "ridge" else 0
     announce_compiling()
-    vectors, subjects = read_word_study(files, embeddings, mix or ())
+    vectors, subjects = read_word_study(files, embeddings, mix or (), encoding)
     with progress("Holding out pairs", None):
         comparison = compare_embeddings(
             vectors,

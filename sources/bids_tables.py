@@ -25,9 +25,11 @@ _TYPES = {
 }
 
 
-def apply_channels(raw: Any, path: Path) -> list[str]:
+def apply_channels(raw: Any, path: Path, encoding: str | None = None) -> list[str]:
     """Give a Raw the types and the bad channels of a channels.tsv. Returns notes."""
-    table = read_table(path, is_heading=lambda name: name.lower() in ("name", "type"))
+    table = read_table(
+        path, encoding=encoding, is_heading=lambda name: name.lower() in ("name", "type")
+    )
     columns = {name.lower(): table.text(name).tolist() for name in table.names}
     if "name" not in columns:
         raise ValueError(f"{path} needs a column 'name'. It has {listed(table.names)}.")
@@ -52,7 +54,7 @@ def apply_channels(raw: Any, path: Path) -> list[str]:
 
 def read_continuous(path: Path, options: ReadOptions) -> Recording:
     """A _stim or _physio table, whose sidecar gives its rate, start and columns."""
-    table, sidecar = read_table(path, decimal="."), read_sidecar(path)
+    table, sidecar = read_table(path, decimal=".", encoding=options.encoding), read_sidecar(path)
     sfreq = settled_rate(sidecar.get("SamplingFrequency"), options.sfreq, str(path))
     names = sidecar.get("Columns", table.names)
     if not isinstance(names, list) or len(names) != len(table.names):

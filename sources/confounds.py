@@ -31,12 +31,13 @@ def read_confounds(
     names: Sequence[str] = ("motion",),
     *,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> ArraySignal:
     """The named columns and `STRATEGIES` of a table with a row per volume.
 
     A table without a header, such as FSL's or SPM's motion parameters, is taken whole.
     """
-    table = read_table(path, decimal=decimal)
+    table = read_table(path, decimal=decimal, encoding=encoding)
     if not len(table):
         raise ValueError(f"{path} has a header but no rows.")
     columns = table.names
@@ -47,7 +48,10 @@ def read_confounds(
 
 
 def add_confounds(
-    runs: Sequence[Run], paths: Sequence[Path | str], names: Sequence[str] = ()
+    runs: Sequence[Run],
+    paths: Sequence[Path | str],
+    names: Sequence[str] = (),
+    **options: str | None,
 ) -> None:
     """Give each run its table as the stream "confounds"; columns that it lacks are zero."""
     if len(paths) != len(runs):
@@ -55,7 +59,7 @@ def add_confounds(
             f"There are {len(paths)} of --confounds for {len(runs)} runs; give one each."
         )
     sfreq = runs[0].response.stream.sfreq
-    tables = [read_confounds(path, sfreq, names or ("motion",)) for path in paths]
+    tables = [read_confounds(path, sfreq, names or ("motion",), **options) for path in paths]
     columns = tuple(dict.fromkeys(name for table in tables for name in table.stream.ch_names))
     stream = Stream(CONFOUNDS, sfreq, columns)
     for run, path, table in zip(runs, paths, tables, strict=True):

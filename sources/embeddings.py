@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -34,6 +35,7 @@ def read_embeddings(
     *,
     limit: int | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Array]:
     """Map words to vectors. Of two rows for one word, the first counts.
 
@@ -44,13 +46,14 @@ def read_embeddings(
             keys of the result, as given, and those that the file lacks are left out.
         limit: Read only this many rows. Published files begin with the most common words.
         decimal: A table's decimal mark, where its numbers leave it open.
+        encoding: That of text which is not UTF-8.
     """
     path, name = split_spec(path)
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     asked = None if words is None else [*dict.fromkeys([words] if type(words) is str else words)]
     forms = {form for word in asked or () for form in spellings(word)}
-    rows = _rows(path, name, lambda word: asked is None or word in forms, decimal)
+    rows = _rows(path, name, lambda word: asked is None or word in forms, decimal, encoding)
     found: dict[str, Array] = {}
     for word, vector in islice(rows, limit):
         if vector is not None:
@@ -64,7 +67,9 @@ def read_embeddings(
     return found
 
 
-def _rows(path: Path, name: str | None, needs: Needs, decimal: str | None) -> Rows:
+def _rows(
+    path: Path, name: str | None, needs: Needs, decimal: str | None, encoding: str | None
+) -> Rows:
     suffix = path.suffix.lower()
     if suffix == ".npz":
         yield from _archive_rows(path, name)
@@ -73,16 +78,23 @@ def _rows(path: Path, name: str | None, needs: Needs, decimal: str | None) -> Ro
         file: Any = gzip.open(path) if suffix == ".gz" else path.open("rb", _BLOCK)  # noqa: SIM115
         with reading(path, "word vectors"), file:
             first = file.readline(_BLOCK).removeprefix(codecs.BOM_UTF8)
-            header = _HEADER.fullmatch(first)
-            if re.search(rb"[\x00-\x08\x0e-\x1f]", first + file.peek(4096)[:4096]):
-                if not header:
-                    raise ValueError("it is binary, but not word2vec's. Of fastText, use the .vec")
+            binary = re.search(rb"[\x00-\x08\x0e-\x1f]", first + file.peek(4096)[:4096])
+            if binary and (header := _HEADER.fullmatch(first)):
                 yield from _binary_rows(file, int(header[1]), int(header[2]), needs)
                 return
+            if encoding:  # otherwise the bytes are skimmed as they are, which is quicker
+                file.seek(0)
+                file = map(str.encode, io.TextIOWrapper(file, encoding))
+                first = next(file, b"").removeprefix(codecs.BOM_UTF8)
+            elif binary:
+                raise ValueError(
+                    "it is neither UTF-8 nor word2vec's binary form. Of fastText, use the .vec; "
+                    "for other text, give --encoding"
+                )
             if suffix != ".txt" or (_ROW_END.search(first) and not re.search(rb"\d[,;] ", first)):
                 yield from _text_rows(chain([first], file), needs)
                 return
-    yield from _table_rows(path, decimal)
+    yield from _table_rows(path, decimal, encoding)
 
 
 def _text_rows(lines: Iterator[bytes], needs: Needs) -> Rows:
@@ -93,12 +105,13 @@ def _text_rows(lines: Iterator[bytes], needs: Needs) -> Rows:
     if (size := int(header[2]) if header else size) < 1:
         raise ValueError("its lines do not hold a word and its numbers")
     n_rows, skip = 0, bool(header)
+    stated = skip and any(len(line.split()) == size + 1 for line in head[1:])
     for number, line in enumerate(chain(head[skip:], lines), 1 + skip):
         if not (line := line.rstrip()):
             continue
         n_rows += 1
         try:
-            yield _text_row(line, size, needs)
+            yield _text_row(line, size, needs, stated)
         except ValueError:
             start = line[:30].decode(errors="replace")
             raise ValueError(f"line {number} ({start!r}) is no word and {size} numbers") from None
@@ -106,12 +119,13 @@ def _text_rows(lines: Iterator[bytes], needs: Needs) -> Rows:
         warnings.warn(f"The embeddings end after {n_rows} of {int(header[1])} words.", stacklevel=2)
 
 
-def _text_row(line: bytes, size: int, needs: Needs) -> tuple[str, Array | None]:
+def _text_row(line: bytes, size: int, needs: Needs, stated: bool) -> tuple[str, Array | None]:
+    """Unless the size is `stated`, a word that ends in a number is a row with one too many."""
     if line.count(b" ") == size and b"\t" not in line:
         token = line[: line.find(b" ")]
     else:  # the word holds spaces, other blanks part the numbers, or the row is damaged
         token, *numbers = line.rsplit(None, size)
-        if len(numbers) < size or re.search(rb"\s-?\d+\.\d+(\s|$)", token):
+        if len(numbers) < size or (not stated and re.search(rb"\s-?\d+\.\d+(\s|$)", token)):
             raise ValueError
     word = token.decode(errors="replace").strip()
     if not needs(word):
@@ -130,10 +144,10 @@ def _binary_rows(file: Any, n_rows: int, size: int, needs: Needs) -> Rows:
         yield word, np.frombuffer(buffer, "<f4", size, end).copy() if needs(word) else None
 
 
-def _table_rows(path: Path, decimal: str | None) -> Rows:
+def _table_rows(path: Path, decimal: str | None, encoding: str | None) -> Rows:
     from .ratings import read_word_table
 
-    words, _, values = read_word_table(path, decimal=decimal)
+    words, _, values = read_word_table(path, decimal=decimal, encoding=encoding)
     if n_blank := int((blank := np.isnan(values)).sum()):
         warnings.warn(f"{n_blank:,} blanks in {path.name} take their column's mean.", stacklevel=2)
         values = np.where(blank, np.nanmean(values, axis=0), values)

@@ -19,7 +19,12 @@ class Heard:
     """
 
     def __init__(
-        self, streams: Mapping[str, Stream], *, sounds: Path | None = None, delay: float = 0.0
+        self,
+        streams: Mapping[str, Stream],
+        *,
+        sounds: Path | None = None,
+        delay: float = 0.0,
+        encoding: str | None = None,
     ) -> None:
         if not isfinite(delay):
             raise ValueError(f"--audio-delay {delay} must be a number of seconds.")
@@ -29,7 +34,7 @@ class Heard:
 
             if streams[STIMULUS].kind != "events":
                 raise ValueError("--sounds needs markers to start them; --stimulus is a signal.")
-            played, _ = read_sounds(sounds)
+            played, _ = read_sounds(sounds, encoding=encoding)
             self._playback = Playback(played, next(iter(played.values())).stream.sfreq)
             self.streams[STIMULUS] = self._playback.stream
 

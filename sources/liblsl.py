@@ -1,9 +1,7 @@
 """Loading and configuring liblsl."""
 
-import io
 import os
 import sys
-from configparser import ConfigParser
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +9,12 @@ from .base import reading
 
 _SEARCHED = ("lsl_api.cfg", "~/lsl_api/lsl_api.cfg", "/etc/lsl_api/lsl_api.cfg")
 _THIS_MACHINE = {
-    "ports": {"IPv6": "disable"},
-    "multicast": {
-        "ResolveScope": "machine",
-        "ListenAddress": "127.0.0.1",
-        "MachineAddresses": "{127.0.0.1}",
-        "AddressesOverride": "{}",
-        "Interfaces": "{127.0.0.1}",
-    },
+    "ports.IPv6": "disable",
+    "multicast.ResolveScope": "machine",
+    "multicast.ListenAddress": "127.0.0.1",
+    "multicast.MachineAddresses": "{127.0.0.1}",
+    "multicast.AddressesOverride": "{}",
+    "multicast.Interfaces": "{127.0.0.1}",
 }
 
 
@@ -51,16 +47,32 @@ def lsl_settings(*, local: bool) -> str:
     Outlets that ignore multicast share one discovery port, on which only one of them hears a
     query. A known peer is asked on every outlet's own port.
     """
-    config: Any = ConfigParser(interpolation=None)
-    config.optionxform = str
-    config.read_dict({"log": {"level": "-3"}, "lab": {}})
+    settings = {"log.level": "-3"}
     found = (path for name in _SEARCHED if (path := Path(name).expanduser()).is_file())
     if path := os.environ.get("LSLAPICFG") or next(found, None):
-        with reading(path, "LSL settings"):
-            config.read_string(Path(path).read_text("utf-8-sig"))
-    peers = config["lab"].get("KnownPeers", "").strip("{} ").split(",")
+        with reading(path, "LSL settings"):  # to liblsl they are bytes, of which it uses the ASCII
+            settings |= _parse(Path(path).read_text("utf-8-sig", errors="replace"))
+    peers = settings.get("lab.KnownPeers", "").strip("{} ").split(",")
     peers = dict.fromkeys(filter(None, [*map(str.strip, peers), "127.0.0.1"]))
-    config["lab"]["KnownPeers"] = "{" + ", ".join(peers) + "}"
-    config.read_dict(_THIS_MACHINE if local else {})
-    config.write(text := io.StringIO())
-    return text.getvalue()
+    settings["lab.KnownPeers"] = "{" + ", ".join(peers) + "}"
+    settings |= _THIS_MACHINE if local else {}
+    named = ((*name.partition("."), value) for name, value in settings.items())
+    return "".join(f"[{section}]\n{key} = {value}\n" for section, _, key, value in named if key)
+
+
+def _parse(text: str) -> dict[str, str]:
+    """Values by "section.key". As in liblsl, a section may return and indentation means nothing.
+
+    liblsl drops a whole file for one bad line, and then searches the network. So none reaches it.
+    """
+    settings, section = dict[str, str](), ""
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        key, equals, value = map(str.strip, line.partition("="))
+        if line.startswith("[") and "]" in line:
+            section = line[1 : line.index("]")] + "."
+        elif line and line[0] not in ";#":
+            if not (key and equals):
+                raise ValueError(f"line {number} is no [section], ; comment or KEY = VALUE")
+            if value and settings.setdefault(section + key, value) != value:
+                raise ValueError(f"line {number} gives {key} a second value")
+    return settings

@@ -63,7 +63,7 @@ def open_runs(
         if (table := sounds or own_table) and table not in tables:
             from .sounds import read_sounds
 
-            tables[table] = read_sounds(table)
+            tables[table] = read_sounds(table, encoding=options.get("encoding"))
         played = tables[table][0] if table else {}
         runs += _open_pair(*specs, played, delay or own_delay, rate, options)
     runs[0].notes += [note for _, notes in tables.values() for note in notes]

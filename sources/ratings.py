@@ -14,24 +14,29 @@ _WORD_HEADINGS = ("word", "words", "term", "token", "lemma", "concept", "noun")
 
 
 def read_word_table(
-    path: Path | str, *, decimal: str | None = None
+    path: Path | str, *, decimal: str | None = None, encoding: str | None = None
 ) -> tuple[list[str], list[str], Array]:
     """The words, the numeric columns' names, and (n_words, n_columns) with NaN where blank."""
-    table, words, names = _open(path, decimal)
+    table, words, names = _open(path, decimal, encoding)
     values = table.matrix(names)
     kept = np.isfinite(values).any(axis=1) & (words != "")
     return words[kept].tolist(), names, values[kept]
 
 
 def read_ratings(
-    path: Path | str, column: str | None = None, *, decimal: str | None = None
+    path: Path | str,
+    column: str | None = None,
+    *,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> dict[str, float]:
     """Each word's rating; words with a blank are left out.
 
     Args:
         column: By default the mean concreteness, or else the only numeric one.
+        decimal, encoding: As for `open_recording`.
     """
-    table, words, names = _open(path, decimal)
+    table, words, names = _open(path, decimal, encoding)
     wanted = re.escape(column.strip()) if column else r"conc(reteness)?(\W?m(ean)?)?"
     named = [name for name in table.names if re.fullmatch(wanted, name, re.IGNORECASE)]
     found = [name for name in named if name in names] or named
@@ -48,9 +53,13 @@ def read_ratings(
     return ratings
 
 
-def _open(path: Path | str, decimal: str | None) -> tuple[Table, Array, list[str]]:
+def _open(
+    path: Path | str, decimal: str | None, encoding: str | None
+) -> tuple[Table, Array, list[str]]:
     """The table, each row's word, and the names of the numeric columns."""
-    table = read_table(path, decimal=decimal, is_heading=lambda n: n.lower() in _WORD_HEADINGS)
+    table = read_table(
+        path, decimal=decimal, encoding=encoding, is_heading=lambda n: n.lower() in _WORD_HEADINGS
+    )
     numeric = [name for name in table.names if table.is_mostly_numeric(name)]
     named = [name for name in table.names if name.lower() in _WORD_HEADINGS]
     key = next(iter(named or [name for name in table.names if name not in numeric]), None)

@@ -49,7 +49,7 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
     if channels := companion(path, "channels.tsv"):
         from .bids_tables import apply_channels
 
-        notes += apply_channels(raw, channels)
+        notes += apply_channels(raw, channels, options.encoding)
     if not fif:
         notes += place_by_name(raw)
     recording = from_mne(raw)

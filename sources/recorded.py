@@ -30,9 +30,11 @@ def can_be_rerun(path: Path | str, *, with_sounds: bool = False) -> bool:
     return bool(settings and (settings["sounds"] or not with_sounds))
 
 
-def recorded_run(path: Path | str, *, sounds: Path | None = None, delay: float = 0.0) -> Run:
+def recorded_run(
+    path: Path | str, *, sounds: Path | None = None, delay: float = 0.0, **options: Any
+) -> Run:
     """A live recording as `fit` opens it, with the talkers that were streams of their own."""
-    (run,) = open_runs([path], [own_stimulus(Path(path))], sounds=sounds, delay=delay)
+    (run,) = open_runs([path], [own_stimulus(Path(path))], sounds=sounds, delay=delay, **options)
     roles: Any = open_store(path).attrs[layout.ROLES]
     for role in roles.keys() - run.sources.keys():
         (other,) = open_runs([path], [f"{path}:{roles[role]}"], delay=delay)

@@ -66,13 +66,15 @@ class _Upsampled(Signal):
         return self._sinc(self._sound.read(first, last), centres - first, positions - centres)
 
 
-def read_sounds(path: Path | str) -> tuple[dict[str, Signal], list[str]]:
+def read_sounds(
+    path: Path | str, *, encoding: str | None = None
+) -> tuple[dict[str, Signal], list[str]]:
     """Read a table of trigger codes and sound files, whose paths are relative to the table.
 
     Returns:
         The sounds by code, all at the highest of their rates, and notes about their files.
     """
-    return open_sounds(_sound_files(Path(path).expanduser()))
+    return open_sounds(_sound_files(Path(path).expanduser(), encoding))
 
 
 def open_sounds(files: Mapping[str, Path]) -> tuple[dict[str, Signal], list[str]]:
@@ -90,11 +92,14 @@ def open_sounds(files: Mapping[str, Path]) -> tuple[dict[str, Signal], list[str]
     return sounds, notes
 
 
-def _sound_files(path: Path) -> dict[str, Path]:
+def _sound_files(path: Path, encoding: str | None) -> dict[str, Path]:
     from .tables import read_table
 
     table = read_table(
-        path, is_heading=lambda name: _code_rank(name) < len(_CODES), is_datum=_is_sound
+        path,
+        encoding=encoding,
+        is_heading=lambda name: _code_rank(name) < len(_CODES),
+        is_datum=_is_sound,
     )
     rows = list(zip(*map(table.text, table.names), strict=True))
     columns = range(len(table.names))

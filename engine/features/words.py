@@ -16,16 +16,16 @@ from ..stages.scatter import Kernel, Scatter, impulse_kernel
 from ..streams import Array, Events, Stream, finite_rows, listed
 
 MOST_VALUES = 2**25
-# What forced aligners write for silence, breaths and other noises.
+# What forced aligners write for a word that they lack, and for silence, breaths and other noises.
+_UNKNOWN = re.compile(r"[<\[{](unk|unknown|oov)[>\]}]", re.IGNORECASE)
 _PAUSE = re.compile(
-    r"|sp|spn|sil|sentence_(start|end)|\{.*\}"
-    r"|[<\[](/?s|sp|sil|silence|eps|p:?|pause|noise|breath|laugh|laughter)[>\]]",
+    r"|!?(sp|spn|sil|pau)(_[BEIS])?|h#|sentence_(start|end)|\+\+.*\+\+|\{.*\}|<[^>]*>|\[[^\]]*\]",
     re.IGNORECASE,
 )
 
 
 def is_pause(label: str) -> bool:
-    return bool(_PAUSE.fullmatch(label.strip()))
+    return bool(_PAUSE.fullmatch(label.strip())) and not _UNKNOWN.fullmatch(label.strip())
 
 
 def is_word(label: str) -> bool:
@@ -47,6 +47,8 @@ def spellings(word: str) -> list[str]:
 
 def find_word(word: str, vocabulary: Container[str]) -> str | None:
     """The vocabulary's entry for a word, whatever its case and the punctuation around it."""
+    if _UNKNOWN.fullmatch(word.strip()):  # a vocabulary's own <unk> means nothing
+        return None
     if word.islower() and word in vocabulary:
         return word
     return next((form for form in spellings(word) if form in vocabulary), None)

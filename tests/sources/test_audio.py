@@ -171,3 +171,23 @@ def test_the_planted_strf_comes_back_from_files(tmp_path, capsys):
     r, errors = recovered(load_result(tmp_path / "r.zarr").model, truth)
     assert r > 0.9
     assert np.abs(errors).max() < 0.003
+
+
+@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize("loud_first", [True, False])
+def test_an_mp3_is_whole_however_it_is_cut_and_without_its_xing_frame(tmp_path, stated, loud_first):
+    noise = 0.2 * np.random.default_rng(0).normal(size=44_100)
+    tone = 0.1 * np.sin(0.05 * np.arange(3 * 44_100))
+    sound = np.r_[noise, tone] if loud_first else np.r_[0 * noise, noise, tone]
+    soundfile.write(
+        path := tmp_path / "a.mp3", sound, 44_100, bitrate_mode="VARIABLE", compression_level=0.2
+    )
+    whole, content = soundfile.read(path)[0], path.read_bytes()
+    if not stated:
+        path.write_bytes(content[content.index(b"\xff\xfb", content.index(b"Xing") + 160) :])
+    (signal,), recording = select(path, role="stimulus")
+    found = np.concatenate([chunk.data[:, 0] for chunk in signal.chunks(3000)])
+    late = 0 if stated else 576
+    np.testing.assert_allclose(found[late : late + len(sound)], whole, atol=1e-5)
+    np.testing.assert_allclose(signal.read(99_000, 99_900)[:, 0], found[99_000:99_900], atol=1e-5)
+    assert ("Xing" in " ".join(recording.notes)) != stated

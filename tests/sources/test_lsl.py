@@ -154,3 +154,25 @@ def test_a_missing_library_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pylsl", None)
     with pytest.raises(OSError, match="pip install pylsl"):
         load_lsl()
+
+
+def test_settings_are_read_as_liblsl_reads_them(tmp_path, monkeypatch):
+    lines = [
+        "; réseau",
+        "[lab] ; ours",
+        "SessionID = a:b",
+        "[ports]",
+        "BasePort = 1",
+        "  IPv6 = no",
+    ]
+    lines += ["[lab]", "KnownPeers = {rig}"]
+    (path := tmp_path / "lsl_api.cfg").write_text("\n".join(lines), "cp1252")
+    monkeypatch.setenv("LSLAPICFG", str(path))
+    text = lsl_settings(local=False)
+    for setting in ("SessionID = a:b", "KnownPeers = {rig, 127.0.0.1}"):
+        assert f"[lab]\n{setting}\n" in text
+    assert "[ports]\nBasePort = 1\n" in text and "[ports]\nIPv6 = no\n" in text
+    for wrong in ("SessionID = c", "SessionID"):
+        path.write_text("\n".join([*lines, wrong]), "utf-8")
+        with pytest.raises(ValueError, match="line 9"):
+            lsl_settings(local=False)

@@ -9,6 +9,7 @@ from PIL import Image
 from neurill.sources import corpus
 from neurill.sources.base import ReadOptions
 from neurill.sources.embeddings import read_embeddings
+from neurill.sources.events import read_events
 from neurill.sources.images import image_embeddings, pretrained_network
 from neurill.sources.ratings import read_ratings
 from neurill.sources.textgrid import read_textgrid
@@ -192,3 +193,28 @@ def test_a_real_network_sees_like_pictures_as_alike(pictures):
     found = image_embeddings(pictures, network=pretrained_network("resnet18.a1_in1k"))
     r = np.corrcoef([found[word] for word in ("cherry", "tomato", "sky")])
     assert found["sky"].shape == (512,) and r[0, 1] > r[0, 2]
+
+
+def test_a_chronological_textgrid_gives_each_tier_its_entries(tmp_path):
+    lines = [
+        *('"Praat chronological TextGrid text file"', "0 3   ! Time domain.", "2   ! Tiers."),
+        *('"IntervalTier" "words" 0 3', '"TextTier" "beeps" 0 3', "", "! words:"),
+        *("1 0 1", '  "say ""hi!"""', "2 0.5", '  "x"', "1 1 2", '  "sp"', "1 2 3", '  "TWO"'),
+    ]
+    (path := tmp_path / "a.TextGrid").write_text("\n".join(lines))
+    words, beeps = read_events(path), read_events(f"{path}:beeps")
+    assert (words.onsets.tolist(), words.labels) == ([0, 2], ['say "hi!"', "TWO"])
+    assert (words.durations.tolist(), beeps.onsets.tolist()) == ([1, 1], [0.5])
+    path.write_text("\n".join(lines[:-1]))
+    with pytest.raises(ValueError, match="middle of an entry"):
+        read_events(path)
+
+
+def test_a_stated_width_lets_a_word_end_in_a_number(tmp_path):
+    rows = "the 0.1 0.2\nweb 2.0 0.3 0.4\ncat 0.5 0.6\n"
+    (path := tmp_path / "a.vec").write_text("3 2\n" + rows)
+    assert read_embeddings(path)["web 2.0"] == pytest.approx([0.3, 0.4])
+    for header in ("", "3 1\n"):
+        path.write_text(header + rows)
+        with pytest.raises(ValueError, match="is no word and"):
+            read_embeddings(path)

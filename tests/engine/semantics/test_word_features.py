@@ -43,6 +43,14 @@ def test_unknown_words_count_in_the_rate_and_the_notes_but_pauses_do_not():
         Embed.of(VECTORS).bind(replace(STREAM, ch_names=("AH0",)))
 
 
+def test_an_aligners_noises_are_no_words_and_its_unknown_word_has_no_meaning():
+    labels = ["[bracketed]", "<usb>", "pau", "spn", "SIL_S", "<SPOKEN_NOISE>", "<unk>", "ran"]
+    events = make_events(8.0 + 2 * np.arange(8), until=40, durations=0.6, labels=labels)
+    assert_allclose(run(WordRate(), STREAM, events)[4:12, 0], [0] * 6 + [1, 1], atol=1e-9)
+    vectors = VECTORS | {word: [9.0, 9.0] for word in ("<unk>", "unk", "bracketed", "pau")}
+    assert_allclose(run(Embed.of(vectors), STREAM, events).sum(axis=0), VECTORS["ran"], atol=1e-6)
+
+
 def test_the_closest_spelling_wins():
     vocabulary = {"us", "US", "Bill", "bill", "'ll", "ll", "dont", "Alice"}
     asked = ["US", "Bill,", "bill", "’ll", "DON'T", "ALICE(2)", "'us.'", "owl"]
