@@ -44,7 +44,13 @@ def capturing(
         device = scanner.await_scan(inputs, markers=stimulus is None)
     else:
         stimulus, timeout = None, inputs.timeout or _LSL_TIMEOUT
-        device = Acquisition(_lsl_names(inputs, online), timeout=timeout, montage=inputs.montage)
+        device = Acquisition(
+            _lsl_names(inputs, online),
+            timeout=timeout,
+            montage=inputs.montage,
+            triggers=inputs.triggers,
+            or_own_triggers=not (inputs.stimulus or online.talkers),
+        )
     with device:
         yield Capture(device, stimulus, inputs, path, output.overwrite)
 
@@ -125,7 +131,9 @@ class Capture:
 def _lsl_names(inputs: LiveInputs, online: Online) -> dict[str, str]:
     """The LSL stream in each role. A talker's role is its own name."""
     talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
-    stimulus = inputs.stimulus or [*talkers, "lsl:Markers"][0]
+    stimulus = (
+        inputs.stimulus or [*talkers, inputs.response if inputs.triggers else "lsl:Markers"][0]
+    )
     if not inputs.response.startswith("lsl:") and not split_spec(inputs.response)[0].exists():
         raise FileNotFoundError(
             f"There is no folder {inputs.response}. Make the scanner's export folder first, or "

@@ -129,13 +129,14 @@ def _contents(name: str, stream: "Stream | None") -> dict[str, Any]:
 
 def _describe(name: str, trials: "list[Source]") -> dict[str, Any]:
     """`n_times` counts the samples, or the events, of all trials."""
-    from ..sources.base import EventList, Signal
+    from ..sources.base import Signal, count_labels
 
     signals = [trial for trial in trials if isinstance(trial, Signal)]
-    n_events = sum(len(trial.events) for trial in trials if isinstance(trial, EventList))
+    counts = count_labels(trials)
     return _contents(name, trials[0].stream if trials else None) | {
         "sfreq": signals[0].stream.sfreq if signals else None,
-        "n_times": n_events + sum(signal.n_times for signal in signals),
+        "n_times": sum(counts.values()) + sum(signal.n_times for signal in signals),
+        "counts": counts,
         "n_trials": len(trials),
         "duration": sum(s.span[1] - s.span[0] for s in signals) if signals else None,
     }
@@ -148,13 +149,14 @@ def _show(streams: list[dict[str, Any]]) -> None:
 
     from ..engine.streams import listed
     from ..sinks.terminal import console, plain
+    from ..sources.base import counted
 
     table = Table("Stream", "Rate", "Length", "Trials", "Contents", box=None)
     for stream in streams:
         live, events = stream["n_times"] is None, stream["kind"] == "events"
         length = "live" if live else f"{stream['n_times']:,} {'events' if events else 'samples'}"
         if events:
-            contents = "markers" if live else listed(stream["ch_names"], 6)
+            contents = "markers" if live else counted(stream["counts"])
         else:
             contents = ", ".join(f"{n} {kind}" for kind, n in Counter(stream["ch_types"]).items())
         if stream["duration"]:

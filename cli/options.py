@@ -20,6 +20,7 @@ from .values import (
     Positive,
     Rate,
     TimeUnit,
+    TriggerSettings,
     Words,
     must_be,
 )
@@ -41,12 +42,18 @@ class Reading:
         time_unit: The unit of a table's times, where its header does not say.
         decimal: A table's decimal mark, where its numbers are ambiguous.
         encoding: The encoding of text that is not UTF-8, such as cp1252 or utf-16.
+        triggers: Rules for the trigger channel, in place of those worked out: any of
+            idle=255,mask=0xFF,settle=2,held=yes,inverted=no. With these, or with auto, any
+            FILE:CHANNEL is read as one.
+        allow_maxshield: Open MEG that was recorded with active shielding, and not MaxFiltered.
     """
 
     sfreq: Rate = None
     time_unit: TimeUnit = None
     decimal: DecimalMark = None
     encoding: Encoding = None
+    triggers: TriggerSettings = None
+    allow_maxshield: bool = False
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -143,8 +150,9 @@ class LiveInputs:
     Attributes:
         response: The brain signal, as lsl:NAME. A stream's type, such as lsl:EEG, also does.
             For fMRI, the scanner's export folder, as FOLDER or FOLDER:SERIES.
-        stimulus: Markers, audio or features, as lsl:NAME. By default lsl:Markers. Beside a
-            scanner's folder, markers or a file.
+        stimulus: Markers, audio or features, as lsl:NAME or lsl:NAME:CHANNEL. By default
+            lsl:Markers, or else the response's trigger channel. Beside a scanner's folder,
+            markers or a file.
         stimulus_start: With a scanner: the seconds into the scan at which the stimulus file
             starts, or the marker that is the scanner's trigger.
         tr: The repetition time in seconds, if the scanner's files do not state it.
@@ -154,6 +162,7 @@ class LiveInputs:
         montage: A standard montage, or a FIF file, with the sensors' positions.
         timeout: Seconds to look for the streams, by default 10, or to wait for a scan, 600.
         encoding: The encoding of tables that are not UTF-8, such as cp1252 or utf-16.
+        triggers: Rules for the response's trigger channel, as in `neurill fit`.
     """
 
     response: str = ""
@@ -166,6 +175,7 @@ class LiveInputs:
     montage: str | None = None
     timeout: Positive = None
     encoding: Encoding = None
+    triggers: TriggerSettings = None
 
 
 @Parameter(name="*", show_default=False, group=_ONLINE)

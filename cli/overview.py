@@ -10,7 +10,7 @@ from ..engine.run import Engine
 from ..engine.voxelwise.learner import VoxelwiseLearner
 from ..sinks.summary import pipeline_lines, show_lines
 from ..sinks.terminal import say
-from ..sources.base import Signal, Source
+from ..sources.base import Signal, Source, count_labels, counted
 from ..sources.runs import Run
 from .batch import overlap
 
@@ -69,6 +69,7 @@ def _stream(source: Source) -> dict[str, Any]:
         events = source.events
         start, stop = events.onsets[0], (events.onsets + events.durations).max()
         size = {"n_events": len(events), "n_labels": stream.n_channels}
+        size |= {"counts": count_labels([source])}
     return {"kind": stream.kind, **size, "start": float(start), "stop": float(stop)}
 
 
@@ -98,6 +99,8 @@ def _run_lines(runs: Sequence[Mapping[str, Any]], most: int = 6) -> list[tuple[s
             )
             text = f"{s['name']}: {size}, from {s['start']:,.2f} to {s['stop']:,.2f} s"
             lines.append(("" if i else f"run {number}", text))
+            if s["kind"] == "events":
+                lines.append(("", counted(s["counts"])))
     if len(runs) > most:
         lines.append(("", f"and {_count(len(runs) - most, 'more run')}"))
     seconds = sum(run["overlap"] for run in runs)

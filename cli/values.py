@@ -25,6 +25,13 @@ def _check_encoding(_: type, value: str | None) -> None:
         raise ValueError("It must name an encoding, such as cp1252, latin1 or utf-16.") from None
 
 
+def _check_triggers(_: type, value: str | None) -> None:
+    if value:
+        from ..engine.triggers import trigger_settings
+
+        trigger_settings(value)
+
+
 FINITE = must_be("a finite number", lambda _: True)
 POSITIVE = must_be("a number above 0", lambda n: n > 0)
 NOT_NEGATIVE = must_be("a number, 0 or more", lambda n: n >= 0)
@@ -42,4 +49,5 @@ Band = Annotated[
 Words = Annotated[list[str], SEVERAL]
 TimeUnit = Literal["s", "ms", "us", "samples"] | None
 DecimalMark = Literal[".", ","] | None
+TriggerSettings = Annotated[str | None, Parameter(validator=_check_triggers)]
 Encoding = Annotated[str | None, Parameter(validator=_check_encoding)]

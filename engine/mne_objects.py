@@ -25,6 +25,12 @@ def describe_info(info: Any, name: str = "signal") -> Stream:
         tuple(units.get(channel["unit"], "") for channel in info["chs"]),
         positions=tuple(tuple(p) if np.isfinite(p).all() and p.any() else None for p in places),
         bads=tuple(map(str, info["bads"])),
+        coils=tuple(
+            (str(channel["ch_name"]), int(channel["coil_type"]), *channel["loc"][3:].tolist())
+            for channel in info["chs"]
+            if channel["kind"] in (FIFF.FIFFV_MEG_CH, FIFF.FIFFV_REF_MEG_CH)
+            and np.isfinite(channel["loc"]).all()
+        ),
     )
 
 
@@ -51,7 +57,10 @@ def make_evoked(data: Array, stream: Stream, tmin: float, comment: str) -> Any:
     known = mne.io.get_channel_type_constants(include_defaults=True)
     types: Any = [kind if kind in known else "misc" for kind in stream.ch_types]
     info = mne.create_info(list(stream.ch_names), stream.sfreq, types, verbose="error")
+    coils = {name: rest for name, *rest in stream.coils}
     for channel, position in zip(info["chs"], stream.positions, strict=True):
+        if coil := coils.get(channel["ch_name"]):
+            channel["coil_type"], channel["loc"][3:] = coil[0], coil[1:]
         if position is not None:
             channel["loc"][:3] = position
     return mne.EvokedArray(data.copy(), info, tmin=tmin, comment=comment, verbose="error")

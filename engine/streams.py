@@ -38,6 +38,7 @@ class Stream:
         grid: The volume or surface on which its "bold" channels lie; their names say where.
         start_time: Seconds from the start of the scan, or from an epoch's event, to the first
             sample. A stimulus that is timed from there must be moved earlier by as much.
+        coils: For MEG channels, each one's name, MNE's number for its coil, and its three axes.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Stream:
     columns: tuple[str, ...] = ()
     grid: Grid | None = None
     start_time: float = 0.0
+    coils: tuple[tuple[Any, ...], ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind != "events" and not 0 < self.sfreq < np.inf:
@@ -69,6 +71,7 @@ class Stream:
         object.__setattr__(self, "sfreq", float(self.sfreq))
         object.__setattr__(self, "bads", tuple(self.bads))
         object.__setattr__(self, "columns", tuple(self.columns))
+        object.__setattr__(self, "coils", tuple(map(tuple, self.coils)))
         grid = Grid(**self.grid) if isinstance(self.grid, dict) else self.grid
         object.__setattr__(self, "grid", grid if grid and "bold" in self.ch_types else None)
 
@@ -95,7 +98,7 @@ class Stream:
         if len(indices) == self.n_channels and list(indices) == list(range(len(indices))):
             return self
         ch_names = tuple(self.ch_names[i] for i in indices)
-        kept = set(ch_names if self.bads else ())
+        kept = set(ch_names if self.bads or self.coils else ())
         return replace(
             self,
             ch_names=ch_names,
@@ -103,11 +106,14 @@ class Stream:
             units=tuple(self.units[i] for i in indices),
             positions=tuple(self.positions[i] for i in indices),
             bads=tuple(name for name in self.bads if name in kept),
+            coils=tuple(coil for coil in self.coils if coil[0] in kept),
         )
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form; `Stream(**form)` restores it."""
         form = {key.name: getattr(self, key.name) for key in fields(self)}
+        if not self.coils:
+            del form["coils"]
         if self.grid:  # voxels are many, so what goes without saying is left out
             usual = {"ch_types": "bold", "units": "", "positions": None}
             form |= {key: () for key, value in usual.items() if set(form[key]) == {value}}

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from ..engine.pipeline import RESPONSE
 from ..engine.streams import Stream
 from ..engine.timeline import Timeline
 from .device import Device, StreamStatus
-from .lsl import Directory, Inlet
+from .live_channels import LiveChannel
+from .lsl import Directory, Inlet, NoStreamError, full_header, named_channel
 from .montage import with_positions
+from .trigger_channels import as_stim, trigger_channels
 
 _TICK = 0.05
 _GRACE = 1.0
@@ -29,9 +32,12 @@ class Acquisition(Device):
 
     Args:
         names: By role, the name of a stream, or else its type. "response" must be among them.
+            Another role may take one channel of a stream, as NAME:CHANNEL.
         timeout: Seconds to look for them.
         montage: A standard montage or a FIF file with the response's sensor positions.
         allowance: Seconds by which a marker may trail the response and still count live.
+        triggers: Rules for a trigger channel, as for `open_recording`.
+        or_own_triggers: Take the response's trigger channel if no stimulus answers in time.
     """
 
     def __init__(
@@ -41,11 +47,15 @@ class Acquisition(Device):
         timeout: float = 10.0,
         montage: Path | str | None = None,
         allowance: float = ALLOWANCE,
+        triggers: str | None = None,
+        or_own_triggers: bool = False,
     ) -> None:
         super().__init__(allowance)
         self._directory = Directory()
         _compile_clock()
-        found = self._directory.find([n.removeprefix("lsl:") for n in names.values()], timeout)
+        names = {role: name.removeprefix("lsl:") for role, name in names.items()}
+        self._notes: list[str] = []
+        found = self._find(names, timeout, or_own_triggers)
         outlets = {outlet.name(): outlet for outlet in found}
         with ThreadPoolExecutor(len(outlets)) as pool:
             inlets = dict(zip(outlets, pool.map(Inlet, outlets.values()), strict=True))
@@ -59,10 +69,50 @@ class Acquisition(Device):
         if montage:
             placed = with_positions(response, montage)
             self.streams = {r: placed if s is response else s for r, s in self.streams.items()}
+        self._channels: list[LiveChannel] = []
+        for (role, name), outlet in zip(names.items(), found, strict=True):
+            self._narrow(role, named_channel(name, outlet), triggers)
+        if triggers and not self._channels:
+            raise ValueError(
+                "--triggers needs a channel. Name it with --stimulus lsl:NAME:CHANNEL."
+            )
         self.timeline = Timeline(self.streams, self.streams)
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="lsl", daemon=True)
         self._watcher.start()
+
+    def _find(self, names: dict[str, str], timeout: float, or_own_triggers: bool) -> list[Any]:
+        """The outlet of each role."""
+        try:
+            return self._directory.find([*names.values()], timeout)
+        except NoStreamError:
+            if or_own_triggers:
+                with suppress(NoStreamError):
+                    own = self._directory.find([names[RESPONSE]], 0)
+                    if trigger_channels(full_header(own[0]).stream):
+                        self._notes.append("No markers answered, so the trigger channel is used.")
+                        return own * len(names)
+            raise
+
+    def _narrow(self, role: str, channel: str | None, rules: str | None) -> None:
+        """Give a role its one channel, if it named one or named the response's own stream."""
+        stream, response = self.streams[role], self.streams[RESPONSE]
+        if channel and (role == RESPONSE or stream.kind == "events"):
+            raise ValueError(f"{stream.name!r} serves as a whole here. Leave out :{channel}.")
+        shared = role != RESPONSE and stream.name == response.name
+        if shared and not channel:
+            if len(own := trigger_channels(stream)) != 1:
+                raise ValueError(
+                    f"{stream.name!r} cannot be its own stimulus. Name another stream with "
+                    f"--stimulus, or one of its channels as lsl:{stream.name}:CHANNEL."
+                )
+            channel = own[0]
+        if channel:
+            part = LiveChannel(stream, channel, rules)
+            if all(part.stream != other.stream for other in self._channels):  # roles may share it
+                self._channels.append(part)
+            self.streams[role] = part.stream
+            self.streams[RESPONSE] = as_stim(response, part.names if shared else [])
 
     def close(self) -> None:
         self._closed.set()
@@ -80,12 +130,25 @@ class Acquisition(Device):
         return status
 
     def notes(self) -> list[str]:
-        return [note for inlet in self._inlets for note in inlet.notes] + self.timeline.notes()
+        notes = [note for inlet in self._inlets for note in inlet.notes] + self.timeline.notes()
+        return self._notes + notes + [note for own in self._channels for note in own.notes()]
 
     def _refusal(self) -> str:
         return next((inlet.refusal for inlet in self._inlets if inlet.refusal), "")
 
     def _batches(self, duration: float) -> Iterator[Batch | None]:
+        wanted = {stream.name for stream in self.streams.values()}
+        for batch in self._arrivals(duration):
+            if not batch:
+                yield None
+                continue
+            parts = [b for c in self._channels if c.source == batch.name for b in c.push(batch)]
+            whole = [batch] if batch.name in wanted else []
+            # Markers go ahead of their samples, except that the response sets time 0.
+            yield from parts + whole if self.timeline.tracks else whole + parts
+        yield from (batch for channel in self._channels for batch in channel.flush())
+
+    def _arrivals(self, duration: float) -> Iterator[Batch | None]:
         ticked = time.monotonic()
         while not self._over(duration):
             for batch in self._round():

@@ -1,14 +1,17 @@
 """What every finite source is: a stream that can be read in pieces."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from ..engine.streams import Array, Chunk, Events, Stream
+from .libraries import missing_package, plainly
 
 
 class Signal(ABC):
@@ -101,6 +104,19 @@ class EventList:
 Source = Signal | EventList
 
 
+def count_labels(trials: Sequence[Source]) -> dict[str, int]:
+    """How often each label occurs. Codes come in the order of their numbers."""
+    lists = [trial for trial in trials if isinstance(trial, EventList)]
+    counts = Counter(label for own in lists for label in own.events.labels)
+    return dict(sorted(counts.items(), key=lambda c: (len(c[0]) * c[0].isdecimal(), c[0])))
+
+
+def counted(counts: Mapping[str, int], most: int = 32) -> str:
+    """Labels with their counts, for a message."""
+    shown = ", ".join(f"{label!r} ({n:,})" for label, n in islice(counts.items(), most)) or "none"
+    return shown + (f" and {len(counts) - most:,} more" if len(counts) > most else "")
+
+
 class LazyStreams(Mapping[str, list[Source]]):
     """Streams that are opened when first asked for, so that unused ones cost nothing."""
 
@@ -131,11 +147,13 @@ class Recording:
         streams: By name, each as a list with one source per trial; continuous data have one.
         notes: Sentences about how the file was read that the user should see.
         roles: The names of its "response" and "stimulus", where the file says which they are.
+        trigger_rules: What its format implies for a trigger channel, written as for --triggers.
     """
 
     streams: Mapping[str, list[Source]]
     notes: list[str] = field(default_factory=list)
     roles: Mapping[str, str] = field(default_factory=dict)
+    trigger_rules: str = ""
 
 
 @dataclass(frozen=True)
@@ -147,12 +165,16 @@ class ReadOptions:
         time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
         decimal: A table's decimal mark, "." or ",".
         encoding: That of text which is not UTF-8, such as "cp1252".
+        triggers: Rules for a trigger channel, as `trigger_settings` reads them.
+        allow_maxshield: Whether MEG that was recorded with active shielding may be used.
     """
 
     sfreq: float | None = None
     time_unit: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    triggers: str | None = None
+    allow_maxshield: bool = False
 
 
 class MissingRateError(ValueError):
@@ -163,15 +185,23 @@ class LimitError(ValueError):
     """A file holds more than may be loaded whole."""
 
 
+class RefusalError(ValueError):
+    """A file is sound, but cannot be used as it is. The message says why, and what to do."""
+
+
 @contextmanager
 def reading(path: Path | str, what: str) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into one paragraph that names the file."""
     try:
         yield
-    except (PermissionError, LimitError):
+    except (PermissionError, MemoryError, LimitError, RefusalError):
         raise
     except Exception as error:
-        cause = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+        cause, verdict = plainly(error), "It may be damaged, or of another kind."
+        if package := missing_package(error):
+            cause, verdict = f"that needs the package {package}", f"Run `pip install {package}`."
+        elif isinstance(error, FileNotFoundError):
+            verdict = "Keep its files together, under the names that they were saved with."
         raise ValueError(
-            f"Cannot read {path} as {what}: {cause}. Check that it is complete and of that kind."
+            f"Cannot read {path} as {what}{': ' * bool(cause)}{cause}. {verdict}"
         ) from error

@@ -4,6 +4,7 @@ Both list their trials in the same order. `origTrialPosition` only records the o
 were presented, so it plays no part in pairing them.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ Struct = Mapping[str, Any]
 _MARKS = {"dataType", "origTrialPosition", "extChan", "paddingStartSample", "cndVersion"}
 _STIMULUS_MARKS = {"names", "stimIdxs", "condIdxs"}
 _LAYOUT_MARKS = ("COMNT", "SCALE")  # what a FieldTrip layout lists after the channels
+_REMOVED = re.compile(r"padding[ _]?remov|remov\w*[ _]?padding", re.IGNORECASE)
 _HEAD_RADIUS = 0.095
 
 
@@ -102,7 +104,12 @@ def _response(
     padding = numbers(struct.get("paddingStartSample", 0))
     if padding.size > 1 or not padding.sum() >= 0:
         raise ValueError(f"paddingStartSample of {where} must be one number of samples.")
-    if skip := round(min(float(padding.sum()), 2**62)):
+    skip = round(min(float(padding.sum()), 2**62))
+    # CNSP's scripts cut the padding off and record that, but leave its length in place.
+    if skip and _REMOVED.search(str(struct.get("processingPipeline"))):
+        skip = 0
+        notes.append(f"The processingPipeline of {name!r} says that its padding is already cut.")
+    elif skip:
         notes.append(f"Left out the {skip:,} samples of padding before each trial of {name!r}.")
     return _side_by_side(parts, stream, where, skip)
 

@@ -1,6 +1,8 @@
 """MNE's Epochs, as one trial each."""
 
+import io
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -26,10 +28,14 @@ class _Epoch(Signal):
 
 
 def read_epochs(path: Path, options: ReadOptions) -> Recording:
+    with reading(path, "MNE epochs"), redirect_stdout(io.StringIO()):
+        epochs: Any = mne.read_epochs(path, preload=False, verbose="warning")
+    return Recording(from_epochs(epochs, path))
+
+
+def from_epochs(epochs: Any, path: Path) -> dict[str, list[Source]]:
     """Times count from each epoch's first sample. Projectors are applied."""
-    with reading(path, "MNE epochs"):
-        epochs: Any = mne.read_epochs(path, preload=False, verbose="error")
-        stream = replace(describe_info(epochs.info), start_time=float(epochs.tmin))
+    stream = replace(describe_info(epochs.info), start_time=float(epochs.tmin))
     picks, n_times = np.arange(stream.n_channels), len(epochs.times)
     size = max(_BLOCK // (n_times * stream.n_channels), 1)
 
@@ -46,7 +52,7 @@ def read_epochs(path: Path, options: ReadOptions) -> Recording:
         raise ValueError(f"{path} holds no epochs: all were dropped.")
     with reading(path, "MNE epochs"):
         epochs.get_data(picks, item=-1, verbose="error")  # the file may be cut short
-    return Recording({"signal": [*trials], "events": _events(epochs)})
+    return {"signal": [*trials], "events": _events(epochs)}
 
 
 def _events(epochs: Any) -> list[Source]:

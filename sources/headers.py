@@ -1,6 +1,7 @@
 """The description that an LSL stream carries, live or in an XDF file."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from ..engine.streams import Array, Stream
+from .channel_types import type_by_name
 
 _MNE_TYPES = "eeg mag grad ref_meg eog ecg emg ecog seeg dbs resp gsr stim bio hbo hbr temperature"
 _TYPES = {kind.replace("_", ""): kind for kind in _MNE_TYPES.split()} | {
@@ -21,7 +23,7 @@ _TYPES = {kind.replace("_", ""): kind for kind in _MNE_TYPES.split()} | {
     "eda": "gsr",
     "respiration": "resp",
 }
-_PREFIXES = {"": 0, "m": -3, "u": -6, "µ": -6, "μ": -6, "n": -9, "p": -12, "f": -15}
+_PREFIXES = {"": 0, "m": -3, "u": -6, "mu": -6, "µ": -6, "μ": -6, "n": -9, "p": -12, "f": -15}
 _PREFIXES |= {"milli": -3, "micro": -6, "nano": -9, "pico": -12, "femto": -15}
 _BASES = {"v": "V", "volt": "V", "volts": "V", "t": "T", "tesla": "T", "teslas": "T", "t/m": "T/m"}
 _UNITS = {p + b: (unit, 10.0**e) for p, e in _PREFIXES.items() for b, unit in _BASES.items()}
@@ -48,13 +50,17 @@ class Header:
 
     Attributes:
         stream: Text and irregular streams are events.
-        notes: Where the description could not be used.
+        lag: Seconds by which the device says that its stamps are late.
+        notes: Where the description could not be used, or moved the stamps.
     """
 
     def __init__(self, info: Mapping[str, Any]) -> None:
         name, kind = _text(info, "name") or "stream", _text(info, "type").lower()
         sfreq, form = float(_text(info, "nominal_srate") or 0), _text(info, "channel_format")
         self.notes: list[str] = []
+        self.lag = _seconds(_text(_child(_child(info, "desc"), "synchronization"), "offset_mean"))
+        if self.lag:
+            self.notes.append(f"Took off the lag of {self.lag * 1e3:g} ms that {name!r} states.")
         if form == "string" or not sfreq > 0:
             self.stream = Stream(name, 0, (), kind="events")
             return
@@ -66,7 +72,7 @@ class Header:
                 text = f"{name!r} sends {n} channels but describes {len(channels)}"
                 self.notes.append(f"{text}, so they are numbered and their units are unknown.")
             channels = [None] * n
-        types = [_type(_text(c, "type") or kind, _text(c, "unit")) for c in channels]
+        types = [_type(c, kind) for c in channels]
         units = [_unit(_text(c, "unit"), t) for c, t in zip(channels, types, strict=True)]
         names = distinct([_text(c, "label") or f"ch{i + 1}" for i, c in enumerate(channels)])
         self.stream = Stream(
@@ -113,9 +119,23 @@ def _text(node: Any, tag: str) -> str:
     return text.strip() if isinstance(text := _child(node, tag), str) else ""
 
 
-def _type(text: str, unit: str) -> str:
-    kind = _TYPES.get("".join(filter(str.isalnum, text.lower())), "misc")
-    return "grad" if kind == "mag" and "/" in unit else kind
+def _seconds(text: str) -> float:
+    try:
+        return float(text) if math.isfinite(float(text)) else 0.0
+    except ValueError:
+        return 0.0
+
+
+def _type(channel: Any, default: str) -> str:
+    """Many devices give every channel the stream's type, so its name counts too."""
+    text = (_text(channel, "type") or default).lower()
+    kind, named = (
+        _TYPES.get("".join(filter(str.isalnum, text)), "misc"),
+        type_by_name(_text(channel, "label")),
+    )
+    if kind == "eeg" or (kind == "misc" and named == "stim"):
+        return named
+    return "grad" if kind == "mag" and "/" in _text(channel, "unit") else kind
 
 
 def _unit(text: str, kind: str) -> tuple[str, float]:
@@ -123,7 +143,7 @@ def _unit(text: str, kind: str) -> tuple[str, float]:
         return "", 1.0
     if kind in _TYPE_UNITS and text in ("0", "-3", "-6", "-9", "-12", "-15"):
         return _TYPE_UNITS[kind], 10.0 ** int(text)
-    return _UNITS.get(text.lower(), (text, 1.0))
+    return _UNITS.get(re.sub(r"[\s_\-()\[\]]", "", text.lower()), (text, 1.0))
 
 
 def _position(location: Any) -> tuple[float, ...] | None:

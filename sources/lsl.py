@@ -20,6 +20,10 @@ _FORGOTTEN = 1.8  # queries go out once a second
 _TIMEOUT = 5.0
 
 
+class NoStreamError(ValueError):
+    """No outlet answers to a name."""
+
+
 class Directory:
     """The outlets that answer now. liblsl keeps it current in the background."""
 
@@ -31,7 +35,7 @@ class Directory:
         return self._resolver.results()
 
     def find(self, names: Sequence[str], timeout: float) -> list[Any]:
-        """The outlet with each name or, failing that, with that type."""
+        """The outlet with each name or, failing that, with that type or what precedes a colon."""
         deadline = time.monotonic() + timeout
         while True:
             time.sleep(0.1)  # lets outlets of the same name all answer
@@ -41,7 +45,8 @@ class Directory:
                 return [matches[0] for matches in found]
             if now > deadline or (all(found) and now > self._settled + _FORGOTTEN):
                 name, matches = next(p for p in zip(names, found, strict=True) if len(p[1]) != 1)
-                raise ValueError(_not_found(name, matches, outlets, timeout))
+                error = ValueError if matches else NoStreamError
+                raise error(_not_found(name, matches, outlets, timeout))
 
 
 def _matching(outlets: list[Any], name: str, loosely: bool) -> list[Any]:
@@ -49,7 +54,15 @@ def _matching(outlets: list[Any], name: str, loosely: bool) -> list[Any]:
     if exact or not loosely:
         return exact
     alike = [outlet for outlet in outlets if outlet.name().lower() == name.lower()]
-    return alike or [outlet for outlet in outlets if outlet.type().lower() == name.lower()]
+    alike = alike or [outlet for outlet in outlets if outlet.type().lower() == name.lower()]
+    return alike or (_matching(outlets, name.rpartition(":")[0], loosely) if ":" in name else [])
+
+
+def named_channel(name: str, outlet: Any) -> str | None:
+    """The CHANNEL, if the outlet was found by NAME:CHANNEL."""
+    owners = (own.lower() + ":" for own in (outlet.name(), outlet.type()))
+    owner = next(filter(name.lower().startswith, owners), None)
+    return name[len(owner) :] if owner and name.lower() != outlet.name().lower() else None
 
 
 def _not_found(name: str, matches: list[Any], outlets: list[Any], timeout: float) -> str:
@@ -70,7 +83,7 @@ def list_streams(wait: float = 1.5) -> list[Stream]:
 
     def described(outlet: Any) -> Stream:
         try:
-            return _full_header(outlet).stream
+            return full_header(outlet).stream
         except RuntimeError:  # it has gone, or its port is blocked
             return _header(outlet).stream
 
@@ -82,7 +95,7 @@ def _header(info: Any) -> Header:
     return Header(as_tree(ElementTree.fromstring(info.as_xml())))
 
 
-def _full_header(outlet: Any) -> Header:
+def full_header(outlet: Any) -> Header:
     return _header(load_lsl().StreamInlet(outlet, 1).info(_TIMEOUT))
 
 
@@ -169,7 +182,8 @@ class Inlet:
             return None
         link, self.arrival, self._stamp = self._link, time.monotonic(), stamps[-1]
         data = link.header.convert(samples)
-        return Batch(self.stream.name, data, stamps, link.correction, self._connection)
+        correction = link.correction - link.header.lag
+        return Batch(self.stream.name, data, stamps, correction, self._connection)
 
     def _before_restart(self, samples: Array, stamps: Array) -> tuple[Array, Array]:
         """The queue may hold samples of both outlets. The largest step in time parts them."""
@@ -201,7 +215,7 @@ class Inlet:
         self._visible = bool(alike)
         if self._unchecked and resumed:
             link = copy(link)
-            link.uid, link.header = resumed[0].uid(), _full_header(resumed[0])
+            link.uid, link.header = resumed[0].uid(), full_header(resumed[0])
             link.correction = link.inlet.time_correction(_TIMEOUT)
             self._admit(link)
         elif others and not alike and self.state != "ok":

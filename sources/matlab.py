@@ -1,7 +1,6 @@
 """MATLAB files of every version: matrices, cells of trials, and structs such as FieldTrip's."""
 
 import struct
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -27,17 +26,16 @@ from .limits import check_bytes, check_file
 from .matlab_values import items, matrices, numbers, texts
 
 _LABELS = ("ch_names", "label", "labels", "channels", "channel_names")
-_SAMPLES = ("data", "trial", "avg")
+_SAMPLES = ("data", "trial", "individual", "avg")
 _NOT_SIGNALS = ("time", "times", "t", "cfg", "hdr", "chanlocs", "sampleinfo", "trialinfo")
 _COMPRESSED = 15
 
 
 def read_matlab(path: Path, options: ReadOptions) -> Recording:
-    with reading(path, "a MATLAB file"), warnings.catch_warnings():
+    with reading(path, "a MATLAB file"):
         from pymatreader import read_mat
 
         check_mat(path)
-        warnings.simplefilter("ignore")  # of objects, which hold no samples
         content = {k: v for k, v in sorted(read_mat(path).items()) if k[0] not in "_#"}
     if structs := {name: value for name, value in content.items() if is_cnd(value)}:
         return read_cnd(path, structs, options)
@@ -97,8 +95,9 @@ def _variables(
     scope = {key.lower(): value for key, value in fields.items()}
     scope["sfreq"] = next((numbers(scope[key]) for key in RATE_NAMES if key in scope), rate)
     main = next((key for key in _SAMPLES if _is_signal(scope.get(key))), None)
-    if parent and main and _labels(scope):  # FieldTrip or EEGLAB: the rest describes the samples
-        yield parent, scope[main], scope
+    # In FieldTrip's and EEGLAB's structs, the rest describes the samples.
+    if main and ((parent and _labels(scope)) or {"pnts", "dimord"} & {*scope}):
+        yield parent or main, scope[main], scope
         return
     for key, value in fields.items():
         name = f"{parent}.{key}" if parent else key
@@ -131,25 +130,55 @@ def _signals(
     notes: list[str],
 ) -> list[ArraySignal]:
     where, labels, times = f"{name!r} in {path}", _labels(scope), items(scope.get("time"))
-    stated, fieldtrip = scope["sfreq"], bool(labels and {"trial", "avg"} & {*scope})
+    stated, fieldtrip = scope["sfreq"], bool(labels and {"trial", "avg", "dimord"} & {*scope})
     clock = numbers(times[0]) if fieldtrip and times and _is_signal(times[0]) else None
     if stated is None and clock is not None and np.ptp(clock) > 0:
         stated = float(f"{(clock.size - 1) / np.ptp(clock):.9g}")
     sfreq = settled_rate(stated, options.sfreq, where)
     trials = matrices(value, where, volumes=not isinstance(value, list))
-    if trials[0].ndim == 3:
+    if not isinstance(value, list) and (axes := _stated_axes(scope, len(labels), clock)):
+        trials = _as_stated(trials[0], axes, where)
+    elif trials[0].ndim == 3:
         trials = _unstacked(trials[0], len(labels), where)
+        notes.append(f"{name!r} in {path.name} is read as {len(trials):,} trials.")
     elif _channels_first(trials, len(labels), sfreq, fieldtrip):
         if not fieldtrip and len(labels) != len(trials[0]):
             notes.append(f"{name!r} in {path.name} is read as channels by samples.")
         trials = [trial.T for trial in trials]
     if len(widths := sorted({trial.shape[1] for trial in trials})) > 1:
         raise ValueError(f"The trials of {where} have {listed(widths)} channels; they must agree.")
+    if not labels and "pnts" in scope:  # so that a short epoch is not taken to be transposed
+        labels = [f"{name}{i}" for i in range(widths[0])]
     entry = Entry(trials[0].shape, list, ch_names=labels)
     stream = describe(name, entry.shape, sfreq, entry, where)
-    if clock is not None and clock.min() < 0:  # the trials begin before their events
-        stream = replace(stream, start_time=float(clock.min()))
+    start = (numbers(scope.get("xmin")) if clock is None else clock).min()
+    if start < 0:  # the trials begin before their events
+        stream = replace(stream, start_time=float(start))
     return [ArraySignal(trial, stream) for trial in trials]
+
+
+def _stated_axes(scope: Mapping[str, Any], n_labels: int, clock: Array | None) -> dict[str, int]:
+    """The axes in EEGLAB's or FieldTrip's order, with their lengths; -1 for the trials'."""
+    if (n_times := numbers(scope.get("pnts"))[0]) > 0:
+        n_channels = numbers(scope.get("nbchan", n_labels or np.nan))[0]
+        return {"chan": int(n_channels), "time": int(n_times), "rpt": -1} if n_channels > 0 else {}
+    order = "".join(texts(scope.get("dimord"))).replace("subj", "rpt").split("_")
+    if clock is None or sorted({*order} - {"rpt"}) != ["chan", "time"]:
+        return {}
+    lengths = {"chan": n_labels, "time": clock.size, "rpt": -1}
+    return {axis: lengths[axis] for axis in (order if "rpt" in order else ["rpt", *order])}
+
+
+def _as_stated(array: Array, axes: Mapping[str, int], where: str) -> list[Array]:
+    """Trials of (n_times, n_channels). The array has lost its axes of length 1."""
+    shape = [n if n > 0 else array.size // (axes["chan"] * axes["time"]) for n in axes.values()]
+    if [n for n in shape if n != 1] != [n for n in array.shape if n != 1]:
+        raise ValueError(
+            f"{where} has shape {array.shape}, but its struct states {axes['chan']} channels of "
+            f"{axes['time']} samples, in the order {'_'.join(axes)}. Make the two agree."
+        )
+    order = [[*axes].index(axis) for axis in ("rpt", "time", "chan")]
+    return list(array.reshape(shape).transpose(order))
 
 
 def _channels_first(trials: Sequence[Array], n_labels: int, sfreq: float, fieldtrip: bool) -> bool:

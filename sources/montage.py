@@ -48,7 +48,10 @@ def with_positions(stream: Stream, montage: Path | str) -> Stream:
         types[i] = known.ch_types[j] if path.is_file() or types[i] == "misc" else types[i]
         if known.ch_names[j] in known.bads and stream.ch_names[i] not in bads:
             bads.append(stream.ch_names[i])
-    return replace(stream, positions=tuple(positions), ch_types=tuple(types), bads=tuple(bads))
+    names = {known.ch_names[j]: stream.ch_names[i] for i, j in matches.items()}
+    coils = tuple((names[name], *rest) for name, *rest in known.coils if name in names)
+    placed = replace(stream, positions=tuple(positions), ch_types=tuple(types), bads=tuple(bads))
+    return replace(placed, coils=coils or stream.coils)
 
 
 def place_by_name(raw: Any) -> list[str]:

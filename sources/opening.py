@@ -10,6 +10,8 @@ from ..engine.streams import listed
 from .arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .base import EventList, ReadOptions, Recording, Signal, Source
 from .bids import is_bids
+from .libraries import warnings_as_notes
+from .trigger_channels import TRIGGERS, channel_names, is_trigger, read_triggers, with_triggers
 
 if TYPE_CHECKING:
     from mne.io import BaseRaw
@@ -51,6 +53,8 @@ def open_recording(
     time_unit: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    triggers: str | None = None,
+    allow_maxshield: bool = False,
 ) -> Recording:
     """Open a file or store, reading no more than is needed to name its streams.
 
@@ -60,6 +64,8 @@ def open_recording(
         time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
         decimal: A table's decimal mark, "." or ",".
         encoding: That of text which is not UTF-8, such as "cp1252".
+        triggers: Rules for its trigger channel in place of those worked out, such as "idle=255".
+        allow_maxshield: Open MEG that was recorded with active shielding, and not MaxFiltered.
     """
     path = Path(path).expanduser()
     if not path.exists():
@@ -81,7 +87,12 @@ def open_recording(
     if is_scanner_folder(path):
         module, function = "scanner", "read_scanner_folder"
     read = getattr(import_module(f".{module}", __package__), function)
-    return read(path, ReadOptions(sfreq, time_unit, decimal, encoding))
+    options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
+    with warnings_as_notes(path) as warned:
+        recording = read(path, options)
+        recording = recording if module == "raw" else with_triggers(recording, options)
+    recording.notes += warned
+    return recording
 
 
 def is_zarr(path: Path) -> bool:
@@ -127,7 +138,7 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
     else:
         from .raw import from_mne
 
-        recording, path, name = from_mne(spec), Path("RAW"), None
+        recording, path, name = from_mne(spec, triggers=options.get("triggers")), Path("RAW"), None
     names, name = list(recording.streams), name or _obvious(recording, role)
     if not names and (path / layout.RESULT).exists():
         raise ValueError(f"{path} is a result without its recording. `neurill view` opens it.")
@@ -138,8 +149,8 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
         )
     alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     if len(alike) != 1:
-        if role == "stimulus" and "signal" in names:
-            return [*channel_of(recording, name, path)], recording
+        if role == "stimulus" and _signals(recording):
+            return _as_stimulus(recording, name, path, options.get("triggers")), recording
         raise ValueError(f"{path} has no stream {name!r}. It has {listed(names)}.")
     sources = recording.streams[alike[0]]
     if not sources:
@@ -150,17 +161,43 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
 
 
 def channel_of(recording: Recording, name: str, path: Path | str) -> list[Signal]:
-    """One channel of the recording's signal, for each trial."""
-    trials = [t for t in recording.streams.get("signal", []) if isinstance(t, Signal)]
+    """One channel of the recording's signal, or several as "A,B", for each trial."""
+    trials = _signals(recording)
     stream = trials[0].stream if trials else None
-    if stream and name in stream.ch_names:
-        return [trial.pick(trial.stream.indices([name])) for trial in trials]
+    if stream and {*(names := channel_names(name, stream))} <= {*stream.ch_names}:
+        return [trial.pick(trial.stream.indices(names)) for trial in trials]
     channels = zip(stream.ch_types, stream.ch_names, strict=True) if stream else ()
     likeliest = [n for _, n in sorted(channels, key=lambda c: c[0] not in ("misc", "stim"))]
     raise ValueError(
         f"{path} has no stream or channel {name!r}. It has the streams "
         f"{listed([*recording.streams])} and the channels {listed(likeliest)}."
     )
+
+
+def _signals(recording: Recording) -> list[Signal]:
+    trials = recording.streams.get(_obvious(recording, "response") or "", [])
+    return [trial for trial in trials if isinstance(trial, Signal)]
+
+
+def _as_stimulus(recording: Recording, name: str, path: Path, rules: str | None) -> list[Source]:
+    """A trigger channel gives its events."""
+    trials = channel_of(recording, name, path)
+    if is_trigger(trials[0].stream, rules):
+        events: list[Source] = [*read_triggers(recording, trials, name, rules)]
+        if _is_filled(events):
+            return events
+    return [*trials]
+
+
+def own_triggers(recording: Recording) -> str | None:
+    """The stream of its trigger channel, if just one of them has events."""
+    names = [name for name in recording.streams if name.split(" ")[0] == TRIGGERS]
+    filled = [name for name in names if _is_filled(recording.streams[name])]
+    return filled[0] if len(filled) == 1 else None
+
+
+def _is_filled(trials: list[Source]) -> bool:
+    return any(not isinstance(trial, EventList) or len(trial.events) for trial in trials)
 
 
 def _obvious(recording: Recording, role: Role) -> str | None:
@@ -172,10 +209,12 @@ def _obvious(recording: Recording, role: Role) -> str | None:
         return matches[0] if len(matches) == 1 else None
     if role == "stimulus":
         for name in ("events", "triggers", "annotations", "audio"):
-            trials = recording.streams.get(name, [])
-            if any(not isinstance(trial, EventList) or len(trial.events) for trial in trials):
+            if _is_filled(recording.streams.get(name, [])):
                 return name
+        if name := own_triggers(recording):
+            return name
         # A recording without events is not its own stimulus.
         if any(getattr(trial, "timed", False) for trial in recording.streams.get("signal", [])):
             return None
+    names = [name for name in names if name.split(" ")[0] != TRIGGERS] or names
     return names[0] if len(names) == 1 else None

@@ -14,10 +14,13 @@ from ..engine.models.trials import common_length
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.stages.events import MOST_LABELS
 from ..engine.streams import Stream, listed
+from .arrays import FAST_SFREQ
+from .bad_spans import WithBadSpans, split_bad_rows
 from .base import EventList, MissingRateError, Recording, Signal, Source
-from .opening import Spec, select, spec_name, split_spec
+from .opening import Spec, own_triggers, select, spec_name, split_spec
 from .placement import Moment, Placer
 from .runs import Run
+from .trigger_channels import as_stim
 
 Item = TypeVar("Item")
 
@@ -131,11 +134,11 @@ def _open_pair(
         options = options | {"sfreq": trials[0].stream.sfreq}
         stimuli, other = select(stimulus, role="stimulus", **options)
     names = {RESPONSE: spec_name(response), STIMULUS: spec_name(stimulus)}
-    stimuli = _for_each(stimuli, len(trials), f"trials of {names[STIMULUS]}", names[RESPONSE])
     files = [own for own in map(_origin, (response, stimulus)) if isinstance(own, Path)]
     together = files[0].samefile(files[1]) if len(files) == 2 else response is stimulus
-    if together and stimuli[0].stream.grid:
-        raise ValueError(f"{names[RESPONSE]} holds only volumes. Name a stimulus with --stimulus.")
+    if together and isinstance(stimuli[0], Signal):
+        trials, stimuli = _told_apart(trials, stimuli, other, names[RESPONSE])
+    stimuli = _for_each(stimuli, len(trials), f"trials of {names[STIMULUS]}", names[RESPONSE])
     pairs = enumerate(zip(trials, stimuli, strict=True))
     empty = {i for i, pair in pairs if any(getattr(own, "n_times", 2) < 2 for own in pair)}
     if len(empty) == len(trials):
@@ -156,6 +159,7 @@ def _open_pair(
         else:  # a live run's markers were put on its clock as they came
             lead = 0.0 if together and recording.roles else scan_lead(trial.stream, source)
         source = placer.place(source, start, end, delay - lead)
+        trial, source = _without_bad_rows(trial, source, names, notes)
         _check_overlap(trial, source, names)
         source = placer.play(source, sounds, trial.span[1]) if sounds else _by_frequency(source)
         notes = [*recording.notes, *other.notes, *notes, *placer.notes]
@@ -164,6 +168,43 @@ def _open_pair(
             trial.stream = replace(trial.stream, start_time=0.0)
         runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes, began))
     return runs
+
+
+def _told_apart(
+    trials: list[Source], stimuli: list[Source], recording: Recording, name: str
+) -> tuple[list[Source], list[Source]]:
+    """No channel is fitted to itself, although response and stimulus are of one file."""
+    response, stimulus = trials[0].stream, stimuli[0].stream
+    if stimulus.grid:
+        raise ValueError(f"{name} holds only volumes. Name a stimulus with --stimulus.")
+    if stimulus.name != response.name:
+        return trials, stimuli
+    if stimulus.ch_names == response.ch_names:
+        if triggers := own_triggers(recording):
+            return trials, recording.streams[triggers]
+        raise ValueError(
+            f"{name} holds no events, and a signal cannot be its own stimulus. Name one with "
+            "--stimulus: another file, or one of its channels as FILE:CHANNEL."
+        )
+    for trial in trials:
+        assert isinstance(trial, Signal)
+        trial.stream = as_stim(trial.stream, stimulus.ch_names)
+    return trials, stimuli
+
+
+def _without_bad_rows(
+    response: Signal, stimulus: Source, names: dict[str, str], notes: list[str]
+) -> tuple[Signal, Source]:
+    """In fMRI, which has no such convention, "bad_outcome" is a condition."""
+    if not isinstance(stimulus, EventList) or response.rate < FAST_SFREQ:
+        return response, stimulus
+    events, bad = split_bad_rows(stimulus.events)
+    if not len(bad):
+        return response, stimulus
+    labels = set(bad.labels)
+    notes.append(f"{listed(sorted(labels))} in {names[STIMULUS]} are bad spans, not events.")
+    kept = [i for i, label in enumerate(stimulus.stream.ch_names) if label not in labels]
+    return WithBadSpans(response, bad), EventList(stimulus.stream.pick(kept), events)
 
 
 def scan_lead(response: Stream, stimulus: Source) -> float:

@@ -2,9 +2,9 @@
 
 import io
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,108 +14,119 @@ import numpy as np
 
 from ..engine.mne_objects import describe_info
 from ..engine.streams import Array, Events, listed
+from .bad_spans import WithBadSpans, bids_bad_spans
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
 from .bids import companion
+from .channel_types import type_by_name
+from .edf import EdfHeader, Paused, WholeChannels, annotation_encoding, has_mixed_rates
+from .epochs import from_epochs
+from .libraries import warnings_as_notes
+from .mne_files import is_fif, is_kit, open_with_mne
 from .montage import place_by_name
+from .trigger_channels import TRIGGERS, trigger_streams
 
+_OPENED_THROUGH = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".fdt": ".set", ".head": ".data"}
 _BAD = re.compile(r"bad|edge", re.IGNORECASE)
 # Where EEGLAB cut data out, and where a BrainVision recording was paused.
 _SEAM = re.compile(r"boundary$|New Segment")
-_NOT_EEG = re.compile(r"[vhlr]?(eog|ecg|ekg|emg)", re.IGNORECASE)
 _BRAINVISION_CODE = re.compile(r"Stimulus/S *(\d+)")
-_COMBINED_TRIGGERS = ("STI101", "STI 014", "Status", "UPPT001")
 
 
 def read_raw(path: Path, options: ReadOptions) -> Recording:
-    # BrainVision's samples and markers are opened through their header.
-    if path.suffix.lower() in (".eeg", ".vmrk") and path.with_suffix(".vhdr").exists():
-        path = path.with_suffix(".vhdr")
-    fif = path.name.lower().endswith((".fif", ".fif.gz"))
-    with (
-        reading(path, "a recording"),
-        warnings.catch_warnings(record=True) as caught,
-        redirect_stdout(io.StringIO()),
-    ):
-        warnings.simplefilter("always")
-        # `read_raw` would import the reader of every format.
-        raw: Any = (mne.io.read_raw_fif if fif else mne.io.read_raw)(path, verbose="warning")
-        # MNE's warnings can quote the patient's fields, so none is passed on verbatim.
-        warned = " ".join(str(warning.message) for warning in caught)
-        if _is_cut_short(path, raw, warned):
-            raise ValueError("its size is not what its header says")
-        raw.get_data(start=raw.n_times - 1, verbose="error")
+    header = path.with_suffix(_OPENED_THROUGH.get(path.suffix.lower(), path.suffix))
+    path = header if header.exists() else path
+    notes: list[str] = []
+    with reading(path, "a recording"), redirect_stdout(io.StringIO()):
+        with warnings_as_notes(path) as warned:
+            raw = open_with_mne(path, options, notes)
+        if any("Invalid tag" in note for note in warned):
+            raise ValueError("it ends inside its data")
+        if continuous := isinstance(raw, mne.io.BaseRaw):
+            raw.get_data(start=raw.n_times - 1, verbose="error")
     # FIF says what its channels are. Other formats leave MNE to call them all EEG.
-    notes = [] if fif else _type_by_name(raw)
+    notes += [] if is_fif(path) else _type_by_name(raw)
     if channels := companion(path, "channels.tsv"):
         from .bids_tables import apply_channels
 
         notes += apply_channels(raw, channels, options.encoding)
-    if not fif:
-        notes += place_by_name(raw)
-    recording = from_mne(raw)
-    recording.notes += notes
-    if re.search("Omitted .* annotation", warned):
-        recording.notes.append(f"{path.name} has markers outside its data; is it cut short?")
-    return recording
+    notes += [] if is_fif(path) else place_by_name(raw)
+    if not continuous:
+        return Recording(from_epochs(raw, path), notes + warned)
+    signal, marks = RawSignal(raw), _annotations(raw)
+    if path.suffix.lower() in (".edf", ".bdf") and (edf := EdfHeader(path)).may_pause:
+        with reading(path, "a recording"):
+            starts, marks = edf.annotations(annotation_encoding(options.encoding))
+            signal = Paused(signal, starts)
+        notes += _pause_notes(path, signal.pauses)
+        warned = [note for note in warned if "annotation(s)" not in note]  # they were not lost
+    if len(bad := bids_bad_spans(path, options.encoding)):
+        signal = WithBadSpans(signal, bad)
+        notes.append(f"Left out the {len(bad):,} bad spans in the events of {path.name}.")
+    return _recording(raw, signal, marks, options, notes + warned)
 
 
 def _type_by_name(raw: Any) -> list[str]:
     types = {
-        name: found[1].lower().replace("ekg", "ecg")
+        name: own
         for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True)
-        if kind == "eeg" and (found := _NOT_EEG.match(name))
+        if kind == "eeg" and (own := type_by_name(name)) != kind
     }
     raw.set_channel_types(types, on_unit_change="ignore", verbose="error")
     return [f"By their names, {listed([*types])} are not taken as EEG."] if types else []
 
 
-def _is_cut_short(path: Path, raw: Any, warned: str) -> bool:
-    """MNE opens these files all the same, and reads zeros past the end of a KIT file."""
-    if path.suffix.lower() in (".sqd", ".con"):
-        first_byte = int(np.fromfile(path, "<u4", 1, offset=9 * 16)[0])  # from its directory
-        return path.stat().st_size < first_byte + 2 * raw.n_times * (raw.info["nchan"] - 1)
-    if "match the file size" in warned:  # EDF or BDF; a recorder that was not stopped puts -1
-        with path.open("rb") as file:
-            return file.read(244)[236:].strip() not in (b"-1", b"0")
-    return "Invalid tag" in warned
+def _pause_notes(path: Path, pauses: Array) -> list[str]:
+    if not len(pauses):
+        return []
+    shown = ", ".join(f"from {start:,g} to {stop:,g} s" for start, stop in pauses[:3])
+    more = f" and {len(pauses) - 3:,} more times" * (len(pauses) > 3)
+    return [f"{path.name} was paused {shown}{more}. Each pause is a gap."]
 
 
-def from_mne(raw: Any) -> Recording:
+def from_mne(raw: Any, *, triggers: str | None = None) -> Recording:
     """The streams of an `mne.io.Raw`, which is neither copied nor changed.
 
     They are "signal", and "triggers" and "annotations" where it has them. Times count from the
     first sample, whatever `first_samp` is.
+
+    Args:
+        triggers: As for `open_recording`.
     """
-    signal, notes = RawSignal(raw), []
+    return _recording(raw, RawSignal(raw), _annotations(raw), ReadOptions(triggers=triggers), [])
+
+
+def _recording(
+    raw: Any, signal: Signal, marks: Events, options: ReadOptions, notes: list[str]
+) -> Recording:
     if pending := [proj["desc"] for proj in raw.info["projs"] if not proj["active"]]:
         notes.append(f"Applied the recording's projectors: {listed(pending)}.")
     if raw.info["comps"]:
         notes.append(f"Gradient compensation stays as stored, at grade {raw.compensation_grade}.")
+    if len(spans := _bad_spans(marks, signal.rate)):
+        signal = WithBadSpans(signal, spans)
     openers: dict[str, Callable[[], Sequence[Source]]] = {"signal": lambda: [signal]}
-    stream = signal.stream
-    stims = [n for n, kind in zip(stream.ch_names, stream.ch_types, strict=True) if kind == "stim"]
-    stims = [name for name in _COMBINED_TRIGGERS if name in stims][:1] or stims
-    for channel in stims:
-        name = "triggers" if len(stims) == 1 else f"triggers {channel}"
-        openers[name] = partial(_triggers, raw, channel, name, notes)
-    marks = _annotations(raw)
+    recording = Recording(LazyStreams(openers), notes)
+    if any(is_kit(Path(file)) for file in raw.filenames if file):
+        recording.trigger_rules = "inverted=yes"  # MNE takes every line to rest high
+    openers |= trigger_streams(recording, [signal], options.triggers)
     kept = [i for i, text in enumerate(marks.labels) if not (_BAD.match(text) or _SEAM.match(text))]
     codes = {i: m[1] for i in kept if (m := _BRAINVISION_CODE.fullmatch(marks.labels[i]))}
-    if codes and not stims:
+    if codes:
         pulses = Events(marks.onsets[[*codes]], np.zeros(len(codes)), [*codes.values()])
-        openers["triggers"] = lambda: [EventList.named("triggers", pulses)]
+        openers[TRIGGERS] = lambda: [EventList.named(TRIGGERS, pulses)]
     if kept:
         openers["annotations"] = lambda: [EventList.named("annotations", marks.take(kept))]
-    return Recording(LazyStreams(openers), notes)
+    return recording
 
 
 class RawSignal(Signal):
-    """All channels of a Raw, with its projectors applied and its bad spans invalid."""
+    """All channels of a Raw, with its projectors applied."""
 
     def __init__(self, raw: Any) -> None:
         super().__init__(describe_info(raw.info), int(raw.n_times))
-        self._raw = raw
-        self._bad_spans = _bad_spans(_annotations(raw), self.rate)
+        self._samples: Callable[[Array, int, int], Array] = partial(_get_data, raw)
+        if has_mixed_rates(raw):
+            self._samples = WholeChannels(self._samples, (self.stream.n_channels, self.n_times))
         self._removed = _removed_directions(raw.info)
         self._coupled = np.abs(self._removed @ self._removed.T) > 1e-12
         narrow = not raw.preload and raw.orig_format in ("short", "single")
@@ -128,20 +139,13 @@ class RawSignal(Signal):
         picks = np.asarray(indices)
         mixed = np.asarray(self._coupled[picks].any(axis=0))
         needed = np.union1d(picks, np.flatnonzero(mixed))
-        data = _get_data(self._raw, needed, start, stop)
+        data = self._samples(needed, start, stop)
         if mixed.any():
             removed, rows = self._removed[mixed], mixed[needed]
             data[rows] -= removed @ (removed.T @ data[rows])
         if not np.array_equal(needed, picks):
             data = data[np.searchsorted(needed, picks)]
         return np.ascontiguousarray(data.T, self._dtype)
-
-    def valid(self, start: int, stop: int) -> Array:
-        valid = np.ones(stop - start, bool)
-        spans = self._bad_spans - start
-        for first, last in spans[(spans[:, 1] > 0) & (spans[:, 0] < len(valid))]:
-            valid[max(first, 0) : last] = False
-        return valid
 
 
 def _get_data(raw: Any, picks: Array, start: int, stop: int) -> Array:
@@ -166,33 +170,9 @@ def _annotations(raw: Any) -> Events:
     return Events(marks.onset - raw.first_time, marks.duration.copy(), labels)
 
 
-def _bad_spans(marks: Events, sfreq: float) -> Array:
-    """(n_spans, 2) sample ranges. A seam has no length, and takes one sample to break there."""
-    spans = []
-    for onset, duration, text in zip(marks.onsets, marks.durations, marks.labels, strict=True):
-        start = round(onset * sfreq)
-        if _BAD.match(text):
-            spans.append((start, max(round((onset + duration) * sfreq), start + 1)))
-        elif _SEAM.match(text) and start > 0:
-            spans.append((start, start + 1))
-    return np.array(spans, int).reshape(-1, 2)
-
-
-def _triggers(raw: Any, channel: str, name: str, notes: list[str]) -> list[EventList]:
-    """An instant wherever the channel steps up, labelled with the new code."""
-    pick, size = np.array([raw.ch_names.index(channel)]), 2**16
-    samples, labels, previous = [], [], None
-    for start in range(0, raw.n_times, size):
-        values = _get_data(raw, pick, start, min(start + size, raw.n_times))[0]
-        codes = np.rint(np.nan_to_num(values)).astype(np.int64)
-        # BioSemi keeps the amplifier's state above bit 16; Neuromag stores bit 16 as a sign.
-        codes = np.where((codes < 0) | (channel == "Status"), codes & 0xFFFF, codes)
-        if previous is None and codes[0]:
-            notes.append(f"{channel!r} starts at {codes[0]}, which is not counted as a trigger.")
-        previous = codes[0] if previous is None else previous
-        steps = np.flatnonzero(np.diff(codes, prepend=previous) > 0)
-        samples.append(start + steps)
-        labels += map(str, codes[steps].tolist())
-        previous = codes[-1]
-    onsets = np.concatenate(samples) / raw.info["sfreq"]
-    return [EventList.named(name, Events(onsets, np.zeros(len(onsets)), labels))]
+def _bad_spans(marks: Events, sfreq: float) -> Events:
+    """A seam has no length, so it takes the one sample that breaks the recording there."""
+    bad = np.array([bool(_BAD.match(text)) for text in marks.labels], bool)
+    seams = np.array([bool(_SEAM.match(text)) for text in marks.labels], bool)
+    seams &= marks.onsets * sfreq > 0.5
+    return replace(marks, durations=marks.durations * bad).take(np.flatnonzero(bad | seams))

@@ -2,16 +2,18 @@
 
 import io
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..engine.streams import Array
-from .base import ReadOptions, Recording, Source, reading
+from .base import LazyStreams, ReadOptions, Recording, Signal, Source, reading
 from .headers import Header, distinct
 from .limits import check_file
 from .stamped import Log
+from .trigger_channels import trigger_streams
 
 _JUMP = 1.0  # seconds by which a clock must change to count as another
 _BRAIN = {"eeg", "mag", "grad", "ecog", "seeg"}
@@ -36,7 +38,8 @@ def read_xdf(path: Path, options: ReadOptions) -> Recording:
     names = distinct([header.stream.name for header in headers])
     for name, header, stream in zip(names, headers, raw, strict=True):
         stamps, data = stream["time_stamps"], header.convert(stream.pop("time_series"))
-        logs.append(Log.of(replace(header.stream, name=name), data, stamps, _corrections(stream)))
+        corrections = _corrections(stream) - [0, header.lag, 0]
+        logs.append(Log.of(replace(header.stream, name=name), data, stamps, corrections))
         notes += header.notes
     filled = [log for log in logs if log.n_times]
     signals = [log for log in filled if log.stream.kind == "signal"]
@@ -45,7 +48,12 @@ def read_xdf(path: Path, options: ReadOptions) -> Recording:
     candidates = {"response": brain, "stimulus": [log for log in filled if log not in brain]}
     roles = {role: found[0].stream.name for role, found in candidates.items() if len(found) == 1}
     streams: dict[str, list[Source]] = {log.stream.name: log.sources(origin, notes) for log in logs}
-    return Recording(streams, notes, roles)
+    openers: dict[str, Any] = {name: partial(streams.__getitem__, name) for name in streams}
+    recording = Recording(LazyStreams(openers), notes, roles)
+    if response := [s for s in streams.get(roles.get("response", ""), []) if isinstance(s, Signal)]:
+        for name, read in trigger_streams(recording, response, options.triggers).items():
+            openers.setdefault(name, read)
+    return recording
 
 
 class _WholeChunks(io.RawIOBase):

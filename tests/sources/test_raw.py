@@ -28,7 +28,10 @@ def test_real_files_equal_mne_and_print_nothing(data, name, capsys):
     assert capsys.readouterr().out == ""
     raw = mne.io.read_raw(path, **QUIET).apply_proj(**QUIET)
     assert_allclose(samples, raw.get_data().T, rtol=1e-6)
-    if name in ("test.bdf", "test.sqd"):
+    if name == "test.sqd":  # its line falls for 12 ms, and MNE would find the end of that
+        events = streams["triggers"][0].events
+        assert (events.onsets.tolist(), events.labels) == ([0.269, 1.552], ["1", "1"])
+    if name == "test.bdf":
         expected, events = mne.find_events(raw, **QUIET), streams["triggers"][0].events
         assert_allclose(events.onsets * signal.rate, expected[:, 0])
         assert events.labels == [str(code & 0xFFFF) for code in expected[:, 2]]

@@ -1,0 +1,88 @@
+"""Spans of a recording that its annotations, or the rows of a table, mark as unusable."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.stages.events import MOST_LABELS
+from ..engine.streams import Array, Chunk, Events
+from .base import EventList, Signal
+from .bids import companion
+
+# Stricter than for annotations, since "bad" and "edge" are also words and conditions.
+_BAD_ROW = re.compile(r"(?i:bad)[_ ]|EDGE[_ ]")
+
+
+def split_bad_rows(events: Events) -> tuple[Events, Events]:
+    """The rows that are events, and those that are bad spans, as MNE-BIDS writes them."""
+    words = len(set(events.labels)) > MOST_LABELS
+    bad = [bool(_BAD_ROW.match(own)) or (own == "BAD" and not words) for own in events.labels]
+    return events.take(np.flatnonzero(np.logical_not(bad))), events.take(np.flatnonzero(bad))
+
+
+def bids_bad_spans(recording: Path, encoding: str | None) -> Events:
+    """Those in the events.tsv of a recording, if it has one."""
+    table = companion(recording, "events.tsv")
+    text = table.read_bytes().decode("latin-1") if table else ""
+    if not (table and ("BAD" in text or _BAD_ROW.search(text))):
+        return Events(np.empty(0), np.empty(0), [])
+    from .opening import select
+
+    (rows, *_), _ = select(table, role="stimulus", encoding=encoding)
+    assert isinstance(rows, EventList)
+    return split_bad_rows(rows.events)[1]
+
+
+class WithBadSpans(Signal):
+    """A signal that is invalid during some events. One without a length takes one sample."""
+
+    def __init__(self, whole: Signal, spans: Events) -> None:
+        super().__init__(whole.stream, whole.n_times)
+        self.offset, self.rate, self.timed = whole.offset, whole.rate, whole.timed
+        self._whole, self._spans = whole, spans
+        starts = spans.onsets - 0.5 / whole.rate
+        self._bounds = np.array([starts, starts + np.maximum(spans.durations, 1 / whole.rate)]).T
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._whole.read(start, stop)
+
+    def pick(self, indices: Sequence[int]) -> Signal:
+        picked = WithBadSpans(self._whole.pick(indices), self._spans)
+        picked.stream, picked.offset, picked.rate = (
+            self.stream.pick(indices),
+            self.offset,
+            self.rate,
+        )
+        return picked
+
+    def valid(self, start: int, stop: int) -> Array:
+        outside = self._outside(self._whole.offset + np.arange(start, stop) / self._whole.rate)
+        own = self._whole.valid(start, stop)
+        return outside if own is None else outside & own
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.offset, float(self._moved(np.array(self._whole.span[1])))
+
+    @property
+    def chunk_size(self) -> int:
+        return self._whole.chunk_size
+
+    def chunks(self, size: int | None = None) -> Iterator[Chunk]:
+        for chunk in self._whole.chunks(size):
+            valid = chunk.valid & self._outside(chunk.times)
+            yield replace(chunk, times=self._moved(chunk.times), valid=valid)
+
+    def _moved(self, times: Array) -> Array:
+        """A stimulus is placed by changing its offset and its rate."""
+        stretch = self._whole.rate / self.rate
+        return times * stretch + (self.offset - self._whole.offset * stretch)
+
+    def _outside(self, times: Array) -> Array:
+        valid, rows = np.ones(len(times), bool), times.searchsorted(self._bounds)
+        for first, last in rows[rows[:, 0] < rows[:, 1]]:
+            valid[first:last] = False
+        return valid

@@ -1,0 +1,20 @@
+"""What a channel records, by its name. Most formats call every channel EEG."""
+
+import re
+
+_NAMES = {
+    "eog": r"[vhlrsi]?eog|[lr]oc(?!\w)",
+    "ecg": r"[vhlr]?e[ck]g",
+    "emg": r"[vhlr]?emg|chin(?![a-z])",
+    "stim": r"(trig(ger)?|trg|marker|event)(s|stream|channel)?(?![a-z])|status$|sti ?\d",
+    "resp": r"(resp(iration)?|(air)?flow|nasal|thor(ax)?|chest|abd(o|omen)?|snore)(?![a-z])",
+    "misc": r"(s[ap]o2|pleth|ppg|pulse|gsr|eda|light|sound|photic|position|battery)(?![a-z])"
+    # "Temp3" is a contact on the temporal lobe.
+    r"|temp(erature)?(?![a-z\d])|accel|gyro",
+}
+_PATTERNS = {kind: re.compile(rf"((eeg|pol)[ _])?({own})", re.I) for kind, own in _NAMES.items()}
+
+
+def type_by_name(name: str) -> str:
+    """MNE's type for a channel that was taken for EEG, which it may well be."""
+    return next((kind for kind, pattern in _PATTERNS.items() if pattern.match(name)), "eeg")
