@@ -22,7 +22,7 @@ class Recordings(Files):
 
     Attributes:
         subject: Each response's subject. By default the sub-NAME in its path, if there is one.
-        mask: A NIfTI image of the voxels to use.
+        mask: A NIfTI image of the voxels to use, or ATLAS:3,7 for some of its regions.
     """
 
     subject: Words = field(default_factory=list)

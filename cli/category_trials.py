@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from ..engine.decoding.trials import Trials, check_grids
 from ..engine.defaults import Choices
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.streams import Chunk, Events, Stream, listed
+from ..sinks.terminal import say
 from ..sources.base import EventList
-from ..sources.nifti import read_volume
+from ..sources.nifti import read_mask
 from ..sources.opening import split_spec
 from ..sources.runs import Run, common_streams
 from .categories import Estimation, Recordings
@@ -69,18 +70,21 @@ def choose_recipe(runs: Sequence[Run], mask: Path | None, options: Estimation) -
     streams = common_streams(runs)
     if streams[STIMULUS].kind != "events":
         raise ValueError(f"{runs[0].names[STIMULUS]} holds no events. Give a table of them.")
-    return recipe_for(streams, mask, options)
+    return recipe_for(streams, mask, options, runs[0].notes.append)
 
 
 def recipe_for(
-    streams: Mapping[str, Stream], mask: Path | None, options: Estimation
+    streams: Mapping[str, Stream],
+    mask: Path | None,
+    options: Estimation,
+    note: Callable[[str], object] = say,
 ) -> TrialRecipe:
     keys = ("tmin", "tmax", "hrf", "high_pass", "acquisition")
     settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
     settings |= {} if options.shift is None else {"shifts": (options.shift,)}
     keys = ("channels", "exclude", "reference", "resample", "band")
     choices = Choices(**{key: getattr(options, key) for key in keys})
-    volume = read_volume(mask) if mask else None
+    volume = read_mask(mask, note) if mask else None
     recipe = default_recipe(streams, options.method, choices=choices, mask=volume, **settings)
     glm_only = ("hrf", "high_pass", "acquisition")
     for key in settings.keys() & (("tmin", "tmax") if recipe.is_glm else glm_only):

@@ -280,7 +280,8 @@ class Scan:
     """What happens to fMRI before the model.
 
     Attributes:
-        mask: A NIfTI image of the voxels to keep. By default all are kept.
+        mask: A NIfTI image of the voxels to keep, or ATLAS:3,7 for some regions. By default all.
+        atlas: A NIfTI image of numbered regions. The mean of each is fitted instead of its voxels.
         realign: Correct head motion. By default only for a scanner's own files.
         template: The volume to realign to. By default the first.
         slice_timing: Interpolate each slice to the start of its volume.
@@ -292,6 +293,7 @@ class Scan:
     """
 
     mask: Path | None = None
+    atlas: Path | None = None
     realign: Annotated[bool | None, Parameter(negative="--no-realign")] = None
     template: Path | None = None
     slice_timing: bool = False

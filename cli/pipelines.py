@@ -1,7 +1,7 @@
 """From options and pipeline files to a pipeline."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from statistics import median
@@ -10,13 +10,14 @@ from typing import Any
 from ..engine.choices import Choices, ScanChoices
 from ..engine.defaults import default_pipeline
 from ..engine.description import build_pipeline, describe
-from ..engine.fmri import is_fmri
+from ..engine.fmri import RegionMeans, is_fmri
 from ..engine.models.adaptive import AdaptiveRidge, default_solver
 from ..engine.models.boosting import Boosting
 from ..engine.models.ridge import Ridge
 from ..engine.models.solver import Solver
 from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
 from ..engine.streams import Array, Stream
+from ..sinks.terminal import say
 from ..sources.base import EventList
 from ..sources.runs import Run
 from .options import Analysis, Model, ModelOutput, Scan
@@ -37,6 +38,7 @@ _PARTS = {
         "notch",
         "resample",
         "mask",
+        "atlas",
         "realign",
         "template",
         "slice_timing",
@@ -72,7 +74,7 @@ def make_pipeline(
         choices[key] = [word for text in choices[key] for word in text.split(",") if word]
     banded = len(choices.get("features", ())) > 1
     choices["solver"] = _solver(analysis.model, streams[RESPONSE], banded=banded)
-    choices["scan"] = _scan_choices(analysis.scan)
+    choices["scan"] = _scan_choices(analysis.scan, runs[0].notes.append if runs else say)
     if embeddings := analysis.preparation.embeddings:
         choices["embeddings"] = _vectors(embeddings, streams[STIMULUS], encoding)
     default = default_pipeline(streams, Choices(**choices))
@@ -86,6 +88,8 @@ def make_pipeline(
 
 
 def check_maps_of(pipeline: Pipeline, streams: Mapping[str, Stream], output: ModelOutput) -> None:
+    if output.maps and any(isinstance(stage, RegionMeans) for stage in pipeline.response):
+        raise ValueError("--maps needs voxels, and --atlas averages them. Leave out one.")
     backward = pipeline.model.backward
     check_maps(output.maps, streams[RESPONSE], backward=backward, overwrite=output.overwrite)
 
@@ -136,15 +140,17 @@ def _given(options: Any) -> dict[str, Any]:
     return {k: v for k, v in asdict(options).items() if v not in (None, []) and v is not False}
 
 
-def _scan_choices(scan: Scan) -> ScanChoices:
+def _scan_choices(scan: Scan, note: Callable[[str], object]) -> ScanChoices:
     given: dict[str, Any] = _given(scan) | {"realign": scan.realign}
     given.pop("regress_rate", None)
     if scan.template and scan.realign is False:
         raise ValueError("--template is for motion correction, which --no-realign turns off.")
-    for key in given.keys() & {"mask", "template"}:
-        from ..sources.nifti import read_volume
+    for key in given.keys() & {"mask", "atlas", "template"}:
+        from ..sources.nifti import read_mask, read_volume
 
-        given[key] = read_volume(given[key])
+        advice = "To fit the mean of each region, give it as --atlas."
+        path = given[key]
+        given[key] = read_mask(path, note, advice=advice) if key == "mask" else read_volume(path)
     return ScanChoices(**given)
 
 

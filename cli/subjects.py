@@ -49,7 +49,8 @@ class Subject:
 
     def analysis(self, given: Analysis) -> Analysis:
         scan, output = given.scan, given.output
-        scan = replace(scan, mask=self._path(scan.mask), template=self._path(scan.template))
+        images = {key: self._path(getattr(scan, key)) for key in ("mask", "atlas", "template")}
+        scan = replace(scan, **images)
         paths = {key: self._path(getattr(output, key)) for key in ("out", "maps", "cleaned")}
         output = replace(output, **paths)
         return replace(given, scan=scan, output=output)

@@ -18,6 +18,7 @@ class ScanChoices:
     """
 
     mask: Volume | None = None
+    atlas: Volume | None = None
     template: Volume | None = None
     realign: bool | None = None
     slice_timing: bool = False

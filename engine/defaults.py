@@ -61,6 +61,7 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
         response,
         pick=_data_channels(response, choices),
         mask=scan.mask,
+        atlas=scan.atlas,
         realign=scan.realign,
         template=scan.template,
         slice_timing=scan.slice_timing,

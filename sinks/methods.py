@@ -75,6 +75,7 @@ _PHRASES: dict[str, Callable[[Table], str]] = {
         f"rigidly realigned to {'a template' if s['template'] else 'its first volume'}"
     ),
     "Mask": lambda s: "restricted to a mask",
+    "RegionMeans": lambda s: "averaged within each region of an atlas",
     "Detrend": _detrend,
     "Trim": _trim,
     "ZScore": lambda s: "z-scored within each run",

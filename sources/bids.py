@@ -49,7 +49,7 @@ class BidsRun:
     @property
     def stimulus(self) -> str:
         """For `open_runs`: its continuous stimulus, its sounds, its events or its own triggers."""
-        if continuous := companion(self.response, "stim.tsv.gz"):
+        if continuous := companion(self.response, "stim.tsv.gz") or self._stimulus_recording():
             return str(continuous)
         if (events := self.events) is None:
             return str(self.response)
@@ -57,6 +57,18 @@ class BidsRun:
 
         heard = self.entities["datatype"] != "func" and "audio" in open_recording(events).streams
         return f"{events}:audio" if heard else str(events)
+
+    def _stimulus_recording(self) -> Path | None:
+        """A continuous stimulus that has a label of its own, as in _recording-audio_stim."""
+        files = (f for folder in _folders(self.response) for f in folder.glob("*_stim.tsv.gz"))
+        labels = sorted({_entities(file.name).get("recording", "") for file in files} - {""})
+        own = (companion(self.response, "stim.tsv.gz", recording=label) for label in labels)
+        if len(found := [file for file in own if file]) > 1:
+            raise ValueError(
+                f"{self.response.name} has several stimuli: {listed([f.name for f in found])}. "
+                "Choose one with --stimulus."
+            )
+        return next(iter(found), None)
 
 
 def is_bids(path: Path | str) -> bool:
@@ -144,9 +156,9 @@ def _entities(name: str) -> dict[str, str]:
     return {k: _bare(label) if k in ("run", "echo", "split") else label for k, label in pairs}
 
 
-def companion(path: Path, ending: str) -> Path | None:
+def companion(path: Path, ending: str, **entities: str) -> Path | None:
     """The nearest and most specific file that applies to a recording, by BIDS's inheritance."""
-    own = _entities(path.name) | _entities(ending)
+    own = _entities(path.name) | _entities(ending) | entities
     for folder in _folders(path) if "sub" in own else ():
         files = [*folder.glob(f"*_{ending}"), *folder.glob(ending)]
         files = [file for file in files if not file.name.startswith(".")]

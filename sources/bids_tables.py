@@ -16,6 +16,7 @@ from .opening import AUDIO_SUFFIXES
 from .sidecars import read_sidecar
 from .tables import read_table
 
+_SLOWEST_SOUND = 4000  # Hz; anything slower is a feature of a sound, not its waveform
 # The sensors of MEG are left as their file describes them.
 _TYPES = {
     **{kind.upper(): kind for kind in ("eeg", "ecog", "seeg", "dbs", "eog", "ecg", "emg", "resp")},
@@ -62,7 +63,10 @@ def read_continuous(path: Path, options: ReadOptions) -> Recording:
             f"{path} has {len(table.names)} columns, but its sidecar has Columns {names!r}."
         )
     data = table.matrix(table.names)
-    signal = ArraySignal(data, Stream("data", sfreq, tuple(distinct([*map(str, names)]))))
+    stream = Stream("data", sfreq, tuple(distinct([*map(str, names)])))
+    if "recording-audio" in path.name and sfreq >= _SLOWEST_SOUND:
+        data, stream = data.mean(axis=1), Stream("data", sfreq, ("audio",), kind="audio")
+    signal = ArraySignal(data, stream)
     signal.offset, signal.timed = sidecar.get("StartTime", 0.0), True
     return Recording({"data": [signal]})
 

@@ -7,7 +7,7 @@ errors can all quote a patient's details, so none is passed on.
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 
 from ..engine.geometry import Grid
 from ..engine.streams import Array
+from .slice_times import acquisition_time, ge_pause, is_made_by, slice_times
 
 _TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM's axes point left, posterior and superior
 
@@ -30,6 +31,8 @@ class Part:
         number: Its place in the series, from 1.
         height: Millimetres along the slices' normal.
         volume: The number of a slice's volume, where the file states it.
+        acquisition: Siemens' number of the volume. Their `number` may count echoes too.
+        time: When it was acquired, in seconds since midnight.
     """
 
     path: Path
@@ -38,15 +41,21 @@ class Part:
     number: int
     height: float | None = None
     volume: int | None = None
+    acquisition: int | None = None
+    time: float | None = None
 
 
 @dataclass(frozen=True)
 class Image:
-    """A volume, (ni, nj, nk), with its grid and its repetition time in seconds if known."""
+    """A volume, (ni, nj, nk), with its grid and its repetition time in seconds if known.
+
+    If it `is_3d`, it was excited whole in several shots, and `tr` may be that of one shot.
+    """
 
     data: Array
     grid: Grid
     tr: float | None
+    is_3d: bool = False
 
 
 @contextmanager
@@ -78,15 +87,21 @@ def inspect_dicom(path: Path) -> Part:
     if not file.file_meta.TransferSyntaxUID.is_compressed and size < get_expected_length(file):
         raise EOFError
     kinds = list(file.get("ImageType", ()))
-    series = f"{file.get('SeriesInstanceUID')} {file.get('EchoNumbers')} {kinds}"
-    label, number = int(file.get("SeriesNumber") or 0), int(file.InstanceNumber)
-    if "MOSAIC" in kinds or "PerFrameFunctionalGroupsSequence" in file:
-        return Part(path, series, label, number)
+    frames, echo = file.get("PerFrameFunctionalGroupsSequence"), file.get("EchoNumbers")
+    echoes = frames[0].get("MREchoSequence", ()) if frames else ()
+    echo_times = [file.get("EchoTime"), *(own.get("EffectiveEchoTime") for own in echoes)]
+    series = f"{file.get('SeriesInstanceUID')} {echo} {echo_times} {kinds}"
+    label = int(file.get("SeriesNumber") or 0) + 1000 * (max(int(np.min(echo or 1)), 1) - 1)
+    counted = file.get("AcquisitionNumber") if is_made_by(file, "SIEMENS") else None
+    acquisition, time = int(counted) if counted else None, acquisition_time(file)
+    part = Part(path, series, label, int(file.InstanceNumber), acquisition=acquisition, time=time)
+    if "MOSAIC" in kinds or frames is not None:
+        return part
     axes = np.array(file.ImageOrientationPatient, float)
     normal = np.cross(axes[:3], axes[3:])
     height = round(float(normal @ np.array(file.ImagePositionPatient, float)), 2)
     volume = file.get("TemporalPositionIdentifier")
-    return Part(path, series, label, number, height, int(volume) if volume else None)
+    return replace(part, height=height, volume=int(volume) if volume else None)
 
 
 def load_dicom(parts: list[Part]) -> Image:
@@ -103,9 +118,12 @@ def load_dicom(parts: list[Part]) -> Image:
     if data.ndim != 3:
         raise ValueError
     timing = first.shared.MRTimingAndRelatedParametersSequence[0] if first.is_multiframe else first
-    tr = timing.get("RepetitionTime")
-    grid = Grid(data.shape, _TO_RAS @ affine, _slice_times(first, files), raw=True)
-    return Image(data, grid, float(tr) / 1e3 if tr else None)
+    tr, is_3d = (
+        float(timing.get("RepetitionTime") or 0) / 1e3,
+        first.get("MRAcquisitionType") == "3D",
+    )
+    grid = Grid(data.shape, _TO_RAS @ affine, () if is_3d else slice_times(files, tr), raw=True)
+    return Image(data, grid, tr + ge_pause(first.dcm_data) if tr else None, is_3d)
 
 
 def _pixels(file: Any) -> Array:
@@ -121,30 +139,3 @@ def _stack_affine(files: list[Any]) -> Array:
     if len(files) > 1:
         affine[:3, 2] = (last - first) / (len(files) - 1)
     return affine
-
-
-def _slice_times(first: Any, files: list[Any]) -> tuple[float, ...]:
-    """Seconds from the earliest slice to each; none if the files do not tell them apart."""
-    from pydicom.valuerep import DT, TM
-
-    try:
-        if first.is_mosaic:
-            times = np.array(first.csa_header["tags"]["MosaicRefAcqTimes"]["items"]) / 1e3
-        elif first.is_multiframe:
-            frames = [first.frames[i].FrameContentSequence[0] for i in _frame_order(first)]
-            times = np.array([_seconds(DT(frame.FrameAcquisitionDateTime)) for frame in frames])
-        else:
-            times = np.array([_seconds(TM(file.get("AcquisitionTime"))) for file in files])
-        times = (times - times.min()).round(4)
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return ()
-    return tuple(times) if times.any() else ()
-
-
-def _frame_order(file: Any) -> Array:
-    places = [frame.PlanePositionSequence[0].ImagePositionPatient for frame in file.frames]
-    return np.argsort(np.array(places, float) @ file.affine[:3, 2])
-
-
-def _seconds(time: Any) -> float:
-    return 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6

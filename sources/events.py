@@ -171,10 +171,10 @@ def _timed_rows(table: Table, onset: str, note: Note, *, optional: bool) -> Tabl
         untimed = np.isnan(table.numbers(onset))
     elif not optional and untimed.any():
         untimed = np.all([table.text(name) == "" for name in (onset, *ends)], axis=0) & bool(ends)
-    if untimed.any():
+    if n := untimed.sum():
         note(
-            f"Left out the {untimed.sum()} rows of {table.path.name} that have no {onset!r}: "
-            f"lines {listed(table.lines[untimed].tolist(), 6)}."
+            f"Left out {n} {'row' if n == 1 else 'rows'} of {table.path.name} without {onset!r}, "
+            f"at line {listed(table.lines[untimed].tolist(), 6)}."
         )
     # E-Prime repeats the onset of a block on each of its trials.
     repeated = ".OnsetTime" in onset and table.text(onset).duplicated().to_numpy()

@@ -1,16 +1,19 @@
 """NIfTI time series and single volumes."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..engine.fmri import Volume
+from ..engine.fmri.mask import region_labels
 from ..engine.geometry import Grid
-from ..engine.streams import Array, Stream
+from ..engine.streams import Array, Stream, listed
 from .base import ReadOptions, Recording, Signal, reading
 from .limits import MOST_VOXELS, check_count
+from .opening import spec_name, split_spec
 from .sidecars import read_sidecar, settle_rate, start_time
 
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
@@ -68,6 +71,28 @@ def read_volume(path: Path | str) -> Volume:
         image = _load(path)
         data = image.dataobj[(slice(None),) * 3 + (0,) * (len(image.shape) - 3)]
     return Volume(np.asarray(data, np.float32), image.affine)
+
+
+def read_mask(spec: Path | str, note: Callable[[str], object], *, advice: str = "") -> Volume:
+    """The voxels of an image or, as PATH:3,7, those of some of an atlas's regions.
+
+    Args:
+        advice: What else the caller offers for an atlas, to end the note about one.
+    """
+    path, names = split_spec(spec)
+    data, affine = read_volume(path)
+    labels = [f"{label:.0f}" for label in region_labels(data)]
+    if not names:
+        if len(labels) > 1:
+            note(
+                f"The mask {spec_name(path)} looks like an atlas, and all its {len(labels):,} "
+                f"regions are kept as one. To keep some, write --mask {spec_name(path)}:"
+                f"{','.join(labels[:2])}. {advice}".strip()
+            )
+        return Volume(data, affine)
+    if unknown := [name for name in names.split(",") if name.strip() not in labels]:
+        raise ValueError(f"{path} has no region {listed(unknown)}. It has {listed(labels)}.")
+    return Volume(np.isin(data.round(), [*map(int, names.split(","))]), affine)
 
 
 def header_tr(image: Any) -> float | None:

@@ -95,11 +95,10 @@ class ScannerAcquisition(Device):
                     for series in folder.series
                     if len(series.volumes) > earlier.get(series, 0) or series.modified[1] > recent
                 ]
-                # A lone volume may be a reference image, which comes before its scan.
-                found = [series for series in found if len(series.volumes) > 1]
             else:
                 found = [series for series in folder.series if series.label == label]
-            if found:
+            # A lone volume may be a reference image, and does not show how volumes are timed.
+            if found := [series for series in found if len(series.volumes) > 1]:
                 return self._chosen(found, earlier)
             if time.monotonic() > deadline:
                 raise TimeoutError(

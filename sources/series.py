@@ -14,10 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.geometry import Grid
 from ..engine.streams import Stream
 from .dicom import Image, Part, inspect_dicom, load_dicom, quietly
 from .nifti import header_tr, image_grid
 from .sidecars import read_sidecar, settle_rate, start_time
+from .slice_times import DAY
 
 _IMAGES = (".nii", ".nii.gz", ".par")
 _IGNORED = (".json", ".rec", ".txt", ".tsv", ".log", ".tmp", ".part")
@@ -26,6 +28,8 @@ _COUNTER = re.compile(r"(?:\d{5}-(?=\d{6}-))?(\d+)(?:(?<=\d{6})-\d\d)?(\D*)$")
 _DEPTH = 3
 _SETTLED = 1.0  # seconds after which a file counts as no longer being written
 _MOST_MISSING = 10_000
+_TICK = 0.003  # seconds by which an acquisition time may be rounded
+_LONGEST_SHOT = 0.2  # seconds; a longer TR of a 3-D sequence is that of its volumes
 
 
 class Series:
@@ -41,7 +45,9 @@ class Series:
         self.label, self.n_repeats = label, 0
         self.volumes: dict[int, list[Part]] = {}
         self.modified = (np.inf, -np.inf)
-        self._seen: set[int] = set()
+        self._seen: set[tuple[int, int | None]] = set()
+        self._earliest: dict[float | None, Part] = {}  # the first file to come, at each height
+        self._by_acquisition: bool | None = None
         self._slices: list[Part] = []  # of volumes that are not complete yet
         self._heights: set[float | None] = set()
 
@@ -52,13 +58,23 @@ class Series:
 
     def add(self, part: Part, modified: float) -> None:
         self.modified = min(self.modified[0], modified), max(self.modified[1], modified)
-        if part.number in self._seen:
+        if (part.number, part.acquisition) in self._seen:
             self.n_repeats += 1
-        elif part.height is None:
-            self.volumes[part.number] = [part]
-        else:
-            self._slices.append(part)
-        self._seen.add(part.number)
+            return
+        self._seen.add((part.number, part.acquisition))
+        earlier, parts = self._earliest.setdefault(part.height, part), [part]
+        if self._by_acquisition is None and earlier is not part:
+            # A second volume shows whether the acquisition number counts them. Until now there
+            # was one, or some of its slices.
+            self._by_acquisition = earlier.acquisition != part.acquisition
+            parts, self._slices = [*self._earliest.values(), part], []
+            self.volumes.clear()
+        for own in parts:
+            own = replace(own, volume=own.acquisition) if self._by_acquisition else own
+            if own.height is not None:
+                self._slices.append(own)
+            elif self.volumes.setdefault(own.volume or own.number, [own]) != [own]:
+                self.n_repeats += 1
 
     def assemble(self) -> None:
         """Join slices into volumes, once a second volume has shown how many there are."""
@@ -107,14 +123,48 @@ class Series:
         number = min(self.volumes)
         image, path = self.load(number), self.volumes[number][0].path
         sidecar = read_sidecar(path) if _is_image(path) else {}
-        sfreq = settle_rate(f"Series {self.label}", image.tr, sidecar, sfreq, notes)
+        tr = image.tr if _is_image(path) or sfreq else self._checked_tr(image, notes)
+        sfreq = settle_rate(f"Series {self.label}", tr, sidecar, sfreq, notes)
+        grid = image.grid if _is_image(path) else self._checked_slices(image.grid)
         late = (number - self.first) / sfreq
         if late:
             notes.append(
                 f"Series {self.label} begins at volume {number}, {late:g} s into the scan."
             )
         start = start_time(sidecar, notes) + late
-        return Stream("bold", sfreq, image.grid.names(), grid=image.grid, start_time=start)
+        return Stream("bold", sfreq, grid.names(), grid=grid, start_time=start)
+
+    def _checked_slices(self, grid: Grid) -> Grid:
+        """Some sequences misstate the slice times of their first volume, but not their second."""
+        with suppress(ValueError, IndexError):
+            own, later = grid.slice_times, self.load(sorted(self.volumes)[1]).grid.slice_times
+            if later and not (own and np.allclose(own, later, atol=2 * _TICK)):
+                return replace(grid, slice_times=later)
+        return grid
+
+    def _checked_tr(self, image: Image, notes: list[str]) -> float | None:
+        """The tag's TR, unless the acquisition times show that volumes come more slowly."""
+        lowest = {n: min(own, key=lambda part: part.height or 0) for n, own in self.volumes.items()}
+        timed = sorted((n, part.time) for n, part in lowest.items() if part.time is not None)
+        numbers, times = np.reshape(timed, (-1, 2)).T
+        stated, times = image.tr or 0, np.unwrap(times, period=DAY)
+        if len(times) < 2 or times[-1] <= times[0]:
+            return None if image.is_3d and stated < _LONGEST_SHOT else image.tr
+        steps, n = np.diff(times) / np.diff(numbers), np.ptp(numbers)
+        tr, slack = np.ptp(times) / n, (_TICK if (times % 1).any() else 1) / n
+        # A few volumes, of which the first may be stamped early, prove only a large difference.
+        if np.median(steps) <= stated * (1.9 if len(steps) < 3 else 1.005) + n * slack:
+            return image.tr
+        claim = f"Series {self.label} states a TR of {stated:g} s, but its volumes were acquired"
+        if abs(times - times[0] - tr * (numbers - numbers[0])).max() > 0.1 * tr + n * slack:
+            raise ValueError(
+                f"{claim} unevenly, {steps.min():g} to {steps.max():g} s apart. A model needs "
+                "evenly spaced volumes. If they are, give --tr SECONDS."
+            )
+        if stated and abs((whole := stated * round(tr / stated)) - tr) < slack:
+            tr = whole
+        notes.append(f"{claim} {tr:g} s apart, which is used. --tr SECONDS overrides it.")
+        return float(f"{tr:.6g}")
 
     def notes(self, missing: list[int]) -> list[str]:
         shown = ", ".join(map(str, missing[:10])) + (", ..." if len(missing) > 10 else "")

@@ -5,6 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .base import MissingRateError, reading
 
 _TRS = (0.02, 60.0)  # seconds that a repetition time can be
@@ -31,9 +33,10 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
     numbers = {k: float(settings[k]) for k in ("RepetitionTime", "StartTime") if k in settings}
     if not all(map(math.isfinite, numbers.values())):
         raise ValueError(f"its times must be finite, not {numbers}")
-    if "SliceTiming" in settings:
-        return settings | numbers | {"SliceTiming": [*map(float, settings["SliceTiming"])]}
-    return settings | numbers
+    lists = {
+        k: [*map(float, settings[k])] for k in ("SliceTiming", "VolumeTiming") if k in settings
+    }
+    return settings | numbers | lists
 
 
 def settle_rate(
@@ -41,6 +44,8 @@ def settle_rate(
 ) -> float:
     """Volumes per second: as `given`, or as the header's TR in seconds and the sidecar agree."""
     stated = {"header": header, "sidecar": sidecar.get("RepetitionTime")}
+    if len(onsets := sidecar.get("VolumeTiming", ())) > 1:  # a header cannot hold such timing
+        stated = {"sidecar's VolumeTiming": _even_step(name, onsets, lenient=bool(given))}
     stated = {place: tr for place, tr in stated.items() if tr}
     claims = " and ".join(f"{tr:g} s in its {place}" for place, tr in stated.items())
     trs = list(stated.values())
@@ -61,8 +66,23 @@ def settle_rate(
     return 1 / trs[-1]
 
 
+def _even_step(name: str, onsets: list[float], *, lenient: bool) -> float:
+    steps, step = np.diff(onsets), (onsets[-1] - onsets[0]) / (len(onsets) - 1)
+    even = abs(onsets - np.linspace(onsets[0], onsets[-1], len(onsets))).max() <= 0.02 * step
+    if not (even or lenient):
+        raise ValueError(
+            f"By its sidecar's VolumeTiming, the volumes of {name} are {steps.min():g} to "
+            f"{steps.max():g} s apart, but a model needs evenly spaced ones. Fit each even "
+            "stretch as a run of its own."
+        )
+    return step
+
+
 def start_time(sidecar: dict[str, Any], notes: list[str]) -> float:
-    """Seconds from the start of the first volume to the moment that it stands for."""
-    if seconds := sidecar.get("StartTime", 0.0):
-        notes.append(f"The first volume stands for {seconds:g} s into the scan (StartTime).")
+    """Seconds from the start of the scan to the moment that its first volume stands for."""
+    parts = {"VolumeTiming": (sidecar.get("VolumeTiming") or [0.0])[0]}
+    parts["StartTime"] = sidecar.get("StartTime", 0.0)
+    if seconds := sum(parts.values()):
+        source = " and ".join(filter(parts.get, parts))
+        notes.append(f"The first volume stands for {seconds:g} s into the scan ({source}).")
     return seconds

@@ -1,7 +1,7 @@
 """Stages for fMRI: motion, masks, slice timing, drift, trimming and scaling."""
 
 from .detrend import Detrend
-from .mask import Mask, brain_mask
+from .mask import Mask, RegionMeans, brain_mask
 from .motion import Realign, mean_volume
 from .provisional import Provisional, provisional
 from .recipe import CONFOUNDS, fmri_lags, fmri_nuisance, fmri_response_stages, head_motion, is_fmri
@@ -16,6 +16,7 @@ __all__ = [
     "Mask",
     "Provisional",
     "Realign",
+    "RegionMeans",
     "SliceTiming",
     "Trim",
     "Volume",

@@ -1,12 +1,12 @@
-"""Keeping the voxels inside a mask."""
+"""Keeping the voxels inside a mask, and averaging those of an atlas's regions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from ..stages import Pick
-from ..streams import Stream
+from ..stages import Pick, Processor, SignalProcessor, Stage
+from ..streams import Array, Stream
 from .volumes import Volume
 
 
@@ -29,26 +29,78 @@ class Mask(Pick):
 
     def indices(self, stream: Stream) -> list[int]:
         picked, mask = np.array(super().indices(stream)), Volume.unpack(self.volume)
-        voxels = stream.pick(picked.tolist()).voxels
-        if not stream.grid or not stream.grid.is_volume:
-            raise ValueError(f"{stream.name!r} lies on a surface, and a mask needs a volume.")
-        onto = np.linalg.solve(mask.affine, stream.grid.matrix)[:3]
-        places = voxels @ onto[:, :3].T + onto[:, 3]
-        nearest = np.rint(places).astype(np.intp)
-        if np.abs(places - nearest).max() > 0.05:
-            raise ValueError(
-                f"The mask's voxels do not coincide with those of {stream.name!r}: its affine is "
-                f"{mask.affine[:3].round(2).tolist()}, against "
-                f"{stream.grid.matrix[:3].round(2).tolist()}. Resample it to the volumes' grid."
-            )
-        inside = np.asarray(((nearest >= 0) & (nearest < mask.data.shape)).all(axis=1))
-        inside[inside] = mask.data[*nearest[inside].T]
+        inside = _at_voxels(mask, stream.pick(picked.tolist()))
         if not inside.any():
             raise ValueError(
                 f"None of the mask's {mask.data.sum():,} voxels lies in {stream.name!r}. Check "
                 "that both are in the same space."
             )
         return picked[inside].tolist()
+
+
+@dataclass(frozen=True)
+class RegionMeans(Stage):
+    """A channel for each region of an atlas: the mean of its voxels. Build it with `of`.
+
+    Attributes:
+        volume: The packed atlas, whose voxels are matched as a mask's are.
+    """
+
+    volume: str = field(repr=False)
+
+    @classmethod
+    def of(cls, atlas: Volume) -> Self:
+        """Each whole number above zero labels a region."""
+        if not len(region_labels(atlas.data)):
+            raise ValueError(
+                "An atlas labels its regions with whole numbers from 1, and this image has others. "
+                "If it was resampled, do that by nearest neighbour."
+            )
+        return cls(Volume(np.rint(np.fmax(atlas.data, 0)).astype(np.int32), atlas.affine).pack())
+
+    def bind(self, stream: Stream) -> Processor:
+        return _Averager(stream, _at_voxels(Volume.unpack(self.volume), stream))
+
+
+class _Averager(SignalProcessor):
+    def __init__(self, source: Stream, labels: Array) -> None:
+        self._order = np.argsort(labels, kind="stable")[(labels == 0).sum() :]
+        if not len(self._order):
+            raise ValueError(f"No voxel of {source.name!r} that is kept lies in the atlas.")
+        regions, self._sizes = np.unique(labels[self._order], return_counts=True)
+        self._firsts = np.cumsum(self._sizes) - self._sizes
+        names = tuple(f"region {label}" for label in regions)
+        one_each = source.pick(self._order[self._firsts].tolist())
+        super().__init__(source, replace(one_each, ch_names=names, bads=(), grid=None))
+
+    def process(self, x: Array) -> Array:
+        return np.add.reduceat(x[:, self._order], self._firsts, axis=1, dtype=float) / self._sizes
+
+
+def region_labels(data: Array) -> Array:
+    """An image's values above zero, or none unless they are whole numbers."""
+    values = np.unique(data[data > 0])
+    return np.unique(values.round()) if np.allclose(values, values.round(), 0, 1e-3) else values[:0]
+
+
+def _at_voxels(image: Volume, stream: Stream) -> Array:
+    """The image's value at each of the stream's voxels; zero beyond its edges."""
+    voxels = stream.voxels
+    if not stream.grid or not stream.grid.is_volume:
+        raise ValueError(f"{stream.name!r} lies on a surface, and a mask needs a volume.")
+    onto = np.linalg.solve(image.affine, stream.grid.matrix)[:3]
+    places = voxels @ onto[:, :3].T + onto[:, 3]
+    nearest = np.rint(places).astype(np.intp)
+    if np.abs(places - nearest).max() > 0.05:
+        raise ValueError(
+            f"The voxels of the mask or atlas do not coincide with those of {stream.name!r}: its "
+            f"affine is {image.affine[:3].round(2).tolist()}, against "
+            f"{stream.grid.matrix[:3].round(2).tolist()}. Resample it to the volumes' grid."
+        )
+    inside = np.asarray(((nearest >= 0) & (nearest < image.data.shape)).all(axis=1))
+    values = np.zeros(len(voxels), image.data.dtype)
+    values[inside] = image.data[*nearest[inside].T]
+    return values
 
 
 def brain_mask(volume: Volume) -> Volume:

@@ -6,7 +6,7 @@ from ..pipeline import RESPONSE, Feature, Pipeline
 from ..stages import Pick, Stage
 from ..streams import Stream
 from .detrend import Detrend
-from .mask import Mask
+from .mask import Mask, RegionMeans
 from .motion import MOTION, THINNEST, Realign
 from .scaling import ZScore
 from .slices import SliceTiming
@@ -35,6 +35,7 @@ def fmri_response_stages(
     *,
     pick: Pick | None = None,
     mask: Volume | None = None,
+    atlas: Volume | None = None,
     realign: bool | None = None,
     template: Volume | None = None,
     slice_timing: bool = False,
@@ -45,12 +46,13 @@ def fmri_response_stages(
 
     Args:
         pick, mask: The voxels to keep; by default all good ones.
+        atlas: Average the voxels of each of its regions.
         realign: By default, only volumes that come straight from a scanner or have a `template`.
         detrend: The window in seconds, which is also the period that is halved; 0 keeps the drift.
         trim: Seconds to drop at each end of a run.
     """
     pick, grid = pick or Pick(), stream.grid
-    if mask:
+    if mask := mask or atlas:
         pick = Mask(pick.names, pick.types, pick.exclude, Mask.of(mask).volume)
     if realign is None:
         realign = bool(template or (grid and grid.raw and min(grid.shape) >= THINNEST))
@@ -58,6 +60,7 @@ def fmri_response_stages(
     stages: list[Stage] = [pick, *timing]
     if realign:
         stages = [*timing, Realign.to(template) if template else Realign(), pick]
+    stages += [RegionMeans.of(atlas)] if atlas else []
     stages += [Detrend(detrend, order=1, taper=True)] if detrend else []
     return [*stages, *([Trim(trim, trim)] if trim else []), ZScore()]
 

@@ -8,7 +8,7 @@ import soundfile
 from containers import touch
 from numpy.testing import assert_allclose
 
-from neurill.sources import open_runs
+from neurill.sources import open_runs, select
 from neurill.sources.bids import find_runs
 
 
@@ -91,3 +91,20 @@ def test_a_continuous_stimulus_has_its_sidecars_timing(root):
     signal = opened(root).sources["stimulus"]
     assert (signal.stream.ch_names, signal.rate, signal.offset) == (("loudness", "pitch"), 50, -2)
     assert_allclose(signal.read(0, 2), [[1.5, np.nan], [2, 3]])
+
+
+def test_a_labelled_continuous_stimulus_is_the_runs_own(tmp_path):
+    stem = "sub-01/func/sub-01_task-a_run-"
+    touch(tmp_path, f"{stem}1_bold.nii", f"{stem}2_bold.nii", "task-a_events.tsv")
+    sound = np.sin(np.arange(8000)).round(3)
+    np.savetxt(path := tmp_path / f"{stem}1_recording-audio_stim.tsv.gz", sound)
+    sidecar = {"SamplingFrequency": 8000, "StartTime": 2, "Columns": ["sound"]}
+    (tmp_path / f"{stem}1_recording-audio_stim.json").write_text(json.dumps(sidecar))
+    first, second = find_runs(tmp_path)["01"]
+    assert (first.stimulus, second.stimulus) == (str(path), str(tmp_path / "task-a_events.tsv"))
+    (signal,), _ = select(first.stimulus, role="stimulus")
+    assert (signal.stream.kind, signal.offset) == ("audio", 2)
+    assert_allclose(signal.read(0, 8000)[:, 0], sound)
+    touch(tmp_path, "task-a_recording-video_stim.tsv.gz")
+    with pytest.raises(ValueError, match=r"several stimuli.*--stimulus"):
+        assert first.stimulus

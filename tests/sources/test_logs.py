@@ -40,7 +40,7 @@ def test_bids_means_seconds_and_allows_unknown_onsets(saved):
     rows = ["onset\tduration\ttrial_type", *(f"{300 * i}\t300\tblock" for i in range(6))]
     events, notes = events_of(saved("sub-1_task-a_events.tsv", *rows, "n/a\tn/a\tmissed"))
     assert_array_equal([events.onsets, events.durations], [300 * np.arange(6), [300] * 6])
-    assert "1 rows" in notes and "'8'" in notes
+    assert "1 row " in notes and "'8'" in notes
     with pytest.raises(ValueError, match="--time-unit"):
         events_of(saved("blocks.tsv", *rows))
 
@@ -57,7 +57,7 @@ def test_psychopy_components_are_streams(saved):
     events, notes = events_of(f"{path}:target_tone_2.started")
     found = [events.onsets, events.durations, events.values["key.rt"]]
     assert_allclose(found, [[2.5, 4.5], [0, 0.4], [0.4, 0.6]])
-    assert events.labels == ["event"] * 2 and "1 rows" in notes
+    assert events.labels == ["event"] * 2 and "1 row " in notes
     lone = saved("b.csv", "sound,tone.started", "a.wav,1.5", "b.wav,3")
     assert events_of(f"{lone}:tone.started")[0].labels == read_events(lone).labels
     assert read_events(lone).labels == ["a.wav", "b.wav"]

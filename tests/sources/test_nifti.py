@@ -144,3 +144,10 @@ def test_confounds_are_chosen_by_strategy_and_must_fit_their_run(tmp_path):
     path.write_text("\n".join(lines[:-1]))
     with pytest.raises(ValueError, match="5 rows, but its run has 6"):
         add_confounds([run], [path])
+
+
+def test_volume_timing_gives_the_true_times_or_a_refusal(tmp_path):
+    stream = bold(save(tmp_path, VolumeTiming=[3, 8, 13, 18, 23, 28])).stream
+    assert (stream.sfreq, stream.start_time) == (0.2, 3)
+    with pytest.raises(ValueError, match=r"VolumeTiming.* 1 to 9 s apart"):
+        bold(save(tmp_path, VolumeTiming=[0, 1, 10, 11, 20, 21]))

@@ -24,5 +24,6 @@ EXAMPLES = [
     (fmri.ZScore(), REGIONS, DATA),
     (fmri.SliceTiming(), BOLD, VOLUMES),
     (fmri.Mask.of(fmri.Volume(HEAD - 100, GRID.matrix)), BOLD, VOLUMES),
+    (fmri.RegionMeans.of(fmri.Volume(HEAD.round() % 4, GRID.matrix)), BOLD, VOLUMES),
     (fmri.Realign(), BOLD, VOLUMES),
 ]
