@@ -79,6 +79,9 @@ def live(
     Without --out, the recording gets a dated name in the present folder.
     """
     with _viewer(online) as viewer:
+        from .unused import check_live
+
+        check_live(inputs, analysis)
         if online.decodes_trials():
             from .classify import run_live
         else:

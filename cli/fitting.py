@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..engine.result import Result
+from ..sinks.terminal import say
 from .cluster import Client, absolute, spread
 from .compiling import announce_compiling
 from .execution import Execution
@@ -45,6 +46,8 @@ class Request:
             raise ValueError(
                 f"There are {len(self.subjects)} subjects. Choose one subject, or call fit_study."
             )
+        if self.study.permutations not in (0, Study().permutations):
+            say("Note: --permutations has no effect, since one subject makes no group.", "yellow")
         with self._execution(client) as execution:
             job = self._job(execution)
             result, runs = job.fit()

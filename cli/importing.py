@@ -58,7 +58,7 @@ def import_files(
 
 def open_all(files: Sequence[Path], **options: Any) -> "tuple[dict[str, list[Source]], list[str]]":
     """Every stream of the files, and the notes. Streams that share a name get their file's too."""
-    from ..sources.opening import is_scanner_folder, open_recording
+    from ..sources.opening import is_scanner_folder, open_recording, unused_options
 
     recordings = [open_recording(file, **options) for file in files]
     names = [name for recording in recordings for name in recording.streams]
@@ -71,7 +71,9 @@ def open_all(files: Sequence[Path], **options: Any) -> "tuple[dict[str, list[Sou
             if name in streams:
                 raise ValueError(f"Two files would both give the stream {name!r}. Rename one.")
             streams[name] = trials
-    return streams, [note for recording in recordings for note in recording.notes]
+    notes = [note for recording in recordings for note in recording.notes]
+    rates = [trial.stream.sfreq for trials in streams.values() for trial in trials[:1]]
+    return streams, notes + unused_options(options, recordings, rates)
 
 
 def _copy(trials: "list[Source]", writer: "StreamWriter", update: Callable[[float], None]) -> None:

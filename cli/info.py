@@ -76,7 +76,7 @@ def _stored_streams(
 
     from ..engine import layout
     from ..sources.base import MissingRateError
-    from ..sources.opening import open_recording
+    from ..sources.opening import open_recording, unused_options
 
     opened = cache(partial(open_recording, path, **options))
 
@@ -98,6 +98,8 @@ def _stored_streams(
     if errors and not streams:
         raise errors[0]
     notes = [*recording.notes, *map(str, errors)]
+    rates = [stream["sfreq"] for stream in streams]
+    notes += unused_options(options | {"sfreq": sfreq}, [recording], rates)
     if (Path(path).expanduser() / layout.RESULT).exists():
         from ..sinks.summary import verdict
         from ..sources.results import load_result

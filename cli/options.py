@@ -103,7 +103,7 @@ class Inputs(Files):
 
     stimulus_end: Words = field(default_factory=list)
     sounds: Path | None = None
-    audio_delay: Annotated[float, FINITE] = 0.0
+    audio_delay: Number = None
     montage: str | None = None
     confounds: Words = field(default_factory=list)
     confound_columns: Words = field(default_factory=list)

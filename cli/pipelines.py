@@ -23,6 +23,7 @@ from ..sources.runs import Run
 from .options import Analysis, Model, ModelOutput, Scan
 from .outputs import check_maps
 from .pipeline_files import read_pipeline
+from .unused import check_analysis, check_streams
 
 _LIVE_WORDS = 20_000
 _EPOCH_WINDOWS = 5
@@ -40,6 +41,7 @@ _PARTS = {
         "mask",
         "atlas",
         "realign",
+        "no_realign",
         "template",
         "slice_timing",
         "dummies",
@@ -82,7 +84,10 @@ def make_pipeline(
     _check_against_length(analysis.model, runs)
     if _are_epochs(runs, default):
         default.model.pad = True
+    given |= {"no_realign": True} if analysis.scan.realign is False else {}
     pipeline = default if path is None else _from_file(path, default, given)
+    check_analysis(analysis, pipeline)
+    check_streams(pipeline, streams)
     check_maps_of(pipeline, streams, analysis.output)
     return pipeline
 

@@ -17,6 +17,7 @@ from ..engine.streams import Stream
 from ..sources.runs import Run
 from .options import Analysis, Online
 from .pipelines import check_maps_of, make_pipeline
+from .unused import check_online, check_streams
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,11 @@ def make_plan(
     runs: Sequence[Run] = (),
     encoding: str | None = None,
 ) -> Plan:
+    check_online(online, analysis)
     attention = Attention(tuple(online.talkers), online.window) if online.talkers else None
     if start:
         pipeline = _saved_pipeline(analysis, start)
+        check_streams(pipeline, streams)
         check_maps_of(pipeline, streams, analysis.output)
     else:
         model = replace(analysis.model, backward=analysis.model.backward or bool(attention))

@@ -147,6 +147,7 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
             shape = (*shape, 1)
         sfreq = settled_rate(entry.sfreq, options.sfreq, where)
         if options.sfreq not in (None, sfreq):
+            options.used.add("sfreq")  # so that it is not remarked on twice
             notes.append(f"{name!r} in {path.name} keeps the {sfreq:g} Hz that the file states.")
         stream = describe(name, shape, sfreq, entry, where)
         array = entry.load()

@@ -148,12 +148,14 @@ class Recording:
         notes: Sentences about how the file was read that the user should see.
         roles: The names of its "response" and "stimulus", where the file says which they are.
         trigger_rules: What its format implies for a trigger channel, written as for --triggers.
+        used: The names of the `ReadOptions` that have been needed to read it.
     """
 
     streams: Mapping[str, list[Source]]
     notes: list[str] = field(default_factory=list)
     roles: Mapping[str, str] = field(default_factory=dict)
     trigger_rules: str = ""
+    used: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ class ReadOptions:
         encoding: That of text which is not UTF-8, such as "cp1252".
         triggers: Rules for a trigger channel, as `trigger_settings` reads them.
         allow_maxshield: Whether MEG that was recorded with active shielding may be used.
+        used: A reader adds the names of those that it needs.
     """
 
     sfreq: float | None = None
@@ -175,6 +178,7 @@ class ReadOptions:
     encoding: str | None = None
     triggers: str | None = None
     allow_maxshield: bool = False
+    used: set[str] = field(default_factory=set, compare=False)
 
 
 class MissingRateError(ValueError):

@@ -208,6 +208,9 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Array:
         parts = parts.fillna({0: "0"}).replace(",", ".", regex=True)
         return parts.to_numpy(float) @ [3600, 60, 1]
     unit = unit_of(name) or options.time_unit or table.time_unit or "s"
+    options.used.update(
+        ["time_unit"] * (unit == options.time_unit), ["sfreq"] * (unit == "samples")
+    )
     if unit != "samples":
         return table.numbers(name) / _PER_SECOND[unit]
     if options.sfreq is None:

@@ -60,6 +60,7 @@ def _edf(path: Path, options: ReadOptions, notes: list[str]) -> Any:
         raise ValueError("it is shorter than its header says")
     read: Any = mne.io.read_raw_bdf if path.suffix.lower() == ".bdf" else mne.io.read_raw_edf
     encoding = annotation_encoding(options.encoding)
+    options.used.add("encoding")
     try:
         return read(path, stim_channel=header.stim_channels() or None, encoding=encoding)
     except Exception as error:

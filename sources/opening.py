@@ -1,6 +1,8 @@
 """From a path, or PATH:STREAM, to sources."""
 
+import math
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -43,6 +45,19 @@ _READERS = {
         "tabular",
         "read_tabular",
     ),
+}
+_TEXT_OPTIONS = {
+    "tabular": ("decimal", "encoding"),
+    "bids_tables": ("encoding",),
+    "textgrid": ("encoding",),
+}
+# Why an option may have changed nothing.
+_UNUSED = {
+    "sfreq": "no signal lacks its rate, and no times are counted in samples",
+    "time_unit": "no table leaves the unit of its times open",
+    "decimal": "no table leaves its decimal mark open",
+    "encoding": "nothing is read as text",
+    "triggers": "no trigger channel is read",
 }
 
 
@@ -88,11 +103,31 @@ def open_recording(
         module, function = "scanner", "read_scanner_folder"
     read = getattr(import_module(f".{module}", __package__), function)
     options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
+    options.used.update(_TEXT_OPTIONS.get(module, ()))
     with warnings_as_notes(path) as warned:
         recording = read(path, options)
+        recording.used = options.used
         recording = recording if module == "raw" else with_triggers(recording, options)
     recording.notes += warned
     return recording
+
+
+def unused_options(
+    options: Mapping[str, Any], recordings: Sequence[Recording], rates: Iterable[float]
+) -> list[str]:
+    """Notes on the options that these recordings did not need, once their streams are open.
+
+    Args:
+        rates: Those of the signals in use. A --sfreq that agrees with one counts as used.
+    """
+    used = {name for recording in recordings for name in recording.used}
+    if any(math.isclose(rate, options.get("sfreq") or 0, rel_tol=1e-6) for rate in rates if rate):
+        used.add("sfreq")
+    return [
+        f"--{name.replace('_', '-')} has no effect on the recordings and stimuli: {reason}."
+        for name, reason in _UNUSED.items()
+        if options.get(name) and name not in used
+    ]
 
 
 def is_zarr(path: Path) -> bool:

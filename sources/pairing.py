@@ -17,7 +17,7 @@ from ..engine.streams import Stream, listed
 from .arrays import FAST_SFREQ
 from .bad_spans import WithBadSpans, split_bad_rows
 from .base import EventList, MissingRateError, Recording, Signal, Source
-from .opening import Spec, own_triggers, select, spec_name, split_spec
+from .opening import Spec, own_triggers, select, spec_name, split_spec, unused_options
 from .placement import Moment, Placer
 from .runs import Run
 from .trigger_channels import as_stim
@@ -32,7 +32,7 @@ def open_runs(
     starts: Moment | Sequence[Moment] = (),
     ends: Moment | Sequence[Moment] = (),
     sounds: Path | str | None = None,
-    delay: float = 0.0,
+    delay: float | None = None,
     tr: float | None = None,
     **options: Any,
 ) -> list[Run]:
@@ -46,7 +46,7 @@ def open_runs(
             first sample, the label of a trigger, or "channel:NAME" to find it in that channel.
         ends: When each ends, as seconds or a trigger. Its rate is corrected to match.
         sounds: A table of triggers and sound files. The stimuli are then those triggers.
-        delay: Seconds that are added to the stimulus's times.
+        delay: Seconds that are added to the stimulus's times; by default none, or a live run's.
         tr: The response's repetition time in seconds. `sfreq` is then the stimulus's alone.
         options: Those of `open_recording`.
     """
@@ -60,7 +60,7 @@ def open_runs(
         _for_each(ends or [None], len(responses), "--stimulus-end", "--response"),
         strict=True,
     )
-    runs, tables, rate = [], {}, rate_of(tr)
+    runs, tables, rate, opened = [], {}, rate_of(tr), []
     for path, specs in zip(paths, each, strict=True):
         own_table, own_delay = _live_playback(path) if as_recorded else (None, 0.0)
         if (table := sounds or own_table) and table not in tables:
@@ -68,8 +68,13 @@ def open_runs(
 
             tables[table] = read_sounds(table, encoding=options.get("encoding"))
         played = tables[table][0] if table else {}
-        runs += _open_pair(*specs, played, delay or own_delay, rate, options)
+        own_delay = own_delay if delay is None else delay
+        runs += _open_pair(*specs, played, own_delay, rate, options, opened)
     runs[0].notes += [note for _, notes in tables.values() for note in notes]
+    rates = [source.stream.sfreq for run in runs for source in run.sources.values()]
+    runs[0].notes += unused_options(
+        options | {"encoding": None} if tables else options, opened, rates
+    )
     return runs
 
 
@@ -122,6 +127,7 @@ def _open_pair(
     delay: float,
     rate: float | None,
     options: dict[str, Any],
+    opened: list[Recording],
 ) -> list[Run]:
     own: dict[str, Any] = options | {"sfreq": rate} if rate else options
     trials, recording = select(response, role="response", **own)
@@ -133,6 +139,7 @@ def _open_pair(
         # If the response's rate is the wrong one, the lengths will not agree.
         options = options | {"sfreq": trials[0].stream.sfreq}
         stimuli, other = select(stimulus, role="stimulus", **options)
+    opened += [recording, other]
     names = {RESPONSE: spec_name(response), STIMULUS: spec_name(stimulus)}
     files = [own for own in map(_origin, (response, stimulus)) if isinstance(own, Path)]
     together = files[0].samefile(files[1]) if len(files) == 2 else response is stimulus

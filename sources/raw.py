@@ -48,6 +48,7 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
     if channels := companion(path, "channels.tsv"):
         from .bids_tables import apply_channels
 
+        options.used.add("encoding")
         notes += apply_channels(raw, channels, options.encoding)
     notes += [] if is_fif(path) else place_by_name(raw)
     if not continuous:

@@ -89,6 +89,7 @@ def read_triggers(
 ) -> list[EventList]:
     """Each trial's events in this channel, by the `given` rules and those that suit all trials."""
     settings, notes = trigger_settings(f"{recording.trigger_rules},{given or ''}"), recording.notes
+    recording.used.add("triggers")
     found = [_levels(trial.pick(trial.stream.indices([channel]))) for trial in trials]
     values, lengths, _ = np.hstack(found)
     # A reader that took it for EEG has turned its codes from microvolts into volts.
