@@ -91,7 +91,7 @@ def is_onset(heading: str) -> bool:
 
 
 def is_clock(heading: str) -> bool:
-    return any(_named(heading.removesuffix(" (Formatted)"), name) for name in CLOCKS)
+    return any(_named(re.sub(r"(?i)\(formatted\)", "", heading), name) for name in CLOCKS)
 
 
 def _candidates(names: Iterable[str], wanted: Iterable[str], *, loosely: bool = True) -> list[str]:
@@ -177,7 +177,7 @@ def _timed_rows(table: Table, onset: str, note: Note, *, optional: bool) -> Tabl
             f"at line {listed(table.lines[untimed].tolist(), 6)}."
         )
     # E-Prime repeats the onset of a block on each of its trials.
-    repeated = ".OnsetTime" in onset and table.text(onset).duplicated().to_numpy()
+    repeated = ".onsettime" in onset.lower() and table.text(onset).duplicated().to_numpy()
     return table.rows(~(untimed | repeated))
 
 

@@ -8,24 +8,24 @@ import numpy as np
 from .cells import Table
 
 # A time of one thing in an experiment, as PsychoPy and E-Prime head it.
-COMPONENT = re.compile(r"(\w+\.)(started|stopped|OnsetTime|OffsetTime|Duration)(?:\[\w+\])?")
+COMPONENT = re.compile(r"(?i)(\w+\.)(started|stopped|OnsetTime|OffsetTime|Duration)(?:\[\w+\])?")
 _OTHER_TIMES = re.compile(r"\..*(onset|offset|duration|start|stop)", re.IGNORECASE)
 
 
 def declared(table: Table) -> Table:
     """The table with its format's unit of time, if it is BIDS or an experiment's log."""
-    names = set(table.names)
-    if table.path.name.lower().endswith("events.tsv") and {"onset", "duration"} <= names:
+    names = {name.lower(): name for name in table.names}
+    if table.path.name.lower().endswith("events.tsv") and {"onset", "duration"} <= names.keys():
         return replace(table, time_unit="s")
-    if {"Event Type", "Code", "Time", "TTime"} <= names:
-        return _presentation(table)
+    if {"event type", "code", "time", "ttime"} <= names.keys():
+        return _presentation(table, names["event type"], names["code"], names["time"])
     times = {match[2] for name in names if (match := COMPONENT.fullmatch(name))}
-    if not times & {"started", "OnsetTime"} or "onset" in map(str.lower, names):
+    if not times & {"started", "onsettime"} or "onset" in names:
         return table
 
     def is_kept(name: str) -> bool:
         if COMPONENT.fullmatch(name):  # E-Prime's duration is -1 where the subject ended it
-            return not (".Duration" in name and table.text(name).eq("-1").any())
+            return not (".duration" in name.lower() and table.text(name).eq("-1").any())
         if "." in name:
             return table.is_numeric(name) and not _OTHER_TIMES.search(name)
         return name != "Name"  # the subject's
@@ -34,13 +34,13 @@ def declared(table: Table) -> Table:
     return replace(kept, time_unit="s" if "started" in times else "ms")
 
 
-def _presentation(table: Table) -> Table:
+def _presentation(table: Table, kind: str, code: str, time: str) -> Table:
     """Labelled by code, and by type too where a button shares its code with a stimulus."""
-    kinds, codes = table.text("Event Type"), table.text("Code")
+    kinds, codes = table.text(kind), table.text(code)
     unclear = (kinds.groupby(codes).transform("nunique") > 1) | (codes == "")
     labels = codes.mask(unclear, (kinds + " " + codes).str.strip()).to_numpy(object)
-    table = replace(table, columns={**table.columns, "Code": labels}, time_unit="0.1 ms")
-    return table.renamed({n: n for n in table.names} | {"Time": "onset", "Code": "trial_type"})
+    table = replace(table, columns={**table.columns, code: labels}, time_unit="0.1 ms")
+    return table.renamed({n: n for n in table.names} | {time: "onset", code: "trial_type"})
 
 
 def name_bare_columns(table: Table, of_events: bool) -> Table:

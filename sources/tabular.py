@@ -39,11 +39,11 @@ def read_tabular(path: Path, options: ReadOptions) -> Recording:
         return Recording(LazyStreams(each if len(each) > 1 else {**openers, **named}), notes)
 
     clocks = [name for name in table.names if is_clock(name)]
-    others = [name for name in table.names if name not in (*clocks, "Sample Index")]
+    others = [name for name in table.names if name not in clocks and name.lower() != "sample index"]
     channels = [name for name in others if table.is_mostly_numeric(name)]
     sfreq = float(stated[1]) if (stated := _RATE.search(table.title)) else None
     if clocks and channels:
-        clock = min(clocks, key=lambda name: ("sample" in name.lower(), "Formatted" in name))
+        clock = min(clocks, key=lambda name: [w in name.lower() for w in ("sample", "formatted")])
         sampling = _sampling(table, clock, replace(options, sfreq=sfreq or options.sfreq))
         if sampling and (sampling.regular or not sfreq):
             return Recording(LazyStreams(_timed(table, others, sampling, notes, openers)), notes)
