@@ -16,7 +16,8 @@ NUMBER = re.compile(r"[-+−]?(?:\d[\d.,:]*|[.,]\d+)(?:[eE][-+]?\d+)?")
 MISSING = ("", "n/a")
 NOT_A_NUMBER = (*MISSING, "na", "nan", "null", "none", "#n/a")
 _WORD = re.compile(rf"(?!(?:{'|'.join(NOT_A_NUMBER)}|inf|infinity)$)[^\W\d]", re.IGNORECASE)
-_NUMERAL = re.compile(r"(?!\d+([-/]\d+[-/]|:)\d)[-+−(]?[.,]?\d")  # but no date or time of day
+# Text that begins with a number, unlike "2b", a date or a time of day.
+_NUMERAL = re.compile(r"(?!\d+\.\d+\.\d)[-+−(]?(\d*[.,]\d|\d+(?![\w/:-]))")
 _EVIDENCE = 20_000  # cells
 
 

@@ -50,7 +50,7 @@ def read_table(
     text = _workbook_text(path) if workbook else _text(path, encoding)
     check_count(path, text.count("\n"), MOST_CELLS, "lines")
     with reading(path, "a table"):
-        lines, separator = _regular_lines(text, "\t" if workbook else None)
+        lines, separator = _regular_lines(text, "\t" if workbook else "", is_heading)
         width = max(map(str.count, lines, repeat(separator))) + 1
         check_count(path, width, MOST_COLUMNS, "columns")
         check_count(path, width * len(lines), MOST_CELLS, "cells")
@@ -156,7 +156,7 @@ def _parse_lines(
     return [next(numbers if plain else words) for plain in numeric]
 
 
-def _regular_lines(text: str, separator: str | None) -> tuple[list[str], str]:
+def _regular_lines(text: str, separator: str, is_heading: Recogniser) -> tuple[list[str], str]:
     """Lines that a strict parser reads as they were meant, and their separator."""
     uncommented = (m[0] for m in re.finditer(r".*\S.*", text) if not _COMMENT.match(m[0]))
     sample = list(islice(uncommented, _SAMPLE_ROWS)) or [""]
@@ -165,26 +165,25 @@ def _regular_lines(text: str, separator: str | None) -> tuple[list[str], str]:
     if separator == " ":
         lines = [" ".join(line.split()) for line in lines]
     if "#" in text or "%" in text:
-        _blank_comments(lines, separator)
+        _blank_comments(lines, separator, is_heading)
     if '"' in text:
         _join_broken_cells(lines, separator, sample)
         lines = [_escape_quotes(line, separator) if '"' in line else line for line in lines]
     return lines, separator
 
 
-def _blank_comments(lines: list[str], separator: str) -> None:
+def _blank_comments(lines: list[str], separator: str, is_heading: Recogniser) -> None:
     """Spare a header that is written as a comment, as NumPy does, and a row labelled like "#1"."""
     rows = [i for i, line in enumerate(lines) if line and not _COMMENT.match(line)] or [0]
-
-    def numbers(line: str) -> list[bool]:
-        return [bool(NUMBER.fullmatch(cell.strip(' "'))) for cell in line.split(separator) if cell]
-
-    first, last = numbers(lines[rows[0]]), numbers(lines[rows[-1]])
+    first, last = ([c.strip(' "') for c in lines[i].split(separator)] for i in (rows[0], rows[-1]))
     for i in [i for i, line in enumerate(lines) if _COMMENT.match(line)]:
-        if i + 1 == rows[0] and any(first):
-            lines[i] = re.sub(r"^[#%]+ +", "", lines[i])
-            lines[i] *= len(first) > 1 and numbers(lines[i]) == [False] * len(first)
-        elif last[:1] == [True] or not any(own := numbers(lines[i])) or len(own) != len(last):
+        own = (bare := re.sub(r"^[#%]+ +", "", lines[i])).split(separator)
+        fits, numbered = len(own) == len(first), any(NUMBER.fullmatch(c.strip()) for c in own)
+        if i < rows[0] and not any(lines[i + 1 : rows[0]]) and not numbered:
+            prose = len(own) < 2 or not own[1] or (separator == " " and any(map(str.islower, own)))
+            heads = any(map(NUMBER.fullmatch, first)) and (any(map(is_heading, own)) or not prose)
+            lines[i] = bare if fits and heads else ""
+        elif not (numbered and _is_word(last[0]) and lines[i].count(separator) + 1 == len(last)):
             lines[i] = ""
 
 

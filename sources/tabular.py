@@ -49,10 +49,11 @@ def read_tabular(path: Path, options: ReadOptions) -> Recording:
             return Recording(LazyStreams(_timed(table, others, sampling, notes, openers)), notes)
     worded = [name for name in others if name not in channels]
     labelled = table.has_header and any(_are_labels(table, name) for name in worded)
-    if not channels or (not sfreq and (clocks or (labelled and not options.sfreq))):
+    listing = not options.sfreq and (labelled or onset_columns(table))
+    if not channels or (not sfreq and (clocks or listing)):
         return Recording(LazyStreams(openers), notes)
     if worded:
-        notes.append(f"The text in {listed(worded)} of {path.name} is no part of its signal.")
+        notes.append(f"In {path.name}, {listed(worded)} holds no samples, and is left out.")
     data = table.matrix(channels)
     entry = Entry(data.shape, lambda: data, sfreq, channels if table.has_header else ())
     return replace(from_entries(path, {"data": entry}, options), notes=notes)
@@ -75,7 +76,10 @@ def _timed(
     """A table with a column of times is a signal, its `events`, or either."""
     fast = sampling.rate >= FAST_SFREQ
     shares = {name: share for name in names if (share := 1 - table.missing(name).mean())}
-    channels = [n for n in shares if table.is_mostly_numeric(n) and shares[n] > 0.1 * fast]
+    channels = [name for name in shares if table.is_mostly_numeric(name)]
+    for name in [name for name in channels if fast and shares[name] <= 0.1]:
+        if not table.text(name).str.contains(r"[.,]\d*[1-9]").any():  # codes, now and then
+            channels.remove(name)
     marks = [name for name in shares if name not in channels and shares[name] <= 0.5]
     labelled = any(_are_labels(table, name) for name in shares.keys() - {*channels, *marks})
     if not channels or (labelled and not (fast and sampling.regular)):
@@ -96,8 +100,8 @@ def _timed(
 def _are_labels(table: Table, name: str) -> bool:
     """Whether text tells the rows apart. A date does not, nor a remark that rarely changes."""
     cells = table.text(name).to_numpy()
-    changes = (cells[1:] != cells[:-1]).sum()
-    return 50 * (changes + 1) > len(cells) and not re.match(r"\d+[-/:]\d", "".join(cells[:1]))
+    varied = 50 * (1 + (cells[1:] != cells[:-1]).sum()) > len(cells)
+    return name == "trial_type" or (varied and not re.match(r"\d+[-/:.]\d", "".join(cells[:1])))
 
 
 def _has_onsets(table: Table) -> bool:

@@ -169,6 +169,26 @@ def test_a_column_with_a_few_codes_marks_events_and_voids_no_sample(saved):
     assert_array_equal(streams["data"][0].read(0, 999), SAMPLES[:, :1])
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["# onset,label", "", "1.5,1a", "3,#"],
+        ["# trial,time,label,note", "1,1.5,1a,", "2,3,#,x"],
+        ["label,onset,duration", "#,3,", "1a,1.5,1"],
+        ["# labels, by hand", "1.5\t2\t1a", "3\t4\t#"],
+    ],
+)
+def test_events_keep_their_header_and_labels_among_comments(saved, lines):
+    events, _ = events_of(saved("a.txt", *lines))
+    assert (events.onsets.tolist(), events.labels) == ([1.5, 3], ["1a", "#"])
+
+
+def test_many_unsorted_onsets_are_still_events(saved):
+    rows = (f"{i / 2},tone" for i in np.random.default_rng(0).permutation(600))
+    events, _ = events_of(saved("a.csv", "onset,sound", *rows))
+    assert_array_equal(events.onsets, np.arange(600) / 2)
+
+
 def test_a_no_break_space_is_a_space(saved):
     path = saved(
         "a.csv", "onset,label", "1,high tone", "2,high\u00a0tone", "3,high\u202ftone\u00a0"
