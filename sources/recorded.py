@@ -10,6 +10,8 @@ from ..engine.batches import Batch
 from ..engine.pipeline import STIMULUS
 from ..engine.streams import Array, Stream
 from ..engine.timeline import Timeline
+from .base import reading
+from .chunk_files import complete
 from .pairing import open_runs, own_stimulus
 from .runs import Run
 from .stamped import Log
@@ -58,7 +60,8 @@ class LiveRecording:
             raise ValueError(f"{path} is not a live recording. Give it as --response instead.")
         self.attrs, self._live = dict(root.attrs), root[layout.LIVE]
         self.has_result = layout.RESULT in root and bool(root[layout.RESULT].attrs)
-        self._logs = {name: read_log(self._path, g) for name, g in stream_groups(root).items()}
+        with reading(path, "a neurill store"):
+            self._logs = {name: read_log(self._path, g) for name, g in stream_groups(root).items()}
         roles = self.attrs[layout.ROLES]
         self.streams = {role: self._logs[name].stream for role, name in roles.items()}
 
@@ -71,7 +74,8 @@ class LiveRecording:
 
     def array(self, name: str) -> Array | None:
         """All that was given to `Recorder.append` under this name; None if nothing was."""
-        return self._live[name][:] if name in self._live else None
+        with reading(self._path, "a neurill store"):
+            return complete(self._live[name])[:] if name in self._live else None
 
     def records(self, name: str) -> list[Any]:
         """All that was given to `Recorder.record` under this name."""

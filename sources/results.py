@@ -9,6 +9,7 @@ import zarr
 from ..engine import layout
 from ..engine.result import Result
 from .base import reading
+from .chunk_files import complete
 from .store import open_store
 
 
@@ -31,7 +32,4 @@ def load_result(path: Path | str) -> Result:
 def read_arrays(group: zarr.Group) -> dict[str, np.ndarray]:
     """Every array under a finished group. A missing chunk is refused, never filled in."""
     arrays = {key: a for key, a in group.members(max_depth=1) if isinstance(a, zarr.Array)}
-    for key, array in arrays.items():
-        if array.size and array.nchunks_initialized < array.nchunks:
-            raise ValueError(f"part of {key!r} is missing")
-    return {key: np.asarray(array[...]) for key, array in arrays.items()}
+    return {key: np.asarray(complete(array)[...]) for key, array in arrays.items()}

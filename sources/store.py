@@ -11,6 +11,7 @@ from ..engine import layout
 from ..engine.streams import Array, Events, Stream, listed
 from .arrays import RATE_NAMES, Entry, from_entries, holds_samples
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
+from .chunk_files import complete, without_absent
 from .opening import is_zarr
 from .stamped import Log
 
@@ -70,7 +71,7 @@ def read_log(path: Path, group: Any) -> Log:
     names = [layout.LABELS if events else layout.DATA, layout.TIMESTAMPS, layout.CORRECTIONS]
     if not all(name in group for name in names):
         return Log.of(stream, np.empty(0), np.empty(0), np.empty((0, 3)))
-    data, stamps, corrections = (group[name] for name in names)
+    data, stamps, corrections = (complete(group[name]) for name in names)
     rows = partial(read_rows, path)
     n_times = min(data.shape[0], stamps.shape[0])
     return Log(stream, n_times, partial(rows, data), partial(rows, stamps), corrections[:])
@@ -90,15 +91,21 @@ def _read_foreign(path: Path, root: Any, options: ReadOptions) -> Recording:
         arrays = {name: node for name, node in members if isinstance(node, zarr.Array)}
     shared = {name: a[...] for name, a in arrays.items() if name.lower() in RATE_NAMES}
     entries = {}
+
+    def load(name: str) -> Any:
+        with reading(path, "a zarr store"):
+            return without_absent(arrays[name], f"{name!r} in {path.name}", recording.notes)
+
     for name, array in sorted(arrays.items()):
         if holds_samples(array.shape, array.dtype) and name not in shared:
             attrs = {k.lower(): v for k, v in {**shared, **root.attrs, **array.attrs}.items()}
             sfreq = next((attrs[key] for key in RATE_NAMES if key in attrs), None)
             ch_names = [str(name) for name in attrs.get("ch_names", ())]
             entries[name] = Entry(
-                array.shape, partial(arrays.get, name), sfreq, ch_names, named=array is not root
+                array.shape, partial(load, name), sfreq, ch_names, named=array is not root
             )
-    return from_entries(path, entries, options)
+    recording = from_entries(path, entries, options)
+    return recording
 
 
 def _read_stream(path: Path, group: Any) -> list[Source]:
@@ -123,7 +130,7 @@ def _read_stream(path: Path, group: Any) -> list[Source]:
 
 def _read_events(group: Any, stream: Stream) -> Events:
     names = [layout.ONSETS, layout.DURATIONS, layout.LABELS]
-    arrays = [group[name][:] for name in names + [layout.VALUES] * bool(stream.columns)]
+    arrays = [complete(group[name])[:] for name in names + [layout.VALUES] * bool(stream.columns)]
     n = min(map(len, arrays))  # a killed writer may have extended only some
     onsets, durations, labels, *values = (array[:n] for array in arrays)
     columns = {name: values[0][:, i] for i, name in enumerate(stream.columns)}
@@ -134,7 +141,8 @@ class _Samples:
     """The arrays of one stored signal, which all its trials share."""
 
     def __init__(self, path: Path, group: Any) -> None:
-        self._path, self._data, self._valid = path, group[layout.DATA], group[layout.VALID]
+        self._data, self._valid = complete(group[layout.DATA]), complete(group[layout.VALID])
+        self._path = path
         self.timed = bool(group.attrs[layout.TIMED])
         self.n_rows = min(self._data.shape[0], self._valid.shape[0])
         self.per_chunk = self._data.chunks[0]
