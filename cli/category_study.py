@@ -27,14 +27,17 @@ from .categories import Estimation, Recordings, Testing
 from .category_trials import choose_recipe, described, open_subjects, read_trials
 from .compiling import announce_compiling
 from .options import Output
-from .outputs import check_stores
+from .outputs import check_apart, check_out
 
 
 def run_study(files: Recordings, estimation: Estimation, testing: Testing, output: Output) -> None:
+    check_apart([*files.response, *files.stimulus, files.mask], {"--out": output.out})
+    check_apart([], {"--maps": testing.maps, "--out": output.out})
+    check_out(output.out, output.overwrite)
     announce_compiling()
     runs = open_subjects(files)
     first = next(iter(runs.values()))
-    _check_outputs(first[0].response.stream, testing, output)
+    _check_maps(first[0].response.stream, testing, output)
     recipe = choose_recipe(first, files.mask, estimation)
     read = {name: read_trials(own, recipe) for name, own in runs.items()}
     notes = [*dict.fromkeys(note for _, own in read.values() for note in own)]
@@ -78,8 +81,7 @@ def run_study(files: Recordings, estimation: Estimation, testing: Testing, outpu
         print(json.dumps(summary | {"notes": notes}))
 
 
-def _check_outputs(stream: Stream, testing: Testing, output: Output) -> None:
-    check_stores(output.out, overwrite=output.overwrite)
+def _check_maps(stream: Stream, testing: Testing, output: Output) -> None:
     if testing.selective and not testing.maps:
         raise ValueError("--selective needs a folder for its maps. Give --maps.")
     if testing.maps:

@@ -136,10 +136,15 @@ def run_live(
             origin=capture.origin,
             alerts=capture.alerts,
         )
-        notes = capture.run(session, recorder)
+        notes = capture.run(session)
     capture.add(partial(_save, decoder, notes))
     if capture.failure:
         raise capture.failure
+    if capture.breakdown:
+        raise ValueError(
+            f"{capture.breakdown} {capture.path} keeps the whole recording, whose trials "
+            "`neurill replay` can decode."
+        )
     return _conclude(decoder, notes, analysis.output, viewer)
 
 

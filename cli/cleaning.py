@@ -1,5 +1,6 @@
 """The response's stages on whole runs: calibrating them, and saving what they put out."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..engine import layout
 from ..engine.denoising.calibration import Calibrated, Pass, calibrate, processed
 from ..engine.description import describe
 from ..engine.pipeline import RESPONSE
@@ -15,6 +17,8 @@ from ..engine.streams import Chunk, Stream
 from ..sinks.terminal import progress
 from ..sources.runs import Run, common_streams
 from .empty_channels import zero_empty_channels
+
+_OPENING_VALUES = 2**20
 
 
 def calibrated(stages: Sequence[Stage], runs: Sequence[Run]) -> list[Stage]:
@@ -33,6 +37,7 @@ def save_cleaned(
 
     stream, cleaned = processed(stages, common_streams(runs)[RESPONSE], partial(_passes, runs))
     attrs = {"inputs": [run.names.get(RESPONSE) for run in runs], "stages": describe(list(stages))}
+    attrs[layout.ORIGINALS] = originals(runs)
     with (
         progress("Saving the cleaned response", None),
         create_store(path, overwrite=overwrite, kind="recording", attrs=attrs) as root,
@@ -47,6 +52,16 @@ def save_cleaned(
                         Chunk.regular(blank, stream.sfreq, offset=offset), segment=segment
                     )
                 writer.append(chunk, segment=segment)
+
+
+def originals(runs: Sequence[Run]) -> list[str]:
+    """A digest of each response's length and opening, by which it is known again under any name."""
+    digests = []
+    for response in (run.response for run in runs):
+        n_times = min(max(_OPENING_VALUES // response.stream.n_channels, 2), response.n_times)
+        opening = np.nan_to_num(response.read(0, n_times).astype(float), posinf=0, neginf=0)
+        digests.append(hashlib.sha256(b"%d" % response.n_times + opening.tobytes()).hexdigest())
+    return digests
 
 
 def _passes(runs: Sequence[Run], wanted: Stream) -> Iterator[Pass]:

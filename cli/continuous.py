@@ -20,7 +20,7 @@ from .batch import annotated, fit_runs
 from .loop import Attachment
 from .opening import open_inputs
 from .options import Analysis, Inputs, LiveInputs, Online
-from .outputs import check_paths, deliver
+from .outputs import check_out, check_outcome, check_paths, deliver
 from .pacing import Pacer, parse_speed
 from .plans import load_start, make_plan
 from .replaying import replay_runs, rerun
@@ -44,7 +44,7 @@ def run_replay(
     changed = inputs != Inputs(sounds=inputs.sounds) or analysis.shapes_the_pipeline
     changed |= online != Online(outlet=online.outlet, no_gui=online.no_gui)
     inputs, pace, sounds = inputs.with_recording(recording), parse_speed(speed), inputs.sounds
-    check_paths(inputs, analysis.output)
+    check_paths(inputs, analysis.output, [analysis.scan.mask, analysis.scan.template])
     saved, viewer.title = SavedScores(), ", ".join(map(spec_name, inputs.response))
     if recording and not changed and can_be_rerun(recording, with_sounds=bool(sounds)):
         runs, attach = [recorded_run(recording)], attachments(online, viewer)
@@ -78,7 +78,9 @@ def replay_as_asked(
     encoding: str | None = None,
 ) -> Result:
     """Build the pipeline from the options, show it, and replay the runs in the viewer."""
-    plan = make_plan(analysis, online, common_streams(runs), load_start(online), runs, encoding)
+    streams = common_streams(runs)
+    plan = make_plan(analysis, online, streams, load_start(online), runs, encoding)
+    check_outcome(plan.engine(streams).engine, runs, analysis.output)
     show_lines(pipeline_lines(describe(plan.pipeline)))
     viewer.duration = sum(run.duration for run in runs)
     attach = [*attach, *attachments(online, viewer)]
@@ -94,21 +96,21 @@ def run_live(
 ) -> Result:
     """Whatever ends the run, what was recorded is fitted and saved before any error is raised."""
     from ..sinks.journal import Journal
-    from ..sinks.results import save_result, write_result
+    from ..sinks.results import write_result
     from ..sources.recorded import recorded_run
     from .capture import capturing
 
     output = analysis.output
-    check_paths(Inputs(), output)
+    check_paths(Inputs(), output, [analysis.scan.mask, analysis.scan.template])
+    check_out(output.cleaned, output.overwrite)
     start, saved = load_start(online), SavedScores()
     with capturing(inputs, online, output, viewer) as capture:
         path, encoding = capture.path, inputs.encoding
         plan = make_plan(analysis, online, capture.streams, start, encoding=encoding)
         engine = plan.engine(capture.streams)
         _introduce(engine)
-        recorder = capture.recorder({layout.SESSION: plan.to_stored() | _playback(inputs, path)})
-        if start:
-            save_result(start, path / layout.START)
+        settings = plan.to_stored() | _playback(inputs, path)
+        recorder = capture.recorder({layout.SESSION: settings}, start)
         attach = [*[saved.attach] * online.freeze, *attachments(online, viewer)]
         session = Session(
             engine,
@@ -119,7 +121,7 @@ def run_live(
             behind=capture.backlog,
             origin=capture.origin,
         )
-        notes = capture.run(session, recorder)
+        notes = capture.run(session)
     say(f"Recorded {path}. Fitting it.")
     try:
         runs = [
@@ -127,9 +129,8 @@ def run_live(
         ]
         pipeline = make_plan(analysis, online, common_streams(runs), start, (), encoding).pipeline
         result = annotated(fit_runs(runs, pipeline), runs, notes)
-    except ValueError as error:
-        kept = f"{path} keeps the recording, but no model. {error}"
-        raise ValueError(f"{capture.failure} {kept}" if capture.failure else kept) from None
+    except Exception as error:
+        raise capture.without_result(error) from error
     facts = saved.report(result)
     capture.add(partial(write_result, result=result))
     deliver(result, runs, replace(output, out=None), facts)

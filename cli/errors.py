@@ -4,9 +4,14 @@ import os
 
 
 def explained(error: Exception) -> str:
-    """Bad input speaks for itself; anything else is a bug. With NEURILL_DEBUG=1 it is raised."""
+    """`worded`, for an error that ends the work. With NEURILL_DEBUG=1 it is raised."""
     if os.environ.get("NEURILL_DEBUG"):
         raise error
+    return worded(error)
+
+
+def worded(error: BaseException) -> str:
+    """Bad input speaks for itself; anything else is a bug."""
     if isinstance(error, ValueError | OSError):
         return str(error)
     if isinstance(error, MemoryError):

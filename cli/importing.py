@@ -25,19 +25,24 @@ def import_files(
     Args:
         files: Every stream of each is copied. Streams that share a name get their file's as well.
         out: The store to create.
-        overwrite: Replace an earlier store at --out.
+        overwrite: Replace a result at --out, or an earlier import of the same samples.
     """
     from ..engine import layout
+    from ..sinks.protection import check_room
     from ..sinks.store import StreamWriter, create_store, write_batches
     from ..sinks.terminal import progress, say
+    from ..sources.base import Signal
     from ..sources.opening import spec_name
     from ..sources.stamped import StampedSignal
-    from .outputs import check_stores
+    from .outputs import check_apart, check_out
 
     if not files:
         raise ValueError("Name at least one file to import.")
-    check_stores(out, overwrite=overwrite)
+    check_apart(files, {"--out": out})
+    check_out(out, overwrite, maker="import")
     streams, notes = open_all(files, **read.reading)
+    signals = [own for trials in streams.values() for own in trials if isinstance(own, Signal)]
+    check_room(out, sum(s.n_times * s.stream.n_channels for s in signals))
     attrs = {"inputs": [spec_name(file) for file in files], layout.NOTES: notes}
     with create_store(out, overwrite=overwrite, kind="recording", attrs=attrs) as root:
         for name, trials in streams.items():

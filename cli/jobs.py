@@ -13,7 +13,7 @@ from .batch import engine_for, execute, prepared
 from .execution import Execution
 from .opening import open_inputs
 from .options import Analysis, Inputs
-from .outputs import check_paths
+from .outputs import check_outcome, check_paths
 from .overview import introduce, understand
 from .pipeline_files import write_pipeline
 from .pipelines import make_pipeline
@@ -58,7 +58,8 @@ class Job:
         return facts
 
     def _open(self, inputs: Inputs) -> "tuple[Engine, list[Run], Earlier | None]":
-        check_paths(inputs, self.analysis.output, self.earlier)
+        output, scan = self.analysis.output, self.analysis.scan
+        check_paths(inputs, output, [*self.earlier, scan.mask, scan.template])
         earlier = None
         if self.earlier:
             from .earlier import Earlier
@@ -66,4 +67,6 @@ class Job:
             earlier = Earlier(self.earlier)
         runs = open_inputs(inputs)
         pipeline = make_pipeline(self.analysis, common_streams(runs), runs, inputs.encoding)
-        return engine_for(pipeline, runs), runs, earlier
+        engine = engine_for(pipeline, runs)
+        check_outcome(engine, runs, output)
+        return engine, runs, earlier

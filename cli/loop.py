@@ -118,11 +118,9 @@ class Loop(ABC, Generic[News]):
             for deliveries in runs:
                 for tap in self.taps:
                     deliveries = tap(deliveries)
-                try:
-                    for delivery in self._until_stopped(deliveries):
-                        self.push(*delivery)
-                finally:
-                    self._end_run()
+                for delivery in self._until_stopped(deliveries):
+                    self.push(*delivery)
+                self._end_run()
                 if self.stopped:
                     break
 

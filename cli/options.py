@@ -347,7 +347,7 @@ class Output:
 
     Attributes:
         out: The zarr store to write.
-        overwrite: Replace an earlier store at --out.
+        overwrite: Replace an earlier result at --out. A recording there is never replaced.
         json: Print one JSON object on stdout.
     """
 

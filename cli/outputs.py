@@ -1,7 +1,7 @@
 """Where a fit goes: refusing before the work what would fail after it, and handing it over."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,56 +10,77 @@ import numpy as np
 from ..engine.abridging import abridged
 from ..engine.result import Result
 from ..engine.streams import Stream
+from ..sinks.protection import Maker, check_originals, check_room, check_store
 from ..sinks.summary import show_result
 from ..sinks.terminal import say
-from .options import Inputs, ModelOutput, Output
+from .options import Files, ModelOutput, Output
 
 if TYPE_CHECKING:
+    from ..engine.run import Engine
     from ..sources.runs import Run
 
 _OTHER_FORMATS = (".html", ".csv", ".tsv", ".json", ".fif", ".nii", ".gz", ".npy", ".npz", ".mat")
 
 
-def check_paths(inputs: Inputs, output: ModelOutput, others: Sequence[Path] = ()) -> None:
+def check_paths(inputs: Files, output: ModelOutput, others: Sequence[Path | None] = ()) -> None:
     """Refuse outputs that would replace an input, each other, or anything unasked."""
+    check_apart([*inputs.response, *inputs.stimulus, *others], output.paths)
+    check_stores(output)
+
+
+def check_apart(inputs: Iterable[Path | str | None], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse outputs, by option, that would replace an input or each other."""
     from ..sources.opening import split_spec
 
-    specs = [*inputs.response, *inputs.stimulus, *others]
-    taken = {split_spec(spec)[0].resolve(): "an input" for spec in specs}
-    for option, path in output.paths.items():
+    taken = {split_spec(spec)[0].resolve(): "an input" for spec in inputs if spec}
+    for option, path in ((option, path) for option, path in outputs.items() if path):
         place = path.resolve()
         if what := taken.get(place):
             raise ValueError(f"{path} is {what}, which {option} would replace. Change {option}.")
         if inner := next((other for other in taken if place in other.parents), None):
             raise ValueError(f"{option} {path} would replace {inner}, inside it. Change {option}.")
         taken[place] = f"also {option}"
-    check_stores(output.out, output.cleaned, overwrite=output.overwrite)
 
 
-def check_stores(*paths: Path | None, overwrite: bool) -> None:
-    for path in filter(None, paths):
-        from ..sinks.store import check_output
+def check_stores(output: ModelOutput) -> None:
+    check_out(output.out, output.overwrite)
+    check_out(output.cleaned, output.overwrite, maker="cleaning")
 
-        if path.suffix.lower() in _OTHER_FORMATS:
-            raise ValueError(
-                f"{path} would be a zarr store, not a {path.suffix} file. Name it "
-                f"{path.with_suffix('.zarr').name}; `neurill report` writes pages, tables and maps."
-            )
-        check_output(path, overwrite)
+
+def check_out(path: Path | None, overwrite: bool, *, maker: Maker | None = None) -> None:
+    """`check_store`, for a path that was typed."""
+    if path is None:
+        return
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(
+            f"{path} would be a zarr store, not a {path.suffix} file. Name it "
+            f"{path.with_suffix('.zarr').name}; `neurill report` writes pages, tables and maps."
+        )
+    check_store(path, overwrite, maker=maker)
+
+
+def check_outcome(engine: "Engine", runs: "Sequence[Run]", output: ModelOutput) -> None:
+    """Refuse what shows only once the runs are open and the model's size is known."""
+    if output.out:
+        n_values = engine.learner.design.n_weights * engine.learner.outputs.n_channels
+        check_room(output.out, n_values)
+    if output.cleaned:
+        from .cleaning import originals
+
+        check_originals(output.cleaned, originals(runs))
+        response = engine.frontend.response
+        n_values = sum(run.duration for run in runs) * response.sfreq * response.n_channels
+        check_room(output.cleaned, n_values)
 
 
 def check_maps(path: Path | None, brain: Stream, *, backward: bool, overwrite: bool) -> None:
     if path is None:
         return
-    from ..sinks.exports import check_file
-    from ..sinks.maps import map_suffix
+    from ..sinks.maps import check_map
 
     if backward or not brain.grid:
         raise ValueError("--maps needs an encoder of voxels or vertices. Leave it out.")
-    endings = (".gii",) if map_suffix(brain).endswith(".gii") else (".nii", ".nii.gz")
-    if not path.name.endswith(endings):
-        raise ValueError(f"--maps {path} must end in {' or '.join(endings)}.")
-    check_file(path, (path.suffix,), overwrite)
+    check_map(path, brain, overwrite)
 
 
 def deliver(

@@ -14,7 +14,7 @@ Keys = Sequence[str | int]
 
 
 def check_pipeline_file(path: Path, overwrite: bool) -> None:
-    from ..sinks.exports import check_file
+    from ..sinks.protection import check_file
 
     check_file(path, (".toml",), overwrite)
 
@@ -22,9 +22,11 @@ def check_pipeline_file(path: Path, overwrite: bool) -> None:
 def write_pipeline(pipeline: Pipeline, path: Path) -> None:
     import tomli_w
 
+    from ..sinks.claims import replacing
+
     text = tomli_w.dumps(_without_nulls(describe(pipeline)))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def _without_nulls(value: Any) -> Any:

@@ -22,6 +22,7 @@ def report(
         overwrite: Replace files that exist.
     """
     from ..sinks.exports import check_table, write_scores
+    from ..sinks.page import check_report
     from ..sinks.report import write_report
     from ..sinks.terminal import say
     from ..sources.results import load_result, trial_groups
@@ -31,6 +32,7 @@ def report(
         check_table(scores, overwrite)
     name = result.resolve().name.removesuffix(".zarr")
     out = out or result.absolute().parent / f"{name}.html"
+    check_report(out, overwrite)
     if trial_groups(result):
         from ..sinks.trial_report import write_trial_report
         from ..sources.categories import load_findings

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import zarr
+
+from ..engine import layout
 from ..engine.pipeline import STIMULUS
 from ..sinks.scanner import copied_volumes, export, next_series, nifti_volumes
-from ..sinks.store import StreamWriter, create_store
+from ..sinks.store import StreamWriter, inner_store
 from ..sinks.terminal import say
 from ..sources.base import EventList, Recording, Signal, Source
 from ..sources.opening import is_scanner_folder, select, split_spec
@@ -49,12 +52,10 @@ def await_scan(inputs: LiveInputs, *, markers: bool) -> ScannerAcquisition:
     )
 
 
-def keep_stimulus(stimulus: Source, recording: Path) -> None:
+def keep_stimulus(stimulus: Source, recording: zarr.Group) -> None:
     """Store it inside the recording, which then needs no other file."""
-    with (
-        create_store(recording / STIMULUS, kind="recording") as root,
-        StreamWriter(root, stimulus.stream, timed=getattr(stimulus, "timed", True)) as writer,
-    ):
+    root = inner_store(recording, STIMULUS, layout.RECORDING)
+    with StreamWriter(root, stimulus.stream, timed=getattr(stimulus, "timed", True)) as writer:
         for piece in [stimulus.events] if isinstance(stimulus, EventList) else stimulus.chunks():
             writer.append(piece)
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from ..engine.group import MOST_TESTED, GroupTest, Kernels, cluster_test
 from ..engine.streams import listed
-from ..sinks.exports import check_file
-from ..sinks.group import FILES, show_group, write_group
+from ..sinks.group import FILES, check_group_file, show_group, write_group
 from ..sinks.summary import verdict
 from ..sinks.terminal import progress, say
 from .errors import explained
@@ -39,13 +38,13 @@ def study_jobs(
     if folder := output.out:
         _check_folder(folder)
         for path in (folder / name for name in FILES):
-            check_file(path, (path.suffix,), output.overwrite or execution.wrote([path]))
+            check_group_file(path, output.overwrite or execution.wrote([path]))
     for subject in subjects:
         own = replace(output, out=folder / f"{subject.name}.zarr" if folder else None)
         options = subject.analysis(replace(analysis, output=own))
         own = options.output
         own = replace(own, overwrite=own.overwrite or execution.wrote(own.paths.values()))
-        check_stores(own.out, own.cleaned, overwrite=own.overwrite)
+        check_stores(own)
         jobs.append(Job(subject, replace(options, output=own), study.earlier, execution))
     return jobs
 

@@ -42,7 +42,7 @@ def words(
 
     from ..engine.words.comparison import compare_embeddings
     from ..sinks.page import check_report
-    from ..sinks.store import check_output
+    from ..sinks.protection import check_store
     from ..sinks.terminal import progress, say
     from ..sinks.words import write_word_report
     from .compiling import announce_compiling
@@ -54,7 +54,7 @@ def words(
             f"--out {out} saves a ridge decoder of one subject. Give one file, no --model."
         )
     if out is not None:
-        (check_output if saves else check_report)(out, overwrite)
+        (check_store if saves else check_report)(out, overwrite)
     if permutations is None:
         permutations = _PERMUTATIONS if model == "ridge" else 0
     announce_compiling()

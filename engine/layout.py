@@ -7,6 +7,12 @@ FORMAT = "neurill_format"
 VERSION = "neurill_version"
 KIND = "kind"
 NOTES = "notes"
+# The KIND of a store that holds streams. A cleaned one has ORIGINALS, a digest of each of its runs.
+RECORDING = "recording"
+ORIGINALS = "originals"
+
+# The files that mark a folder as zarr's, in any version of it.
+ZARR_FILES = ("zarr.json", ".zgroup", ".zarray")
 
 # The group that holds one group per stream, and the attributes of each of those.
 STREAMS = "streams"

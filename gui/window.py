@@ -18,6 +18,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from ..sinks.claims import replacing
+from ..sinks.protection import check_place
 from .bars import SPEEDS, Banner, StatusLine, Transport, button, position_text
 from .messages import Attended, Request, Setup, Standing, Verdict, Vitals
 from .panels import PANELS, Panel
@@ -300,8 +302,10 @@ class Window(QMainWindow):
             self._redraw()
             self.tick()
             QApplication.processEvents()
-        if not self.grab().save(str(path)):
-            raise OSError(f"Could not write {path}. Name a .png or .jpg in a folder that exists.")
+        check_place(path)
+        with replacing(path) as draft:
+            if not self.grab().save(str(draft)):
+                raise OSError(f"Could not write {path}. Name a .png or .jpg on a disk with room.")
 
     def _ask_to_save(self) -> None:
         path = QFileDialog.getSaveFileName(self, "Save an image", "neurill.png", "*.png *.jpg")[0]

@@ -1,30 +1,35 @@
-"""Exported files: the check of their names, tables, and a result's scores as one."""
+"""Tables, and a result's scores as one."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.result import Result
+from .claims import replacing
+from .protection import check_file
 
 if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 COLUMNS = ("r", "r2", "p", "q", "peak_latency")
-
-
-def check_file(path: Path | str, suffixes: tuple[str, ...], overwrite: bool) -> None:
-    """Refuse a name of the wrong kind, or one that is taken."""
-    if Path(path).suffix.lower() not in suffixes:
-        raise ValueError(f"{path} must end in {' or '.join(suffixes)}.")
-    if Path(path).exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
+# How the tables of scores, of a study's scores and clusters, and of maps' clusters begin.
+_OWN_HEADINGS = {("channel", "r"), ("subject", "channel"), ("feature", "p"), ("map", "n_voxels")}
+_LINE_CHARACTERS = 2**12
 
 
 def check_table(path: Path | str, overwrite: bool) -> None:
-    check_file(path, tuple(_DELIMITERS), overwrite)
+    check_file(path, tuple(_DELIMITERS), overwrite, holds_data=_is_another_table)
+
+
+def _is_another_table(path: Path) -> bool:
+    """Whether it has rows under headings that are not neurill's, as a recording would."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header, row = file.readline(_LINE_CHARACTERS), file.readline(_LINE_CHARACTERS)
+    return bool(row.strip()) and tuple(re.findall(r"\w+", header)[:2]) not in _OWN_HEADINGS
 
 
 def write_scores(
@@ -43,8 +48,8 @@ def write_scores(
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A .csv or .tsv file that spreadsheets open, in which text stays text."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="", encoding="utf-8-sig") as file:
+    check_table(path, overwrite=True)
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file, delimiter=_DELIMITERS[path.suffix.lower()]).writerows(
             [_as_text(cell) if isinstance(cell, str) else cell for cell in row]
             for row in chain([header], rows)

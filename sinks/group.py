@@ -10,7 +10,9 @@ from rich.table import Table
 
 from ..engine.group import Cluster, GroupTest
 from ..engine.result import FDR
-from .exports import COLUMNS, write_table
+from .claims import replacing
+from .exports import COLUMNS, check_table, write_table
+from .protection import check_file
 from .terminal import console, plain, say
 
 # Each subject's `Result.summary()`.
@@ -19,6 +21,13 @@ Summaries = Mapping[str, Mapping[str, Any]]
 FILES = SCORES, CLUSTERS, KERNELS = "scores.csv", "clusters.csv", "kernels.npz"
 _LEVEL = 0.05
 _SHOWN = 10
+
+
+def check_group_file(path: Path, overwrite: bool) -> None:
+    if path.name == KERNELS:
+        check_file(path, (".npz",), overwrite)
+    else:
+        check_table(path, overwrite)
 
 
 def write_group(folder: Path, summaries: Summaries, test: GroupTest | None) -> None:
@@ -37,7 +46,8 @@ def write_group(folder: Path, summaries: Summaries, test: GroupTest | None) -> N
     write_table(folder / CLUSTERS, [field.name for field in fields(Cluster)], rows)
     mean = test.mean
     axes: Any = {"channels": mean.brain.ch_names, "features": mean.features, "times": mean.times}
-    np.savez(folder / KERNELS, mean=mean.values, t=test.t, cluster=test.labels, **axes)
+    with replacing(folder / KERNELS) as draft:
+        np.savez(draft, mean=mean.values, t=test.t, cluster=test.labels, **axes)
 
 
 def show_group(summaries: Summaries, test: GroupTest | None) -> None:

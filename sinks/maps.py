@@ -4,13 +4,19 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine.fmri import to_grid
 from ..engine.streams import Array, Stream
-from .exports import write_table
+from .claims import replacing
+from .exports import check_table, write_table
+from .protection import check_file
+
+_DESCRIPTION = "Map written by neurill"
+_CLUSTERS = "clusters.tsv"
 
 
 def map_image(stream: Stream, values: ArrayLike, *, fill: float = 0.0) -> Any:
@@ -30,10 +36,11 @@ def map_image(stream: Stream, values: ArrayLike, *, fill: float = 0.0) -> Any:
         image.set_sform(grid.matrix, grid.space)
         image.set_qform(grid.matrix, grid.space)
         image.header.set_xyzt_units("mm")
+        image.header["descrip"] = _DESCRIPTION
         return image
     maps = np.ascontiguousarray(data.reshape(len(data), -1).T)
     meta = {"AnatomicalStructurePrimary": grid.structure} if grid.structure else {}
-    arrays = [gifti.GiftiDataArray(own) for own in maps]
+    arrays = [gifti.GiftiDataArray(own, meta={"Description": _DESCRIPTION}) for own in maps]
     return gifti.GiftiImage(meta=gifti.GiftiMetaData(meta), darrays=arrays)
 
 
@@ -51,21 +58,41 @@ def write_map(
     overwrite: bool = False,
 ) -> None:
     """Save `map_image` as .nii or .nii.gz, or as .gii for a surface."""
-    path, image = Path(path), map_image(stream, values, fill=fill)
+    image = map_image(stream, values, fill=fill)
+    check_map(path, stream, overwrite)
+    with replacing(path) as draft:
+        image.to_filename(draft)
+
+
+def check_map(path: Path | str, stream: Stream, overwrite: bool) -> None:
     endings = (".gii",) if map_suffix(stream).endswith(".gii") else (".nii", ".nii.gz")
-    if not path.name.endswith(endings):
-        raise ValueError(f"{path} must end in {' or '.join(endings)} to hold this map.")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.to_filename(path)
+    check_file(path, endings, overwrite, holds_data=_is_another_image)
+
+
+def _is_another_image(path: Path) -> bool:
+    """Whether it is an image, but not a map that neurill wrote. Release 0.1.0 signed none."""
+    import nibabel
+    from nibabel.filebasedimages import ImageFileError
+
+    try:
+        image: Any = nibabel.load(path)
+    except (ImageFileError, ExpatError, EOFError):
+        return False
+    if isinstance(image, nibabel.GiftiImage):
+        signed = all(own.meta.get("Description") == _DESCRIPTION for own in image.darrays)
+        return not signed and [len(own.dims) for own in image.darrays] != [1]
+    header = image.header
+    traits = image.ndim, header.get_data_dtype(), header.get_xyzt_units(), header["descrip"]
+    unsigned = 3, np.float32, ("mm", "unknown"), b""
+    return header["descrip"] != _DESCRIPTION.encode() and traits != unsigned
 
 
 def check_maps(folder: Path | str, stream: Stream, overwrite: bool) -> None:
     """Refuse channels that make no map, and a folder whose files might be replaced."""
     if not stream.grid:
         raise ValueError(f"Maps need NIfTI or GIFTI data, and {stream.name!r} has no grid.")
-    if Path(folder).exists() and any(Path(folder).iterdir()) and not overwrite:
+    check_table(Path(folder) / _CLUSTERS, overwrite=True)
+    if Path(folder).exists() and any(Path(folder).glob("[!.]*")) and not overwrite:
         raise FileExistsError(f"{folder} is not empty. Choose another --maps, or add --overwrite.")
 
 
@@ -89,4 +116,4 @@ def write_maps(
             for stem, values in files.items()
             for cluster in clusters(stream, values)
         )
-        write_table(Path(folder) / "clusters.tsv", ["map", *Cluster._fields], rows)
+        write_table(Path(folder) / _CLUSTERS, ["map", *Cluster._fields], rows)

@@ -11,7 +11,8 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from .exports import check_file
+from .claims import replacing
+from .protection import check_file
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def write_page(
         headline=headline,
         image=_image,
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, encoding="utf-8", errors="replace")
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _image(figure: Figure) -> str:

@@ -5,18 +5,20 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import zarr
 
 from ..engine import layout
 from ..engine.batches import ALLOWANCE, Batch
 from ..engine.streams import Array, Stream
+from .claims import Claim
 from .scribe import encode
-from .store import BatchRows, check_output, create_store, create_stream
+from .store import BatchRows, build_store, claim_store, create_stream, root_attributes
 
 _QUEUE_BYTES = 2**27
 _SEND_EVERY = 0.05
@@ -27,40 +29,50 @@ class Recorder:
 
     Nothing is dropped: when 128 MB are waiting, the caller waits too. Rows are on disk about a
     second after they were given. Once writing has failed, every call raises OSError. Arrays must
-    not be changed after they were handed over. Use it in a `with` block, from one thread.
+    not be changed after they were handed over. Use it in a `with` block, with one thread at a
+    time in `write`.
 
     Args:
-        streams: By role. Find them first, since an earlier store is replaced at once.
+        path: Or the `claim_store` of it, which the caller then closes.
+        streams: By role. Find them first, since an earlier result is replaced at once.
         attrs: Further attributes of the root, as JSON values.
         allowance: That of the run's markers.
+        fill: Adds to the store before it appears at the path.
     """
 
     def __init__(
         self,
-        path: Path | str,
+        path: Path | str | Claim,
         streams: Mapping[str, Stream],
         *,
         overwrite: bool = False,
         attrs: Mapping[str, Any] | None = None,
         allowance: float = ALLOWANCE,
+        fill: Callable[[zarr.Group], object] | None = None,
     ) -> None:
-        check_output(path, overwrite)
-        self.path = Path(path).resolve()
         by_name = {stream.name: stream for stream in streams.values()}
         own = {layout.ROLES: {r: s.name for r, s in streams.items()}, layout.ALLOWANCE: allowance}
         self._streams: dict[str, tuple[int, str, BatchRows]] = {}
-        attrs = {**(attrs or {}), **own}
-        with create_store(path, overwrite=overwrite, kind="recording", attrs=attrs) as root:
-            root.create_group(layout.LIVE)
-            for i, (name, stream) in enumerate(sorted(by_name.items())):
-                self._streams[name] = i, create_stream(root, stream, {}).path, BatchRows(stream)
-        # A session of its own keeps Ctrl-C from it, and lets it finish if this process is killed.
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.scribe", str(self.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-        )
+        attrs = root_attributes(layout.RECORDING, {**(attrs or {}), **own})
+        with ExitStack() as stack:
+            if not isinstance(claim := path, Claim):
+                claim = stack.enter_context(claim_store(claim, overwrite, "device"))
+            with build_store(claim, overwrite, attrs) as root:
+                root.create_group(layout.LIVE)
+                for i, (name, stream) in enumerate(sorted(by_name.items())):
+                    self._streams[name] = i, create_stream(root, stream, {}).path, BatchRows(stream)
+                if fill:
+                    fill(root)
+            # In a session of its own it misses Ctrl-C, and finishes if this process is killed.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.scribe", str(claim.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+                pass_fds=[] if sys.platform == "win32" else [claim.lock],
+            )
+            self.path, self._stack = claim.path, stack.pop_all()
+        self._counting = threading.Lock()
         self._waiting: deque[tuple[str, Array]] = deque()
         self._queued = self._sent = 0
         self._closing, self._progress = threading.Event(), threading.Event()
@@ -95,6 +107,7 @@ class Recorder:
         """Wait until everything is on disk."""
         self._closing.set()
         self._sender.join()
+        self._stack.close()
         self._check()
 
     def _put(self, path: str, rows: Array) -> None:
@@ -102,8 +115,9 @@ class Recorder:
             self._progress.wait(_SEND_EVERY)
             self._progress.clear()
         self._check()
-        self._waiting.append((path, rows))
-        self._queued += rows.nbytes
+        with self._counting:
+            self._waiting.append((path, rows))
+            self._queued += rows.nbytes
 
     def _check(self) -> None:
         if self._failure:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..engine.streams import Chunk, Stream
 from .maps import map_image
+from .protection import check_place
 
 # The name and content of each file of one volume.
 Export = list[tuple[str, bytes]]
@@ -67,6 +68,7 @@ def export(
     Args:
         trigger: Is called as each volume begins, with the seconds of scan so far.
     """
+    check_place(folder / "volume")
     folder.mkdir(parents=True, exist_ok=True)
     began = clock()
     for number, files in enumerate(volumes, 1):

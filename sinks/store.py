@@ -1,10 +1,7 @@
 """Writing zarr stores, such that a failure never costs data or leaves false ones."""
 
-import json
-import os
+import asyncio
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -13,32 +10,16 @@ from typing import Any, Self
 
 import numpy as np
 import zarr
+from zarr.core.sync import sync
 
 from ..engine import layout
 from ..engine.batches import Batch
 from ..engine.streams import Array, Chunk, Events, Stream
+from .claims import Claim, failures_named
 from .growing import CHUNK_BYTES, GrowingArray, GrowingArrays
+from .protection import Maker, check_store, check_successor, maker_of
 
-
-def check_output(path: Path | str, overwrite: bool) -> None:
-    """Refuse a path at which a new store would destroy something."""
-    path = Path(path)
-    if not os.path.lexists(path):
-        return
-    if not _is_store(path):
-        raise FileExistsError(
-            f"{path} exists and is not a neurill store, so even --overwrite leaves it alone. "
-            "Choose another --out."
-        )
-    if not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite.")
-
-
-def _is_store(path: Path) -> bool:
-    try:
-        return layout.FORMAT in json.loads((path / "zarr.json").read_bytes())["attributes"]
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+_SETTLE_SECONDS = 5.0
 
 
 @contextmanager
@@ -53,26 +34,60 @@ def create_store(
 
     Args:
         path: Where the store belongs. Missing parent folders are made.
-        overwrite: Whether an earlier neurill store there may be replaced.
+        overwrite: Whether an earlier neurill store there may be replaced. A recording is replaced
+            only by the same recording.
         kind: "recording", "result", "categories" or "words".
         attrs: Further attributes of the root, as JSON values.
     """
-    check_output(path, overwrite)
-    path = Path(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".neurill-partial-", dir=path.parent))
-    new, old = scratch / "new", scratch / "old"
+    attrs = root_attributes(kind, attrs)
+    with (
+        claim_store(path, overwrite, maker_of(attrs)) as claim,
+        build_store(claim, overwrite, attrs) as root,
+    ):
+        yield root
+
+
+def claim_store(path: Path | str, overwrite: bool, maker: Maker | None) -> Claim:
+    """Keep other writers from a path that can take a new store."""
+    check_store(path, overwrite, maker=maker)
+    with failures_named(path):
+        return Claim(path)
+
+
+@contextmanager
+def build_store(claim: Claim, overwrite: bool, attrs: dict[str, Any]) -> Iterator[zarr.Group]:
+    """`create_store`, for a writer that keeps its claim for longer."""
+    with failures_named(claim.path):
+        try:
+            yield zarr.create_group(claim.draft, attributes=attrs)
+        except BaseException:
+            sync(_settled())
+            raise
+        check_successor(claim.path, claim.draft, overwrite)
+        claim.publish()
+
+
+async def _settled() -> None:
+    """After an error or Ctrl-C, zarr's threads write on, and would make the draft's folder anew."""
+    if pending := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(pending, timeout=_SETTLE_SECONDS)
+
+
+@contextmanager
+def extend_store(path: Path) -> Iterator[zarr.Group]:
+    """The root of a finished store, for adding groups to it."""
+    with failures_named(path), Claim(path):
+        yield zarr.open_group(path, mode="r+")
+
+
+def inner_store(root: zarr.Group, name: str, kind: str) -> zarr.Group:
+    """A store of its own, inside one that is being built."""
+    return root.create_group(name, attributes=root_attributes(kind))
+
+
+def root_attributes(kind: str, attrs: Mapping[str, Any] | None = None) -> dict[str, Any]:
     own = {layout.FORMAT: layout.FORMAT_VERSION, layout.VERSION: version("neurill")}
-    try:
-        yield zarr.create_group(new, attributes={**(attrs or {}), **own, layout.KIND: kind})
-        check_output(path, overwrite)
-        if path.exists():
-            path.rename(old)
-        new.rename(path)
-    finally:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        shutil.rmtree(scratch, ignore_errors=True)
+    return {**(attrs or {}), **own, layout.KIND: kind}
 
 
 def write_group(

@@ -46,7 +46,7 @@ class Device(ABC):
     timeline: Timeline
 
     def __init__(self, allowance: float) -> None:
-        self.allowance, self._stopping = allowance, False
+        self.allowance, self._stopping, self._listening = allowance, False, False
 
     def __enter__(self) -> Self:
         return self
@@ -99,7 +99,7 @@ class Device(ABC):
         """
         own = {role: stream for role, stream in inputs.items() if role in self.streams}
         self.timeline = Timeline(self.streams, own, allowance=self.allowance)
-        with _stopped_by_signals(self.stop):
+        with self.stopped_by_signals():
             for batch in self._batches(math.inf if duration is None else duration):
                 if batch and record:
                     record(batch)
@@ -108,24 +108,28 @@ class Device(ABC):
         if refusal := self._refusal():
             raise ValueError(refusal)
 
+    @contextmanager
+    def stopped_by_signals(self) -> Iterator[None]:
+        """In the block, the first Ctrl-C or SIGTERM calls `stop`, whichever thread delivers."""
+        if self._listening or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        earlier = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM)}
 
-@contextmanager
-def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
-    main = threading.current_thread() is threading.main_thread()
-    earlier = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if main}
+        def restore() -> None:
+            for number, handler in earlier.items():
+                if signal.getsignal(number) is handle:
+                    signal.signal(number, handler)
 
-    def restore() -> None:
-        for number, handler in earlier.items():
-            if signal.getsignal(number) is handle:
-                signal.signal(number, handler)
+        def handle(*_: object) -> None:
+            self.stop()
+            restore()
 
-    def handle(*_: object) -> None:
-        stop()
-        restore()
-
-    for number in earlier:
-        signal.signal(number, handle)
-    try:
-        yield
-    finally:
-        restore()
+        for number in earlier:
+            signal.signal(number, handle)
+        self._listening = True
+        try:
+            yield
+        finally:
+            self._listening = False
+            restore()

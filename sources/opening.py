@@ -131,7 +131,7 @@ def unused_options(
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
+    return any((path / name).exists() for name in layout.ZARR_FILES)
 
 
 def is_scanner_folder(path: Path) -> bool:

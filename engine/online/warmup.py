@@ -1,5 +1,7 @@
 """Compiling everything on the real-time path before the first sample arrives."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from ..models.fit import Fit
@@ -14,8 +16,11 @@ _PIECES = 8
 
 
 def warm_up(online: OnlineEngine) -> None:
-    """Run noise of both precisions through a twin, leaving this engine untouched."""
-    engine, design, rng = online.engine, online.design, np.random.default_rng(0)
+    """Run noise of both precisions through a twin, leaving this engine untouched.
+
+    A stage may refuse noise, as `Realign` does. That says nothing about the data to come.
+    """
+    engine, design = online.engine, online.design
     inputs, outputs = engine.learner.inputs, engine.learner.outputs
     weights = np.broadcast_to(np.float32(1), (design.n_weights, outputs.n_channels))
     kernel = Kernel(design, weights, np.ones(outputs.n_channels), np.zeros(design.n_inputs))
@@ -25,17 +30,23 @@ def warm_up(online: OnlineEngine) -> None:
         twin = OnlineEngine(
             engine.pipeline, engine.streams, start=blank, frozen=True, attention=online.attention
         )
-        for i in range(_PIECES):
-            for role, stream in twin.inputs.items():
-                n = int(seconds / _PIECES * stream.sfreq) + 1
-                if stream.kind == "events":
-                    twin.push(role, _event(stream, i * seconds / _PIECES, seconds / _PIECES))
-                else:
-                    noise = rng.random((n, stream.n_channels), dtype)
-                    twin.push(role, Chunk.regular(noise, stream.sfreq, start=i * n))
-        twin.end_run()
+        with suppress(ValueError):
+            _push_noise(twin, seconds, dtype)
     if isinstance(engine.learner, VoxelwiseLearner):
         compile_solves(np.float32 if engine.learner.single else np.float64)
+
+
+def _push_noise(twin: OnlineEngine, seconds: float, dtype: type[np.float32 | np.float64]) -> None:
+    rng = np.random.default_rng(0)
+    for i in range(_PIECES):
+        for role, stream in twin.inputs.items():
+            n = int(seconds / _PIECES * stream.sfreq) + 1
+            if stream.kind == "events":
+                twin.push(role, _event(stream, i * seconds / _PIECES, seconds / _PIECES))
+            else:
+                noise = rng.random((n, stream.n_channels), dtype)
+                twin.push(role, Chunk.regular(noise, stream.sfreq, start=i * n))
+    twin.end_run()
 
 
 def _event(stream: Stream, onset: float, seconds: float) -> Events:
