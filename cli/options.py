@@ -43,8 +43,8 @@ class Reading:
         decimal: A table's decimal mark, where its numbers are ambiguous.
         encoding: The encoding of text that is not UTF-8, such as cp1252 or utf-16.
         triggers: Rules for the trigger channel, in place of those worked out: any of
-            idle=255,mask=0xFF,settle=2,held=yes,inverted=no. With these, or with auto, any
-            FILE:CHANNEL is read as one.
+            idle=255,mask=0xFF,settle=2,held=yes,inverted=no. With auto, a stimulus of one channel
+            is read as one, whatever its name.
         allow_maxshield: Open MEG that was recorded with active shielding, and not MaxFiltered.
     """
 

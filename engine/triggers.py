@@ -28,7 +28,9 @@ def trigger_settings(text: str | None) -> dict[str, int]:
             settings[key] = value == "yes"
         elif key in _NUMBERS and re.fullmatch(r"\d{1,10}|0x[\da-f]{1,8}", value):
             settings[key] = int(value, 16 if "x" in value else 10)
-        elif part != "auto":
+        elif part == "auto":
+            settings[part] = True
+        else:
             raise ValueError(
                 f"{part!r} is no rule for triggers. Write auto, or any of idle=255,mask=0xFF,"
                 "settle=2,held=yes,inverted=no with your own values."

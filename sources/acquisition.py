@@ -20,7 +20,7 @@ from .device import Device, StreamStatus
 from .live_channels import LiveChannel
 from .lsl import Directory, Inlet, NoStreamError, full_header, named_channel
 from .montage import with_positions
-from .trigger_channels import as_stim, trigger_channels
+from .trigger_channels import as_stim, is_declared, trigger_channels
 
 _TICK = 0.05
 _GRACE = 1.0
@@ -72,9 +72,10 @@ class Acquisition(Device):
         self._channels: list[LiveChannel] = []
         for (role, name), outlet in zip(names.items(), found, strict=True):
             self._narrow(role, named_channel(name, outlet), triggers)
-        if triggers and not self._channels:
+        if triggers and all(own.stream.kind != "events" for own in self._channels):
             raise ValueError(
-                "--triggers needs a channel. Name it with --stimulus lsl:NAME:CHANNEL."
+                "--triggers needs a trigger channel. Name it with --stimulus lsl:NAME:CHANNEL, "
+                "and add auto to --triggers unless its type or its name marks it as one."
             )
         self.timeline = Timeline(self.streams, self.streams)
         self._closed = threading.Event()
@@ -107,6 +108,8 @@ class Acquisition(Device):
                     f"--stimulus, or one of its channels as lsl:{stream.name}:CHANNEL."
                 )
             channel = own[0]
+        elif role != RESPONSE and is_declared(stream, rules):
+            channel = channel or stream.ch_names[0]
         if channel:
             part = LiveChannel(stream, channel, rules)
             if all(part.stream != other.stream for other in self._channels):  # roles may share it

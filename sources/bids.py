@@ -53,10 +53,17 @@ class BidsRun:
             return str(continuous)
         if (events := self.events) is None:
             return str(self.response)
+        from .bad_spans import split_bad_rows
+        from .base import EventList
         from .opening import open_recording
 
-        heard = self.entities["datatype"] != "func" and "audio" in open_recording(events).streams
-        return f"{events}:audio" if heard else str(events)
+        if self.entities["datatype"] == "func":
+            return str(events)
+        streams = open_recording(events).streams
+        if "audio" in streams:
+            return f"{events}:audio"
+        rows = [own.events for own in streams.get("events", []) if isinstance(own, EventList)]
+        return str(self.response if rows and not len(split_bad_rows(rows[0])[0]) else events)
 
     def _stimulus_recording(self) -> Path | None:
         """A continuous stimulus that has a label of its own, as in _recording-audio_stim."""

@@ -152,7 +152,8 @@ def _signals(
     entry = Entry(trials[0].shape, list, ch_names=labels)
     stream = describe(name, entry.shape, sfreq, entry, where)
     start = (numbers(scope.get("xmin")) if clock is None else clock).min()
-    if start < 0:  # the trials begin before their events
+    # Trials count their time from their events. One stretch may count it from anywhere before.
+    if start < 0 or (start > 0 and len(trials) > 1 and not isinstance(value, list)):
         stream = replace(stream, start_time=float(start))
     return [ArraySignal(trial, stream) for trial in trials]
 

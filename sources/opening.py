@@ -13,7 +13,14 @@ from .arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .base import EventList, ReadOptions, Recording, Signal, Source
 from .bids import is_bids
 from .libraries import warnings_as_notes
-from .trigger_channels import TRIGGERS, channel_names, is_trigger, read_triggers, with_triggers
+from .trigger_channels import (
+    TRIGGERS,
+    channel_names,
+    is_declared,
+    is_trigger,
+    read_triggers,
+    with_triggers,
+)
 
 if TYPE_CHECKING:
     from mne.io import BaseRaw
@@ -192,6 +199,12 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
         raise ValueError(f"{name!r} in {path} is empty.")
     if role == "response" and isinstance(sources[0], EventList):
         raise ValueError(f"{name!r} in {path} holds events, but a response must be a signal.")
+    if role == "stimulus" and is_declared(sources[0].stream, rules := options.get("triggers")):
+        trials, channel = (
+            [s for s in sources if isinstance(s, Signal)],
+            sources[0].stream.ch_names[0],
+        )
+        return [*read_triggers(recording, trials, channel, rules)], recording
     return sources, recording
 
 

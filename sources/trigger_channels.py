@@ -36,8 +36,13 @@ def channel_names(text: str, stream: Stream) -> list[str]:
 
 
 def is_trigger(chosen: Stream, rules: str | None) -> bool:
-    """Whether it is one trigger channel, or any other one for which rules are given."""
-    return chosen.ch_types == ("stim",) or (bool(rules) and chosen.n_channels == 1)
+    """Whether it is one trigger channel, or any other one that the rules declare to be that."""
+    return chosen.ch_types == ("stim",) or is_declared(chosen, rules)
+
+
+def is_declared(chosen: Stream, rules: str | None) -> bool:
+    single = chosen.kind == "signal" and chosen.n_channels == 1
+    return single and "auto" in trigger_settings(rules)
 
 
 def as_stim(stream: Stream, names: Collection[str]) -> Stream:
@@ -95,7 +100,7 @@ def read_triggers(
     # A reader that took it for EEG has turned its codes from microvolts into volts.
     finite = values[np.isfinite(values)]
     scale = 1e6 if len(finite) and 0 < np.ptp(finite) < 0.1 else 1
-    if not _holds_codes(finite * scale, lengths.sum()) and not given:
+    if not _holds_codes(finite * scale, lengths.sum()) and "auto" not in settings:
         notes.append(f"{channel!r} varies like a signal, so it is not read as triggers.")
         found = [own[:, :0] for own in found]
     levels = partial(as_levels, channel=channel, settings=settings)
@@ -123,8 +128,5 @@ def _levels(channel: Signal) -> Array:
 
 
 def _holds_codes(values: Array, n_times: int) -> bool:
-    """Whether it keeps its values for a while, or at least stays near whole numbers that do."""
-    if 2 * len(values) <= n_times:
-        return True
-    whole = np.rint(values)
-    return np.median(np.abs(values - whole)) < 0.1 and 2 * len(level_changes(whole)) <= n_times
+    """Whether it keeps its values for a while or, as a noisy voltage does, their whole parts."""
+    return 2 * len(values) <= n_times or 20 * len(level_changes(np.rint(values))) <= n_times

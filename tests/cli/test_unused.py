@@ -32,7 +32,7 @@ def _files(tmp_path, monkeypatch):
         ),
         (
             "x.npy",
-            {"sfreq": 100, "triggers": "auto", "time_unit": "s"},
+            {"sfreq": 100, "triggers": "idle=0", "time_unit": "s"},
             ["--time-unit", "--triggers"],
         ),
         ("open.csv", {"sfreq": 250, "time_unit": "ms", "decimal": "."}, ["--sfreq"]),

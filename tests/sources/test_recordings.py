@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from recordings import write_edf, write_xdf
 
 from neurill.engine import Encoder
-from neurill.sources import from_mne, open_recording, open_runs, select
+from neurill.sources import find_runs, from_mne, open_recording, open_runs, select
 from neurill.sources.base import reading
 from neurill.sources.libraries import warnings_as_notes
 
@@ -173,6 +173,8 @@ def test_bad_rows_of_bids_events_are_spans_and_no_predictor(tmp_path):
     for run in runs:
         stimulus = run.sources["stimulus"]
         assert stimulus.events.labels == [*stimulus.stream.ch_names] == ["bad", "edge"]
+    touch(tmp_path, f"{stem}events.tsv", text="onset\tduration\ttrial_type\n1\t1\tBAD_\n")
+    assert find_runs(tmp_path)["01"][0].stimulus == str(inside)
 
 
 @pytest.mark.parametrize("version", ["7", "7.3"])

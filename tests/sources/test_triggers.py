@@ -164,12 +164,14 @@ def test_a_fit_uses_the_triggers_and_the_commands_count_them(tmp_path, neurill):
     assert (result["channels"], result["peak_latency"]) == (["Cz"], pytest.approx([0.1]))
 
 
-def test_a_channel_of_any_name_is_a_signal_until_rules_are_given(tmp_path):
+def test_a_channel_of_any_name_is_a_signal_until_it_is_declared(tmp_path):
     path = write(tmp_path / "a.csv", pulses(), "AUX2")
-    (run,) = open_runs(path, f"{path}:AUX2")
+    (run,) = open_runs(path, f"{path}:AUX2", triggers="idle=0")
     assert run.sources["stimulus"].stream.ch_names == ("AUX2",)
     assert run.response.stream.ch_types == ("misc", "stim")
     assert_planted(open_runs(path, f"{path}:AUX2", triggers="auto")[0].sources["stimulus"].events)
+    np.save(line := tmp_path / "line.npy", pulses())
+    assert_planted(open_runs(path, line, triggers="auto")[0].sources["stimulus"].events)
 
 
 def test_a_table_beside_another_response_keeps_its_columns_as_features(tmp_path):
