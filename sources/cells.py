@@ -107,8 +107,10 @@ class Table:
 
     def is_mostly_numeric(self, name: str) -> bool:
         """So that a slip in one cell is refused by `numbers`, rather than costing the column."""
+        if self.is_numeric(name):
+            return True
         cells = self.columns[name][~self.missing(name)][: _EVIDENCE // 10]
-        return self.is_numeric(name) or 2 * sum(map(bool, map(_NUMERAL.match, cells))) > len(cells)
+        return 2 * sum(bool(_NUMERAL.match(str(cell))) for cell in cells) > len(cells)
 
     def numbers(self, name: str) -> Array:
         """A column as floats, NaN where blank; any other cell is refused with its line."""

@@ -158,7 +158,7 @@ def _parse_lines(
 
 def _regular_lines(text: str, separator: str, is_heading: Recogniser) -> tuple[list[str], str]:
     """Lines that a strict parser reads as they were meant, and their separator."""
-    uncommented = (m[0] for m in re.finditer(r".*\S.*", text) if not _COMMENT.match(m[0]))
+    uncommented = (m[0] for m in re.finditer(r"(?m)^.*\S.*", text) if not _COMMENT.match(m[0]))
     sample = list(islice(uncommented, _SAMPLE_ROWS)) or [""]
     separator = separator or _separator(sample)
     lines = (text := plain_text(text)).removesuffix("\n").split("\n")
@@ -235,12 +235,11 @@ def _find_header(
     wide = [i for i, n in enumerate(filled) if n >= least]
     worded = [i for i in wide if any(cell.lower() not in NOT_A_NUMBER for cell in rows[i])]
     first = next((i for i in wide if data[i]), len(rows))
-
-    def heads(i: int) -> bool:  # a header may name columns 0, 1, 2; then numbers follow a heading
-        below = [[row[j] for row in rows[i + 1 :]] for j, c in enumerate(rows[i]) if is_heading(c)]
-        return any(not data[i] or (own and not any(map(_is_word, own))) for own in below)
-
-    known = [i for i in worded if heads(i)]
+    known = [i for i in worded if not data[i] and any(map(is_heading, rows[i]))]
+    if not known and first < len(rows) - 1 and not re.search(r"\d[.,]\d", " ".join(rows[first])):
+        # A header may name columns 0, 1, 2. It shows by a heading that has numbers below it.
+        pairs = zip(rows[first], rows[first + 1], strict=True)
+        known = [first] * any(is_heading(cell) and NUMBER.fullmatch(below) for cell, below in pairs)
     above = [i for i in worded if i < first]
     if not known and not above:
         # A header like 0, 1, 2, as pandas writes, perhaps after a column of names.

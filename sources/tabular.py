@@ -40,16 +40,16 @@ def read_tabular(path: Path, options: ReadOptions) -> Recording:
 
     clocks = [name for name in table.names if is_clock(name)]
     others = [name for name in table.names if name not in clocks and name.lower() != "sample index"]
-    channels = [name for name in others if table.is_mostly_numeric(name)]
+    worded = [name for name in others if not table.is_mostly_numeric(name)]
+    channels = [name for name in others if name not in worded]
     sfreq = float(stated[1]) if (stated := _RATE.search(table.title)) else None
     if clocks and channels:
         clock = min(clocks, key=lambda name: [w in name.lower() for w in ("sample", "formatted")])
         sampling = _sampling(table, clock, replace(options, sfreq=sfreq or options.sfreq))
         if sampling and (sampling.regular or not sfreq):
             return Recording(LazyStreams(_timed(table, others, sampling, notes, openers)), notes)
-    worded = [name for name in others if name not in channels]
     labelled = table.has_header and any(_are_labels(table, name) for name in worded)
-    listing = not options.sfreq and (labelled or onset_columns(table))
+    listing = not options.sfreq and (labelled or any(map(is_onset, table.names)))
     if not channels or (not sfreq and (clocks or listing)):
         return Recording(LazyStreams(openers), notes)
     if worded:
@@ -80,7 +80,7 @@ def _timed(
     for name in [name for name in channels if fast and shares[name] <= 0.1]:
         if not table.text(name).str.contains(r"[.,]\d*[1-9]").any():  # codes, now and then
             channels.remove(name)
-    marks = [name for name in shares if name not in channels and shares[name] <= 0.5]
+    marks = [name for name in shares if shares[name] <= 0.5 and name not in channels]
     labelled = any(_are_labels(table, name) for name in shares.keys() - {*channels, *marks})
     if not channels or (labelled and not (fast and sampling.regular)):
         return events
@@ -126,6 +126,8 @@ def _timed_signal(
     # A rate that differs from a whole one by a clock's drift is that one, which runs can share.
     sfreq = float(round(rate)) if abs(round(rate) / rate - 1) < 5e-4 else rate
     data = sampling.place(table.matrix(channels))
-    signal = ArraySignal(data, Stream("data", sfreq, tuple(channels)))
+    # OpenBCI's other columns, such as a photodiode's, would pass for a response.
+    types = tuple("eeg" if own.startswith("EXG Channel") else "misc" for own in channels)
+    signal = ArraySignal(data, Stream("data", sfreq, tuple(channels), types))
     signal.offset, signal.rate, signal.timed = sampling.start, rate, True
     return [signal]

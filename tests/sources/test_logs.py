@@ -34,6 +34,8 @@ def test_columns_may_be_numbered(saved, name):
 
 def test_a_label_that_could_be_a_heading_makes_no_header(saved):
     assert read_events(saved("a.txt", "0\t1\tstart", "1\t2\tend")).labels == ["start", "end"]
+    assert read_events(saved("a.txt", "0.5\t1\tstart", "1\t2\t5")).labels == ["start", "5"]
+    assert read_events(saved("a.csv", ",onset,label", "0,1,start", "1,2,5")).labels[0] == "start"
 
 
 def test_bids_means_seconds_and_allows_unknown_onsets(saved):
@@ -194,3 +196,19 @@ def test_a_no_break_space_is_a_space(saved):
         "a.csv", "onset,label", "1,high tone", "2,high\u00a0tone", "3,high\u202ftone\u00a0"
     )
     assert read_events(path).labels == ["high tone"] * 3
+
+
+def test_only_openbcis_exg_channels_are_its_eeg(saved):
+    header = "Sample Index, EXG Channel 0, Analog Channel 0, Timestamp, Marker Channel"
+    rows = (f"{i % 256}, {a}, {b}, {1.6e9 + i / 250}, 0" for i, (a, b) in enumerate(SAMPLES))
+    (signal,), _ = select(saved("a.txt", header, *rows), role="response")
+    assert signal.stream.ch_types == ("eeg", "misc", "stim")
+
+
+def test_runs_of_one_device_are_fitted_together_despite_their_drift(saved, neurill):
+    given, codes = [], np.random.default_rng(1).random(6000) < 0.02
+    eeg = np.convolve(codes, np.hanning(21))[:6000] + 0.1 * np.tile(SAMPLES[:, 0], 10)
+    for rate in (99.98, 100.03):
+        rows = (f"{i / rate},{eeg[i]},{codes[i]:d}" for i in range(6000))
+        given += ["--response", saved(f"{rate}.csv", "time,Cz,Marker", *rows)]
+    assert neurill("fit", *given)["r"][0] > 0.9
