@@ -66,7 +66,7 @@ class Series:
         if self._by_acquisition is None and earlier is not part:
             # A second volume shows whether the acquisition number counts them. Until now there
             # was one, or some of its slices.
-            self._by_acquisition = earlier.acquisition != part.acquisition
+            self._by_acquisition = _counts_volumes(earlier, part)
             parts, self._slices = [*self._earliest.values(), part], []
             self.volumes.clear()
         for own in parts:
@@ -232,6 +232,15 @@ class Folder:
                     label += 1000
                 self._series[part.series] = Series(label)
             self._series[part.series].add(part, state[1] / 1e9)
+
+
+def _counts_volumes(one: Part, other: Part) -> bool:
+    """Whether the acquisition numbers of two files at one height can be those of their volumes."""
+    if not one.acquisition or not other.acquisition or one.acquisition == other.acquisition:
+        return False
+    # Files are numbered afresh in each volume, or else at least as fast as volumes are.
+    ahead = one.number >= one.acquisition and other.number >= other.acquisition
+    return one.number == other.number or ahead
 
 
 def companions(path: Path) -> list[Path]:

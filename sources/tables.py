@@ -236,7 +236,7 @@ def _find_header(
     worded = [i for i in wide if any(cell.lower() not in NOT_A_NUMBER for cell in rows[i])]
     first = next((i for i in wide if data[i]), len(rows))
     known = [i for i in worded if not data[i] and any(map(is_heading, rows[i]))]
-    if not known and first < len(rows) - 1 and not re.search(r"\d[.,]\d", " ".join(rows[first])):
+    if not known and first < len(rows) - 1 and not NUMBER.fullmatch(rows[first][0]):
         # A header may name columns 0, 1, 2. It shows by a heading that has numbers below it.
         pairs = zip(rows[first], rows[first + 1], strict=True)
         known = [first] * any(is_heading(cell) and NUMBER.fullmatch(below) for cell, below in pairs)

@@ -32,6 +32,12 @@ def test_columns_may_be_numbered(saved, name):
     assert (events.onsets.tolist(), events.values["1"].tolist()) == ([0, 1, 2], [1, 2, 3])
 
 
+def test_a_signals_columns_may_be_named_by_their_frequencies(saved):
+    rows = (f"{i / 100},{a},{b}" for i, (a, b) in enumerate(SAMPLES))
+    (signal,), _ = select(saved("a.csv", "time,62.5,125", *rows), role="stimulus")
+    assert (signal.stream.ch_names, signal.rate) == (("62.5", "125"), 100)
+
+
 def test_a_label_that_could_be_a_heading_makes_no_header(saved):
     assert read_events(saved("a.txt", "0\t1\tstart", "1\t2\tend")).labels == ["start", "end"]
     assert read_events(saved("a.txt", "0.5\t1\tstart", "1\t2\t5")).labels == ["start", "5"]
