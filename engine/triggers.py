@@ -90,7 +90,9 @@ class TriggerRules:
         stable[-1] = True
         steady = _merged(levels, lengths / sfreq, stable)
         idle = settings.get("idle", longest if _rests_at(longest, *steady, stuck) else stuck)
-        if settings.get("inverted") or (levels & idle == idle).all():
+        # A line that is active when low has nothing but 0 to show for its one code.
+        dips = len(levels) > 3 and np.isin(levels, (idle, stuck)).all()
+        if settings.get("inverted", dips) or (levels & idle == idle).all():
             stuck = idle
         return cls(idle, stuck & idle, bool(settings.get("held", _is_held(*steady, idle))), settle)
 
@@ -127,6 +129,8 @@ def _rests_at(level: int, levels: Array, seconds: Array, zero: int) -> bool:
     ended = away[:-1]
     if ended.any() and (levels[1:][ended] == level).mean() < 0.5:
         return False
+    if (levels[away] == zero).all():  # long pulses, or short dips: it starts at rest
+        return bool(levels[0] == level)
     if level & _BYTE == _BYTE:
         return True
     mostly = seconds[~away].sum() > 2 * seconds[away].sum()

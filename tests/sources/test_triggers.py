@@ -104,6 +104,11 @@ def test_the_end_of_an_overlapping_pulse_is_no_event():
     assert onsets == sorted([*ONSETS, ONSETS[3] - 20]) and codes[3:5] == [256, 256 + CODES[3]]
 
 
+def test_a_line_with_two_levels_starts_at_rest():
+    assert found(5 * (pulses() == 0)) == (ONSETS.tolist(), [5] * 36)
+    assert found(5 * (pulses(width=48) > 0)) == (ONSETS.tolist(), [5] * 36)
+
+
 def test_a_held_standard_is_not_taken_for_the_idle_level():
     line = np.repeat([0, *[1, 1, 1, 1, 1, 3] * 8], 60)
     assert found(line)[1] == [1, 3] * 8
