@@ -118,10 +118,8 @@ def load_dicom(parts: list[Part]) -> Image:
     if data.ndim != 3:
         raise ValueError
     timing = first.shared.MRTimingAndRelatedParametersSequence[0] if first.is_multiframe else first
-    tr, is_3d = (
-        float(timing.get("RepetitionTime") or 0) / 1e3,
-        first.get("MRAcquisitionType") == "3D",
-    )
+    tr = float(timing.get("RepetitionTime") or 0) / 1e3
+    is_3d = first.get("MRAcquisitionType") == "3D"
     grid = Grid(data.shape, _TO_RAS @ affine, () if is_3d else slice_times(files, tr), raw=True)
     return Image(data, grid, tr + ge_pause(first.dcm_data) if tr else None, is_3d)
 

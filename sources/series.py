@@ -148,20 +148,22 @@ class Series:
         timed = sorted((n, part.time) for n, part in lowest.items() if part.time is not None)
         numbers, times = np.reshape(timed, (-1, 2)).T
         stated, times = image.tr or 0, np.unwrap(times, period=DAY)
+        tagged = None if image.is_3d and stated < _LONGEST_SHOT else image.tr
         if len(times) < 2 or times[-1] <= times[0]:
-            return None if image.is_3d and stated < _LONGEST_SHOT else image.tr
-        steps, n = np.diff(times) / np.diff(numbers), np.ptp(numbers)
-        tr, slack = np.ptp(times) / n, (_TICK if (times % 1).any() else 1) / n
+            return tagged
+        steps, n, exact = np.diff(times) / np.diff(numbers), np.ptp(numbers), (times % 1).any()
+        tr, slack = np.ptp(times) / n, (_TICK if exact else 1) / n
+        least = np.median(steps) - _TICK if exact else tr - slack
         # A few volumes, of which the first may be stamped early, prove only a large difference.
-        if np.median(steps) <= stated * (1.9 if len(steps) < 3 else 1.005) + n * slack:
-            return image.tr
+        if least <= stated * (1.9 if len(steps) < 3 else 1.005):
+            return tagged
         claim = f"Series {self.label} states a TR of {stated:g} s, but its volumes were acquired"
         if abs(times - times[0] - tr * (numbers - numbers[0])).max() > 0.1 * tr + n * slack:
             raise ValueError(
                 f"{claim} unevenly, {steps.min():g} to {steps.max():g} s apart. A model needs "
                 "evenly spaced volumes. If they are, give --tr SECONDS."
             )
-        if stated and abs((whole := stated * round(tr / stated)) - tr) < slack:
+        if stated and abs((whole := stated * round(tr / stated)) - tr) < _TICK / n:
             tr = whole
         notes.append(f"{claim} {tr:g} s apart, which is used. --tr SECONDS overrides it.")
         return float(f"{tr:.6g}")

@@ -87,12 +87,13 @@ def save_volumes(folder, times, **tags):
     [
         (55, 86_397 + 2.2 * np.arange(5), 2.2),
         (55, [100, 102.2025], 2.2),
+        (55, [100, 101, 102], 1),
         (2000, 100 + 2.5 * np.arange(5), 2.5),
         (2000, [100, 102.0025, 104, 106.0025], 2),
         (1500, [100, 101, 103, 104, 106], 1.5),
         (2000, [100] * 4, 2),
     ],
-    ids=["shots", "two volumes", "pauses", "rounded", "whole seconds", "anonymised"],
+    ids=["shots", "two volumes", "a second", "pauses", "rounded", "whole seconds", "anonymised"],
 )
 def test_the_tr_is_checked_against_the_acquisition_times(tmp_path, stated, times, tr):
     save_volumes(tmp_path, times, RepetitionTime=stated)
