@@ -7,6 +7,7 @@ page cache. Words on the command line choose the rows whose names hold them.
 import csv
 import gc
 import logging
+import shutil
 import struct
 import sys
 import tempfile
@@ -172,10 +173,8 @@ def dicom(path, n):
 
 def store(path, n):
     stream = Stream("signal", 500, tuple(words(64)))
-    with (
-        create_store(path, overwrite=True, kind="recording") as root,
-        StreamWriter(root, stream) as writer,
-    ):
+    shutil.rmtree(path, ignore_errors=True)
+    with create_store(path, kind="recording") as root, StreamWriter(root, stream) as writer:
         writer.append(Chunk.regular(samples(n, 64), 500))
 
 

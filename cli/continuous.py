@@ -96,13 +96,16 @@ def run_live(
 ) -> Result:
     """Whatever ends the run, what was recorded is fitted and saved before any error is raised."""
     from ..sinks.journal import Journal
+    from ..sinks.maps import check_map
     from ..sinks.results import write_result
     from ..sources.recorded import recorded_run
     from .capture import capturing
 
     output = analysis.output
     check_paths(Inputs(), output, [analysis.scan.mask, analysis.scan.template])
-    check_out(output.cleaned, output.overwrite)
+    check_out(output.cleaned, output.overwrite)  # no earlier one was cleaned from this run
+    if output.maps:
+        check_map(output.maps, None, output.overwrite)
     start, saved = load_start(online), SavedScores()
     with capturing(inputs, online, output, viewer) as capture:
         path, encoding = capture.path, inputs.encoding

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ..sources.runs import Run
 
 _OTHER_FORMATS = (".html", ".csv", ".tsv", ".json", ".fif", ".nii", ".gz", ".npy", ".npz", ".mat")
+# A result keeps this much of the inputs, the outputs and their predictions.
+_EXCERPT_SECONDS = 60.0
 
 
 def check_paths(inputs: Files, output: ModelOutput, others: Sequence[Path | None] = ()) -> None:
@@ -61,16 +63,20 @@ def check_out(path: Path | None, overwrite: bool, *, maker: Maker | None = None)
 
 def check_outcome(engine: "Engine", runs: "Sequence[Run]", output: ModelOutput) -> None:
     """Refuse what shows only once the runs are open and the model's size is known."""
+    from ..engine.tracer import MOST_CHANNELS, MOST_VALUES
+
+    design, n_outputs = engine.learner.design, engine.learner.outputs.n_channels
+    seconds = sum(run.duration for run in runs)
     if output.out:
-        n_values = engine.learner.design.n_weights * engine.learner.outputs.n_channels
-        check_room(output.out, n_values)
+        n_traced = design.n_inputs + 2 * min(n_outputs, MOST_CHANNELS)
+        n_excerpt = min(min(seconds, _EXCERPT_SECONDS) * design.sfreq * n_traced, MOST_VALUES)
+        check_room(output.out, design.n_weights * n_outputs + n_excerpt)
     if output.cleaned:
         from .cleaning import originals
 
         check_originals(output.cleaned, originals(runs))
         response = engine.frontend.response
-        n_values = sum(run.duration for run in runs) * response.sfreq * response.n_channels
-        check_room(output.cleaned, n_values)
+        check_room(output.cleaned, seconds * response.sfreq * response.n_channels)
 
 
 def check_maps(path: Path | None, brain: Stream, *, backward: bool, overwrite: bool) -> None:

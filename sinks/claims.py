@@ -41,9 +41,7 @@ class Claim:
         self._folder = _folder_of(self.path)
         self.draft = self._folder / _NEW / self.path.name
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        for folder in self.path.parent.glob(f"{_PREFIX}*"):
-            with suppress(OSError):
-                _sweep(folder)
+        _sweep_beside(self.path)
         self.lock = _acquire(path, self._folder)
         try:
             _restore(self._folder)
@@ -71,8 +69,9 @@ class Claim:
 
 
 def check_unclaimed(path: Path | str) -> None:
-    """Refuse a path that is being written."""
-    if _folder_of(Path(path).resolve()).exists():
+    """Refuse a path that is being written. What killed writers left beside it goes first."""
+    _sweep_beside(place := Path(path).resolve())
+    if _folder_of(place).exists():
         Claim(path).close()
 
 
@@ -142,6 +141,12 @@ def _flock(lock: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def _sweep_beside(path: Path) -> None:
+    for folder in path.parent.glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            _sweep(folder)
 
 
 def _sweep(folder: Path) -> None:

@@ -17,6 +17,7 @@ from .protection import check_file
 
 _DESCRIPTION = "Map written by neurill"
 _CLUSTERS = "clusters.tsv"
+_SURFACE, _VOLUME = (".gii",), (".nii", ".nii.gz")
 
 
 def map_image(stream: Stream, values: ArrayLike, *, fill: float = 0.0) -> Any:
@@ -64,8 +65,11 @@ def write_map(
         image.to_filename(draft)
 
 
-def check_map(path: Path | str, stream: Stream, overwrite: bool) -> None:
-    endings = (".gii",) if map_suffix(stream).endswith(".gii") else (".nii", ".nii.gz")
+def check_map(path: Path | str, stream: Stream | None, overwrite: bool) -> None:
+    """While the stream is unknown, the name may be that of either format."""
+    endings = _SURFACE + _VOLUME
+    if stream:
+        endings = _SURFACE if map_suffix(stream).endswith(_SURFACE) else _VOLUME
     check_file(path, endings, overwrite, holds_data=_is_another_image)
 
 

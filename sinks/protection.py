@@ -18,7 +18,7 @@ Maker = Literal["device", "import", "cleaning"]
 
 _BLOCK_BYTES = 2**12
 # Each of a store's dozens of files and folders takes a block.
-_STORE_BYTES = 32 * _BLOCK_BYTES
+_STORE_BYTES = 64 * _BLOCK_BYTES
 _COMPARED_VALUES = 2**22
 
 
@@ -38,7 +38,7 @@ def check_room(path: Path | str, n_values: float) -> None:
     disk, n_bytes = shutil.disk_usage(_nearest_folder(path)), _STORE_BYTES + 4 * n_values
     if disk.total and disk.free < n_bytes:  # some network drives state no sizes
         raise OSError(
-            f"{path} needs at least {n_bytes / 1e6:,.2f} MB, and its disk has "
+            f"{path} needs about {n_bytes / 1e6:,.2f} MB, and its disk has "
             f"{disk.free / 1e6:,.2f} MB free. Free some space, or choose another place."
         )
 
@@ -67,10 +67,7 @@ def check_file(
             f"{path} exists and is no output of neurill's, so it is never replaced. "
             "Choose another name."
         )
-    if not os.access(path, os.W_OK):
-        raise PermissionError(f"{path} is read-only. Choose another name.")
-    if not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
+    _check_wanted(path, overwrite)
 
 
 def check_store(path: Path | str, overwrite: bool, *, maker: Maker | None = None) -> None:
@@ -128,6 +125,13 @@ def _check_replaceable(path: Path | str, overwrite: bool, maker: Maker | None) -
             f"{path} holds {stranger.relative_to(path)}, which is no part of the store and would "
             "be lost with it. Move that out, or choose another name."
         )
+    _check_wanted(path, overwrite)
+
+
+def _check_wanted(path: Path, overwrite: bool) -> None:
+    """An earlier output goes only on request, and never if it was made read-only."""
+    if not os.access(path, os.W_OK):
+        raise PermissionError(f"{path} is read-only. Choose another name.")
     if not overwrite:
         raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
 

@@ -104,6 +104,7 @@ def test_no_detour_leads_to_a_recording(refused, result):
         assert cause in refused(f"{FIT} --out {out} --overwrite")
         assert "--overwrite" not in refused(f"{FIT} --out {out}")
     assert "holds a recording" in refused("fit --response {subject}.npz --out day --overwrite")
+    assert "inside the store" in refused("live --response day --maps link.zarr/r.nii --no-gui")
     assert "inside the store" in refused("report link.zarr --out link.zarr/a.html")
     for command in ("categories --response", "import"):
         assert "is an input" in refused(f"{command} link.zarr --out link.zarr --overwrite")
@@ -173,9 +174,9 @@ def test_a_place_without_room_is_found_before_the_work(refused, monkeypatch):
     for command in WRITERS:
         assert "0.10 MB free" in refused(f"{command} --out new/a.zarr")
     np.savez("x.npz", stimulus=np.ones((600, 20)), eeg=np.ones((600, 500)), sfreq=20)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=2 * 10**5))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=5 * 10**5))
     for command in (FIT, f"{FIT} --dry-run", "import x.npz"):
-        assert "0.20 MB free" in refused(f"{command} --out new/a.zarr")
+        assert "0.50 MB free" in refused(f"{command} --out new/a.zarr")
 
 
 @contextmanager

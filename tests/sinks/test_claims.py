@@ -10,6 +10,7 @@ import pytest
 import zarr
 
 from neurill.sinks.claims import Claim, replacing
+from neurill.sinks.protection import check_store
 from neurill.sinks.store import create_store
 
 WRITER = """
@@ -44,6 +45,12 @@ def test_a_claim_and_its_folder_last_as_long_as_their_process(tmp_path, next_nam
         writer.kill()
     write(tmp_path / next_name)
     assert names(tmp_path) == sorted({"b.txt", next_name})
+
+
+def test_room_is_measured_without_what_a_killed_writer_left(tmp_path):
+    os.close(Claim(tmp_path / "a.zarr").lock)
+    check_store(tmp_path / "b.zarr", overwrite=False)
+    assert not names(tmp_path)
 
 
 def test_folders_without_a_lock_of_this_machine_go_once_they_are_idle(tmp_path):
