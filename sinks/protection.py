@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..engine import layout
+from ..engine.pipeline import STIMULUS
 from .claims import check_unclaimed, failures_named
 
 # What makes a recording: a device, `neurill import` or --cleaned.
@@ -120,7 +121,8 @@ def _check_replaceable(path: Path | str, overwrite: bool, maker: Maker | None) -
             raise _refusal(path, "which is never replaced")
         if not overwrite:
             raise _refusal(path, "which even --overwrite replaces only with the same recording")
-    if stranger := next(_strangers(path), None):
+    own = [path / layout.START, path / STIMULUS] if layout.ROLES in attrs else []
+    if stranger := next((entry for entry in _strangers(path) if entry not in own), None):
         raise FileExistsError(
             f"{path} holds {stranger.relative_to(path)}, which is no part of the store and would "
             "be lost with it. Move that out, or choose another name."

@@ -110,6 +110,14 @@ def test_no_detour_leads_to_a_recording(refused, result):
         assert "is an input" in refused(f"{command} link.zarr --out link.zarr --overwrite")
 
 
+def test_a_live_run_that_got_no_sample_is_replaced(result):
+    shutil.unpack_archive(FORMAT1 / "scan.zarr.zip", "rec.zarr")
+    for array in [*Path("rec.zarr").glob("streams/*/*/")]:
+        shutil.rmtree(array)
+    save_result(result, "rec.zarr", overwrite=True)
+    assert sorted(path.name for path in Path("rec.zarr").iterdir()) == ["result", "zarr.json"]
+
+
 def test_an_import_gives_way_only_to_the_same_samples(refused):
     Path("a.csv").write_text("onset,label\n1,a\n2,b\n")
     assert not run("import x.npz a.csv --out rec.zarr")
