@@ -155,6 +155,7 @@ class Table:
             text = text.str.replace(",", ".") if self.decimal != "." else text
         numbers = np.array(pd.to_numeric(text, errors="coerce"), float)
         wrong = np.isnan(numbers)
+        numbers[~wrong] = text[~wrong].to_numpy(object)  # pandas before 3.1 drops late digits
         wrong[wrong] = [cell.lower() not in NOT_A_NUMBER for cell in self.columns[name][wrong]]
         return numbers, wrong
 

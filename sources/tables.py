@@ -19,6 +19,9 @@ from .limits import MOST_CELLS, MOST_COLUMNS, MOST_TABLE_BYTES, check_count, che
 from .text import open_text, plain_text
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
+# Before 3.1, pandas reads only a number's first 17 digits, and counts leading zeros among them.
+_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _COMMENT = re.compile(r'"?[#%](?!N/A|[A-Z/0]+[!?])')  # but not Excel's errors, such as #REF!
 
@@ -117,7 +120,7 @@ def _workbook_text(path: Path) -> str:
         check_zip(path, MOST_TABLE_BYTES)
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
     sheet: Any = next((sheet for sheet in sheets.values() if not sheet.empty), pd.DataFrame())
-    cells = sheet.fillna("").map(lambda cell: re.sub(r"[\t\r\n]+", " ", str(cell)))
+    cells = sheet.mask(sheet.isna(), "").map(lambda cell: re.sub(r"[\t\r\n]+", " ", str(cell)))
     return cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
 
@@ -146,6 +149,7 @@ def _parse_lines(
         keep_default_na=False,
         skip_blank_lines=False,
         low_memory=False,
+        **_EXACT,
     )
     numeric = np.array([dtype.kind in "fi" for dtype in frame.dtypes])
     numbers = iter(frame.loc[:, numeric].to_numpy(float).T)
