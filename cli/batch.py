@@ -39,8 +39,10 @@ def engine_for(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
 
 
 def check_length(engine: Engine, runs: Sequence[Run]) -> None:
-    """Refuse more rows than a solver that keeps them can take."""
+    """Refuse more rows than a solver that keeps them can take, and a channel fitted to itself."""
     engine.learner.check_rows(int(sum(map(overlap, runs)) * engine.learner.design.sfreq))
+    for run in runs:
+        run.check_apart(engine.frontend.inputs)
 
 
 def overlap(run: Run) -> float:

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from ..engine.features import Gammatone
 from ..engine.fmri import CONFOUNDS
-from ..engine.pipeline import RESPONSE, STIMULUS, Pipeline
-from ..engine.stages import Pick
-from ..engine.streams import Stream, listed
+from ..engine.pipeline import Pipeline
+from ..engine.streams import Stream
 from .options import Analysis, LiveInputs, Online
 
 
@@ -31,19 +30,13 @@ def check_analysis(analysis: Analysis, pipeline: Pipeline) -> None:
 
 
 def check_streams(pipeline: Pipeline, streams: Mapping[str, Stream]) -> None:
-    """A pipeline may leave out the confounds, or name the stimulus among the response."""
+    """A pipeline file or a saved model may have no place for the confounds."""
     features = [*pipeline.features, *pipeline.nuisance]
     if CONFOUNDS in streams and all(feature.stream != CONFOUNDS for feature in features):
         raise ValueError(
             "The pipeline regresses out no --confounds. Leave them out, or add them to its "
             "nuisance regressors."
         )
-    response, stimulus = streams[RESPONSE], streams[STIMULUS]
-    named = {name for stage in pipeline.response if isinstance(stage, Pick) for name in stage.names}
-    shared = named & {*stimulus.ch_names} if stimulus.kind != "events" else ()
-    channels = zip(response.ch_names, response.ch_types, strict=True)
-    if own := [name for name, kind in channels if kind == "stim" and name in shared]:
-        raise ValueError(f"{listed(own)} is the stimulus, so leave it out of --channels.")
 
 
 def check_online(online: Online, analysis: Analysis) -> None:

@@ -204,6 +204,8 @@ def reading(path: Path | str, what: str) -> Iterator[None]:
         cause, verdict = plainly(error), "It may be damaged, or of another kind."
         if package := missing_package(error):
             cause, verdict = f"that needs the package {package}", f"Run `pip install {package}`."
+        elif "allow_pickle" in str(error):
+            cause, verdict = "it holds pickles, which are never read", "Save plain arrays."
         elif isinstance(error, FileNotFoundError):
             verdict = "Keep its files together, under the names that they were saved with."
         raise ValueError(

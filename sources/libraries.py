@@ -11,7 +11,9 @@ from pathlib import Path
 
 _LONGEST = 300  # letters
 _MOST = 5  # notes for one file
-_PYTHON = re.compile(r"\w=\S|\w\(\)|`|\bmne\.|https?://|\b(raw|info)[.\[]|reader function", re.I)
+_PYTHON = re.compile(
+    r"\w=(True|False|None|['\"])|\w\(\)|`|\bmne\.|https?://|\b(raw|info)[.\[]\w|reader function"
+)
 # These can quote the patient's fields, or concern only how MNE likes files to be named.
 _WITHHELD = re.compile(r"patient|subject|birth|naming convention", re.I)
 _PACKAGE = re.compile(r"(?:No module named '|pip install )([\w-]+)")

@@ -70,6 +70,11 @@ def open_runs(
         played = tables[table][0] if table else {}
         own_delay = own_delay if delay is None else delay
         runs += _open_pair(*specs, played, own_delay, rate, options, opened)
+    if as_recorded and (lone := next((run for run in runs if run.shared), None)):
+        raise ValueError(
+            f"{lone.names[RESPONSE]} holds no events, and a signal cannot be its own stimulus. "
+            "Name one with --stimulus: another file, or one of its channels as FILE:CHANNEL."
+        )
     runs[0].notes += [note for _, notes in tables.values() for note in notes]
     rates = [source.stream.sfreq for run in runs for source in run.sources.values()]
     runs[0].notes += unused_options(
@@ -145,6 +150,8 @@ def _open_pair(
     together = files[0].samefile(files[1]) if len(files) == 2 else response is stimulus
     if together and isinstance(stimuli[0], Signal):
         trials, stimuli = _told_apart(trials, stimuli, other, names[RESPONSE])
+    first = stimuli[0]
+    shared = together and isinstance(first, Signal) and first.stream.name == trials[0].stream.name
     stimuli = _for_each(stimuli, len(trials), f"trials of {names[STIMULUS]}", names[RESPONSE])
     pairs = enumerate(zip(trials, stimuli, strict=True))
     empty = {i for i, pair in pairs if any(getattr(own, "n_times", 2) < 2 for own in pair)}
@@ -173,26 +180,22 @@ def _open_pair(
         if began := trial.stream.start_time:  # the stimulus has been moved, and must not be again
             trial = copy(trial)
             trial.stream = replace(trial.stream, start_time=0.0)
-        runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes, began))
+        runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes, began, shared))
     return runs
 
 
 def _told_apart(
     trials: list[Source], stimuli: list[Source], recording: Recording, name: str
 ) -> tuple[list[Source], list[Source]]:
-    """No channel is fitted to itself, although response and stimulus are of one file."""
+    """Within one file, the stimulus is its triggers, or channels that the response leaves out."""
     response, stimulus = trials[0].stream, stimuli[0].stream
     if stimulus.grid:
         raise ValueError(f"{name} holds only volumes. Name a stimulus with --stimulus.")
     if stimulus.name != response.name:
         return trials, stimuli
     if stimulus.ch_names == response.ch_names:
-        if triggers := own_triggers(recording):
-            return trials, recording.streams[triggers]
-        raise ValueError(
-            f"{name} holds no events, and a signal cannot be its own stimulus. Name one with "
-            "--stimulus: another file, or one of its channels as FILE:CHANNEL."
-        )
+        triggers = own_triggers(recording)
+        return trials, recording.streams[triggers] if triggers else stimuli
     for trial in trials:
         assert isinstance(trial, Signal)
         trial.stream = as_stim(trial.stream, stimulus.ch_names)

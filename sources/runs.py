@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..engine.pipeline import RESPONSE
+from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
-from ..engine.streams import Array, Chunk, Events, Stream
+from ..engine.streams import Array, Chunk, Events, Stream, listed
 from .base import EventList, Signal, Source
 
 Item = TypeVar("Item")
@@ -27,12 +27,14 @@ class Run:
         names: What each role was read from, without its folder.
         notes: Sentences about the files that the user should read.
         start_time: The response's own, by which its stimulus has already been moved.
+        shared: Whether the stimulus's channels are among the response's own.
     """
 
     sources: dict[str, Source]
     names: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     start_time: float = 0.0
+    shared: bool = False
 
     @property
     def response(self) -> Signal:
@@ -43,6 +45,16 @@ class Run:
     @property
     def duration(self) -> float:
         return self.response.span[1]
+
+    def check_apart(self, used: Mapping[str, Stream]) -> None:
+        """Refuse to fit a channel to itself. `used` has the channels that each role reads."""
+        heard = used[STIMULUS].ch_names if self.shared and STIMULUS in used else ()
+        if both := [name for name in heard if name in used[RESPONSE].ch_names]:
+            raise ValueError(
+                f"{self.names[RESPONSE]} cannot be its own stimulus, but {listed(both, 4)} would "
+                "be on both sides. Name another file with --stimulus, or a channel that is not "
+                "among --channels, as FILE:CHANNEL."
+            )
 
     def deliveries(
         self, wanted: Mapping[str, Stream], *, seconds: float | None = None

@@ -188,11 +188,20 @@ def test_a_table_beside_another_response_keeps_its_columns_as_features(tmp_path)
 @pytest.mark.parametrize(
     ("name", "line"), [("Pz", pulses()), ("Event", NOISE), ("TRIG", 0 * NOISE)]
 )
-def test_a_signal_is_never_its_own_stimulus(tmp_path, suffix, name, line):
+def test_a_signal_is_never_its_own_stimulus(tmp_path, neurill, suffix, name, line):
     path = write(tmp_path / f"a{suffix}", line, name)
-    for stimuli in ([], [path]):
-        with pytest.raises(ValueError, match=r"own stimulus.*--stimulus"):
-            open_runs(path, stimuli)
+    with pytest.raises(ValueError, match=r"own stimulus.*--stimulus"):
+        open_runs(path)
+    for command in (["fit"], ["replay", "--no-gui"]):
+        refusal = neurill(*command, "--response", path, "--stimulus", path, fails=True)
+        assert "own stimulus" in refusal
+
+
+def test_one_file_may_hold_both_sides(tmp_path, neurill):
+    path = write(tmp_path / "a.csv", np.sign(pulses(width=1)), "click")
+    for stimulus in ([f"{path}:click"], [path, "--features", "click", "--exclude", "click"]):
+        result = neurill("fit", "--response", path, "--stimulus", *stimulus)
+        assert result["channels"] == ["Cz"] and 0.5 < result["r"][0] < 0.99
 
 
 def test_a_live_trigger_channel_is_recorded_and_replayed(tmp_path):
