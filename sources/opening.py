@@ -200,10 +200,8 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
     if role == "response" and isinstance(sources[0], EventList):
         raise ValueError(f"{name!r} in {path} holds events, but a response must be a signal.")
     if role == "stimulus" and is_declared(sources[0].stream, rules := options.get("triggers")):
-        trials, channel = (
-            [s for s in sources if isinstance(s, Signal)],
-            sources[0].stream.ch_names[0],
-        )
+        trials = [source for source in sources if isinstance(source, Signal)]
+        (channel,) = sources[0].stream.ch_names
         return [*read_triggers(recording, trials, channel, rules)], recording
     return sources, recording
 
@@ -255,7 +253,7 @@ def _obvious(recording: Recording, role: Role) -> str | None:
     usual = RESPONSE_NAMES if role == "response" else STIMULUS_NAMES
     if matches := [name for name in names if name.lower() in usual]:
         return matches[0] if len(matches) == 1 else None
-    if role == "stimulus":
+    if role == "stimulus" and {*names} != {"data", TRIGGERS}:  # a table's columns stay features
         for name in ("events", "triggers", "annotations", "audio"):
             if _is_filled(recording.streams.get(name, [])):
                 return name

@@ -8,6 +8,7 @@ from loopback import device
 from numpy.testing import assert_allclose
 from recordings import write_edf, write_xdf
 
+from neurill.cli.importing import import_files
 from neurill.engine.streams import Events
 from neurill.engine.triggers import TriggerReader
 from neurill.sinks.recorder import Recorder
@@ -182,6 +183,9 @@ def test_a_channel_of_any_name_is_a_signal_until_it_is_declared(tmp_path):
 def test_a_table_beside_another_response_keeps_its_columns_as_features(tmp_path):
     (run,) = open_runs(write(tmp_path / "a.edf", pulses()), write(tmp_path / "b.csv", pulses()))
     assert run.sources["stimulus"].stream.ch_names == ("Cz", "Trigger")
+    import_files(tmp_path / "b.csv", out=(store := tmp_path / "b.zarr"))
+    assert open_runs(tmp_path / "a.edf", store)[0].sources["stimulus"].stream.name == "data"
+    assert_planted(open_runs(store)[0].sources["stimulus"].events)
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".npz", ".xdf"])
