@@ -13,6 +13,7 @@ from scipy.linalg import blas
 
 from neurill.cli.session import Session
 from neurill.engine import Encoder
+from neurill.engine.artefacts.rejection import THRESHOLD
 from neurill.engine.defaults import default_pipeline
 from neurill.engine.features import Gammatone
 from neurill.engine.online.engine import OnlineEngine
@@ -53,6 +54,7 @@ def w7():
         response=[Resample(100)],
         features=[Feature("spectrogram", [Gammatone(N_BANDS)])],
         filters=[IIRFilter(1, 15, order=2)],
+        reject=THRESHOLD,
     )
     audio = named("audio", 44100, 1, kind="audio")
     return OnlineEngine(pipeline, {"response": named("MEG", 1000, N_CHANNELS), "stimulus": audio})

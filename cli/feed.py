@@ -13,6 +13,7 @@ from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events
 from ..gui.messages import (
+    Artefact,
     Attended,
     Marks,
     Motion,
@@ -90,6 +91,7 @@ class Feed:
             if self.setup.realigned:
                 yield Motion(rows.times, np.concatenate([u.motion[:, -1] for _, u in taken]))
         for origin, update in taken:
+            yield from (Artefact(origin + times, masked) for times, masked in update.left_out)
             for each in update.decisions:
                 talker = self.setup.talkers.index(each.talker)
                 yield Attended(origin + each.time, talker, each.confidence, each.r)
@@ -115,13 +117,17 @@ class Feed:
             return
         if before is None or state.kernel is not before.kernel:
             coef = state.kernel.coef.swapaxes(0, 1) if self.setup.backward else state.kernel.coef
+            name = "Weight"
+            if state.response is not None:
+                common = ~self._session.online.engine.labels.rare
+                coef, name = state.response * common[:, None], "Response"
             channels = np.arange(len(coef)) if state.shown is None else state.shown
-            self.weights = Weights(channels, coef)
+            self.weights = Weights(channels, coef, name)
         yield Standing(score.r, score.responsive)
         if score.detected is None:
             yield Verdict("No response yet", f"The sequential test stands at p = {score.p:.2f}.")
         else:
-            detail = verdict(score).replace("Response detected", "The sequential test passed")
+            detail = verdict(state).replace("Response detected", "The sequential test passed")
             yield Verdict("Response detected", detail, good=True)
 
     def vitals(self) -> Vitals:
@@ -134,6 +140,8 @@ class Feed:
             f"Look-ahead {1e3 * status.lookahead:,.0f} ms",
             f"{lost:,.2f} s bad or lost" if lost else "Nothing lost",
         )
+        if seconds := self._session.online.artefacts.seconds:
+            facts += (f"{seconds:,.1f} s of artefacts left out",)
         speed = pacer.speed if pacer else 1.0
         return Vitals(float(self._end), facts, status.alerts, self._recording, speed, paused)
 

@@ -253,13 +253,16 @@ class Preparation(Channels):
             boxcars by default, and words their rate.
         embeddings: A file of word vectors. The features are then the words' rate and meaning.
         n_bands: The number of bands in the spectrogram, by default 16.
-        compress: Compress a sound's features: db, power (0.6) or an exponent.
+        compress: Compress a sound's features: none, db, power (0.6) or an exponent. By default 0.3
+            for a spectrogram and its onsets, and otherwise none.
         labels: The events to model, each as a predictor. By default all, if there are at most 32.
         nuisance: Names or types (eog, ecg) of channels to regress out.
         denoise: Any of: channels (drop flat and saturated ones), tspca, ica (tspca with virtual
             references), sns, dss.
         notch: Remove this line frequency and its harmonics.
         band: The pass band in Hz, where 0 leaves a side open. By default 1 15; fMRI has none.
+        reject: Leave out movements, pops and blinks beyond this many robust standard deviations,
+            by default 5. 0 keeps them.
     """
 
     pipeline: Path | None = None
@@ -272,6 +275,7 @@ class Preparation(Channels):
     denoise: Words = field(default_factory=list)
     notch: Frequency = None
     band: Band = None
+    reject: NotNegative = None
 
 
 @Parameter(name="*", show_default=False, group=_SCAN)

@@ -11,7 +11,7 @@ from ..engine.choices import Choices, ScanChoices
 from ..engine.defaults import default_pipeline
 from ..engine.description import build_pipeline, describe
 from ..engine.fmri import RegionMeans, is_fmri
-from ..engine.models.adaptive import AdaptiveRidge, default_solver
+from ..engine.models.adaptive import AdaptiveRidge
 from ..engine.models.boosting import Boosting
 from ..engine.models.ridge import Ridge
 from ..engine.models.solver import Solver
@@ -51,6 +51,7 @@ _PARTS = {
     "features": ("features", "labels", "n_bands", "compress", "embeddings"),
     "nuisance": ("nuisance", "regress_motion", "regress_rate"),
     "filters": ("band",),
+    "reject": ("reject",),
     "model": tuple(field.name for field in fields(Model)),
 }
 
@@ -74,7 +75,7 @@ def make_pipeline(
         "denoise",
     }:
         choices[key] = [word for text in choices[key] for word in text.split(",") if word]
-    banded = len(choices.get("features", ())) > 1
+    banded = Choices(features=choices.get("features", ()), backward=analysis.model.backward).banded
     choices["solver"] = _solver(analysis.model, streams[RESPONSE], banded=banded)
     choices["scan"] = _scan_choices(analysis.scan, runs[0].notes.append if runs else say)
     if embeddings := analysis.preparation.embeddings:
@@ -183,8 +184,6 @@ def _solver(model: Model, response: Stream, *, banded: bool) -> Solver | None:
         return Boosting(**options[name])
     if name == "adaptive":
         return AdaptiveRidge(bands=banded)
-    if fmri and not name and not banded:
-        return None  # the default pipeline chooses
-    if name == "ridge" or fmri:
+    if name == "ridge":
         return Ridge(**{"per_target": fmri, **options["ridge"]}, bands=banded)
-    return default_solver(response.sfreq, bands=banded)
+    return None  # the default pipeline chooses

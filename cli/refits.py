@@ -117,7 +117,7 @@ class BackgroundRefitter:
                         cause = text
                 self._ready.set()
         self._failure = f"The learner stopped ({cause or f'exit status {self.process.wait()}'})."
-        self.answers.append(Refit(0, error=self._failure))
+        self.answers.append(Refit(error=self._failure))
         self._ready.set()
 
 

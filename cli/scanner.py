@@ -5,7 +5,6 @@ from pathlib import Path
 import zarr
 
 from ..engine import layout
-from ..engine.pipeline import STIMULUS
 from ..sinks.scanner import copied_volumes, export, next_series, nifti_volumes
 from ..sinks.store import StreamWriter, inner_store
 from ..sinks.terminal import say
@@ -54,7 +53,7 @@ def await_scan(inputs: LiveInputs, *, markers: bool) -> ScannerAcquisition:
 
 def keep_stimulus(stimulus: Source, recording: zarr.Group) -> None:
     """Store it inside the recording, which then needs no other file."""
-    root = inner_store(recording, STIMULUS, layout.RECORDING)
+    root = inner_store(recording, layout.PREPARED, layout.RECORDING)
     with StreamWriter(root, stimulus.stream, timed=getattr(stimulus, "timed", True)) as writer:
         for piece in [stimulus.events] if isinstance(stimulus, EventList) else stimulus.chunks():
             writer.append(piece)

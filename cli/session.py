@@ -133,7 +133,7 @@ class Session(Loop[Update]):
 
     def notes(self) -> list[str]:
         state = self.online.state
-        notes = [f"Sequential test: {verdict(state.score)}", *state.alerts]
+        notes = [f"Sequential test: {verdict(state)}", *state.alerts]
         if self.stopped:
             notes.append(f"Stopped after {self.online.rows / self.online.design.sfreq:,.1f} s.")
         return [*notes, *self._failures.values()]

@@ -79,14 +79,14 @@ class Aligner:
         out: list[Chunk] = []
         while self._waiting:
             rows = self._waiting[0]
-            count = len(rows)
+            count = total = len(rows.times)
             for feature in self._features:
                 count = feature.locate(rows.times[:count])
                 if not count:
                     return out
             self._waiting.popleft()
-            if count < len(rows):
-                self._waiting.appendleft(rows.cut(count, len(rows)))
+            if count < total:
+                self._waiting.appendleft(rows.cut(count, total))
                 rows = rows.cut(0, count)
             if all(feature.covers for feature in self._features):
                 out.append(self._join(rows))
@@ -101,7 +101,7 @@ class Aligner:
         if segments != self._input_segments:
             self._input_segments = segments
             self._segment += 1
-        columns = [rows.data, *(feature.evaluate(len(rows)) for feature in self._features)]
+        columns = [rows.data, *(feature.evaluate(len(rows.times)) for feature in self._features)]
         data = np.concatenate(
             columns, axis=1, dtype=rows.data.dtype if self._voxels else np.float64
         )
@@ -142,7 +142,7 @@ class _Feature:
                 self.pause(-math.inf)
                 self._growing = _Stretch(part)
                 self.stretches.append(self._growing)
-        if len(chunk) and not chunk.valid[-1]:
+        if len(chunk.valid) and not chunk.valid[-1]:
             self.pause(chunk.times[-1])
 
     def pause(self, until: float) -> None:

@@ -35,12 +35,13 @@ class Choices:
     Attributes:
         features: Names of features that the stimulus offers.
         n_bands: Of a sound's spectrogram.
-        compress: For a sound's features: "db", or the exponent of a power law.
+        compress: For a sound's features: "none", "db", or the exponent of a power law.
         labels: The events to model, each as a predictor of its own.
         channels, exclude, nuisance: Channel names or types of the response.
         reference: Channels to re-reference to, or ("average",).
         denoise: Names of denoising steps.
         band: The pass band in Hz, where 0 leaves that side open.
+        reject: The threshold for artefacts, in robust standard deviations; 0 keeps them.
         embeddings: A vector for each word of the stimulus.
         regress_rate: Fit the delayed word rate as a nuisance, so that it earns no score.
     """
@@ -65,6 +66,12 @@ class Choices:
     notch: float | None = None
     resample: float | None = None
     band: tuple[float, float] | None = None
+    reject: float | None = None
     embeddings: Mapping[str, Array] | None = None
     regress_rate: bool = False
     scan: ScanChoices = field(default_factory=ScanChoices)
+
+    @property
+    def banded(self) -> bool:
+        """Whether several predictors were named, so that each gets a penalty of its own."""
+        return len(self.features) > 1 and not self.backward

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .artefacts.rejection import SLOWEST, THRESHOLD
 from .choices import Choices
 from .denoising.recipe import denoising_stages
 from .features.words import WordRate
@@ -26,7 +27,7 @@ _SMOOTHNESS = 2.0  # seconds
 
 
 def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = None) -> Pipeline:
-    """Pick the good data channels, resample to about 100 Hz and band-pass both sides alike.
+    """Pick the good data channels, resample to about 100 Hz, mask artefacts and band-pass.
 
     fMRI is instead detrended and z-scored, with delays of 2 to 8 s and a penalty per voxel.
     """
@@ -42,17 +43,18 @@ def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = No
     needed = max(_RATE, 2.5 * (choices.band or _BAND)[1])
     sfreq = choices.resample or (response.sfreq if response.sfreq <= _NEAR * needed else needed)
     return Pipeline(
-        _model(choices, _LAGS, default_solver(sfreq)),
+        _model(choices, _LAGS, default_solver(sfreq, bands=choices.banded)),
         response=_response_stages(response, sfreq, choices),
         features=stimulus_features(streams[STIMULUS], choices, fmri=False),
         nuisance=_nuisance_channels(response, choices, []),
         filters=_band_pass(sfreq, choices.band),
+        reject=THRESHOLD * (sfreq >= SLOWEST) if choices.reject is None else choices.reject,
     )
 
 
 def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
     response, scan = streams[RESPONSE], choices.scan
-    for key in ("reference", "denoise", "notch", "resample"):
+    for key in ("reference", "denoise", "notch", "resample", "reject"):
         if getattr(choices, key):
             raise ValueError(f"--{key} is for MEG and EEG, but {response.name!r} is fMRI.")
     if scan.dummies < 0:
@@ -71,7 +73,8 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
     if scan.dummies:  # a first Pick stays first, so that unused voxels are never read
         stages.insert(isinstance(stages[0], Pick), Trim(scan.dummies / response.sfreq, 0.0))
     # Embeddings have too many weights to learn each delay alone, and blood flow is slow.
-    ridge = Ridge(per_target=True, smoothness=_SMOOTHNESS if choices.embeddings else 0.0)
+    smoothness = _SMOOTHNESS if choices.embeddings else 0.0
+    ridge = Ridge(per_target=True, bands=choices.banded, smoothness=smoothness)
     model = _model(choices, fmri_lags(response.sfreq), ridge)
     alike = [stage for stage in stages if isinstance(stage, Detrend)]
     nuisance = fmri_nuisance(streams, stages, motion=scan.regress_motion)

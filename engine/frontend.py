@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .align import Aligner
-from .pipeline import RESPONSE, STIMULUS, Pipeline
+from .artefacts.dropouts import Dropouts
+from .artefacts.rejection import Rejection
+from .pipeline import RESPONSE, STIMULUS, Feature, Pipeline
 from .stages import Chain, Pick, Processor, Stage
 from .stages.base import all_valid
 from .streams import Array, Chunk, Events, Stream, listed
@@ -87,19 +89,26 @@ class Frontend:
 
     Args:
         streams: By role: "response", and each stream that a feature names.
+        extras: Features that are prepared like the pipeline's, and follow them in the rows.
 
     Attributes:
         inputs: The streams that it reads, with the channels that some stage uses. Push only these
             columns, so that a fault in another costs no rows.
         response, features, nuisance: The three groups of columns in the rows.
         predictors: For each feature column, the name of its feature.
-        lookahead: Seconds of later input that a row waits for.
+        lookahead: Seconds of later input that a row waits for, apart from the `rejection`'s.
+        rejection: What masks the artefacts, if the pipeline looks for them.
+        early: If set to a list, it collects the same rows without that wait, artefacts and all.
+        raw: The latest piece of the response, with the channels that have dropped out held.
         memory: Seconds over which the stages spread a sample of the response.
         n_invalid: Response samples that were marked bad or not finite.
     """
 
-    def __init__(self, pipeline: Pipeline, streams: Mapping[str, Stream]) -> None:
-        extras = [*pipeline.features, *pipeline.nuisance]
+    def __init__(
+        self, pipeline: Pipeline, streams: Mapping[str, Stream], extras: Sequence[Feature] = ()
+    ) -> None:
+        features = [*pipeline.features, *extras]
+        extras = [*features, *pipeline.nuisance]
         branches = [(RESPONSE, pipeline.response), *((f.stream, f.stages) for f in extras)]
         if missing := sorted({role for role, _ in branches} - set(streams)):
             raise ValueError(f"The pipeline reads {listed(missing)}; given {listed([*streams])}.")
@@ -122,11 +131,11 @@ class Frontend:
             raise ValueError("`filters` must keep the channels. Pick them in `response` instead.")
 
         ends = list(accumulate(chain.stream.n_channels for chain in self._chains))
-        self._cuts = ends[0], ends[len(pipeline.features)]
+        self._cuts = ends[0], ends[len(features)]
         self.response = stream.pick(range(self._cuts[0]))
         self.features = replace(stream.pick(range(*self._cuts)), name="features")
         self.nuisance = replace(stream.pick(range(self._cuts[1], ends[-1])), name="nuisance")
-        own = zip(pipeline.features, outputs, strict=False)
+        own = zip(features, outputs, strict=False)
         self.predictors = tuple(f.name for f, output in own for _ in output.ch_names)
         waits = [chain.lookahead + self._aligner.lookahead for chain in self._chains[1:]]
         self.lookahead = max(self._chains[0].lookahead, *waits) + self._filters.lookahead
@@ -135,6 +144,19 @@ class Frontend:
         self._faults = np.zeros(self.inputs[RESPONSE].n_channels, dtype=int)
         sound = self.inputs.get(STIMULUS)
         self._clock = _SoundClock(sound, sfreq) if sound and sound.kind == "audio" else None
+        self.rejection: Rejection | None = None
+        self.early: list[Chunk] | None = None
+        self.raw: Chunk | None = None
+        if pipeline.reject:
+            raw = self.inputs[RESPONSE]
+            picked = _used_streams(branches[:1], streams)[RESPONSE].ch_names
+            self.rejection = Rejection(
+                pipeline,
+                Dropouts(raw, raw.indices(picked)),
+                self._aligner.stream,
+                n_brain=ends[0],
+                n_features=ends[len(pipeline.features)] - ends[0],
+            )
 
     def _bind(self, role: str, stages: Sequence[Stage], stream: Stream) -> _Branch:
         if stream.kind != "events":
@@ -149,6 +171,7 @@ class Frontend:
     def push(self, role: str, piece: Chunk | Events | None) -> list[Chunk]:
         """Take the next piece of a stream, or None once it has ended; return the finished rows."""
         if role == RESPONSE and isinstance(piece, Chunk):
+            self.raw = piece = self.rejection.dropouts.push(piece) if self.rejection else piece
             self._count_faults(piece)
         if self._clock and role == STIMULUS and isinstance(piece, Chunk):
             self._clock.hear(piece)
@@ -166,7 +189,10 @@ class Frontend:
     def flush(self) -> list[Chunk]:
         """End the run. The next one has its own clock, and starts a new trial."""
         rows = [row for role in dict.fromkeys(self._roles) for row in self.push(role, None)]
-        rows += self._filter(self._aligner.flush()) + self._filters.flush()
+        rows += self._filter(self._aligner.flush())
+        rows += (self.rejection or self._filters).flush()
+        if self.early is not None:
+            self.early += self._filters.flush()
         if self._clock:
             self._clock.restart()
         return rows
@@ -178,7 +204,9 @@ class Frontend:
 
     def _filter(self, rows: list[Chunk]) -> list[Chunk]:
         rows = [*map(self._clock.number, rows)] if self._clock else rows
-        return [filtered for chunk in rows for filtered in self._filters.push(chunk)]
+        if self.early is not None:
+            self.early += [out for chunk in rows for out in self._filters.push(chunk)]
+        return [out for chunk in rows for out in (self.rejection or self._filters).push(chunk)]
 
     def split(self, rows: Chunk) -> tuple[Array, Array, Array]:
         """The response, feature and nuisance columns."""
@@ -186,7 +214,8 @@ class Frontend:
         return rows.data[:, :first], rows.data[:, first:second], rows.data[:, second:]
 
     def notes(self) -> list[str]:
-        notes = [note for part in [*self._trees.values(), self._filters] for note in part.notes()]
+        parts = [*self._trees.values(), self.rejection or self._filters]
+        notes = [note for part in parts for note in part.notes()]
         if self.n_invalid:
             notes.append(f"{self.n_invalid:,} samples are marked bad or not finite; left out.")
         if self._faults.min() < (most := self._faults.max()):

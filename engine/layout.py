@@ -56,6 +56,8 @@ HISTORY = "history"
 # The root's attribute with the settings of a live run, and the result that it started from.
 SESSION = "session"
 START = "start"
+# A store inside it, with the stimulus of a scan if that came from a file.
+PREPARED = "stimulus"
 
 # The group that holds a fitted model; `Result.to_stored` names what is in it.
 RESULT = "result"

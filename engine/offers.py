@@ -21,6 +21,8 @@ from .streams import Stream, listed, not_among
 
 RATE, MEANING = "rate", "meaning"
 _SLOWEST_SOUND = 500.0
+# On real recordings this does about as well as decibels, and it does not depend on the volume.
+_SPECTROGRAM_EXPONENT = 0.3
 
 
 def has_words(features: Stream) -> bool:
@@ -37,21 +39,24 @@ def _sound_features(choices: Choices) -> dict[str, list[Stage]]:
     }
     offered = {}
     for name, stages in levels.items():
-        offered[name] = [*stages, *_compression(choices.compress, Decibels())]
+        choice = choices.compress
+        if choice is None and name == "spectrogram":
+            choice = _SPECTROGRAM_EXPONENT
+        offered[name] = [*stages, *_compression(choice, Decibels())]
         # The floor of the onsets is that of the level, reached in 10 ms.
-        rises = [*stages, Onsets(), *_compression(choices.compress, Decibels(1e-2))]
+        rises = [*stages, Onsets(), *_compression(choice, Decibels(1e-2))]
         offered[f"{name}-onsets".removeprefix("envelope-")] = rises
     return offered
 
 
 def _compression(choice: str | float | None, decibels: Decibels) -> list[Stage]:
-    if choice is None:
+    if choice is None or str(choice).lower() == "none":
         return []
     named = {"db": decibels, "power": PowerLaw()}
     try:
         return [named.get(str(choice).lower()) or PowerLaw(float(choice))]
     except ValueError:
-        raise ValueError(f"--compress {choice} must be db, power or an exponent.") from None
+        raise ValueError(f"--compress {choice} must be none, db, power or an exponent.") from None
 
 
 def stimulus_features(stimulus: Stream, choices: Choices, *, fmri: bool) -> list[Feature]:

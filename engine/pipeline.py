@@ -1,5 +1,6 @@
 """A pipeline: what happens to each stream, and the model that learns from them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
@@ -9,6 +10,8 @@ from .streams import listed
 
 RESPONSE = "response"
 STIMULUS = "stimulus"
+
+_LEAST_REJECT = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Pipeline:
         nuisance: Regressors that are fitted but kept out of predictions and scores.
         filters: Stages for response, features and nuisance alike, once they share the grid. A
             filter that both sides pass through leaves the kernel between them unchanged.
+        reject: A deflection of more than this many robust standard deviations is an artefact, and
+            is left out before the filters. With 0, none is looked for.
     """
 
     model: Encoder | Decoder
@@ -48,6 +53,7 @@ class Pipeline:
     features: Sequence[Feature] = (Feature(STIMULUS),)
     nuisance: Sequence[Feature] = ()
     filters: Sequence[Stage] = ()
+    reject: float = 0.0
 
     def __post_init__(self) -> None:
         for key in ("response", "features", "nuisance", "filters"):
@@ -55,6 +61,11 @@ class Pipeline:
         names = [feature.name for feature in self.features]
         if not names or len(set(names)) < len(names):
             raise ValueError(f"A pipeline needs features with distinct names, not {listed(names)}.")
+        if self.reject and not _LEAST_REJECT <= self.reject < math.inf:
+            raise ValueError(
+                f"reject={self.reject} must be at least {_LEAST_REJECT} robust standard "
+                "deviations, since noise alone passes less. 0 turns it off."
+            )
         if any(isinstance(stage, IIRFilter) for stage in self.response):
             raise ValueError(
                 "An IIRFilter on the response alone would delay it and move the kernel's peaks. "

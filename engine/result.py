@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import layout
+from . import layout, verdict
 from .models.design import Design
 from .models.fit import Fit
 from .models.kernel import Kernel
+from .models.response import Response
 from .models.scores import Scores
 from .streams import Array, Stream, listed
 from .trace import Trace
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from .pipeline import Pipeline
 
 FDR = 0.05
-# If chance can explain an r as high as this, the data are too short to rule a response out.
-_HIGH_R = 0.2
 
 
 @dataclass(repr=False)
@@ -66,9 +65,9 @@ class Result:
         from .description import describe
         from .pipeline import STIMULUS, Feature, Pipeline
 
-        fit = replace(model.fit_, scores=model.scores_)
+        fit = model.evaluated()
         names = [STIMULUS] if model.backward else dict.fromkeys(fit.kernel.design.predictors)
-        pipeline = Pipeline(model, response=(), features=[Feature(name) for name in names])
+        pipeline = Pipeline(model.resolved(), response=(), features=[Feature(n) for n in names])
         return cls(fit, describe(pipeline), notes=list(fit.notes))
 
     @property
@@ -88,9 +87,37 @@ class Result:
 
     @property
     def kernels(self) -> Array:
-        """(n_channels, n_features, n_lags): an encoder's weights, or a decoder's patterns."""
-        patterns = self.fit.patterns
-        return self.fit.kernel.coef if patterns is None else patterns.transpose(1, 0, 2)
+        """(n_channels, n_features, n_lags): the brain's response, in its true size.
+
+        A result that holds no response gives an encoder's weights or a decoder's patterns.
+        """
+        return self.fit.kernels
+
+    @property
+    def kernel_errors(self) -> Array | None:
+        """The standard errors of `kernels`; infinite where the design cannot separate them."""
+        return None if self.fit.response is None else self.fit.response.errors
+
+    @property
+    def estimable(self) -> Array:
+        """Which features have enough events to be shown."""
+        return np.ones(self.stimulus.n_channels, bool) if self.fit.rare is None else ~self.fit.rare
+
+    @cached_property
+    def peak_latency(self) -> Array:
+        """For each output, the lag whose weights explain most; NaN where that is no finding."""
+        kernel, unresolved = self.fit.kernel, self.fit.unresolved
+        if unresolved is None:
+            return kernel.peak_latency
+        if self.backward:
+            return np.where(unresolved.any(axis=1) | ~self.estimable, np.nan, kernel.peak_latency)
+        variance = self.estimable * (1.0 if self.trace is None else self.trace.feature_std**2)
+        power, doubtful = (
+            np.einsum("oil,oil,il->ol", kernel.coef, kernel.coef, variance[:, None] * counted)
+            for counted in (np.ones_like(unresolved), unresolved)
+        )
+        at = np.arange(len(power)), power.argmax(axis=1)
+        return np.where(power[at] > 2 * doubtful[at], kernel.design.times[at[1]], np.nan)
 
     @cached_property
     def pipeline(self) -> "Pipeline":
@@ -118,25 +145,29 @@ class Result:
     @property
     def headline(self) -> str:
         """Whether there is a response, in a few words."""
-        if self.responsive.any():
-            return "Response found"
-        return "Too early to tell" if (self.scores.r >= _HIGH_R).any() else "No response found"
+        return verdict.headline(self.fit, self.scores.r, self.responsive)
 
     def to_evoked(self, feature: str | int = 0) -> Any:
-        """One stimulus feature's kernel (a decoder's pattern) as an `mne.Evoked`."""
+        """One stimulus feature's `kernels` as an `mne.Evoked`."""
         return self.model.to_evoked(feature)
 
     def summary(self) -> dict[str, Any]:
         """The figures of each output as JSON values, with None where one is undefined."""
         scores, kernel = self.scores, self.fit.kernel
+        quality = self.trace.quality if self.trace else None
         columns = {"r": scores.r, "r2": scores.r2, "p": scores.p, "q": scores.q}
         return {
+            "verdict": self.headline,
             "channels": list(self.fit.outputs.ch_names),
             **{key: _nullable(values) for key, values in columns.items()},
-            "peak_latency": _nullable(kernel.peak_latency),
+            "peak_latency": _nullable(self.peak_latency),
             "shares": {name: _nullable(share) for name, share in scores.shares.items()},
             "sfreq": kernel.design.sfreq,
             "n_rows": self.fit.n_rows,
+            "left_out": {
+                "seconds": quality.artefact_seconds if quality else 0.0,
+                "channels": quality.masked_channels(self.brain.ch_names) if quality else {},
+            },
             "pipeline": self.description,
             "notes": self.notes,
         }
@@ -154,16 +185,27 @@ class Result:
             "predictors": list(design.predictors),
             "backward": design.backward,
             "n_rows": fit.n_rows,
+            "repeated": fit.repeated,
+        }
+        response = fit.response
+        optional = {
+            "patterns": fit.patterns,
+            "motion": self.motion,
+            "input_limit": fit.kernel.x_limit,
+            "kernels": response.shape if response and response.gains is None else None,
+            "kernel_gains": response and response.gains,
+            "kernel_errors": response and response.errors,
+            "unresolved": fit.unresolved,
+            "rare": fit.rare,
         }
         arrays = {
             "coef": fit.kernel.coef,
             "intercept": fit.kernel.intercept,
             "times": design.times,
-            "window": design.to_coef(design.mask.reshape(-1, 1))[0],
+            "window": design.window,
             "input_mean": fit.kernel.x_mean,
             "nuisance_coef": fit.nuisance_coef,
-            **({} if fit.patterns is None else {"patterns": fit.patterns}),
-            **({} if self.motion is None else {"motion": self.motion}),
+            **{key: values for key, values in optional.items() if values is not None},
             **{key: getattr(scores, key) for key in ("r", "r2", "p", "q")},
             "shares": np.column_stack(list(scores.shares.values())),
             **{f"tuned/{key}": values for key, values in fit.tuned.items()},
@@ -182,8 +224,13 @@ class Result:
         design = Design(inputs.sfreq, int(first), mask, predictors, backward)
         weights = design.to_weights(arrays["coef"])
         shares = dict(zip(dict.fromkeys(predictors), arrays["shares"].T, strict=True))
+        levels = arrays["intercept"], arrays["input_mean"], arrays.get("input_limit")
+        kernel, response = Kernel(design, weights, *levels), None
+        if "kernels" in arrays or "kernel_gains" in arrays:
+            shape = arrays.get("kernels", kernel.coef)
+            response = Response(shape, arrays.get("kernel_gains"), arrays.get("kernel_errors"))
         fit = Fit(
-            Kernel(design, weights, arrays["intercept"], arrays["input_mean"]),
+            kernel,
             inputs,
             outputs,
             _under("tuned/", arrays),
@@ -191,6 +238,10 @@ class Result:
             arrays.get("patterns"),
             attrs["n_rows"],
             scores=Scores(arrays["r"], arrays["r2"], arrays["p"], shares),
+            response=response,
+            repeated=attrs.get("repeated", False),
+            unresolved=arrays.get("unresolved"),
+            rare=arrays.get("rare"),
         )
         trace = None
         if "trace" in attrs:

@@ -9,8 +9,11 @@ from sklearn.base import clone
 
 from .description import describe
 from .frontend import Frontend
+from .labels import Labels
 from .models.accumulator import Accumulator
+from .models.adaptive import default_solver
 from .models.estimators import Decoder, Encoder
+from .models.ridge import Ridge
 from .pipeline import RESPONSE, Feature, Pipeline
 from .result import Result
 from .streams import Array, Chunk, Events, Stream
@@ -21,6 +24,8 @@ Delivery = tuple[str, Chunk | Events | None]
 # All that an engine has learned from some runs, as plain containers of arrays.
 Totals = dict[str, Any]
 
+_MIRROR_WEIGHTS, _MIRROR_VALUES = 2500, 2**20
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -30,22 +35,25 @@ class Lesson:
     y: Array
     start: int
     new_trial: bool
+    masked: Array | None = None
 
     def teach(self, accumulator: Accumulator) -> None:
         if self.new_trial:
             accumulator.new_trial()
-        accumulator.push(self.x, self.y, start=self.start)
+        accumulator.push(self.x, self.y, start=self.start, masked=self.masked)
 
 
 class _TracedFrontend(Frontend):
     """Shows the tracer what only the raw streams hold, whoever pushes them."""
 
     tracer: Tracer
+    labels: Labels
 
     def push(self, role: str, piece: Chunk | Events | None) -> list[Chunk]:
         rows = super().push(role, piece)
         if isinstance(piece, Events):
             self.tracer.hear(piece)
+            self.labels.hear(piece)
         elif piece is not None and role == RESPONSE:
             self.tracer.watch(piece)
         self.tracer.place(rows)
@@ -73,9 +81,7 @@ class Engine:
         self, pipeline: Pipeline, streams: Mapping[str, Stream], *, extras: Sequence[Feature] = ()
     ) -> None:
         self.pipeline, self.streams = pipeline, dict(streams)
-        self.frontend = front = _TracedFrontend(
-            replace(pipeline, features=(*pipeline.features, *extras)), streams
-        )
+        self.frontend = front = _TracedFrontend(pipeline, streams, extras)
         own = {feature.name for feature in pipeline.features}
         predictors = [name for name in front.predictors if name in own]
         self._n_features = len(predictors)
@@ -89,14 +95,33 @@ class Engine:
         model: Any = clone(pipeline.model)
         self.model: Encoder | Decoder = model.set_params(sfreq=sfreq)
         self.model.gap = max(model.gap or 0, front.memory)
-        sides = (features, front.response, predictors)
+        n_nuisance, brain = front.nuisance.n_channels, front.response
         if self.model.backward:
-            sides = (front.response, features, front.response.ch_types)
-        self.learner = self.model.start(*sides, front.nuisance.n_channels)
-        self._tracer = front.tracer = Tracer(self.learner, front.inputs[RESPONSE])
+            self.learner = self.model.start(brain, features, brain.ch_types, n_nuisance)
+            self._add_mirror(features, predictors)
+        else:
+            self.learner = self.model.start(features, brain, predictors, n_nuisance, named=True)
+        self.labels = front.labels = Labels(pipeline.features, features, predictors, self.learner)
+        if encoder := self.learner.mirror if self.model.backward else self.learner:
+            encoder.events = self.labels.events
+        self._tracer = front.tracer = Tracer(
+            self.learner, front.inputs[RESPONSE], rejects=bool(pipeline.reject)
+        )
         self._segment: int | None = None
         self._absorbed_notes: list[str] = []
         self._absorbed_invalid = 0
+
+    def _add_mirror(self, features: Stream, predictors: Sequence[str]) -> None:
+        """A decoder's weights are no response, so an encoder learns beside it if that is cheap."""
+        model, learner = self.model, self.learner
+        n_weights = features.n_channels * learner.design.n_lags
+        if n_weights <= _MIRROR_WEIGHTS and n_weights * learner.inputs.n_channels <= _MIRROR_VALUES:
+            solver = default_solver(features.sfreq, bands=len(set(predictors)) > 1)
+            solver = solver.set_params(form="primal") if isinstance(solver, Ridge) else solver
+            options = {key: getattr(model, key) for key in ("cv", "gap", "half_life", "pad")}
+            encoder = Encoder(*learner.design.times[[0, -1]], solver=solver, **options)
+            learner.mirror = encoder.start(features, learner.inputs, predictors, learner.n_nuisance)
+            learner.accumulator.mirror = learner.mirror.accumulator
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
         """Take the next piece of a stream, with the columns in `frontend.inputs`."""
@@ -126,7 +151,8 @@ class Engine:
         x, y, nuisance = self.sides(rows)
         new_trial, self._segment = rows.segment != self._segment, rows.segment
         self._tracer.keep(rows, x, y, new_trial=new_trial)
-        return Lesson(x, np.hstack([nuisance, y]) if nuisance.size else y, rows.start, new_trial)
+        y = np.hstack([nuisance, y]) if nuisance.size else y
+        return Lesson(x, y, rows.start, new_trial, rows.masked)
 
     def learn(self, chunks: Iterable[Chunk]) -> None:
         for rows in chunks:
@@ -139,7 +165,9 @@ class Engine:
         Args:
             phase: The dealer's, after the earlier runs.
         """
-        self.learner.accumulator.dealer.follow(phase)
+        accumulator = self.learner.accumulator
+        for own in filter(None, [accumulator, accumulator.mirror]):
+            own.dealer.follow(phase)
         self._tracer.follow(seconds, duration)
 
     def totals(self) -> Totals:
@@ -147,6 +175,7 @@ class Engine:
         return {
             "sums": self.learner.accumulator.totals(),
             "trace": self._tracer.totals(),
+            "labels": self.labels.counts,
             "notes": self.notes(),
             "n_invalid": self._absorbed_invalid + self.frontend.n_invalid,
         }
@@ -159,6 +188,7 @@ class Engine:
         """Take the next runs from the engine that learned them. This one is never pushed to."""
         self._tracer.absorb(totals["trace"], self.learner.accumulator.absorb(totals["sums"]))
         self._absorbed_notes = list(dict.fromkeys([*self._absorbed_notes, *totals["notes"]]))
+        self.labels.counts = self.labels.counts + totals["labels"]
         self._absorbed_invalid += totals["n_invalid"]
         self.model.expire()
 
@@ -168,10 +198,10 @@ class Engine:
     def result(self) -> Result:
         """Solve and score the data so far."""
         data, kernels = self.learner.accumulator.snapshot(), {}
-        # Scoring comes first, so that its work arrays and the weights are never held together.
-        scores = self.learner.score(data, on_fold=kernels.__setitem__, watched=self._tracer.watched)
-        fit = replace(self.learner.solve(data), scores=scores)
+        fit = self.learner.evaluate(data, on_fold=kernels.__setitem__, watched=self._tracer.watched)
+        fit.rare = self.labels.rare
         trace = self._tracer.trace(data, kernels, self._absorbed_invalid + self.frontend.n_invalid)
-        pipeline = replace(self.pipeline, model=clone(self.model))
-        notes = [*self.notes(), *fit.notes]
+        pipeline = replace(self.pipeline, model=self.model.resolved())
+        notes = [*self.notes(), *trace.quality.notes(self.frontend.response.ch_names)]
+        notes += [*self.labels.notes(), *fit.notes]
         return Result(fit, describe(pipeline), notes=notes, trace=trace)

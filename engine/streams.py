@@ -158,6 +158,14 @@ def true_spans(mask: Array) -> list[tuple[int, int]]:
     return list(zip(changes[::2], changes[1::2], strict=True))
 
 
+def join_masks(masks: Sequence[Array | None], lengths: Sequence[int]) -> Array | None:
+    """The masks of consecutive rows as one, where None stands for rows without an artefact."""
+    if (some := next((mask for mask in masks if mask is not None), None)) is None:
+        return None
+    clean = (np.zeros((n, some.shape[1]), bool) for n in lengths)
+    return np.concatenate([none if m is None else m for m, none in zip(masks, clean, strict=True)])
+
+
 def finite_rows(data: Array) -> Array:
     """Which rows of (n_times, n_channels) hold neither NaN nor infinity."""
     # A sum is finite unless an entry is not, or it overflows. The first test spares waking BLAS's
@@ -171,7 +179,7 @@ def finite_rows(data: Array) -> Array:
     return finite
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Chunk:
     """Consecutive samples of one stream.
 
@@ -185,23 +193,40 @@ class Chunk:
         times: (n_times,) increasing seconds on the run's clock.
         valid: (n_times,) False where a sample must not be used.
         segment: The trial's number.
+        usable: (n_times,) False where the recording itself marks a sample as bad, whether or not
+            it is finite. None if it marks nothing.
+        masked: In a model's rows, (n_times, n_brain_channels) True where an artefact was found.
+            The data there are a stand-in. None if these rows have none.
     """
 
     data: Array
     start: int
     times: Array
     valid: Array
-    segment: int = 0
+    segment: int
+    usable: Array | None
+    masked: Array | None
 
-    def __post_init__(self) -> None:
-        if self.data.ndim != 2 or not len(self.data) == len(self.times) == len(self.valid):
+    def __init__(
+        self,
+        data: Array,
+        start: int,
+        times: Array,
+        valid: Array,
+        segment: int = 0,
+        usable: Array | None = None,
+        masked: Array | None = None,
+    ) -> None:
+        """By hand, since a live session makes several for each piece, and this halves the cost."""
+        if data.ndim != 2 or not len(data) == len(times) == len(valid):
             raise ValueError(
                 f"A chunk is (n_times, n_channels) with one time and one validity per row; got "
-                f"{self.data.shape}, {self.times.shape} and {self.valid.shape}."
+                f"{data.shape}, {times.shape} and {valid.shape}."
             )
-        view = self.data.view()
-        view.flags.writeable = False
-        object.__setattr__(self, "data", view)
+        (data := data.view()).setflags(False)
+        own = self.__dict__
+        own["data"], own["start"], own["times"], own["valid"] = data, start, times, valid
+        own["segment"], own["usable"], own["masked"] = segment, usable, masked
 
     @classmethod
     def regular(
@@ -224,7 +249,7 @@ class Chunk:
         times /= sfreq
         times += offset
         finite = finite_rows(data)
-        return cls(data, start, times, finite if valid is None else finite & valid, segment)
+        return cls(data, start, times, finite if valid is None else finite & valid, segment, valid)
 
     def __len__(self) -> int:
         return len(self.data)
@@ -237,7 +262,13 @@ class Chunk:
         """Rows `start:stop` of this chunk, without a copy."""
         rows = slice(start, stop)
         return type(self)(
-            self.data[rows], self.start + start, self.times[rows], self.valid[rows], self.segment
+            self.data[rows],
+            self.start + start,
+            self.times[rows],
+            self.valid[rows],
+            self.segment,
+            None if self.usable is None else self.usable[rows],
+            None if self.masked is None else self.masked[rows],
         )
 
     def stretches(self) -> Iterator[Self]:

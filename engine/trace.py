@@ -3,7 +3,7 @@
 Times are seconds from the start of the first run; later runs follow on end to end.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ FLAT_SHARE = 0.05
 SATURATED_SHARE = 0.01
 NOISY = 5.0
 
+_MOST_NAMED = 8
 _ARRAYS = (
     "feature_std",
     "times",
@@ -41,6 +42,8 @@ class Quality:
         seconds: The length of the recording.
         used_seconds: How much of it gave rows to the model.
         bad_seconds: How much of it was marked bad or was not finite.
+        artefact_seconds: How much of it was left out of all channels for artefacts.
+        masked_seconds: How much more was left out of each channel. None if none was looked for.
     """
 
     std: Array
@@ -50,6 +53,23 @@ class Quality:
     seconds: float
     used_seconds: float
     bad_seconds: float
+    artefact_seconds: float = 0.0
+    masked_seconds: Array | None = None
+
+    def masked_channels(self, ch_names: Sequence[str]) -> dict[str, float]:
+        """The channels that lost time of their own, the worst first, with the seconds."""
+        seconds = np.empty(0) if self.masked_seconds is None else self.masked_seconds
+        worst = np.argsort(-seconds, kind="stable")[: np.count_nonzero(seconds)]
+        return {ch_names[int(i)]: float(seconds[i]) for i in worst}
+
+    def notes(self, ch_names: Sequence[str]) -> list[str]:
+        """What was left out for artefacts."""
+        own = [f"{name!r} {s:,.1f} s" for name, s in self.masked_channels(ch_names).items()]
+        places = [f"{self.artefact_seconds:,.1f} s in all channels"] * (self.artefact_seconds > 0)
+        if own:
+            more = f" and {len(own) - _MOST_NAMED} more" if len(own) > _MOST_NAMED else ""
+            places.append(f"in single channels, {', '.join(own[:_MOST_NAMED])}{more}")
+        return [f"Artefacts and dropouts were left out: {'; '.join(places)}."] if places else []
 
     @property
     def faults(self) -> dict[str, Array]:
@@ -68,7 +88,7 @@ class Trace:
     Attributes:
         times: (n_times,) increasing; they jump at a gap.
         features: (n_times, n_features) the stimulus, NaN where invalid.
-        responses: (n_times, len(channels)) the brain signal, NaN where invalid.
+        responses: (n_times, len(channels)) the brain signal, NaN where an artefact was left out.
         predictions: Shaped like `targets`, each by a model that its row's fold did not train, scale
             or tune. NaN for a row without a whole lag window.
         channels: Which of the result's brain channels these are. Of very many, they are the best
@@ -109,11 +129,13 @@ class Trace:
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         totals = {k: v for k, v in vars(self.quality).items() if k not in _QUALITIES}
+        masked = totals.pop("masked_seconds")
         attrs = {"labels": self.events.labels, "coverage": self.coverage, "quality": totals}
         return attrs, {
             **{key: getattr(self, key) for key in _ARRAYS},
             "events": np.column_stack([self.events.onsets, self.events.durations]),
             "quality": np.column_stack([getattr(self.quality, key) for key in _QUALITIES]),
+            **({} if masked is None else {"masked_seconds": masked}),
         }
 
     @classmethod
@@ -121,10 +143,11 @@ class Trace:
         cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array], *, backward: bool
     ) -> Self:
         columns = dict(zip(_QUALITIES, arrays["quality"].T, strict=True))
+        masked = arrays.get("masked_seconds")
         return cls(
             **{key: arrays[key] for key in _ARRAYS},
             events=Events(arrays["events"][:, 0], arrays["events"][:, 1], list(attrs["labels"])),
             coverage=attrs["coverage"],
-            quality=Quality(**columns, **attrs["quality"]),
+            quality=Quality(**columns, **attrs["quality"], masked_seconds=masked),
             backward=backward,
         )

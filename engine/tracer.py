@@ -69,7 +69,7 @@ class Tracer:
     though, so there it keeps the rows' numbers, and reads the best voxels once they are known.
     """
 
-    def __init__(self, learner: Learner, raw: Stream) -> None:
+    def __init__(self, learner: Learner, raw: Stream, *, rejects: bool) -> None:
         self._learner, design = learner, learner.design
         learner.accumulator.on_deal = Ledger()
         n_outputs = learner.outputs.n_channels
@@ -87,6 +87,10 @@ class Tracer:
         self._origins: dict[int, float] = {}
         self._health, self._n_raw = ChannelHealth(raw), 0
         self._absorbed_health = np.zeros((3, raw.n_channels))
+        self._brain = learner.inputs if design.backward else learner.outputs
+        self._rejects = rejects
+        # The rows that were masked in each channel, and then those in all at once.
+        self._n_masked = np.zeros(self._brain.n_channels * rejects + 1, int)
         self._watched = max(round(_WATCHED_SECONDS * raw.sfreq), _LEAST_BLOCK)
 
     @property
@@ -128,6 +132,8 @@ class Tracer:
         """Take the inputs and targets of the rows that the learner gets next."""
         self._trial += new_trial
         row = self._first_row + self._n_rows
+        if rows.masked is not None:
+            self._n_masked += np.append(rows.masked.sum(axis=0), rows.masked.all(axis=1).sum())
         for start in range(-(row % self._page), len(rows), self._page):
             page, cut = (row + start) // self._page, slice(max(start, 0), start + self._page)
             if self._wants(page):
@@ -137,6 +143,10 @@ class Tracer:
                 else:
                     kept = y[cut, self._outputs].astype(np.float32)
                 sides = x[cut].astype(np.float32), kept
+                if rows.masked is not None and self._learner.design.backward:
+                    sides[0][rows.masked[cut]] = np.nan
+                elif rows.masked is not None and not self._deferred:
+                    kept[rows.masked[cut, self._outputs]] = np.nan
                 piece = _Piece(page, self._trial, rows.start + cut.start, times, *sides)
                 self._pages.setdefault(page, []).append(piece)
             self._thin()
@@ -158,6 +168,7 @@ class Tracer:
             "events": self._events,
             "end": self._end,
             "health": self._health_seconds(),
+            "masked": self._n_masked.copy(),
         }
 
     def absorb(self, totals: dict[str, Any], move: Callable[[Part], Part]) -> None:
@@ -176,6 +187,7 @@ class Tracer:
         self._n_rows, self._trial = self._n_rows + n_rows, self._trial + n_trials
         self._origin = self._end = origin + totals["end"]
         self._absorbed_health += totals["health"]
+        self._n_masked += totals["masked"]
 
     @property
     def _ledger(self) -> Ledger:
@@ -224,7 +236,7 @@ class Tracer:
             self._events_during(times[0], times[-1]),
             *_running(blocks, len(self._outputs), coverage),
             coverage=coverage,
-            quality=self._quality(brain_std, data.n_rows, n_invalid),
+            quality=self._quality(brain_std, data.census.n_rows, n_invalid),
             feature_std=feature_std,
             backward=design.backward,
         )
@@ -261,8 +273,7 @@ class Tracer:
         return Events(onsets, durations, [str(e[2]) for e in kept])
 
     def _quality(self, std: Array, n_rows: int, n_invalid: int) -> Quality:
-        learner, health, design = self._learner, self._health, self._learner.design
-        brain = learner.inputs if design.backward else learner.outputs
+        brain, health, design = self._brain, self._health, self._learner.design
         used, bad = n_rows / design.sfreq, n_invalid / health.stream.sfreq
         if brain.grid:  # voxels in and around the head differ too much for a sensor's faults
             unknown = np.full(len(std), np.nan)
@@ -276,7 +287,12 @@ class Tracer:
         flat, saturated = (
             np.append(seconds / (watched[0] or np.nan), np.nan)[raw] for seconds in stuck
         )
-        return Quality(std, noise, flat, saturated, self._end, used, bad)
+        quality = Quality(std, noise, flat, saturated, self._end, used, bad)
+        if not self._rejects:
+            return quality
+        whole = float(self._n_masked[-1]) / design.sfreq
+        own = (self._n_masked[:-1] - self._n_masked[-1]) / design.sfreq
+        return replace(quality, artefact_seconds=whole, masked_seconds=own)
 
 
 def _read(pieces: list[_Piece], shelf: Shelf, voxels: Array) -> list[_Piece]:
@@ -311,7 +327,7 @@ def _blocks(
         for start, stop in true_spans(predicted & (folds == fold)):
             if stop - start >= size // 2:
                 for rows in np.array_split(np.arange(start, stop), max((stop - start) // size, 1)):
-                    r = correlations(piece.y[rows], predictions[rows])
+                    r = correlations(piece.y[rows], predictions[rows])  # NaN if partly masked
                     blocks.append((piece.times[rows[-1]], r))
     return sorted(blocks, key=lambda block: block[0])
 
@@ -330,6 +346,6 @@ def _running(
     counts = np.where(counts > 0, counts, np.nan)
     mean = np.nancumsum(r, axis=0) / counts
     shared = 1 + coverage * np.arange(len(r))[:, None] / max(len(r), 1)
-    chance = _NORMAL_95 * np.sqrt(shared * np.nancumsum(r**2, axis=0)) / counts
+    chance = np.minimum(_NORMAL_95 * np.sqrt(shared * np.nancumsum(r**2, axis=0)) / counts, 1)
     points = np.linspace(0, len(r) - 1, min(len(r), _MOST_POINTS)).round().astype(int)
     return times[points], mean[points].astype(np.float32), chance[points].astype(np.float32)

@@ -72,6 +72,13 @@ class Rows(NamedTuple):
     predictions: Array
 
 
+class Artefact(NamedTuple):
+    """Rows that have been sent, and (n_times, n_brain_channels) True where they were left out."""
+
+    times: Array
+    masked: Array
+
+
 class Marks(NamedTuple):
     """Events or words of the stimulus."""
 
@@ -116,11 +123,13 @@ class Weights(NamedTuple):
     Attributes:
         channels: Ascending.
         name: What the values are.
+        errors: Their standard errors, if known.
     """
 
     channels: Array
     coef: Array
     name: str = "Weight"
+    errors: Array | None = None
 
     def within_reason(self, r: Array, chosen: int) -> Self:
         """All channels if they are few enough to send; otherwise the chosen and the best."""
@@ -128,7 +137,8 @@ class Weights(NamedTuple):
         if len(self.channels) <= most or len(r) != len(self.channels):  # or they are a decoder's
             return self._replace(coef=self.coef.astype(np.float32))
         kept = np.union1d(np.argpartition(-r, most)[:most], [chosen])
-        return self._replace(channels=kept, coef=self.coef[kept].astype(np.float32))
+        errors = None if self.errors is None else self.errors[kept]
+        return self._replace(channels=kept, coef=self.coef[kept].astype(np.float32), errors=errors)
 
 
 class Verdict(NamedTuple):

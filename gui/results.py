@@ -7,8 +7,20 @@ import numpy as np
 from ..engine.result import Result
 from ..engine.streams import Array, listed
 from ..engine.trace import Trace
+from ..sinks.showing import kernel_noun
 from ..sinks.summary import verdict
-from .messages import Marks, Motion, Reading, Rows, Setup, Standing, Verdict, Vitals, Weights
+from .messages import (
+    Artefact,
+    Marks,
+    Motion,
+    Reading,
+    Rows,
+    Setup,
+    Standing,
+    Verdict,
+    Vitals,
+    Weights,
+)
 
 _MOST_STRETCH = 4  # by gaps, of the excerpt
 
@@ -27,13 +39,18 @@ def result_messages(result: Result, title: str) -> Iterator[object]:
     if trace:
         yield from _excerpt(trace, design.sfreq)
     yield Standing(scores.r, result.responsive)
-    name = "Weight" if result.fit.patterns is None else "Pattern"
-    yield Weights(np.arange(result.brain.n_channels), result.kernels, name)
+    kernels = result.kernels
+    if not result.estimable.all():
+        kernels = kernels * result.estimable[:, None]
+    channels = np.arange(result.brain.n_channels)
+    yield Weights(channels, kernels, kernel_noun(result), result.kernel_errors)
     yield Verdict(result.headline, verdict(result), bool(result.responsive.any()))
     seconds = result.fit.n_rows / design.sfreq
     facts = [title, f"Fitted on {seconds:,.0f} s at {design.sfreq:g} Hz"]
     if trace:
         facts.append(f"{trace.quality.bad_seconds:,.1f} s bad or lost")
+        if trace.quality.artefact_seconds:
+            facts.append(f"{trace.quality.artefact_seconds:,.1f} s of artefacts left out")
     yield Vitals(seconds, (*facts, *result.notes), tuple(_faults(result)))
 
 
@@ -42,6 +59,9 @@ def _excerpt(trace: Trace, sfreq: float) -> Iterator[object]:
         n = np.searchsorted(times, times[0] + _MOST_STRETCH * len(times) / sfreq)
         targets, predictions = _padded(trace.targets[:n]), _padded(trace.predictions[:n])
         yield Rows(times[:n], trace.features[:n], targets, predictions)
+        masked = np.isnan(trace.responses[:n])
+        if masked.any():
+            yield Artefact(times[:n], masked if trace.backward else _padded(masked * 1.0) > 0)
     yield Marks(trace.events.onsets.tolist(), list(trace.events.labels))
     yield from map(Reading, trace.r_times.tolist(), _padded(trace.r), _padded(trace.chance))
 

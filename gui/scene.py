@@ -9,7 +9,18 @@ import numpy as np
 
 from ..engine.streams import Array
 from ..sinks.showing import lively_start
-from .messages import Attended, Marks, Motion, Reading, Request, Rows, Setup, Standing, Weights
+from .messages import (
+    Artefact,
+    Attended,
+    Marks,
+    Motion,
+    Reading,
+    Request,
+    Rows,
+    Setup,
+    Standing,
+    Weights,
+)
 from .tape import Tape
 
 # Changes that panels can watch, besides the classes of messages.
@@ -71,6 +82,9 @@ class Scene:
                 self.scroll_to(lively_start(times, stimulus, predictions, self.span) + self.span)
             case Rows():
                 self._tape.append(message)
+            case Artefact(times, masked):
+                whole = self.setup.backward  # a decoder's targets go only with all its inputs
+                self._tape.mark(times, masked.min(axis=1, keepdims=True) if whole else masked)
             case Marks():
                 self.marks.extend(zip(*message, strict=True))
             case Motion():
@@ -175,10 +189,17 @@ class Scene:
     @property
     def kernel(self) -> Array | None:
         """The channel's (n_features, n_lags), if they have arrived."""
-        if (weights := self.latest(Weights)) is None:
+        return self._of_channel("coef")
+
+    @property
+    def kernel_errors(self) -> Array | None:
+        return self._of_channel("errors")
+
+    def _of_channel(self, field: str) -> Array | None:
+        if (weights := self.latest(Weights)) is None or getattr(weights, field) is None:
             return None
         found = np.flatnonzero(weights.channels == self.channel)
-        return weights.coef[found[0]] if len(found) else None
+        return getattr(weights, field)[found[0]] if len(found) else None
 
     @property
     def feature(self) -> int:

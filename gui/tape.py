@@ -5,6 +5,9 @@ import numpy as np
 from ..engine.streams import Array
 from .messages import Rows
 
+# Beside the fields of `Rows`: 1 for each target that was left out.
+LEFT_OUT = "left out"
+
 
 class Tape:
     """A ring of `capacity` rows.
@@ -22,9 +25,9 @@ class Tape:
         return bool(self._rings)
 
     def append(self, rows: Rows) -> None:
-        # The slack keeps times that lie midway between two indices from rounding both ways.
-        at = np.floor(rows.times * self.sfreq + 0.499).astype(int)
+        at = self._indices(rows.times)
         columns = {key: getattr(rows, key) for key in Rows._fields[1:]}
+        columns[LEFT_OUT] = np.zeros_like(rows.targets)
         if not self._rings:
             self.first = self.stop = int(at[0])
             for key, values in columns.items():
@@ -36,6 +39,16 @@ class Tape:
             ring[fresh % self._capacity] = np.nan
             ring[at[kept] % self._capacity] = columns[key][kept]
         self.stop = stop
+
+    def mark(self, times: Array, masked: Array) -> None:
+        """Note which targets of the rows held were left out."""
+        at = self._indices(times)
+        if (held := (self.first <= at) & (at < self.stop)).any():
+            self._rings[LEFT_OUT][at[held] % self._capacity] = masked[held]
+
+    def _indices(self, times: Array) -> Array:
+        # The slack keeps times that lie midway between two indices from rounding both ways.
+        return np.floor(times * self.sfreq + 0.499).astype(int)
 
     def read(
         self, key: str, start: float, end: float, columns: Array | None = None

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..engine.features.scales import band_frequency
 from ..engine.result import Result
 from ..engine.streams import Array, Stream
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
 BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#a9b1ba", "#222831"
 SIGNED, UNSIGNED = "RdBu_r", "viridis"
+
+MOST_KERNELS = 12
 
 _WIDTH = 9.0
 _LONGEST = 36
@@ -84,10 +87,22 @@ def merit(result: Result) -> Array:
     """For each brain channel, its held-out r or the size of its pattern within its type."""
     if not result.backward:
         return np.nan_to_num(result.scores.r, nan=-np.inf)
-    size = np.linalg.norm(result.kernels * feature_sizes(result)[:, None], axis=(1, 2))
+    size = np.linalg.norm(
+        result.kernels * (feature_sizes(result) * result.estimable)[:, None], axis=(1, 2)
+    )
     for _, channels in channel_groups(result.brain):
         size[channels] /= size[channels].max() or 1
     return size
+
+
+def shown_features(result: Result) -> list[int]:
+    """One band of each spectrogram and all other estimable features, the strongest first."""
+    size = np.linalg.norm(result.kernels[merit(result).argmax()], axis=1) * feature_sizes(result)
+    chosen = []
+    for group in feature_groups(result):
+        bands = all(band_frequency(result.stimulus.ch_names[i]) for i in group)
+        chosen += [int(group[size[group].argmax()])] if bands else group.tolist()
+    return sorted((i for i in chosen if result.estimable[i]), key=lambda i: -size[i])
 
 
 def index_of(stream: Stream, channel: str | int) -> int:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.abridging import abridged
+from ..engine.description import describe
 from ..engine.fmri import is_fmri
+from ..engine.models.adaptive import AdaptiveRidge
 from ..engine.result import FDR, Result
 from .summary import call
 
@@ -120,6 +122,20 @@ def _data(result: Result) -> list[str]:
     return [
         f"We analysed {result.fit.n_rows / sfreq:,.0f} s of data{runs} ({channels}, {rate}).",
         *([f"The recording was {steps}."] if steps else []),
+        *_artefacts(result),
+    ]
+
+
+def _artefacts(result: Result) -> list[str]:
+    if not (threshold := result.description.get("reject")) or result.trace is None:
+        return []
+    quality = result.trace.quality
+    own = quality.masked_channels(result.brain.ch_names)
+    return [
+        f"Dropouts, and deflections beyond {threshold:g} robust standard deviations that did not "
+        "follow the stimulus reliably, were left out with a margin of 0.2 s: "
+        f"{quality.artefact_seconds:,.1f} s in all channels, and {sum(own.values()):,.1f} s "
+        f"more in total in {_count(len(own), 'single channel')}."
     ]
 
 
@@ -159,13 +175,38 @@ def _model(result: Result) -> list[str]:
         sentences.append("Inputs beyond the edges of a trial were taken as zero.")
     if model["half_life"]:
         sentences.append(f"Older samples were down-weighted (half-life {model['half_life']:g} s).")
-    if result.backward:
-        sentences.append("Weights were transformed to activation patterns (Haufe et al., 2014).")
-    return sentences
+    return [*sentences, *_kernels(result)]
+
+
+def _kernels(result: Result) -> list[str]:
+    if result.fit.response is None:
+        patterns = "Weights were transformed to activation patterns (Haufe et al., 2014)."
+        return [patterns] * result.backward
+    source = "come from a forward model of the same data, and " * result.backward
+    firsts = [f["stages"][0] for f in result.description["features"] if f["stages"]]
+    events = any(s["type"] in ("Impulses", "Boxcars") and not s["weights"] for s in firsts)
+    sentence = f"The kernels shown {source}were rescaled by least squares to undo the penalty"
+    sentence += ", and those of events were refitted with a light one" * events
+    errors = "; their standard errors are jackknife estimates over the folds"
+    return [f"{sentence}{errors * (result.kernel_errors is not None)}."]
 
 
 def _solver(result: Result) -> str:
+    sized = " Weights whose held-out predictions were too small or too large were then rescaled."
+    return _fitting(result) + sized * bool((result.fit.tuned.get("gain", np.ones(1)) != 1).any())
+
+
+def _fitting(result: Result) -> str:
     solver = result.description["model"]["solver"] or {}
+    if not solver and "plain_share" in result.fit.tuned:  # an older store does not name the default
+        solver = describe(AdaptiveRidge())
+    if solver.get("type") == "WarmStart":
+        start = "The fit started from the mean kernel of earlier listeners, scaled to these data."
+        return f"{start} {_describe_solver(solver['solver']).replace('It was', 'The rest was', 1)}"
+    return _describe_solver(solver)
+
+
+def _describe_solver(solver: Table) -> str:
     if solver.get("type") == "Boosting":
         basis = f", {1000 * solver['basis']:g} ms Hamming basis" if solver["basis"] else ""
         return (

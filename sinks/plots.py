@@ -17,6 +17,7 @@ from .drawing import (
     BLUE,
     GREY,
     INK,
+    MOST_KERNELS,
     ORANGE,
     SIGNED,
     UNSIGNED,
@@ -28,10 +29,11 @@ from .drawing import (
     literal,
     merit,
     panels,
+    shown_features,
     title,
     unit_of,
 )
-from .showing import lively_start, sites
+from .showing import NORMAL_95, kernel_noun, lively_start, sites
 
 if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
@@ -54,46 +56,67 @@ def plot_kernels(
     features: Sequence[str | int] | None = None,
     channel: str | int | None = None,
 ) -> Figure:
-    """Butterfly plots of the kernels, or of a decoder's patterns, a row for each channel type.
+    """Butterfly plots of the kernels, a row for each channel type, with one channel's 95% band.
 
     Args:
-        features: A column for each; by default the three strongest, with one band per spectrogram.
+        features: A column for each; by default the strongest twelve, with one band of each
+            spectrogram, and no label that is too rare.
         channel: The one to bring out; by default the best of each type.
     """
     result = Result.of(fitted)
-    chosen = [index_of(result.stimulus, f) for f in features] if features else _strongest(result)
+    chosen = [index_of(result.stimulus, f) for f in features] if features else []
+    chosen = chosen or shown_features(result)[:MOST_KERNELS]
     marked = None if channel is None else index_of(result.brain, channel)
     groups, (lags, label), merits = channel_groups(result.brain), _lags(result), merit(result)
-    figure, grid = panels(len(groups), len(chosen), 0.5 + 2.4 * len(groups), sharex=True)
-    for row, (kind, channels) in zip(grid, groups, strict=True):
+    n_columns = min(len(chosen), _MOST_COLUMNS)
+    n_rows = -(-len(chosen) // n_columns)
+    figure, grid = panels(len(groups) * n_rows, n_columns, 0.5 + 2.4 * len(groups) * n_rows)
+    for block, (kind, channels) in zip(np.split(grid, len(groups)), groups, strict=True):
         shown = channels[np.argsort(-merits[channels])[:_MOST_LINES]]
         best = marked if marked is not None and marked in channels else shown[0]
-        for axes, feature in zip(row, chosen, strict=True):
+        for axes, feature in zip(block.flat, chosen, strict=False):
             factor, unit = kernel_unit(result, best, feature)
             lines = [np.column_stack([lags, k]) for k in factor * result.kernels[shown, feature]]
             axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, alpha=0.7))
             line = axes.plot(lags, factor * result.kernels[best, feature], color=ORANGE, lw=2)
+            if (errors := result.kernel_errors) is not None:
+                _band(axes, lags, line[0].get_ydata(), factor * errors[best, feature])
             axes.legend(line, [literal(result.brain.ch_names[best])], frameon=False, fontsize=9)
             axes.axhline(0, color=INK, lw=0.5)
             axes.margins(x=0)
-            axes.set_ylabel(f"{'Pattern' if result.backward else 'Weight'} ({unit})")
+            axes.set(xlabel=label, ylabel=f"{kernel_noun(result)} ({unit})")
             title(axes, f"{kind}: {literal(result.stimulus.ch_names[feature])}")
-    for axes in grid[-1]:
-        axes.set_xlabel(label)
+        for axes in block.flat[len(chosen) :]:
+            axes.remove()
     return figure
 
 
-def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:
-    """One channel's kernel as an image of features by lags; by default the best channel's.
+def _band(axes: Any, lags: Array, values: Array, errors: Array) -> None:
+    """The 95% band, and hatching over the lags that the design cannot separate."""
+    reach = NORMAL_95 * np.where(known := np.isfinite(errors), errors, np.nan)
+    axes.fill_between(
+        lags, values - reach, values + reach, color=ORANGE, alpha=0.25, lw=0, zorder=2
+    )
+    if not known.all():
+        style = {"facecolor": "none", "edgecolor": GREY, "hatch": "//", "lw": 0}
+        axes.fill_between(lags, 0, 1, ~known, transform=axes.get_xaxis_transform(), **style)
 
-    Weights are per standard deviation of their feature, if the result knows it.
+
+def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:
+    """One channel's kernel as images of all features by lags; by default the best channel's.
+
+    Values are per standard deviation of their feature, if the result knows it.
     """
     result = Result.of(fitted)
     best = int(merit(result).argmax()) if channel is None else index_of(result.brain, channel)
-    groups = [g for g in feature_groups(result) if len(g) > 1][:_MOST_COLUMNS]
-    groups, (lags, label) = groups or [np.arange(result.stimulus.n_channels)], _lags(result)
-    figure, grid = panels(1, len(groups), 3.2)
-    for axes, features in zip(grid[0], groups, strict=True):
+    groups = [own for g in feature_groups(result) if len(own := g[result.estimable[g]])]
+    singles = [g for g in groups if len(g) == 1]
+    groups = [g for g in groups if len(g) > 1] + ([np.concatenate(singles)] if singles else [])
+    (lags, label), n_columns = _lags(result), min(len(groups), _MOST_COLUMNS)
+    figure, grid = panels(n_rows := -(-len(groups) // n_columns), n_columns, 3.2 * n_rows)
+    for axes in grid.flat[len(groups) :]:
+        axes.remove()
+    for axes, features in zip(grid.flat, groups, strict=False):
         factor, unit = kernel_unit(result, best, features[0])
         if result.trace is not None:
             unit = f"{literal(unit_of(result.brain, best)[1])} per SD"
@@ -101,7 +124,7 @@ def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:
         limit = np.abs(values).max() or 1
         names = [result.stimulus.ch_names[i] for i in features]
         image = _feature_image(axes, lags, values, names, cmap=SIGNED, vmin=-limit, vmax=limit)
-        figure.colorbar(image, label=f"{'Pattern' if result.backward else 'Weight'} ({unit})")
+        figure.colorbar(image, label=f"{kernel_noun(result)} ({unit})")
         axes.set_xlabel(label)
         parts = (result.brain.ch_names[best], names[0].rpartition("/")[0])
         title(axes, ": ".join(literal(part) for part in parts if part))
@@ -152,12 +175,12 @@ def plot_maps(
         lag: Seconds; by default where each channel type's kernel peaks.
     """
     result = Result.of(fitted)
-    feature = _strongest(result)[0] if feature is None else index_of(result.stimulus, feature)
+    feature = shown_features(result)[0] if feature is None else index_of(result.stimulus, feature)
     groups, times = channel_groups(result.brain), result.fit.kernel.design.times
     if lag is not None and not times[0] <= lag <= times[-1]:
         raise ValueError(f"lag={lag} must be from {times[0]:g} to {times[-1]:g} seconds.")
     figure, grid = panels(len(groups), 2 - result.backward, 3.3 * len(groups))
-    (lags, label), noun = _lags(result), "Pattern" if result.backward else "Weight"
+    (lags, label), noun = _lags(result), kernel_noun(result)
     for row, (kind, channels) in zip(grid, groups, strict=True):
         stream, kernels = result.brain.pick(channels.tolist()), result.kernels[channels, feature]
         if not result.backward:
@@ -181,6 +204,7 @@ def plot_prediction(
     """Held-out predictions over the responses, or a decoder's reconstruction over the stimulus.
 
     A prediction that is much smaller than its target is enlarged, by the factor in the legend.
+    Artefacts that were left out are shaded.
 
     Args:
         channels: Outputs of the model; by default the best three.
@@ -204,6 +228,10 @@ def plot_prediction(
         prediction, gain = _enlarged(factor * trace.predictions[rows, column].astype(float), target)
         for values, colour, width in ((target, GREY, 1.0), (prediction, BLUE, 1.4)):
             axes.plot(*np.insert([times, values], breaks, np.nan, axis=1), color=colour, lw=width)
+        missing = np.isnan(trace.responses[rows]).all(axis=1) | np.isnan(target)
+        shade = {"color": ORANGE, "alpha": 0.15, "lw": 0, "transform": axes.get_xaxis_transform()}
+        if missing.any():
+            axes.fill_between(times, 0, 1, missing, **shade)
         pair = ["stimulus", "reconstructed"] if result.backward else ["measured", "predicted"]
         pair[1] += f" × {gain:,.0f}" if gain > 1 else ""
         axes.legend(pair, **_ABOVE)
@@ -248,16 +276,6 @@ def _ranked(result: Result, trace: Trace) -> list[int]:
 def _lags(result: Result) -> tuple[Array, str]:
     times = result.fit.kernel.design.times
     return (times, "Lag (s)") if np.abs(times).max() >= 2 else (1000 * times, "Lag (ms)")
-
-
-def _strongest(result: Result) -> list[int]:
-    """Features by their part in the best channel's kernel, with one band of each spectrogram."""
-    size = np.linalg.norm(result.kernels[merit(result).argmax()], axis=1) * feature_sizes(result)
-    chosen = []
-    for group in feature_groups(result):
-        bands = all(band_frequency(result.stimulus.ch_names[i]) for i in group)
-        chosen += [int(group[size[group].argmax()])] if bands else group.tolist()
-    return sorted(chosen, key=lambda i: -size[i])[:_MOST_COLUMNS]
 
 
 def _window(trace: Trace, sfreq: float, start: float | None, duration: float | None) -> slice:

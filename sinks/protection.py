@@ -11,7 +11,6 @@ from typing import Any, Literal
 import numpy as np
 
 from ..engine import layout
-from ..engine.pipeline import STIMULUS
 from .claims import check_unclaimed, failures_named
 
 # What makes a recording: a device, `neurill import` or --cleaned.
@@ -121,7 +120,7 @@ def _check_replaceable(path: Path | str, overwrite: bool, maker: Maker | None) -
             raise _refusal(path, "which is never replaced")
         if not overwrite:
             raise _refusal(path, "which even --overwrite replaces only with the same recording")
-    own = [path / layout.START, path / STIMULUS] if layout.ROLES in attrs else []
+    own = [path / layout.START, path / layout.PREPARED] if layout.ROLES in attrs else []
     if stranger := next((entry for entry in _strangers(path) if entry not in own), None):
         raise FileExistsError(
             f"{path} holds {stranger.relative_to(path)}, which is no part of the store and would "

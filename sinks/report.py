@@ -1,6 +1,7 @@
 """The report of a result, section by section."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -9,10 +10,10 @@ from ..engine.mosaic import has_slices
 from ..engine.offers import has_words
 from ..engine.result import FDR, Result
 from . import plots, scan_plots
-from .drawing import feature_groups
+from .drawing import MOST_KERNELS, feature_groups, shown_features
 from .methods import methods_paragraph
 from .page import Section, check_report, write_page
-from .showing import sites
+from .showing import kernel_noun, sites
 from .summary import best_rows, pipeline_lines, verdict
 
 _BEST = 10
@@ -42,12 +43,21 @@ def _scores(result: Result) -> Section:
 
 def _kernels(result: Result) -> Section:
     caption = "One line for each channel. A positive lag is brain after stimulus."
-    if result.backward:
+    if (errors := result.kernel_errors) is not None:
+        caption += " The band is the orange channel's 95% interval."
+        caption += " The design cannot separate the hatched lags." * bool(np.isinf(errors).any())
+    if result.backward and result.fit.response:
+        caption += " A decoder's weights are no response, so these come from an encoder."
+    elif result.backward:
         caption += " Unlike a decoder's weights, its patterns show where the response lies."
+    n_shown, n = min(len(shown_features(result)), MOST_KERNELS), int(result.estimable.sum())
+    if n_shown < n:
+        caption += f" These are {n_shown} of the {n:,} features."
     figures = [(plots.plot_kernels(result), caption)]
-    if max(map(len, feature_groups(result))) > 3:
-        figures.append((plots.plot_strf(result), "All features, in the best channel."))
-    return Section("Patterns" if result.backward else "Kernels", figures=figures)
+    if n_shown < n or max(map(len, feature_groups(result))) > 3:
+        but = "" if result.estimable.all() else " but the rare labels"
+        figures.append((plots.plot_strf(result), f"All features{but}, in the best channel."))
+    return Section("Patterns" if kernel_noun(result) == "Pattern" else "Kernels", figures=figures)
 
 
 def _slices(result: Result) -> Section | None:
@@ -87,6 +97,7 @@ def _prediction(result: Result) -> Section | None:
     if result.trace is None:
         return None
     caption = "An excerpt of the recording, predicted by models that were not trained on it."
+    caption += " Shaded spans were left out." * bool(np.isnan(result.trace.responses).any())
     title = "Reconstruction" if result.backward else "Prediction"
     return Section(title, figures=[(plots.plot_prediction(result), caption)])
 
@@ -100,16 +111,21 @@ def _quality(result: Result) -> Section | None:
         ("Used by the model", f"{quality.used_seconds:,.1f} s"),
         ("Bad or not finite", f"{quality.bad_seconds:,.1f} s"),
     ]
+    if quality.masked_seconds is not None:
+        own = [f"{name} ({s:,.1f} s)" for name, s in quality.masked_channels(names).items()]
+        facts.append(("Artefacts in all channels", f"{quality.artefact_seconds:,.1f} s"))
+        facts.append(("Artefacts in single channels", _some(own)))
     for fault, mask in () if result.brain.grid else quality.faults.items():
-        found = [names[i] for i in np.flatnonzero(mask)]
-        more = f" and {len(found) - _MOST_FAULTS:,} more" if len(found) > _MOST_FAULTS else ""
-        facts.append(
-            (f"{fault.title()} channels", ", ".join(found[:_MOST_FAULTS]) + more or "none")
-        )
+        facts.append((f"{fault.title()} channels", _some([*compress(names, mask)])))
     if any(stage["type"] == "ZScore" for stage in result.description["response"]):
         return Section("Data quality", facts=facts)  # every SD is 1
     caption = "Each channel after filtering. A cross marks one that is flat, saturated or noisy."
     return Section("Data quality", figures=[(plots.plot_quality(result), caption)], facts=facts)
+
+
+def _some(texts: Sequence[str]) -> str:
+    more = f" and {len(texts) - _MOST_FAULTS:,} more" if len(texts) > _MOST_FAULTS else ""
+    return ", ".join(texts[:_MOST_FAULTS]) + more or "none"
 
 
 def _pipeline(result: Result) -> Section:

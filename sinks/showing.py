@@ -1,8 +1,15 @@
 """Choices that the viewer and the report share."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ..engine.streams import Array, Stream
+
+if TYPE_CHECKING:
+    from ..engine.result import Result
+
+NORMAL_95 = 1.96
 
 
 def lively_start(times: Array, stimulus: Array, predictions: Array, span: float) -> float:
@@ -27,3 +34,10 @@ def lively_start(times: Array, stimulus: Array, predictions: Array, span: float)
 def sites(stream: Stream) -> str:
     """What its channels are called."""
     return "channels" if not stream.grid else "voxels" if stream.grid.is_volume else "vertices"
+
+
+def kernel_noun(result: "Result") -> str:
+    """What its kernels are."""
+    if result.fit.response is not None:
+        return "Response"
+    return "Pattern" if result.backward else "Weight"

@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from ..engine.online.evidence import Score
 from ..engine.online.updates import State
 from .terminal import console, plain
 
@@ -38,19 +37,21 @@ class Status:
     alerts: tuple[str, ...]
 
 
-def verdict(score: Score) -> str:
+def verdict(state: State) -> str:
     """The sequential test in a sentence."""
+    score = state.score
     if score.detected is None:
         return f"No response yet (p = {score.p:.2f})."
     n, total = score.responsive.sum(), len(score.responsive)
     channels = f"; {n:,} of {total:,} channels show it on their own" if total > 1 else ""
-    return f"Response detected after {score.detected:,.0f} s (p = {score.p:.1g}){channels}."
+    locked = " Trials repeat a stimulus, so it is shown only to be locked to that." * state.repeated
+    return f"Response detected after {score.detected:,.0f} s (p = {score.p:.1g}){channels}.{locked}"
 
 
 def status_lines(status: Status, ch_names: Sequence[str]) -> list[Text]:
     state, score = status.state, status.state.score
     minutes, seconds = divmod(int(status.seconds), 60)
-    headline = "Learning the first model." if state.kernel is None else verdict(score)
+    headline = "Learning the first model." if state.kernel is None else verdict(state)
     style = "bold" if score.detected is None else "bold green"
     lines = [plain(f"{minutes}:{seconds:02}  {headline}", style)]
     if np.isfinite(score.r).any():

@@ -8,10 +8,21 @@ from rich.table import Table
 
 from ..engine.abridging import abridged
 from ..engine.result import FDR, Result
+from ..engine.verdict import LOCKED, TOO_EARLY
 from .terminal import console, plain, say
 
 _BEST = 8
 _USUAL = [("criterion", "balanced"), ("device", "cpu")]
+_REMARKS = {
+    TOO_EARLY: (
+        " So short a run can neither show a response nor rule one out. Record more, or check the "
+        "stimulus's timing (--stimulus-start)."
+    ),
+    LOCKED: (
+        " Trials repeat a stimulus, so this shows a response that is locked to it, and not that "
+        "these features cause it."
+    ),
+}
 
 
 def call(table: Mapping[str, Any]) -> str:
@@ -47,6 +58,8 @@ def pipeline_lines(description: Mapping[str, Any]) -> list[tuple[str, str]]:
         lines.append((feature["name"], chain(feature["stages"])))
     if description["filters"]:
         lines.append(("both", chain(description["filters"])))
+    if threshold := description.get("reject"):
+        lines.insert(1, ("artefacts", f"left out beyond {threshold:g} robust SD"))
     return [*lines, ("model", call(description["model"]))]
 
 
@@ -62,15 +75,13 @@ def verdict(result: Result) -> str:
     scored = np.isfinite(r)
     if not scored.any():
         return "Every channel is flat, so none has a score."
-    early = " Chance can explain an r this high in so short a run."
-    early += " Record more, or check the stimulus's timing (--stimulus-start)."
-    early *= result.headline == "Too early to tell"
+    remark = _REMARKS.get(result.headline, "")
     if len(r) == 1:
-        return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g}).{early}"
+        return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g}).{remark}"
     return (
         f"Held-out r: mean {r[scored].mean():.3f}, best {r[scored].max():.3f}. "
         f"{result.responsive.sum():,} of {scored.sum():,} respond "
-        f"(false discovery rate {FDR:.0%}).{early}"
+        f"(false discovery rate {FDR:.0%}).{remark}"
     )
 
 
@@ -79,7 +90,7 @@ def best_rows(result: Result, n: int) -> list[list[str]]:
     scores = result.scores
     columns = {"r": (scores.r, ".3f"), "R²": (scores.r2, ".4f"), "p": (scores.p, ".1e")}
     if not result.backward:  # a decoder's weights need not peak where the response does
-        columns["peak (s)"] = (result.fit.kernel.peak_latency, ".3f")
+        columns["peak (s)"] = (result.peak_latency, ".3f")
     rows = [["feature" if result.backward else "channel", *columns]]
     for i in np.argsort(-scores.r)[:n]:
         cells = [format(v[i], style) if np.isfinite(v[i]) else "-" for v, style in columns.values()]

@@ -23,6 +23,12 @@ STRATEGIES = {
     "cosine": r"cosine_?\d+",
     "outliers": r"(motion_outlier|non_steady_state_outlier)_?\d+",
 }
+# Each run has components, cosines and outliers of its own, which only share their names.
+_OF_ONE_RUN = re.compile(
+    r"[atcwe]_?comp_?cor_?\d+|(cosine|aroma_motion|motion_outlier|non_?steady_?state_?outlier)_?\d+"
+)
+# A short run has no cosines, and a still one no outliers.
+_OPTIONAL = ("cosine", "outliers")
 
 
 def read_confounds(
@@ -53,23 +59,33 @@ def add_confounds(
     names: Sequence[str] = (),
     **options: str | None,
 ) -> None:
-    """Give each run its table as the stream "confounds"; columns that it lacks are zero."""
+    """Give each run its table as the stream "confounds"; columns that it lacks are zero.
+
+    A column that belongs to one run gets a name, and so a weight, of its own.
+    """
     if len(paths) != len(runs):
         raise ValueError(
             f"There are {len(paths)} of --confounds for {len(runs)} runs; give one each."
         )
     sfreq = runs[0].response.stream.sfreq
     tables = [read_confounds(path, sfreq, names or ("motion",), **options) for path in paths]
-    columns = tuple(dict.fromkeys(name for table in tables for name in table.stream.ch_names))
+    own = [
+        [
+            f"{name} of run {i}" if _OF_ONE_RUN.fullmatch(name) else name
+            for name in t.stream.ch_names
+        ]
+        for i, t in enumerate(tables, 1)
+    ]
+    columns = tuple(dict.fromkeys(name for names in own for name in names))
     stream = Stream(CONFOUNDS, sfreq, columns)
-    for run, path, table in zip(runs, paths, tables, strict=True):
+    for run, path, table, names in zip(runs, paths, tables, own, strict=True):
         if table.n_times != run.response.n_times:
             raise ValueError(
                 f"{path} has {table.n_times:,} rows, but its run has {run.response.n_times:,} "
                 "volumes. Check the order of --confounds, and drop the same volumes from both."
             )
         data = np.zeros((table.n_times, len(columns)))
-        data[:, stream.indices(table.stream.ch_names)] = table.read(0, table.n_times)
+        data[:, stream.indices(names)] = table.read(0, table.n_times)
         signal = ArraySignal(data, stream)
         signal.offset, signal.rate = run.response.offset, run.response.rate
         run.sources[CONFOUNDS] = signal
@@ -80,7 +96,7 @@ def _columns(table: Table, name: str) -> list[str]:
     named = name.lower() in map(str.lower, table.names)
     pattern = re.escape(name) if named else STRATEGIES.get(name, "")
     found = [column for column in table.names if re.fullmatch(pattern, column, re.IGNORECASE)]
-    if not found and name != "outliers":  # a still run has none
+    if not found and name not in _OPTIONAL:
         raise ValueError(
             f"{table.path} has no columns for {name!r}. Name strategies, {listed([*STRATEGIES])}, "
             f"or its columns, {listed(table.names)}."

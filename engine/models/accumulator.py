@@ -1,17 +1,20 @@
 """From samples, as they arrive, to the moments of each fold."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ..streams import Array
+from ..streams import Array, join_masks
 from .folds import Dealer, Hand, Part, rotated
 from .moments import Moments
+from .repetition import Repetition
 from .rows import Span, Windower
-from .training import TooLittleData, Training
+from .training import Census, TooLittleData, Training
 
 MAX_KEPT_BYTES = 4 * 2**30
 
@@ -30,10 +33,12 @@ class Accumulator:
         n_slots: How many sums to keep for each fold.
         half_life: Rows after which a row's weight has halved, in eight equal steps.
         pad: Take inputs beyond the edges as zero.
+        backward: Whether the brain is the input, so that masks apply to that.
         keep_samples: Keep the rows as well, for a solver that needs them.
 
     Attributes:
         on_deal: Sees each hand, and again any that a snapshot had dealt ahead of time.
+        mirror: For a decoder, an encoder's accumulator that takes the same samples.
     """
 
     def __init__(
@@ -47,24 +52,31 @@ class Accumulator:
         n_slots: int = 1,
         half_life: float = np.inf,
         pad: bool = False,
+        backward: bool = False,
         keep_samples: bool = False,
     ) -> None:
         self.half_life, self.keep_samples = half_life, keep_samples
         self.n_rows = 0
         self.on_deal: Callable[[Hand], None] | None = None
-        self._windower = Windower(first, last, pad=pad)
+        self.mirror: Accumulator | None = None
+        self._repetition = Repetition()
+        self._extent = np.array([[np.inf], [-np.inf]])
+        self._windower = Windower(first, last, pad=pad, backward=backward)
         # Blocks stay short against the half-life, or the latest fold would outweigh the others.
         self._dealer = Dealer(n_folds, gap, longest=half_life / (2 * n_folds))
         self._moments = Moments(last - first + 1, n_nuisance=n_nuisance, n_slots=n_slots)
         self._hands: list[Hand] = []
         self._kept_bytes = 0
         self._borrowing = False
-        self._inbox: list[tuple[Array, Array, Array | None]] = []
+        self._inbox: list[tuple[Any, ...]] = []
         self._trial = self._start = self._stop = 0
         self._age = 0  # rows since the weights were last rescaled
 
     def new_trial(self) -> None:
+        if self.mirror:
+            self.mirror.new_trial()
         self._drain()
+        self._repetition.new_trial()
         self._trial, self._start, self._stop = self._trial + 1, 0, 0
 
     def push(
@@ -74,12 +86,18 @@ class Accumulator:
         *,
         groups: Array | None = None,
         start: int | None = None,
+        masked: Array | None = None,
         borrowed: bool = False,
     ) -> None:
         """Continue the trial, after a gap if `start` jumps.
 
-        The arrays must never change, or if they are `borrowed`, not until `release`.
+        The arrays must never change, or if they are `borrowed`, not until `release`. `masked` is
+        a `Chunk`'s.
         """
+        if self.mirror:
+            k = self._moments.n_nuisance
+            sides = y[:, k:].copy(), np.hstack([y[:, :k], x]) if k or borrowed else x
+            self.mirror.push(*sides, groups=groups, start=start, masked=masked)
         if borrowed and (self.keep_samples or len(x) < _INBOX_ROWS):
             x, y = x.copy(), y.copy()
         else:
@@ -87,7 +105,7 @@ class Accumulator:
         if start is not None and start != self._stop:
             self._drain()
             self._start = self._stop = start
-        self._inbox.append((x, y, groups))
+        self._inbox.append((x, y, groups, masked))
         self._stop += len(x)
         if self._stop - self._start >= _INBOX_ROWS:
             self._drain()
@@ -104,7 +122,13 @@ class Accumulator:
         """The data so far, as if they ended here. Later pushes are unaffected."""
         twin = self._finished()
         twin._require_rows()
-        return Training.of(twin._moments, twin._hands, twin.n_rows, twin._windower.n_invalid)
+        data = Training.of(twin._moments, twin._hands, twin._census())
+        with suppress(TooLittleData):
+            return replace(data, mirror=self.mirror.snapshot() if self.mirror else None)
+        return data
+
+    def _census(self) -> Census:
+        return Census(self.n_rows, self._windower.n_invalid, self._extent, self._repetition.found)
 
     def _require_rows(self) -> None:
         if not self.n_rows:
@@ -116,8 +140,12 @@ class Accumulator:
 
     def merge(self, other: Self) -> None:
         """Add another accumulator's data as further trials."""
+        if self.mirror and other.mirror:
+            self.mirror.merge(other.mirror)
         other = other._finished()
         self.new_trial()
+        self._extend(other._extent)
+        self._repetition.absorb(other._repetition.totals())
         if other.n_rows:
             other._moments.scale(self._weight() / other._weight())
             self._moments.merge(other._moments)
@@ -137,6 +165,9 @@ class Accumulator:
             "tally": twin._dealer.tally(),
             "n_rows": twin.n_rows,
             "n_invalid": twin._windower.n_invalid,
+            "extent": twin._extent,
+            "repetition": twin._repetition.totals(),
+            "mirror": self.mirror.totals() if self.mirror else None,
         }
 
     def absorb(self, totals: dict[str, Any]) -> Callable[[Part], Part]:
@@ -148,6 +179,14 @@ class Accumulator:
         dealer = self._dealer
         if (steps := dealer.rotation(totals["tally"])) is None:
             raise ValueError(f"These trials must be dealt again, from fold {dealer.phase} on.")
+        return self._absorb(totals, steps)
+
+    def _absorb(self, totals: dict[str, Any], steps: int) -> Callable[[Part], Part]:
+        dealer = self._dealer
+        if self.mirror:
+            self.mirror._absorb(totals["mirror"], steps)
+        self._extend(totals["extent"])
+        self._repetition.absorb(totals["repetition"])
         move = partial(rotated, steps=steps, n_folds=dealer.n_folds)
         if totals["n_rows"]:
             self._moments.absorb(totals["moments"], move, dealer.tally()["n_blocks"])
@@ -155,6 +194,14 @@ class Accumulator:
         self.n_rows += totals["n_rows"]
         self._windower.n_invalid += totals["n_invalid"]
         return move
+
+    def _extend(self, x: Array) -> None:
+        """Take in the range of some inputs, or another's extent."""
+        if x[0, 0] < np.inf:
+            low, high = self._extent
+            self._extent = np.array(
+                [np.minimum(low, x.min(axis=0)), np.maximum(high, x.max(axis=0))]
+            )
 
     def _finished(self) -> Self:
         self._drain()
@@ -169,16 +216,19 @@ class Accumulator:
     def _drain(self) -> None:
         if not self._inbox:
             return
-        (x, y, groups), inbox, self._inbox = self._inbox[0], self._inbox, []
-        if len(inbox) > 1:
-            xs, ys, labels = zip(*inbox, strict=True)
-            x, y = np.concatenate(xs), np.concatenate(ys)
-            groups = None if groups is None else np.concatenate(labels)
-        start, self._start = self._start, self._stop
-        self._deal(self._windower.push(x, y, groups, self._trial, start))
+        xs, ys, labels, masks = zip(*self._inbox, strict=True)
+        x, y = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in (xs, ys))
+        groups = None if labels[0] is None else np.concatenate(labels)
+        masked = join_masks(masks, [*map(len, xs)])
+        start, self._start, self._inbox = self._start, self._stop, []
+        self._repetition.push(
+            y[:, self._moments.n_nuisance :] if self._windower.backward else x, start
+        )
+        self._deal(self._windower.push(x, y, groups, masked, self._trial, start))
 
     def _deal(self, spans: list[Span]) -> None:
         for span in spans:
+            self._extend(span.x)
             self._add(self._dealer.push(span))
 
     def _add(self, hands: list[Hand]) -> None:

@@ -1,6 +1,6 @@
 """Ridge with a prior learned from the data: responses are local, smooth and shared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from .components import Components
 from .design import Design
 from .ridge import Ridge
 from .scores import Agreement, Criterion
+from .slopes import slopes
 from .solver import Solution, Solver
 from .systems import Preconditioner, System, column_dots
 from .training import Training
@@ -24,7 +25,10 @@ _THRESHOLDS = np.array([1e-3, 0.2, 1, 5])
 _BLUR = 0.12
 _FLOOR = 1e-3
 _MOST_TUNED = 64
+_POWER_STEPS = 6
 _SLOWEST = 10.0
+# Scores this close are tied. Otherwise rounding would decide between candidates that are the same.
+_TIE = 1e-7
 # Over this range of plain ridge's lead, in standard errors, one output goes back to it.
 _DISSENT = (1.5, 3.0)
 # Tolerances for comparing candidates, and for the final weights.
@@ -55,31 +59,55 @@ class AdaptiveRidge(Solver):
         return Ridge().memory(design, n_outputs, n_folds)
 
     def solve(self, data: Training, design: Design) -> Solution:
-        plain = Ridge(**self.get_params()).solve(_sampled(data), design)
-        alphas = plain.tuned.get("input_alpha", plain.tuned["alpha"][:, None])[0]
+        living = data.centred.yy > 0
+        if living.all() or not living.any():
+            return self._solve(data, design)
+        # How the others are solved, and so their last digits, would depend on the flat outputs.
+        found, weights = (
+            self._solve(data.outputs(living), design),
+            np.zeros_like(data.centred.cross),
+        )
+        weights[:, living], like = found.weights, np.maximum(np.cumsum(living) - 1, 0)
+        tuned = {key: v if key == "plain_share" else v[like] for key, v in found.tuned.items()}
+        return Solution(weights, tuned)
+
+    def _solve(self, data: Training, design: Design) -> Solution:
+        plain = Ridge(**self.get_params()).tune(_sampled(data), design)
+        alphas = plain.get("input_alpha", plain["alpha"][:, None])[0]
         alpha = float(alphas.min())
         basis = Basis.standardising(data, design).scaled(np.sqrt(alpha / alphas / data.centred.n))
+        # Beyond the largest eigenvalue, every multiple of the penalty would give the same shape.
+        alpha = min(alpha, _largest_eigenvalue(data, basis))
         shared = Preconditioner(data.gram, basis, len(data.folds) + 1)
         tests = [data.only(fold) for fold in data.folds]
 
-        def validate(k: int) -> tuple[Array, Array]:
-            train = data.without(data.folds[k])
-            return _Candidates.of(train, shared, alpha, _ROUGH).agreement(tests[k])
+        def validate(k: int) -> tuple[_Candidates, tuple[Array, Array]]:
+            candidates = _Candidates.of(data.without(data.folds[k]), shared, alpha, _ROUGH)
+            return candidates, candidates.agreement(tests[k])
 
-        sums = map_threads(validate, range(len(tests)))
+        folds, sums = zip(*map_threads(validate, range(len(tests))), strict=True)
         overall, by_fold = _scores(tests, sums, self.criterion)
         trust = _trust(overall.mean(axis=-1), by_fold.mean(axis=-1))
-        final = _Candidates.of(data, shared, alpha, _FINE)
-        weights = final.average(trust)
-        weights += _dissent(_scores(tests, sums, "r")[1], trust) * (final.first - weights)
-        n_outputs = len(data.centred.yy)
-        tuned = {key: np.repeat(value[:1], n_outputs, axis=0) for key, value in plain.tuned.items()}
-        return Solution(weights, tuned | {"plain_share": trust[:1]})
+        dissent = _dissent(_scores(tests, sums, "r")[1], trust)
+        weights = _Candidates.of(data, shared, alpha, _FINE).average(trust, dissent)
+        gain = np.ones(len(dissent))
+        if self.criterion == "balanced":
+            gain = _slopes(tests, lambda k: folds[k].average(trust, dissent))
+        tuned = {key: np.repeat(value[:1], len(gain), axis=0) for key, value in plain.items()}
+        return Solution(weights * gain, tuned | {"gain": gain, "plain_share": trust[:1]})
 
 
 def default_solver(sfreq: float, *, bands: bool = False) -> Solver:
     """The few lags of slow signals have no shape to learn, and voxels share no few components."""
     return AdaptiveRidge(bands=bands) if sfreq >= _SLOWEST else Ridge(bands=bands)
+
+
+def _largest_eigenvalue(data: Training, basis: Basis) -> float:
+    """Of BᵀGB, roughly, and at least 1."""
+    u = np.random.default_rng(0).standard_normal((basis.gains.size, 1))
+    for _ in range(_POWER_STEPS):
+        u = basis.project(data.gram.dot(basis.expand(u * reciprocal(np.linalg.norm(u, axis=0)))))
+    return max(float(np.linalg.norm(u)), 1.0)
 
 
 def _sampled(data: Training) -> Training:
@@ -89,7 +117,7 @@ def _sampled(data: Training) -> Training:
         return data
     power = reciprocal(data.gram.diagonal) @ sums.cross**2 * reciprocal(sums.yy)
     chosen = np.argsort(-power)[: n : -(-n // _MOST_TUNED)]
-    return replace(data, parts={part: own.outputs(chosen) for part, own in data.parts.items()})
+    return data.outputs(chosen)
 
 
 @dataclass(frozen=True)
@@ -137,9 +165,10 @@ class _Candidates:
         plain = column_dots(first, cross), column_dots(first, images[:, :n])
         return np.vstack([plain[0], product]), np.vstack([plain[1], power])
 
-    def average(self, trust: Array) -> Array:
+    def average(self, trust: Array, dissent: Array) -> Array:
         fields = np.tensordot(trust[1:].reshape(len(self.kernels), -1), self._fields, axes=1)
-        return trust[0] * self.first + np.hstack(list(self.kernels)) @ np.vstack(list(fields))
+        weights = trust[0] * self.first + np.hstack(list(self.kernels)) @ np.vstack(list(fields))
+        return weights + dissent * (self.first - weights)
 
 
 def _temporal_prior(kernels: Array) -> Array:
@@ -174,10 +203,22 @@ def _scores(
     return score(slice(None)), np.array([score(slice(k, k + 1)) for k in range(len(n))])
 
 
+def _slopes(tests: Sequence[Training], weights_of: Callable[[int], Array]) -> Array:
+    """Of each output on what the weights of each fold predict of it."""
+
+    def held_out(k: int) -> tuple[float, Array, Array, Array]:
+        sums, weights = tests[k].centred, weights_of(k)
+        power = column_dots(weights, tests[k].gram.dot(weights))
+        return sums.n, sums.yy, column_dots(weights, sums.cross), power
+
+    sums = zip(*map_threads(held_out, range(len(tests))), strict=True)
+    return slopes(Agreement(*map(np.array, sums)).totals, shared=True)
+
+
 def _trust(overall: Array, by_fold: Array) -> Array:
     """Weights for the candidates, which fall off by standard errors behind the best."""
     behind = by_fold - by_fold[:, [overall.argmax()]]
-    error = behind.std(axis=0, ddof=1) / np.sqrt(len(by_fold))
+    error = behind.std(axis=0, ddof=1) / np.sqrt(len(by_fold)) + _TIE * np.abs(overall).max()
     trust = np.exp(-0.5 * ((overall.max() - overall) * reciprocal(error)) ** 2)
     return trust / trust.sum()
 
@@ -188,5 +229,5 @@ def _dissent(r: Array, trust: Array) -> Array:
     variance = lead.var(axis=0, ddof=1)
     # A few folds give a poor variance, so half of it comes from the other outputs.
     pooled = variance.sum() / max(np.count_nonzero(variance), 1)
-    error = np.sqrt((variance + pooled) / 2 / len(lead))
+    error = np.sqrt((variance + pooled) / 2 / len(lead)) + _TIE
     return np.interp(lead.mean(axis=0) * reciprocal(error), _DISSENT, (0, 1))

@@ -11,6 +11,8 @@ from .design import Design
 if TYPE_CHECKING:
     from .training import Training
 
+_LEAST_VARIANCE = 0.05
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -29,8 +31,8 @@ class Basis:
     @classmethod
     def standardising(cls, data: "Training", design: Design) -> Self:
         """Give each column of the lag matrix unit variance; leave out the constant ones."""
-        variance = data.gram.diagonal.reshape(design.mask.shape) / data.centred.n
-        return cls(design.mask * reciprocal(np.sqrt(variance)))
+        variance = data.gram.diagonal / data.centred.n
+        return cls(standardising_gains(variance, design))
 
     def scaled(self, factors: Array | float) -> Self:
         return replace(self, gains=self.gains * factors)
@@ -54,6 +56,17 @@ class Basis:
             gram *= self.gains.reshape(-1, 1)
             return gram
         return self.project(np.ascontiguousarray(self.project(gram).T))
+
+
+def standardising_gains(variance: Array, design: Design) -> Array:
+    """1 / SD of each column of the lag matrix, (n_lags, n_inputs), and 0 for one that stays out.
+
+    A lag that saw only the tail of an event would be blown up, so it is scaled like its input.
+    """
+    variance = variance.reshape(design.mask.shape) * design.mask
+    usual = np.sort(variance, axis=0)[3 * (design.n_lags - 1) // 4]
+    floored = np.maximum(variance, _LEAST_VARIANCE * usual) * (variance > 0)
+    return reciprocal(np.sqrt(floored))
 
 
 def _mix(blocks: Array, lags: Array | None, inputs: Array | None) -> Array:

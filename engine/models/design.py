@@ -90,6 +90,11 @@ class Design:
         first = self.first if self.backward else -self.last
         return np.arange(first, first + self.n_lags) / self.sfreq
 
+    @property
+    def window(self) -> Array:
+        """(n_inputs, n_lags): `mask` in the order of `times`."""
+        return self.to_coef(self.mask.reshape(-1, 1))[0]
+
     def to_coef(self, weights: Array) -> Array:
         """(n_weights, n_outputs) as (n_outputs, n_inputs, n_lags), in the order of `times`."""
         coef = weights.reshape(self.n_lags, self.n_inputs, -1).T

@@ -7,7 +7,7 @@ from itertools import cycle
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 
 from ..mne_objects import make_evoked
@@ -37,7 +37,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
     _snapshot: Training | None = None
     # Whether columns are matched by name, and whether the target had one axis.
     _named = (True, True)
-    _vector = False
+    _vector = _evaluated = False
 
     def __init__(
         self,
@@ -68,6 +68,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         self._learner = None
         notes = self._learn(X, y, groups, nuisance, whole=True)
         self._refuse_unseen_lags()
+        notes += self.learner_.confusion(self._data).notes
         for note in [*notes, *self.fit_.notes]:
             warnings.warn(note, stacklevel=2)
         self.fit_.notes += notes
@@ -119,13 +120,32 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return correlations(*self._compare(X, y))
 
     def to_evoked(self, feature: str | int = 0) -> Any:
-        """One stimulus feature's kernel (a decoder's pattern) as an `mne.Evoked`."""
+        """One stimulus feature's response, in its true size, as an `mne.Evoked`.
+
+        A decoder that was fitted on arrays gives its pattern instead.
+        """
+        if self.fit_.response is None and self._learner is not None:
+            self._fit = self._learner.explain(self._data, self.fit_)
         fit = self.fit_
         stimulus, brain = (fit.outputs, fit.inputs) if self.backward else (fit.inputs, fit.outputs)
         if isinstance(feature, str):
             [feature] = match_names([feature], stimulus.ch_names, "The stimulus")
-        data = fit.kernel.coef[:, feature] if fit.patterns is None else fit.patterns[feature]
+        data = fit.kernels[:, feature]
         return make_evoked(data, brain, self.times_[0], stimulus.ch_names[feature])
+
+    def resolved(self) -> Self:
+        """An unfitted copy that names the solver which ran, also where that was the default."""
+        twin: Any = clone(self)
+        return twin.set_params(solver=self._learner.solver) if self._learner else twin
+
+    def evaluated(self) -> Fit:
+        """`fit_` with its scores, its response and the errors of that."""
+        fit = self.fit_
+        if self._learner is not None and not self._evaluated:
+            whole = self._learner.evaluate(self._data)
+            self._evaluated = True
+            self._fit = replace(whole, notes=[*dict.fromkeys([*fit.notes, *whole.notes])])
+        return self.fit_
 
     @property
     def coef_(self) -> Array:
@@ -180,11 +200,22 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return self._learner is not None or self._fit is not None
 
     def start(
-        self, inputs: Stream, outputs: Stream, predictors: Sequence[str], n_nuisance: int = 0
+        self,
+        inputs: Stream,
+        outputs: Stream,
+        predictors: Sequence[str],
+        n_nuisance: int = 0,
+        *,
+        named: bool = False,
     ) -> Learner:
-        """Begin afresh on these channels. Whoever then feeds the learner calls `expire`."""
+        """Begin afresh on these channels. Whoever then feeds the learner calls `expire`.
+
+        Args:
+            named: Whether the user named the predictors, so that each gets its own penalty.
+        """
         design = Design.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
-        solver = default_solver(inputs.sfreq) if self.solver is None else self.solver
+        bands = named and len(set(predictors)) > 1
+        solver = default_solver(inputs.sfreq, bands=bands) if self.solver is None else self.solver
         if not isinstance(solver, Solver):
             raise ValueError(f"solver={solver!r} must be from neurill.engine, such as its Ridge().")
         options = {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
@@ -197,7 +228,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
 
     def expire(self) -> None:
         """Drop the solution, because there are new data."""
-        self._fit = self._snapshot = None
+        self._fit, self._snapshot, self._evaluated = None, None, False
 
     def adopt(self, fit: Fit) -> Self:
         """Become a model that was fitted elsewhere."""
@@ -270,7 +301,8 @@ class LaggedModel(RegressorMixin, BaseEstimator):
             raise ValueError("Arrays do not state their rate. Give it as sfreq, in Hz.")
         x, y = sides[0].good(), sides[1].good()
         inputs, outputs = (replace(side.stream, sfreq=sfreq) for side in (x, y))
-        self.start(inputs, outputs, x.predictors, sum(s.stream.n_channels for s in sides[2:]))
+        n_nuisance = sum(side.stream.n_channels for side in sides[2:])
+        self.start(inputs, outputs, x.predictors, n_nuisance, named=x.keyed)
         self._named, self._vector = (x.named, y.named), y.vector
         self._groups = {} if grouped else None
 
@@ -351,7 +383,8 @@ class Encoder(LaggedModel):
             input, or a dictionary by predictor. A positive lag is brain after stimulus.
         sfreq: The rate of the data in Hz; MNE objects state their own.
         solver: `AdaptiveRidge()`, `Ridge()` or `Boosting()`. By default the first for MEG and EEG
-            (from 10 Hz), and the second for slower signals.
+            (from 10 Hz), and the second for slower signals. Either then gives
+            each predictor that a dictionary names a penalty of its own.
         cv: The number of cross-validation folds.
         gap: Seconds left out between folds, if the noise remembers more than the least gap: the
             lag window, half a second or four samples.

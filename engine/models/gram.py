@@ -24,17 +24,27 @@ _CACHED_VALUES = 2**16
 
 
 class Gram:
-    """G - UUᵀ, where U takes out the means and the nuisance regressors.
+    """G - UUᵀ + VVᵀ, where U takes out the means and the nuisance regressors.
 
     Args:
         first: (n_weights, n_inputs), the first block column of G.
         edges: (n_edges, n_weights - n_inputs), the samples at each edge.
         signs: (n_edges,), +1 where a span stops and -1 where one starts.
         removed: U, (n_weights, n_removed).
+        restored: V, likewise. Only held-out rows have one, and nothing is solved on those.
     """
 
-    def __init__(self, first: Array, edges: Array, signs: Array, removed: Array) -> None:
+    def __init__(
+        self,
+        first: Array,
+        edges: Array,
+        signs: Array,
+        removed: Array,
+        restored: Array | None = None,
+    ) -> None:
         self.first, self.edges, self.signs, self.removed = first, edges, signs, removed
+        restored = removed[:, :0] if restored is None else restored
+        self._left, self._right = np.hstack([removed, restored]), np.hstack([removed, -restored])
         self.size, self.n_inputs = first.shape
         self.n_lags = self.size // self.n_inputs
 
@@ -43,7 +53,7 @@ class Gram:
         """(n_weights,), exactly 0 for a column that is constant to within rounding."""
         steps = (self.signs @ self.edges**2).reshape(-1, self.n_inputs)
         raw = np.cumsum(np.vstack([np.diagonal(self.first), steps]), axis=0)
-        centred = raw - (self.removed**2).sum(axis=1).reshape(raw.shape)
+        centred = raw - (self._left * self._right).sum(axis=1).reshape(raw.shape)
         return np.where(centred > 1e-12 * raw.max(axis=0), centred, 0).ravel()
 
     def over_lags(self, gains: Array) -> Array:
@@ -94,7 +104,7 @@ class Gram:
         step = max(_CACHED_VALUES // self.size, 1)
         for start in range(0, self.size, step):
             few = slice(start, start + step)
-            matrix[few] -= np.dot(self.removed[few], self.removed.T)
+            matrix[few] -= np.dot(self._left[few], self._right.T)
         return matrix
 
     @property
@@ -115,7 +125,7 @@ class Gram:
             return self.dense() @ weights
         blocks = np.array_split(weights, -(-n_columns // 64), axis=1)
         product = np.hstack([self._spectral_dot(block) for block in blocks])
-        return product - self.removed @ (self.removed.T @ weights)
+        return product - self._left @ (self._right.T @ weights)
 
     @cached_property
     def _spectra(self) -> tuple[int, Array, Array, Array]:

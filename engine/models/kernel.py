@@ -1,6 +1,6 @@
 """A fitted lagged model, and its predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -19,18 +19,30 @@ class Kernel:
         weights: (n_weights, n_outputs).
         intercept: (n_outputs,), with any nuisance regressors at their means.
         x_mean: (n_inputs,), which stands in for inputs that are missing.
+        x_limit: (n_inputs,). An input further than this from its mean fades back to it.
     """
 
     design: Design
     weights: Array
     intercept: Array
     x_mean: Array
+    x_limit: Array | None = None
 
     @classmethod
     def through(cls, design: Design, weights: Array, x_mean: Array, y_mean: Array) -> Self:
         """With the intercept that takes the mean row of the lag matrix to the mean target."""
         level = np.mean(x_mean.reshape(design.mask.shape), axis=0, where=design.mask)
         return cls(design, weights, y_mean - x_mean @ weights, level)
+
+    def outputs(self, chosen: Array) -> Self:
+        return replace(self, weights=self.weights[:, chosen], intercept=self.intercept[chosen])
+
+    def scaled(self, factors: Array) -> Self:
+        """With each weight times its factor, and the same prediction for mean inputs."""
+        weights = self.weights * factors[:, None]
+        means = np.tile(self.x_mean, self.design.n_lags)
+        intercept = self.intercept + means @ (self.weights - weights)
+        return replace(self, weights=weights, intercept=intercept)
 
     @cached_property
     def coef(self) -> Array:
@@ -48,6 +60,8 @@ class Kernel:
         """Predict the rows whose whole window lies in x; NaN counts as the mean."""
         centred = np.subtract(x, self.x_mean, order="C")
         centred[~np.isfinite(centred)] = 0
+        if self.x_limit is not None:
+            centred /= np.maximum(np.abs(centred) / self.x_limit, 1) ** 2
         prediction = convolve(centred, self.weights)
         prediction += self.level
         return prediction

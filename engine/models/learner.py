@@ -1,7 +1,9 @@
 """A model at work on a stream: it takes rows, and solves when it is asked."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import psutil
@@ -10,11 +12,15 @@ from ..streams import Array, Stream, listed
 from .accumulator import Accumulator, check_kept
 from .design import Design
 from .fit import Fit
+from .gram import DENSE_LIMIT
 from .kernel import Kernel
+from .quiet import input_limits
+from .response import Equations, Jackknife, Response, true_size
 from .scores import Scores
+from .separability import MOST_INPUTS, Confusion, confusion
 from .solver import Solver
-from .training import Training, inverse_root
-from .validation import OnFold, cross_validate
+from .training import TooLittleData, Training, inverse_root
+from .validation import OnFold, OnSolved, cross_validate
 
 _LEAST_GAP_SECONDS = 0.5
 _LEAST_GAP_SAMPLES = 4
@@ -22,7 +28,12 @@ _SLOT_BYTES = 2**29
 
 
 class Learner:
-    """The accumulator of one model, with its solver. The options are those of `Encoder`."""
+    """The accumulator of one model, with its solver. The options are those of `Encoder`.
+
+    Attributes:
+        events: (n_inputs,) True for an input that marks the events of one kind.
+        mirror: For a decoder, the encoder that gives the brain's response, if there is one.
+    """
 
     def __init__(
         self,
@@ -39,6 +50,8 @@ class Learner:
     ) -> None:
         self.design, self.solver, self.inputs, self.outputs = design, solver, inputs, outputs
         self.n_nuisance, self.cv = n_nuisance, cv
+        self.events = np.zeros(design.n_inputs, bool)
+        self.mirror: Learner | None = None
         self._check(gap, half_life)
         least = max(design.n_lags, round(_LEAST_GAP_SECONDS * design.sfreq), _LEAST_GAP_SAMPLES)
         self.gap = max(least, round((gap or 0) * design.sfreq))
@@ -64,6 +77,7 @@ class Learner:
             n_slots=n_slots,
             half_life=np.inf if half_life is None else half_life * design.sfreq,
             pad=pad,
+            backward=design.backward,
             keep_samples=solver.needs_samples,
         )
 
@@ -101,38 +115,109 @@ class Learner:
         solution = self.solver.solve(self._validatable(data), self.design)
         weights = solution.weights
         kernel = Kernel.through(self.design, weights, data.x_mean, data.y_mean)
+        limits = input_limits(data.gram.diagonal, data.census.extent, self.design)
         patterns = self.design.to_coef(_patterns(data, weights)) if self.design.backward else None
+        notes = self._remarks(data.census.n_invalid, data.gram.diagonal > 0, data.centred.yy > 0)
         return Fit(
-            kernel,
+            replace(kernel, x_limit=limits),
             self.inputs,
             self.outputs,
             solution.tuned,
             data.centred.nuisance_weights(weights).T,
             patterns,
-            data.n_rows,
-            [*self._notes(data), *solution.notes],
+            data.census.n_rows,
+            [*notes, *solution.notes],
+            repeated=data.census.repeated,
         )
 
     def score(
-        self, data: Training, *, on_fold: OnFold | None = None, watched: Array | None = None
+        self,
+        data: Training,
+        *,
+        on_fold: OnFold | None = None,
+        watched: Any = None,
+        on_solved: OnSolved | None = None,
     ) -> Scores:
         """Nested scores. `on_fold` sees the kernels of the `watched` outputs, by default all."""
 
         def narrowed(fold: int, kernel: Kernel) -> None:
             if on_fold is not None:
-                kept = slice(None) if watched is None else watched
-                weights, intercept = kernel.weights[:, kept], kernel.intercept[kept]
-                on_fold(fold, replace(kernel, weights=weights, intercept=intercept))
+                on_fold(fold, kernel if watched is None else kernel.outputs(watched))
 
-        return cross_validate(self.solver, self._validatable(data), self.design, narrowed)
+        data = self._validatable(data)
+        return cross_validate(self.solver, data, self.design, narrowed, on_solved)
+
+    def evaluate(
+        self, data: Training, *, on_fold: OnFold | None = None, watched: Any = None
+    ) -> Fit:
+        """A fit with its scores, and with its response and the errors of that."""
+        jackknife = Jackknife()
+
+        def note(rows: Training, weights: Array) -> None:
+            jackknife.add(self._sized(rows, weights))
+
+        # Scoring comes first, so that its work arrays and the weights are never held together.
+        on_solved = note if self._has_errors else None
+        scores = self.score(data, on_fold=on_fold, watched=watched, on_solved=on_solved)
+        fit = replace(self.solve(data), scores=scores)
+        if self.mirror and data.mirror:
+            with suppress(TooLittleData):
+                rows = self.mirror._validatable(data.mirror)
+                for train in map(rows.without, rows.folds):
+                    weights = self.mirror.solver.solve(train, self.mirror.design).weights
+                    jackknife.add(self.mirror._sized(train, weights))
+        return self.explain(data, fit, jackknife)
+
+    def explain(self, data: Training, fit: Fit, jackknife: Jackknife | None = None) -> Fit:
+        """The fit with the response in its true size, and with what the design cannot separate."""
+        if (response := self.response(data, fit.kernel.weights)) is None:
+            return fit
+        encoder, rows = (self.mirror, data.mirror) if self.mirror else (self, data)
+        found = encoder.confusion(rows)
+        if jackknife:
+            errors = jackknife.errors(encoder.design.window).astype(response.shape.dtype)
+            response = replace(response, errors=np.where(found.mixed, np.inf, errors))
+        notes = [*dict.fromkeys([*fit.notes, *found.notes])]
+        return replace(fit, response=response, unresolved=found.shifted, notes=notes)
+
+    def response(self, data: Training, weights: Array) -> Response | None:
+        """The brain's response, without errors. A decoder has one only through its `mirror`."""
+        if not self.design.backward:
+            return Response(self._sized(data, weights))
+        with suppress(TooLittleData):
+            if self.mirror and data.mirror:
+                return self.mirror.response(
+                    data.mirror, self.mirror.solve(data.mirror).kernel.weights
+                )
+        return None
+
+    @property
+    def _has_errors(self) -> bool:
+        return not self.design.backward
+
+    def _equations(self, data: Any) -> Equations:
+        dense = data.gram.dense if self.design.n_weights <= DENSE_LIMIT else None
+        return Equations(data.centred.cross, data.gram.dot, dense)
+
+    def _sized(self, data: Any, weights: Array) -> Array:
+        sized = true_size(weights, self._equations(data), self.design, self.events)
+        return self.design.to_coef(sized.astype(weights.dtype, copy=False))
+
+    def confusion(self, data: Any) -> Confusion:
+        """What an encoder's design cannot separate, if it is small enough to search."""
+        design = self.design
+        if design.backward or design.n_inputs > MOST_INPUTS or design.n_weights > DENSE_LIMIT:
+            return Confusion(none := np.zeros_like(design.window), none, [])
+        gram, n_rows = self._gram(data), data.census.n_rows
+        return confusion(gram, design, self.inputs.ch_names, n_rows, self.events)
+
+    def _gram(self, data: Any) -> Array:
+        return data.gram.dense()
 
     def _validatable(self, data: Training) -> Training:
         """Folds shorter than the lag window would validate nothing, so they do not count."""
-        enough = data.n_rows >= self.cv * max(self.design.n_lags, 2 * _LEAST_GAP_SAMPLES)
+        enough = data.census.n_rows >= self.cv * max(self.design.n_lags, 2 * _LEAST_GAP_SAMPLES)
         return data if enough else data.unfolded()
-
-    def _notes(self, data: Training) -> list[str]:
-        return self._remarks(data.n_invalid, data.gram.diagonal > 0, data.centred.yy > 0)
 
     def _remarks(self, n_invalid: int, columns_vary: Array, outputs_vary: Array) -> list[str]:
         notes = []

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -31,23 +32,30 @@ class Sums:
         xt: XᵀT, (n_weights, n_columns).
         wt: WᵀT, (1 + n_nuisance, n_columns).
         tt: diag(TᵀT), (n_columns,).
+        masked: (n_columns,) the weight of the rows in which a column holds only a stand-in.
     """
 
     xt: Array
     wt: Array
     tt: Array
+    masked: Array
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(self.xt + other.xt, self.wt + other.wt, self.tt + other.tt)
+        return type(self)(*map(add, vars(self).values(), vars(other).values()))
 
     def scaled(self, factor: float) -> Self:
-        return type(self)(self.xt * factor, self.wt * factor, self.tt * factor)
+        return type(self)(*(sums * factor for sums in vars(self).values()))
+
+    @property
+    def kept(self) -> Array:
+        """For each y column, the share of the rows in which it is not masked."""
+        return 1 - self.masked[len(self.wt) :] / self.tt[0]
 
     def outputs(self, chosen: slice | Array) -> Self:
         """The sums for some of the y columns."""
         k = len(self.wt)
         columns = np.r_[:k, np.arange(k, len(self.tt))[chosen]]
-        return type(self)(self.xt[:, columns], self.wt[:, columns], self.tt[columns])
+        return type(self)(*(sums[..., columns] for sums in vars(self).values()))
 
     def shifted(self, dx: Array, dt: Array) -> Self:
         """The sums after adding dx to each row of X and dt to each row of T."""
@@ -56,6 +64,7 @@ class Sums:
             self.xt + np.outer(self.xt[:, 0], dt) + np.outer(dx, totals),
             self.wt + np.outer(self.wt[:, 0], dt) + np.outer(dw, totals),
             self.tt + dt * (self.wt[0] + totals),
+            self.masked,
         )
 
 
@@ -159,7 +168,7 @@ class Moments:
         """Closed moments as plain containers of arrays."""
         return {
             "origins": (self.x_origin, self.y_origin),
-            "cells": {cell: (sums.xt, sums.wt, sums.tt) for cell, sums in self.cells.items()},
+            "cells": {cell: (*vars(sums).values(),) for cell, sums in self.cells.items()},
             "firsts": dict(self.firsts),
             "edges": {border: np.vstack(rows) for border, rows in self.edges.items()},
         }
@@ -216,7 +225,7 @@ class Moments:
         n_inputs, length = len(self.x_origin), sum(len(span.x) for span, _ in spans)
         x = np.empty((length, n_inputs))
         columns = np.empty((length, n_inputs + 1 + len(self.y_origin)))
-        start = 0
+        start, masked = 0, np.zeros(1 + len(self.y_origin))
         for span, weight in spans:
             middle, stop = start + len(span), start + len(span.x)
             np.subtract(span.x, self.x_origin, out=x[start:stop])
@@ -224,6 +233,8 @@ class Moments:
             columns[start:middle, n_inputs] = 1
             np.subtract(span.y, self.y_origin, out=columns[start:middle, n_inputs + 1 :])
             columns[middle:stop] = 0
+            if span.masked is not None:
+                masked[1 + self.n_nuisance :] += weight * np.count_nonzero(span.masked, axis=0)
             if weight != 1:
                 x[start:stop] *= np.sqrt(weight)
                 columns[start:middle] *= np.sqrt(weight)
@@ -231,4 +242,4 @@ class Moments:
         columns = columns[: length - self.n_lags + 1]
         products, t = correlate(x, columns, self.n_lags), columns[:, n_inputs:]
         wt, tt = t[:, : 1 + self.n_nuisance].T @ t, np.einsum("ij,ij->j", t, t)
-        return products[:, :n_inputs], Sums(products[:, n_inputs:].copy(), wt, tt)
+        return products[:, :n_inputs], Sums(products[:, n_inputs:].copy(), wt, tt, masked)

@@ -11,7 +11,8 @@ from ..threads import map_threads
 from .basis import Basis, matrix_root, reciprocal
 from .design import Design
 from .gram import DENSE_LIMIT
-from .scores import Agreement, Criterion
+from .scores import Agreement, Criterion, score_totals
+from .slopes import slopes
 from .solver import Solution, Solver
 from .systems import Preconditioner, System, column_dots
 from .training import Training
@@ -37,7 +38,8 @@ class Ridge(Solver):
             the data's own units, so inputs then share one scale instead of being standardised.
         criterion: The held-out score to choose by. "r" ignores the prediction's size, so it may
             shrink the weights to nothing; "r2" gives up some r to get the size right. "balanced"
-            is r|r| + 0.03 R², which follows r but sizes the weights where r does not care.
+            is r|r| + 0.03 R², which follows r. With no `alpha`, it then scales the weights
+            until the held-out targets have a slope of 1 on their predictions.
         bootstraps: Choose the penalty on this many random splits instead of the folds. Each holds
             out a fifth of the blocks of `block_length` samples, by default 40.
         form: "primal" keeps moments and "dual" keeps the samples; their results agree. None takes
@@ -104,6 +106,11 @@ class Ridge(Solver):
         labels = design.predictors if self.bands is True else self.bands
         return np.unique(np.asarray(labels), return_inverse=True)[1]
 
+    def tune(self, data: Training, design: Design) -> dict[str, Array]:
+        """What `solve` would choose, without its weights."""
+        basis, bands = self._basis(data, design), self.band_numbers(design)
+        return self.tuned(self._choose(data, basis, bands), design)
+
     def solve(self, data: Training, design: Design) -> Solution:
         basis, bands = self._basis(data, design), self.band_numbers(design)
         choice = self._choose(data, basis, bands)
@@ -114,10 +121,21 @@ class Ridge(Solver):
             system = System(data.gram, data.centred.cross[:, chosen], scaled)
             weights[:, chosen] = system.weights(choice.alpha[chosen])
         notes = self.edge_notes(choice.alpha[data.centred.yy > 0])
+        weights *= self.sizes(choice)
         return Solution(weights, self.tuned(choice, design), notes)
 
+    def judged(self, totals: Array) -> Array:
+        """What a `Judge` gives, from an `Agreement`'s totals."""
+        scores = score_totals(totals, self.criterion)
+        return np.array([scores, slopes(totals, shared=not self.per_target)])
+
+    def sizes(self, choice: Choice) -> Array:
+        """The factor on each output's weights. A penalty or criterion of the user's is left be."""
+        free = self.alpha is None and self.criterion == "balanced"
+        return choice.slope if free else np.ones_like(choice.slope)
+
     def tuned(self, choice: Choice, design: Design) -> dict[str, Array]:
-        tuned = {"alpha": choice.alpha}
+        tuned = {"alpha": choice.alpha, "gain": self.sizes(choice)}
         if self.bands is not False:
             gains = np.array(choice.gains)[choice.candidate]
             tuned["input_alpha"] = choice.alpha[:, None] / gains[:, self.band_numbers(design)]
@@ -157,14 +175,15 @@ class Ridge(Solver):
         n_outputs, n_bands, grid = len(data.centred.yy), bands.max() + 1, self.grid
         choice = Choice(n_outputs, per_target=self.per_target)
         if grid is not None and len(grid) == 1 and n_bands == 1:
-            choice.offer(np.ones(1), grid, np.zeros((1, n_outputs)))
+            choice.fix(grid)
             return choice
         data.require_folds("choose the penalty")
         splits = [(data.without(fold), data.only(fold)) for fold in data.folds]
 
         def attempt(gains: Array) -> bool:
-            judge = _judge(data, splits, basis.scaled(np.sqrt(gains[bands])), self.criterion)
-            tried = choice.adapt_grid(judge) if grid is None else (grid, judge(grid))
+            judge = _judge(data, splits, basis.scaled(np.sqrt(gains[bands])), self)
+            n_rows = data.centred.n
+            tried = choice.adapt_grid(judge, n_rows) if grid is None else (grid, judge(grid))
             return choice.offer(gains, *tried)
 
         search_bands(n_bands, attempt)
@@ -172,7 +191,7 @@ class Ridge(Solver):
 
 
 def _judge(
-    data: Training, splits: list[tuple[Training, Training]], basis: Basis, criterion: Criterion
+    data: Training, splits: list[tuple[Training, Training]], basis: Basis, ridge: Ridge
 ) -> Judge:
     """Scales and the summed penalty come from all the rows, so that α means the same in the end."""
     shared = Preconditioner(data.gram, basis, len(splits))
@@ -198,7 +217,7 @@ def _judge(
                 power[:] = column_dots(u, test.dot(u)).reshape(power.shape)
 
         map_threads(held_out, range(len(splits)))
-        return Agreement(n, yy, *sums).score(criterion)
+        return ridge.judged(Agreement(n, yy, *sums).totals)
 
     return judge
 

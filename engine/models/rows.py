@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..streams import Array, finite_rows, true_spans
+from ..streams import Array, finite_rows, join_masks, true_spans
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Span:
         trial: Counts the trials.
         start: The position of its first target sample in the trial.
         groups: (n_rows,) the number of each row's group, if the caller sets the folds.
+        masked: (n_rows, n_outputs) True where one of the last targets is only a stand-in.
     """
 
     x: Array
@@ -25,6 +26,7 @@ class Span:
     trial: int
     start: int
     groups: Array | None = None
+    masked: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,48 +39,57 @@ class Span:
         """Rows `start:stop`, without a copy."""
         stop = min(stop, len(self))
         x = self.x[start : stop + len(self.x) - len(self.y)]
-        groups = None if self.groups is None else self.groups[start:stop]
-        return type(self)(x, self.y[start:stop], self.trial, self.start + start, groups)
+        groups, masked = (None if a is None else a[start:stop] for a in (self.groups, self.masked))
+        return type(self)(x, self.y[start:stop], self.trial, self.start + start, groups, masked)
 
 
 class Windower:
     """Turns consecutive samples into spans. Samples that are not finite are invalid.
 
     With `pad`, inputs beyond the ends of a trial or a gap count as zero, so every target sample
-    gives a row.
+    gives a row. A sample of the brain, which is the input if `backward`, is also invalid where all
+    its channels are masked.
     """
 
-    def __init__(self, first: int, last: int, *, pad: bool = False) -> None:
-        self.first, self.last, self.pad = first, last, pad
+    def __init__(self, first: int, last: int, *, pad: bool = False, backward: bool = False) -> None:
+        self.first, self.last, self.pad, self.backward = first, last, pad, backward
         self.before, self.after = max(-first, 0), max(last, 0)
         self.n_invalid = 0
         self._tail: tuple[Array, ...] = ()  # x, y, groups, and which x and y rows are valid
+        self._tail_masks: Array | None = None
         self._trial = self._stop = 0
 
-    def push(self, x: Array, y: Array, groups: Array | None, trial: int, start: int) -> list[Span]:
+    def push(
+        self, x: Array, y: Array, groups: Array | None, masked: Array | None, trial: int, start: int
+    ) -> list[Span]:
         """Take samples from position `start` on; a jump in position is a gap."""
         spans = [] if (trial, start) == (self._trial, self._stop) else self.flush()
         labels = np.full(len(x), -1) if groups is None else groups
-        columns = (x, y, labels, finite_rows(x), finite_rows(y))
-        self.n_invalid += len(x) - int(np.count_nonzero(columns[3] & columns[4]))
+        x_valid, y_valid = finite_rows(x), finite_rows(y)
+        self.n_invalid += len(x) - int(np.count_nonzero(x_valid & y_valid))
+        if masked is not None:
+            (x_valid if self.backward else y_valid)[masked.all(axis=1)] = False
+        columns = (x, y, labels, x_valid, y_valid)
         self._trial, self._stop = trial, start + len(x)
         if self.pad and not self._tail:
             self._tail = _padding(columns, self.before)
-        return spans + self._advance(columns, self._stop)
+        return spans + self._advance(columns, None if self.backward else masked, self._stop)
 
     def flush(self) -> list[Span]:
         spans = []
         if self.pad and self._tail:
-            spans = self._advance(_padding(self._tail, self.after), self._stop + self.after)
-        self._tail = ()
+            spans = self._advance(_padding(self._tail, self.after), None, self._stop + self.after)
+        self._tail, self._tail_masks = (), None
         return spans
 
-    def _advance(self, columns: tuple[Array, ...], stop: int) -> list[Span]:
+    def _advance(self, columns: tuple[Array, ...], masked: Array | None, stop: int) -> list[Span]:
         if self._tail:
+            masked = join_masks([self._tail_masks, masked], [len(self._tail[0]), len(columns[0])])
             columns = tuple(map(np.concatenate, zip(self._tail, columns, strict=True)))
         x, y, groups, x_valid, y_valid = columns
         kept = max(len(x) - self.before - self.after, 0)
         self._tail = tuple(column[kept:].copy() for column in columns)
+        self._tail_masks = _some(masked, kept, len(x))
         targets = np.arange(self.before, self.before + kept)
         faults = np.concatenate([[0], np.cumsum(~x_valid)])
         whole = faults[targets + self.last + 1] == faults[targets + self.first]
@@ -87,8 +98,13 @@ class Windower:
             low, high = low + self.before, high + self.before
             labels = groups[low:high] if groups[low] >= 0 else None
             inputs = x[low + self.first : high + self.last]
-            spans.append(Span(inputs, y[low:high], self._trial, stop - len(x) + low, labels))
+            own = _some(masked, low, high)
+            spans.append(Span(inputs, y[low:high], self._trial, stop - len(x) + low, labels, own))
         return spans
+
+
+def _some(masked: Array | None, start: int, stop: int) -> Array | None:
+    return masked[start:stop].copy() if masked is not None and masked[start:stop].any() else None
 
 
 def _padding(like: tuple[Array, ...], n: int) -> tuple[Array, ...]:

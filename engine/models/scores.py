@@ -10,6 +10,8 @@ from .basis import reciprocal
 
 Criterion = Literal["balanced", "r", "r2"]
 
+N_TOTALS = 7
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -84,13 +86,15 @@ class Agreement:
 
     @property
     def totals(self) -> Array:
-        """The numerators and denominators of r and R², (4, ..., n_outputs). They add over folds."""
+        """Sums over the folds, (N_TOTALS, ..., n_outputs): n, n², nr, nr², yᵀŷ, ŷᵀŷ and yᵀy."""
         r = self.product * reciprocal(np.sqrt(self.yy) * np.sqrt(np.maximum(self.power, 0)))
-        sizes = self.n.reshape(-1, *[1] * (r.ndim - 1)) * (self.yy > 0)
-        terms = (np.clip(r, -1, 1) * sizes, sizes, 2 * self.product - self.power, self.yy)
+        r, varies = np.clip(r, -1, 1), self.yy > 0
+        n = self.n.reshape(-1, *[1] * (r.ndim - 1)) * varies
+        terms = (n, n**2.0, n * r, n * r**2, self.product, self.power * varies, self.yy)
         return np.stack(np.broadcast_arrays(*(term.sum(axis=0) for term in terms)))
 
 
 def score_totals(totals: Array, criterion: Criterion) -> Array:
-    r, r2 = totals[::2] * reciprocal(totals[1::2])
+    n, _, nr, _, product, power, yy = totals
+    r, r2 = nr * reciprocal(n), (2 * product - power) * reciprocal(yy)
     return {"r": r, "r2": r2, "balanced": (r * np.abs(r) + 0.03 * r2) / 1.03}[criterion]

@@ -18,16 +18,38 @@ _NEAR_THE_FLOOR = 10
 _SECOND_LOOK = 4
 
 
-def agreement_test(pairs: Array, folds: Array, sizes: Array) -> Array:
+def agreement_test(pairs: Array, folds: Array, sizes: Array, freedom: float = 1.0) -> Array:
     """The p-value of each output, from its Q (n_outputs, n, n) and the blocks' folds and rows.
 
     Sign flips assume the least, but n blocks cannot give a p below 2¹⁻ⁿ. A short run would then
     never pass a correction for many voxels, however strong its response.
+
+    Args:
+        freedom: As `block_freedom` gives it. What the blocks share is shrunk to match.
     """
+    if freedom < 1:
+        shrink = np.eye(len(sizes)) - (1 - np.sqrt(freedom)) * sizes[:, None] / sizes.sum()
+        pairs = shrink @ pairs @ shrink.T
     p = sign_flip_test(pairs * (folds[:, None] != folds))
     strong = (p < _NEAR_THE_FLOOR * 2.0 ** (1 - len(folds))) & (p < 0.5)
     p[strong] = np.minimum(p[strong], _SECOND_LOOK * rotation_test(pairs[strong], sizes))
     return p
+
+
+def block_freedom(energy: float, leaks: Array) -> float:
+    """The variance of the differences between the blocks' bᵤ, over that of their sum.
+
+    Nuisance regressors are fitted to all the blocks at once. That takes noise out of the
+    differences but not out of the sum, so the blocks would seem to agree.
+
+    Args:
+        energy: The sum of squares of the inputs in all the blocks, each block centred.
+        leaks: (n_blocks, k, n_weights) their products with an orthonormal basis of the regressors.
+    """
+    n, apart, together = len(leaks), np.sum(leaks**2), np.sum(leaks.sum(axis=0) ** 2)
+    if n < 2 or energy <= together:
+        return 1.0
+    return float(np.clip(((energy - apart) / (energy - together) - 1 / n) / (1 - 1 / n), 0, 1))
 
 
 def sign_flip_test(pairs: Array) -> Array:

@@ -21,6 +21,7 @@ class Trials:
         stream: The columns; its rate counts only if `timed`.
         predictors: For each column, the key under which a dictionary held it, or else its name.
         named: Whether the caller named the columns.
+        keyed: Whether a dictionary named the predictors.
         timed: Whether the caller's object knew its rate.
         several: Whether the caller passed trials rather than one array.
         vector: Whether the arrays had one axis.
@@ -30,6 +31,7 @@ class Trials:
     stream: Stream
     predictors: tuple[str, ...]
     named: bool = False
+    keyed: bool = False
     timed: bool = False
     several: bool = False
     vector: bool = False
@@ -72,6 +74,7 @@ class Trials:
             Stream(name, 1, tuple(column for own in names.values() for column in own)),
             tuple(key for key, own in names.items() for _ in own),
             named=True,
+            keyed=True,
             several=any(part.several for part in parts.values()),
         )
 

@@ -1,6 +1,7 @@
 """Nested cross-validation, and its p-values."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,20 +10,28 @@ from ..threads import map_threads
 from .basis import Basis
 from .design import Design
 from .kernel import Kernel
+from .moments import Cell, Sums
+from .quiet import fading, testable
 from .scores import Agreement, Scores
-from .significance import agreement_test
+from .significance import agreement_test, block_freedom
 from .solver import Solver
 from .systems import System
 from .training import Centred, Training
 
 # Sees each fold with the model that it is scored by.
 OnFold = Callable[[int, Kernel], None]
+# Sees the rows that such a model was trained on, and all its weights.
+OnSolved = Callable[[Any, Array], None]
 
 _BLOCK_VALUES = 2**21
 
 
 def cross_validate(
-    solver: Solver, data: Training, design: Design, on_fold: OnFold | None = None
+    solver: Solver,
+    data: Training,
+    design: Design,
+    on_fold: OnFold | None = None,
+    on_solved: OnSolved | None = None,
 ) -> Scores:
     """Score each fold with a model that was scaled, tuned and trained on the others."""
     data.require_folds("score the model")
@@ -30,6 +39,10 @@ def cross_validate(
     def held_out(fold: int) -> tuple[float, Array, Array, Array]:
         train, test = data.without(fold), data.only(fold)
         weights = solver.solve(train, design).weights
+        if on_solved is not None:
+            on_solved(train, weights)
+        variances = (rows.gram.diagonal / rows.centred.n for rows in (train, test))
+        weights = weights * fading(*variances)[:, None]
         if on_fold is not None:
             on_fold(fold, Kernel.through(design, weights, train.x_mean, train.y_mean))
         # Each input's part of yᵀŷ and of ŷᵀŷ.
@@ -63,17 +76,37 @@ def p_values(data: Training, design: Design) -> Array:
     cells.sort(key=lambda cell: (*cell[0], cell[1]))  # threads made them in any order
     folds = np.array([min(part) for part, _ in cells])
     sizes = np.array([data.moments.cells[cell].tt[0] for cell in cells])
-    basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
+    energies = np.array([data.only(fold).gram.diagonal for fold in data.folds])
+    basis = Basis.standardising(data, design).scaled(testable(energies, design))
+    basis = basis.scaled(data.centred.n**-0.5)
+    freedom = _freedom(data, cells, energies, basis) if data.moments.n_nuisance else 1.0
     n_outputs = len(data.centred.yy)
     step = max(_BLOCK_VALUES // (len(cells) * design.n_weights), design.n_weights // 50, 1)
 
     def test(start: int) -> Array:
         outputs = slice(start, start + step)
-        crosses = np.stack([Centred(data.moments.cells[c].outputs(outputs)).cross for c in cells])
+        whole = Centred(data.centred.sums.outputs(outputs)) if data.moments.n_nuisance else None
+        blocks = (data.moments.cells[cell].outputs(outputs) for cell in cells)
+        crosses = np.stack([Centred(sums, whole).cross * sums.kept for sums in blocks])
         flat = crosses.transpose(1, 2, 0).reshape(design.n_weights, -1)
         solved = System(data.gram, flat, basis).weights(1.0)
         left, right = (a.T.reshape(-1, len(cells), design.n_weights) for a in (flat, solved))
         pairs = np.ascontiguousarray(left) @ np.ascontiguousarray(right).transpose(0, 2, 1)
-        return agreement_test(pairs, folds, sizes)
+        return agreement_test(pairs, folds, sizes, freedom)
 
     return np.concatenate(map_threads(test, range(0, n_outputs, step)))
+
+
+def _freedom(data: Training, cells: list[Cell], energies: Array, basis: Basis) -> float:
+    """`block_freedom`, from the energy of each fold's columns less that of its cells' means."""
+    whole, gains = data.centred, basis.gains.ravel()
+    k, coef = len(whole.root), whole.root @ whole.removed.T
+
+    def level(sums: Sums) -> Array:
+        return (sums.xt[:, 0] - sums.wt[0, :k] @ coef) ** 2 / sums.tt[0]
+
+    blocks = [data.moments.cells[cell].outputs(slice(0)) for cell in cells]
+    between = sum(map(level, blocks)) - sum(level(data.parts[part]) for part in dict(cells))
+    no_outputs = Centred(whole.sums.outputs(slice(0)))
+    leaks = np.array([whole.root.T @ Centred(sums, no_outputs).leak * gains for sums in blocks])
+    return block_freedom((energies.sum(axis=0) - between) @ gains**2, leaks)

@@ -64,9 +64,10 @@ def _residual(data: Training, part: Part, weights: Array) -> Sums:
     """The sums of one part, with Y - Xw in place of Y."""
     own = replace(data, parts={part: data.parts[part]})
     sums, removed = data.parts[part], own.centred.removed
+    weights = weights * sums.kept  # a stand-in holds no response
     k, image = len(sums.wt), own.gram.dot(weights) + removed @ (removed.T @ weights)
     xt, wt, tt = sums.xt.copy(), sums.wt.copy(), sums.tt.copy()
     xt[:, k:] -= image
     wt[:, k:] -= sums.xt[:, :k].T @ weights
-    tt[k:] -= column_dots(weights, 2 * sums.xt[:, k:] - image)
-    return Sums(xt, wt, tt)
+    tt[k:] -= column_dots(weights, 2 * sums.xt[:, k:] - image * reciprocal(sums.kept))
+    return Sums(xt, wt, tt, sums.masked)

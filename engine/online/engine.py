@@ -1,6 +1,8 @@
 """The live engine: each row is predicted, then scored, then learned."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,16 +13,17 @@ from ..pipeline import RESPONSE, Pipeline
 from ..result import Result
 from ..run import Engine
 from ..stages.backlog import Backlog
-from ..streams import Array, Chunk, Events, Stream
+from ..streams import Array, Chunk, Events, Stream, join_masks, true_spans
 from ..voxelwise.following import Follower
 from ..voxelwise.learner import VoxelwiseLearner
 from .attention import Attention, Decision, Listener
 from .evidence import Scoreboard
 from .prediction import Predictor
-from .quality import ChannelWatch
+from .quality import ArtefactWatch, ChannelWatch
 from .succession import Succession
 from .training import Refitter, Trainer
-from .updates import Change, State, Update
+from .updates import Change, LeftOut, State, Update
+from .waiting import Waiting
 
 _BLOCK_SECONDS = 1.0
 _LEAST_BLOCK = 16
@@ -30,7 +33,8 @@ _LESSON_ROWS = 512
 class OnlineEngine:
     """Runs a pipeline on streams and predicts as it goes, whatever the size of the pieces.
 
-    A row is predicted as soon as its whole lag window has arrived.
+    A row is predicted as soon as its whole lag window has arrived. Finding artefacts takes a
+    third of a second more, for which scoring, learning and a decoder's predictions wait.
 
     Args:
         streams: By role, as for `Engine`.
@@ -44,6 +48,7 @@ class OnlineEngine:
         refitter: Where it learns. By default in the caller's thread, which is deterministic;
             replace it before the first push to learn elsewhere.
         lookahead: Seconds of later data that a prediction waits for.
+        artefacts: What has been left out.
         realigned: Whether its updates hold the head's motion.
         rows: How many rows it has taken.
     """
@@ -80,11 +85,23 @@ class OnlineEngine:
             saved_rows = start.n_rows if start else 0
             self._follower = Follower(voxelwise, self._models.gap, block, saved_rows)
         self._watch = ChannelWatch(front.inputs[RESPONSE])
+        # Voxels in and around the head differ too much for a sensor's faults to apply.
+        self._watching = not front.inputs[RESPONSE].grid
+        self.artefacts = ArtefactWatch(front.response)
         self._listener = Listener(attention, sfreq, n_outputs) if attention else None
         self._before, self._after = max(-self.design.first, 0), max(self.design.last, 0)
         self.lookahead = front.lookahead + self._after / sfreq
-        self.rows = 0
-        self.state = State(self._board.score, self._models.kernel)
+        self._waiting: Waiting | None = None
+        if rejection := front.rejection:
+            seconds = np.add([rejection.lookahead, rejection.opening], rejection.filters.lookahead)
+            delay, opening = np.ceil(seconds * sfreq).astype(int).tolist()
+            if self.design.backward or voxelwise:  # their predictions rest on the brain
+                self.lookahead, delay, opening = self.lookahead + rejection.lookahead, 0, 0
+            else:
+                front.early = []
+            self._waiting = Waiting(max(delay, self._after), opening)
+        self.rows = self._n_kept = 0
+        self.state = State(self._board.score, self._models.kernel, response=self._models.response)
         self._alerting: tuple[tuple[str, ...], str] = ((), "")
         self._predictor: Predictor | None = None
         n_brain, n_features = front.response.n_channels, front.features.n_channels
@@ -97,6 +114,7 @@ class OnlineEngine:
         self._nuisance = slice(n_brain + n_features, None)
         self._n_unlearned = 0
         self._position: tuple[int, int] | None = None
+        self._left_out: list[LeftOut] = []
 
     @property
     def inputs(self) -> dict[str, Stream]:
@@ -115,14 +133,17 @@ class OnlineEngine:
 
     def push(self, role: str, piece: Chunk | Events | None) -> list[Update]:
         """Take the next piece of a stream, or None once it has ended."""
-        rows = self.engine.frontend.push(role, piece)
-        # Voxels in and around the head differ too much for a sensor's faults to apply.
-        if role == RESPONSE and isinstance(piece, Chunk) and not self.inputs[RESPONSE].grid:
-            self._watch.push(piece)
-        return self._take(rows)
+        front = self.engine.frontend
+        rows = front.push(role, piece)
+        if role == RESPONSE and piece is not None and self._watching:
+            self._watch.push(cast(Chunk, front.raw))
+        return self._take(rows) if rows or front.early or role == RESPONSE else []
 
     def end_run(self) -> list[Update]:
-        return self._take(self.engine.frontend.flush())
+        updates = self._take(self.engine.frontend.flush())
+        self._settle(ended=True)
+        self._refresh()
+        return updates
 
     def result(self) -> Result:
         """The model and scores that `Engine` gives for the same data."""
@@ -133,18 +154,20 @@ class OnlineEngine:
 
     def _take(self, chunks: list[Chunk]) -> list[Update]:
         """Cut the rows wherever something is scheduled, so that their arrival decides nothing."""
-        updates, models = [], self._models
+        updates, models, front = [], self._models, self.engine.frontend
+        if self._waiting:
+            self._waiting.add(chunks)
+        if front.early is not None:
+            chunks, front.early = front.early, []
         for chunk in chunks:
-            done = 0
-            while done < len(chunk):
+            done, total = 0, len(chunk.times)
+            while done < total:
                 change = models.advance(self.refitter, self.rows - self._after) + self._after
-                lesson = (self.rows // _LESSON_ROWS + 1) * _LESSON_ROWS
-                n = int(min(len(chunk) - done, min(change, models.due, lesson) - self.rows))
-                updates += self._step(chunk if n == len(chunk) else chunk.cut(done, done + n))
+                n = int(min(total - done, min(change, models.due) - self.rows, _LESSON_ROWS))
+                updates += self._step(chunk if n == total else chunk.cut(done, done + n))
                 done += n
-                if self.rows in (lesson, models.due):
-                    self._teach()
                 if self.rows == models.due:
+                    self._teach()
                     models.request(self.refitter)
         self._refresh()
         return updates
@@ -155,25 +178,61 @@ class OnlineEngine:
             self._data.append(rows.data)
             self._times.append(rows.times)
         else:
-            self._teach()
             self._data, self._times = Backlog(rows.data, self.rows), Backlog(rows.times, self.rows)
-        self._keep(rows, n)
         self._position, self.rows = (rows.segment, rows.start + n), self.rows + n
-        stop = self.rows - self._times.start - self._after
-        return [self._predict(rows.segment, stop)] if stop > self._before else []
+        if not self._waiting:
+            self._keep(rows)
+        if (stop := self.rows - self._times.start - self._after) > self._before:
+            return [self._predict(rows.segment, stop)]
+        self._settle()
+        return []
 
-    def _keep(self, rows: Chunk, n: int) -> None:
+    def _settle(self, *, ended: bool = False) -> None:
+        """Score and keep the rows whose artefacts are known by now."""
+        if not self._waiting or (self.rows < self._waiting.due and not ended):
+            return
+        for first, rows in self._waiting.ready(self.rows, ended=ended):
+            masked = rows.masked
+            for row, predictions in self._waiting.predictions(first + len(rows)):
+                own = slice(row - first, row - first + len(predictions))
+                targets = rows.data[own, self._y]
+                self._score(row, predictions, targets, None if masked is None else masked[own])
+            if masked is not None:
+                self._left_out.append(LeftOut(rows.times, masked))
+            self.artefacts.push(len(rows), masked)
+            self._keep(rows)
+
+    def _score(self, row: int, predictions: Array, targets: Array, masked: Array | None) -> None:
+        if self._models.filters is not None:
+            self._board.filters = self._models.filters
+        if masked is None:
+            self._board.push(predictions, targets, row)
+            return
+        for start, stop in true_spans(masked.sum(axis=1) < masked.shape[1]):
+            own = slice(start, stop)
+            outputs = None if self.design.backward else masked[own]
+            self._board.push(predictions[own], targets[own], row + start, outputs)
+
+    def _keep(self, rows: Chunk) -> None:
         """Fill the next lesson row by row, so that handing it over takes no time."""
+        room, n = _LESSON_ROWS - self._n_kept % _LESSON_ROWS, len(rows)
+        if n > room:
+            self._keep(rows.cut(0, room))
+            self._keep(rows.cut(room, n))
+            return
+        if self._n_unlearned:
+            first = self._lesson[0]
+            if (rows.segment, rows.start) != (first.segment, first.start + self._n_unlearned):
+                self._teach()
         if not (done := self._n_unlearned):
-            room = _LESSON_ROWS - self.rows % _LESSON_ROWS
-            self._lesson = (
-                np.empty((room, rows.data.shape[1]), rows.data.dtype),
-                np.empty(room),
-                rows,
-            )
-        data, times, _ = self._lesson
+            data = np.empty((room, rows.data.shape[1]), rows.data.dtype)
+            self._lesson: tuple[Chunk, Array, Array, list[Any]] = rows, data, np.empty(room), []
+        _, data, times, masks = self._lesson
         data[done : done + n], times[done : done + n] = rows.data, rows.times
-        self._n_unlearned += n
+        masks.append((rows.masked, n))
+        self._n_unlearned, self._n_kept = done + n, self._n_kept + n
+        if n == room:
+            self._teach()
 
     def _predict(self, segment: int, stop: int) -> Update:
         """Predict the rows held, from the first whose past is complete up to `stop`."""
@@ -195,29 +254,34 @@ class OnlineEngine:
         if self._follower:
             predictions = self._follower(window[:, self._x], y, own[:, self._nuisance], predictions)
             skipped = int(np.isnan(predictions[:, 0]).sum())
-            self._board.push(predictions[skipped:], y[skipped:], row + skipped)
-            self._follower.show(self._board.score.r)
+            self._predicted(row + skipped, predictions[skipped:], y[skipped:])
         elif kernel is not None:
-            decisions = self._judge(row, times, predictions, y, talkers)
+            self._predicted(row, predictions, y)
+            decisions = self._listener.push(times, predictions, talkers) if self._listener else []
+        self._settle()
+        if self._follower:
+            self._follower.show(self._board.score.r)
         self._data.drop_before(self.rows - first - self._after)
         self._times.drop_before(self._data.start)
         self._refresh(decisions[-1] if decisions else None)
         x, motion, made = own[:, self._x], own[:, self._motion], tuple(decisions)
-        return Update(row, segment, times, x, y, predictions, talkers, made, self.state, motion)
+        left_out, self._left_out = tuple(self._left_out), []
+        sides = x, y, predictions, talkers
+        return Update(row, segment, times, *sides, made, self.state, motion, left_out)
 
-    def _judge(
-        self, row: int, times: Array, predictions: Array, targets: Array, talkers: Array
-    ) -> list[Decision]:
-        if self._models.filters is not None:
-            self._board.filters = self._models.filters
-        self._board.push(predictions, targets, row)
-        return self._listener.push(times, predictions, talkers) if self._listener else []
+    def _predicted(self, row: int, predictions: Array, targets: Array) -> None:
+        if self._waiting:
+            self._waiting.predicted(row, predictions)
+        else:
+            self._score(row, predictions, targets, None)
 
     def _refresh(self, decision: Decision | None = None) -> None:
         state, models, score = self.state, self._models, self._board.score
-        kernel, shown, alerts = models.kernel, None, self._watch.alerts
+        kernel, shown, alerts = models.kernel, None, self._watch.alerts + self.artefacts.alerts
+        response = models.response
         if self._follower and self._follower.kernel:
             kernel, shown = self._follower.kernel, self._follower.shown
+            response = self._follower.response
             alerts += self._follower.alerts
         alerts, error = alerting = alerts, models.error
         same = state.score is score and state.kernel is kernel
@@ -225,10 +289,12 @@ class OnlineEngine:
             self._alerting = alerting
             alerts += (f"The last refit failed. {error}",) if error else ()
             since = models.history[-1].row if models.history else 0
-            self.state = State(score, kernel, since, alerts, decision or state.decision, shown)
+            latest = decision or state.decision, shown, response, models.repeated
+            self.state = State(score, kernel, since, alerts, *latest)
 
     def _teach(self) -> None:
         if n := self._n_unlearned:
-            self._n_unlearned, (data, times, first) = 0, self._lesson
+            self._n_unlearned, (first, data, times, masks) = 0, self._lesson
             rows = Chunk(data[:n], first.start, times[:n], np.ones(n, bool), first.segment)
+            rows = replace(rows, masked=join_masks(*zip(*masks, strict=True)))
             self.refitter.learn(self.engine.lesson(rows))

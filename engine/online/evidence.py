@@ -73,13 +73,17 @@ class Scoreboard:
         unknown = np.full(n_outputs, np.nan)
         self.score = Score(unknown, unknown, np.zeros(n_outputs, bool))
 
-    def push(self, predictions: Array, targets: Array, row: int) -> None:
-        """Take (n_times, n_outputs) of each, which begin at this row."""
+    def push(
+        self, predictions: Array, targets: Array, row: int, masked: Array | None = None
+    ) -> None:
+        """Take (n_times, n_outputs) of each from this row on. An output skips a `masked` block."""
         done, total, targets = 0, len(targets), np.ascontiguousarray(targets)
         while done < total:
             n = min(total - done, self._block - self._filled)
             p, y = predictions[done : done + n], targets[done : done + n]
             _gather(p, y, self._filled, self._filters, self._products, self._mixed)
+            if masked is not None:
+                self._products[2, masked[done : done + n].any(axis=0)] = np.nan
             done, self._filled = done + n, (self._filled + n) % self._block
             if not self._filled:
                 self._close((row + done) / self._sfreq)
@@ -126,7 +130,7 @@ def _settle(
         sums[3, c], wealth = max(sums[3, c], own), wealth + own / n
         if sums[1, c] > 0:
             mean[c] = sums[0, c] / sums[1, c]
-            chance[c] = _NORMAL_95 * math.sqrt(sums[2, c]) / sums[1, c]
+            chance[c] = min(_NORMAL_95 * math.sqrt(sums[2, c]) / sums[1, c], 1.0)
     for i, score in enumerate(_pooled(mixed, r.mean(), leading)):
         wealth += _bet(bets[n + i], score)
     p = min(p, (_N_POOLS + 1) / max(wealth, 1.0))

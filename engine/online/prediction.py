@@ -27,7 +27,9 @@ class Predictor:
             np.array(w.T, precision, order="C") for w in np.split(kernel.weights, [n_older])
         )
         sums, ready = np.empty((n_outputs, ahead)), np.zeros((n_outputs + 3) // 4, np.int64)
-        self._state = np.array(kernel.x_mean, float), kernel.level, older, newer, sums, ready
+        mean = np.array(kernel.x_mean, float)
+        limit = np.full(len(mean), np.inf) if kernel.x_limit is None else np.array(kernel.x_limit)
+        self._state = mean, limit, kernel.level, older, newer, sums, ready
 
     def __call__(self, rows: Array, column: int, first: int) -> Array:
         """Predict the rows from number `first` on, from the inputs that begin at `column`.
@@ -43,6 +45,7 @@ def _predict(
     column: int,
     first: int,
     mean: Array,
+    limit: Array,
     level: Array,
     older: Array,
     newer: Array,
@@ -55,6 +58,8 @@ def _predict(
     for t in range(len(rows)):
         for c in range(n_inputs):
             value = rows[t, column + c] - mean[c]
+            if abs(value) > limit[c]:
+                value = limit[c] ** 2 / value
             x[t * n_inputs + c] = value if np.isfinite(value) else 0
     n_older, n_newer = older.shape[1], newer.shape[1]
     out = np.empty((len(rows) + 1 - (n_older + n_newer) // n_inputs, n_outputs))

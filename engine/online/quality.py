@@ -1,10 +1,10 @@
-"""Alerts about the raw response's channels."""
+"""Alerts about the response's channels."""
 
 import numpy as np
 
 from ..denoising.health import ChannelHealth
 from ..stages.base import stretches
-from ..streams import Chunk, Stream, listed
+from ..streams import Array, Chunk, Stream, listed
 
 _SECONDS = 2.0
 _LEAST_SAMPLES = 16
@@ -51,3 +51,36 @@ class ChannelWatch:
             for fault, mask in faults.items()
             if len(found := np.flatnonzero(mask & self._watched))
         )
+
+
+class ArtefactWatch:
+    """Every two seconds, names the channels that lost most of them to artefacts.
+
+    Attributes:
+        alerts: A sentence, or none.
+        seconds: The time so far that was left out of all channels.
+    """
+
+    def __init__(self, stream: Stream) -> None:
+        self.alerts: tuple[str, ...] = ()
+        self.seconds, self._stream = 0.0, stream
+        self._due = self._period = max(round(_SECONDS * stream.sfreq), _LEAST_SAMPLES)
+        self._counts = np.zeros(stream.n_channels, int)
+
+    def push(self, n_rows: int, masked: Array | None) -> None:
+        """Take the next rows' masks; None if they have no artefact."""
+        done = 0
+        while done < n_rows:
+            n = min(n_rows - done, self._due)
+            if masked is not None:
+                self._counts += masked[done : done + n].sum(axis=0)
+                self.seconds += masked[done : done + n].all(axis=1).sum() / self._stream.sfreq
+            done, self._due = done + n, self._due - n
+            if not self._due:
+                self._judge()
+
+    def _judge(self) -> None:
+        names = [self._stream.ch_names[i] for i in np.flatnonzero(2 * self._counts > self._period)]
+        which = "all channels" if len(names) == len(self._counts) else listed(names)
+        self.alerts = (f"Left out for artefacts or dropouts: {which}.",) if names else ()
+        self._due, self._counts[:] = self._period, 0

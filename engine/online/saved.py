@@ -7,7 +7,7 @@ import numpy as np
 from ..models.fit import Fit
 from ..models.kernel import Kernel
 from ..models.learner import Learner
-from ..streams import Stream, match_names
+from ..streams import Array, Stream, match_names
 
 
 def conform(saved: Fit, learner: Learner) -> Kernel:
@@ -31,7 +31,21 @@ def conform(saved: Fit, learner: Learner) -> Kernel:
     intercept, x_mean = np.zeros(n_outputs), np.zeros(design.n_inputs)
     coef[np.ix_(outputs, inputs)] = old.coef
     intercept[outputs], x_mean[inputs] = old.intercept, old.x_mean
-    return Kernel(design, design.to_weights(coef), intercept, x_mean)
+    x_limit = np.full(design.n_inputs, np.inf)
+    x_limit[inputs] = np.inf if old.x_limit is None else old.x_limit
+    return Kernel(design, design.to_weights(coef), intercept, x_mean, x_limit)
+
+
+def conform_response(saved: Fit, learner: Learner) -> Array | None:
+    """The saved response on a learner's channels, if it has one."""
+    if saved.response is None or saved.response.gains is not None:
+        return None
+    sides = [(saved.outputs, learner.outputs), (saved.inputs, learner.inputs)]
+    brain, stimulus = sides[::-1] if learner.design.backward else sides
+    values = np.zeros((brain[1].n_channels, stimulus[1].n_channels, learner.design.n_lags))
+    places = _positions(*brain, brain=True), _positions(*stimulus, brain=False)
+    values[np.ix_(*places)] = saved.response.values
+    return values
 
 
 def _positions(saved: Stream, present: Stream, *, brain: bool) -> list[int]:

@@ -8,7 +8,7 @@ from ..models.fit import Fit
 from ..models.kernel import Kernel
 from ..models.learner import Learner
 from ..streams import Array
-from .saved import blend, conform
+from .saved import blend, conform, conform_response
 from .training import Refit, Refitter
 from .updates import Change
 
@@ -27,6 +27,7 @@ class Succession:
     Attributes:
         gap: The least number of rows between a model's last training row and its first prediction.
         due: The number of rows after which to call `request`.
+        response, repeated: As the latest `Refit` has them.
         error: Why the last refit failed, if it did.
     """
 
@@ -41,13 +42,15 @@ class Succession:
         self._saved = None if saved is None else conform(saved, learner)
         self._saved_rows = 0 if saved is None else saved.n_rows
         self.kernel: Kernel | None = self._saved
+        self.response = None if saved is None else conform_response(saved, learner)
+        self._saved_response, self.repeated = self.response, False
         self.filters: Array | None = None
         self.history: list[Change] = []
         self.error = ""
         script = () if frozen else script
         self._script = None if script is None else {int(n): int(row) for row, n in script}
-        self._coming: deque[tuple[int, Refit]] = deque()
-        self._busy = False
+        self._coming: deque[tuple[int, int, Refit]] = deque()
+        self._asked: int | None = None  # the rows taken when the refit under way was requested
         self.due = self._after(0)
 
     def _after(self, rows: int) -> float:
@@ -56,8 +59,8 @@ class Succession:
         return rows + max(self._least, int(min(_GROWTH * rows, self._half_life / _PER_HALF_LIFE)))
 
     def request(self, refitter: Refitter) -> None:
-        if not self._busy:
-            self._busy = True
+        if self._asked is None:
+            self._asked = int(self.due)
             refitter.request()
         self.due = self._after(int(self.due))
 
@@ -65,19 +68,22 @@ class Succession:
         """Settle the model for this row; return the row at which it will next change."""
         while refitter.answers:
             refit = refitter.answers.popleft()
-            self._busy, self.error = False, refit.error
-            if refit.kernel is not None:
-                recorded = self._script[refit.trained] if self._script else row
-                self._coming.append((max(refit.trained + self.gap, recorded), refit))
+            trained, self._asked, self.error = self._asked, None, refit.error
+            if refit.kernel is not None and trained is not None:
+                recorded = self._script[trained] if self._script else row
+                self._coming.append((max(trained + self.gap, recorded), trained, refit))
         while self._coming and self._coming[0][0] <= row:
             self._adopt(*self._coming.popleft())
         return self._coming[0][0] if self._coming else math.inf
 
-    def _adopt(self, row: int, refit: Refit) -> None:
+    def _adopt(self, row: int, trained: int, refit: Refit) -> None:
         self.kernel, self.filters = refit.kernel, refit.filters
-        self.history.append(Change(row, refit.trained))
+        self.response, self.repeated = refit.response, refit.repeated
+        self.history.append(Change(row, trained))
         if self._saved is not None and refit.kernel is not None:
             # The saved model counts for as many rows as it learned from.
-            old = self._saved_rows * 0.5 ** (refit.trained / self._half_life)
-            new = min(refit.trained, self._half_life / math.log(2))
-            self.kernel = blend(self._saved, refit.kernel, old / (old + new))
+            old = self._saved_rows * 0.5 ** (trained / self._half_life)
+            new = min(trained, self._half_life / math.log(2))
+            self.kernel = blend(self._saved, refit.kernel, share := old / (old + new))
+            if self._saved_response is not None and refit.response is not None:
+                self.response = refit.response + share * (self._saved_response - refit.response)

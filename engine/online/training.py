@@ -26,14 +26,16 @@ class Refit:
     """The answer to a request for a new model.
 
     Attributes:
-        trained: How many rows the learner had been given.
-        kernel: None if they were too few, or if the refit failed with `error`.
+        kernel: None if the rows were too few, or if the refit failed with `error`.
         filters: Spatial filters for the `Scoreboard`.
+        response: The kernels in their true size, (n_channels, n_features, n_lags).
+        repeated: Whether trials have repeated a stimulus.
     """
 
-    trained: int
     kernel: Kernel | None = None
     filters: Array | None = None
+    response: Array | None = None
+    repeated: bool = False
     error: str = ""
 
 
@@ -82,12 +84,14 @@ class Trainer:
     def request(self) -> None:
         try:
             data = self._learner.accumulator.snapshot()
-            kernel = self._learner.solve(data).kernel
-            answer = Refit(self._trained, kernel, self._filters(data, kernel.weights))
+            fit = self._learner.solve(data)
+            response = self._learner.response(data, fit.kernel.weights)
+            filters = self._filters(data, fit.kernel.weights)
+            answer = Refit(fit.kernel, filters, response and response.values, fit.repeated)
         except TooLittleData:
-            answer = Refit(self._trained)
+            answer = Refit()
         except Exception as error:
-            answer = Refit(self._trained, error=f"{type(error).__name__}: {error}")
+            answer = Refit(error=f"{type(error).__name__}: {error}")
         self.answers.append(answer)
 
     def finish(self) -> Accumulator:

@@ -16,6 +16,13 @@ class Change(NamedTuple):
     trained: int
 
 
+class LeftOut(NamedTuple):
+    """Rows with an artefact: their times, and (n_times, n_brain_channels) True where it lies."""
+
+    times: Array
+    masked: Array
+
+
 @dataclass(frozen=True)
 class State:
     """Where a run stands. A new one appears only when something changed, about once a second.
@@ -26,6 +33,8 @@ class State:
         alerts: Sentences about what is wrong now.
         decision: The latest one about attention.
         shown: The outputs that `kernel` holds, ascending; None for all.
+        response: Its kernels in their true size, (n_channels, n_features, n_lags), if known.
+        repeated: Whether trials have repeated a stimulus.
     """
 
     score: Score
@@ -34,6 +43,8 @@ class State:
     alerts: tuple[str, ...] = ()
     decision: Decision | None = None
     shown: Array | None = None
+    response: Array | None = None
+    repeated: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +61,7 @@ class Update:
         decisions: Those that these rows completed.
         state: As of the last row.
         motion: (n_times, 7) the columns of `MOTION` if volumes are realigned, and else none.
+        left_out: The artefacts that have been found since the last update, in earlier rows.
     """
 
     row: int
@@ -62,3 +74,4 @@ class Update:
     decisions: tuple[Decision, ...]
     state: State
     motion: Array
+    left_out: tuple[LeftOut, ...] = ()

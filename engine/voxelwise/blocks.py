@@ -43,6 +43,11 @@ def residualise(y: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     return y / xp.where(varies, length, xp.inf), xp.where(varies, length * size, 0.0)
 
 
+def centred(y: Tensor) -> tuple[Tensor, Tensor]:
+    """`residualise` for the constant alone."""
+    return residualise(y, array_namespace(y).full_like(y[:, :1], y.shape[0] ** -0.5))
+
+
 class Filtering(NamedTuple):
     """U diag(f) c on some rows, for many filters f at once; see `bands`.
 
@@ -87,7 +92,8 @@ class Penalty(NamedTuple):
     """What turns the fit to all rows into the held-out prediction, at one penalty.
 
     Attributes:
-        solve: The test rows of (I − H_BB)⁻¹, centred, for the hat matrix H and the held rows B.
+        solve: The test rows of (I − P_BB)(I − H_BB)⁻¹, centred, for the hat matrix H, the projector
+            P on W, and the held rows B.
         gives_residual: Whether this penalty's filter gives the residual instead of the fit.
         hat: solve @ H_BB, if the fit is so faint that subtracting residuals would round it away.
     """
@@ -101,13 +107,12 @@ class WideSplit(NamedTuple):
     """Held-out predictions from the residuals of the fit to all rows: e_B = (I − H_BB)⁻¹ r_B.
 
     Attributes:
-        held: The rows B, with the scored ones first.
-        q: An orthonormal basis of W on the scored rows.
+        held: The rows B, of which the first `n_scored` are scored.
         mixture: Gives the predictions at all penalties from those at `penalties`.
     """
 
     held: Tensor
-    q: Tensor
+    n_scored: int
     penalties: list[Penalty]
     mixture: Tensor
 
@@ -141,7 +146,7 @@ class TallSplit(NamedTuple):
     """
 
     held: Tensor
-    q: Tensor
+    n_scored: int
     from_all: Tensor
     from_held: Tensor
     shrink: Tensor
@@ -174,7 +179,7 @@ class Tuning:
         fits = repeat(c) if self.filtering is None else self.filtering(c)
         for split, fit in zip(self.splits, fits, strict=False):
             held = xp.take(y, split.held, axis=0)
-            unit, length = residualise(held[: split.q.shape[0], :], split.q)
+            unit, length = centred(held[: split.n_scored, :])
             sums.append((length[None, :] ** 2, *split.sums(held, unit * length, fit)))
         return [*map(xp.stack, zip(*sums, strict=True)), c if self.kept else c[:0, :]]
 
@@ -188,6 +193,7 @@ class Weighing:
     values: Tensor
     to_weights: Tensor
     alphas: Tensor
+    sizes: Tensor
     projections: Tensor | None  # Uᵀy of all voxels, if tuning kept it
 
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
@@ -196,6 +202,7 @@ class Weighing:
         kept = self.projections
         c = self.vectors.T @ unit if kept is None else xp.take(kept, voxels, axis=1)
         shrunk = c / (self.values[:, None] + xp.take(self.alphas, voxels))
+        shrunk = shrunk * xp.take(self.sizes, voxels)
         level = xp.stack([y[0, :], xp.mean(moved, axis=0)])
         return [self.to_weights @ (shrunk * length), level, self.q.T @ moved, length]
 
@@ -203,6 +210,8 @@ class Weighing:
 @dataclass(frozen=True)
 class Scoring:
     """Trains on the rows `train` and predicts the rows `test`, whose inputs are `x`.
+
+    Like `x`, the targets are first freed of `q`, the basis of W on all the rows, and then centred.
 
     Gives a unit for y and, in it, yᵀy, yᵀŷ, ŷᵀŷ and each predictor's part of 2yᵀŷ − ŷᵀŷ; then
     the outputs of `weighing` for the voxels that are `seen`.
@@ -219,7 +228,9 @@ class Scoring:
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
         xp = array_namespace(y)
         weights, *_, size = trained = self.weighing(xp.take(y, self.train, axis=0), voxels)
-        unit, length = residualise(xp.take(y, self.test, axis=0), self.q)
+        unit, scale = residualise(y, self.q)
+        unit, length = centred(xp.take(unit, self.test, axis=0))
+        length = length * scale
         size = xp.where(size > 0, size, xp.where(length > 0, length, 1.0))
         weights, target = weights / size, unit * (length / size)
         prediction = self.x @ weights
@@ -240,23 +251,37 @@ class Pairing:
     """Gives p-values, from how well each slot of time predicts each other.
 
     Attributes:
-        slots: Each one's rows, its basis of W, and its rows of U diag(√(s / (s + 1))).
-        folds, sizes: Each one's fold, and its number of rows.
+        q: An orthonormal basis of W.
+        slots: Each one's rows, and its rows of U diag(√(s / (s + 1))).
+        folds, sizes, freedom: As for `agreement_test`.
     """
 
-    slots: list[tuple[Tensor, Tensor, Tensor]]
+    q: Tensor
+    slots: list[tuple[Tensor, Tensor]]
     folds: Array
     sizes: Array
+    freedom: float
 
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
-        xp = array_namespace(y)
-        size = xp.max(xp.abs(y - y[:1, :]), axis=0)
-        size, crosses = xp.where(size > 0, size, 1.0), []
-        for rows, q, inputs in self.slots:
-            unit, length = residualise(xp.take(y, rows, axis=0), q)
-            crosses.append((unit * (length / size)).T @ inputs)
+        xp, (y, _), crosses = array_namespace(y), residualise(y, self.q), []
+        for rows, inputs in self.slots:
+            unit, length = centred(xp.take(y, rows, axis=0))
+            crosses.append((unit * length).T @ inputs)
         stacked = xp.stack(crosses, axis=1)
-        return [agreement_test(fetched(stacked @ stacked.mT).astype(float), self.folds, self.sizes)]
+        pairs = fetched(stacked @ stacked.mT).astype(float)
+        return [agreement_test(pairs, self.folds, self.sizes, self.freedom)]
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """Gives Xᵀy, for inputs `x` that are free of the columns q."""
+
+    q: Tensor
+    x: Tensor
+
+    def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
+        unit, length = residualise(y, self.q)
+        return [self.x.T @ unit * length]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..models.kernel import Kernel
 from ..models.products import lag_matrix
+from ..models.response import true_size
 from ..streams import Array
 from .learner import VoxelwiseLearner
 from .live import LiveRidge
@@ -20,6 +21,7 @@ class Follower:
 
     Attributes:
         kernel: The live model in force, for the voxels `shown`; None until there is one.
+        response: The same kernels in their true size.
         shown: Ascending. All voxels if that is cheap, and otherwise those with the best scores.
     """
 
@@ -33,8 +35,9 @@ class Follower:
             n_nuisance=learner.n_nuisance,
             dtype=np.float32 if learner.single else np.float64,
         )
-        self._saved_rows, self._n_shown = saved_rows, 0
+        self._saved_rows, self._n_shown, self._events = saved_rows, 0, learner.events
         self.kernel: Kernel | None = None
+        self.response: Array | None = None
         self.shown = np.arange(0)
 
     @property
@@ -58,4 +61,7 @@ class Follower:
         if (n := self.model.n_used) != self._n_shown:
             most = max(int(_SHOWING / (n * (n + self.model.design.n_weights))), 1)
             self._n_shown, self.shown = n, np.sort(np.argsort(-r)[:most])
-            self.kernel = self.model.kernel(self.shown)
+            self.kernel = kernel = self.model.kernel(self.shown)
+            equations = self.model.equations(self.shown)
+            sized = true_size(kernel.weights, equations, kernel.design, self._events)
+            self.response = kernel.design.to_coef(sized)

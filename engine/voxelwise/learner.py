@@ -1,6 +1,8 @@
 """The learner for many voxels and few volumes, and when to prefer it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,15 +10,19 @@ import numpy as np
 from ..models.basis import reciprocal
 from ..models.design import Design
 from ..models.fit import Fit
+from ..models.gram import DENSE_LIMIT
 from ..models.learner import Learner
+from ..models.quiet import fading, input_limits, testable
+from ..models.response import Equations, Response, refitted_gains
 from ..models.ridge import Ridge
 from ..models.scores import Agreement, Scores
+from ..models.significance import block_freedom
 from ..models.solver import Solver
-from ..models.validation import OnFold
+from ..models.validation import OnFold, OnSolved
 from ..streams import Array
 from .backend import Backend
-from .blocks import Pairing, Scoring, Weighing
-from .samples import Rows, Samples, check_lag_matrix, orthonormal
+from .blocks import Crossing, Pairing, Scoring, dots
+from .samples import Rows, Samples, check_lag_matrix
 from .solving import Gathered, Problem, as_slice
 from .spectrum import Inputs, Spectrum
 
@@ -25,6 +31,7 @@ _SLOW_HZ = 4.0
 _MANY_OUTPUTS = 256
 _MANY_WEIGHTS = 1000
 _N_SLOTS = 6
+_MOST_SIZED = 2**24
 
 
 def prefers_dual(solver: Solver, design: Design, n_outputs: int, half_life: float | None) -> bool:
@@ -81,15 +88,18 @@ class VoxelwiseLearner(Learner):
     def solve(self, data: Any) -> Fit:
         data.shelf.check()
         problem = self._tuned(self._validatable(data))
-        found = Gathered(problem.inputs, np.arange(self.outputs.n_channels))
+        found = Gathered(problem.inputs, self._voxels)
         for voxels, task in problem.weighings():
             for block, outputs in self.backend.run(task, data.shelf, data.numbers, voxels):
                 found.take(block, *outputs)
-        notes = self._remarks(data.n_invalid, problem.inputs.variance > 0, found.varies)
+        notes = self._remarks(data.census.n_invalid, problem.inputs.variance > 0, found.varies)
         notes += self.ridge.edge_notes(problem.choice.alpha[found.varies])
-        kernel, tuned = found.kernel(self.design), self.ridge.tuned(problem.choice, self.design)
+        limits = input_limits(problem.inputs.variance, data.census.extent, self.design)
+        kernel = replace(found.kernel(self.design), x_limit=limits)
+        tuned = self.ridge.tuned(problem.choice, self.design)
         streams = self.inputs, self.outputs
-        return Fit(kernel, *streams, tuned, found.nuisance, None, data.n_rows, notes)
+        n_rows, _, _, repeated = data.census
+        return Fit(kernel, *streams, tuned, found.nuisance, None, n_rows, notes, repeated=repeated)
 
     def _tuned(self, rows: Any) -> Problem:
         problem = Problem(self.ridge, self.design, rows, self.outputs.n_channels, self.backend)
@@ -102,6 +112,7 @@ class VoxelwiseLearner(Learner):
         *,
         on_fold: OnFold | None = None,
         watched: Array | Callable[[Array], Array] | None = None,
+        on_solved: OnSolved | None = None,
     ) -> Scores:
         """`watched` may also be a function of the p-values, which are known first."""
         data.shelf.check()
@@ -109,23 +120,36 @@ class VoxelwiseLearner(Learner):
         data.require_folds("score the model")
         names, n_voxels = list(dict.fromkeys(self.design.predictors)), self.outputs.n_channels
         sums, parts = np.zeros((3, len(data.folds), n_voxels)), np.zeros((len(names), n_voxels))
-        p = self._p_values(data)
+        inputs = Inputs(data.lagged(), data.unpenalised, data.shelf.dtype)
+        p = self._p_values(data, inputs)
         if watched is None:
             watched = np.arange(n_voxels if on_fold else 0)
         seen = watched if isinstance(watched, np.ndarray) else watched(p)
-        shown = np.isin(np.arange(n_voxels), seen)
+        kept = self._voxels if on_solved else seen
+        shown, put = np.isin(self._voxels, kept), self.backend.put
+        membership = np.array(names)[:, None] == np.array(self.design.predictors)
 
         def held_out(i: int, fold: int) -> None:
             problem = self._tuned(data.without(fold))
-            scoring, found = self._scoring(data, fold, names, shown), Gathered(problem.inputs, seen)
+            places = [
+                np.searchsorted(data.numbers, r.numbers) for r in (problem.rows, data.only(fold))
+            ]
+            x, found = _centred(inputs.x[places[1]]), Gathered(problem.inputs, kept)
+            faded = fading(problem.inputs.variance, dots(x, x) / len(x)).astype(x.dtype)
+            x *= faded
+            matrices = [*map(put, places), *(put(m, x.dtype) for m in (inputs.q, x, membership))]
             for voxels, task in problem.weighings():
-                outcomes = self.backend.run(scoring(task), data.shelf, data.numbers, voxels)
+                scoring = Scoring(task, *matrices, seen=put(shown))
+                outcomes = self.backend.run(scoring, data.shelf, data.numbers, voxels)
                 for block, (unit, own, shares, *trained) in outcomes:
                     sums[:, i, block] = own * unit.astype(float) ** 2
                     parts[:, as_slice(block)] += shares * unit.astype(float) ** 2
                     found.take(block[shown[block]], *trained)
+            kernel = found.kernel(self.design)
+            if on_solved is not None:
+                on_solved(problem.rows, kernel.weights)
             if on_fold is not None:
-                on_fold(fold, found.kernel(self.design))
+                on_fold(fold, kernel.outputs(np.searchsorted(kept, seen)).scaled(faded))
 
         for i, fold in enumerate(data.folds):
             held_out(i, fold)
@@ -140,30 +164,60 @@ class VoxelwiseLearner(Learner):
             shares=dict(zip(names, parts, strict=True)),
         )
 
-    def _scoring(
-        self, data: Any, fold: int, names: list[str], shown: Array
-    ) -> Callable[[Weighing], Scoring]:
-        train, test, dtype = data.without(fold), data.only(fold), data.shelf.dtype
-        inputs, put = Inputs(test.lagged(), test.unpenalised, dtype), self.backend.put
-        places = [put(np.searchsorted(data.numbers, side.numbers)) for side in (train, test)]
-        membership = np.array(names)[:, None] == np.array(self.design.predictors)
-        matrices = [put(matrix, dtype) for matrix in (inputs.q, inputs.x, membership)]
-        return lambda weighing: Scoring(weighing, *places, *matrices, seen=put(shown))
-
-    def _p_values(self, data: Any) -> Array:
+    def _p_values(self, rows: Rows, inputs: Inputs) -> Array:
         """The test of `validation.p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
-        rows: Rows = data
         dtype, put = rows.shelf.dtype, self.backend.put
-        inputs = Inputs(rows.lagged(), rows.unpenalised, dtype)
-        spectrum = Spectrum.of(inputs, inputs.standardising(self.design))
-        gains = np.sqrt(spectrum.values / (spectrum.values + 1)).astype(dtype)
         slots = rows.spread([min(h.part) * _N_SLOTS + h.turn % _N_SLOTS for h in rows.hands])
         slots[rows.spread([len(hand.part) > 1 for hand in rows.hands])] = -1
         used, sizes = np.unique(slots[slots >= 0], return_counts=True)
-        blocks = [
-            (put(at), put(orthonormal(inputs.q[at]), dtype), put(spectrum.vectors[at] * gains))
-            for at in (np.flatnonzero(slots == slot) for slot in used)
-        ]
-        task, voxels = Pairing(blocks, used // _N_SLOTS, sizes), np.arange(self.outputs.n_channels)
-        outcomes = self.backend.run(task, rows.shelf, rows.numbers, voxels)
+        folds = (_centred(inputs.x[slots // _N_SLOTS == fold]) for fold in rows.folds)
+        energies = np.array([dots(x, x) for x in folds], float)
+        basis = inputs.standardising(self.design).scaled(testable(energies, self.design))
+        spectrum, places = Spectrum.of(inputs, basis), [np.flatnonzero(slots == s) for s in used]
+        gains = np.sqrt(spectrum.values / (spectrum.values + 1)).astype(dtype)
+        freedom = 1.0
+        if self.n_nuisance:
+            blocks = [_centred(inputs.x[at]) * basis.gains.ravel().astype(dtype) for at in places]
+            leaks = np.array([inputs.q[at].T @ x for at, x in zip(places, blocks, strict=True)])
+            freedom = block_freedom(sum(float(dots(x, x).sum()) for x in blocks), leaks)
+        blocks = [(put(at), put(spectrum.vectors[at] * gains)) for at in places]
+        task = Pairing(put(inputs.q, dtype), blocks, used // _N_SLOTS, sizes, freedom)
+        outcomes = self.backend.run(task, rows.shelf, rows.numbers, self._voxels)
         return np.concatenate([p for _, [p] in outcomes])
+
+    @property
+    def _has_errors(self) -> bool:
+        """Whether the weights are few enough to be held several times over."""
+        return self.design.n_weights * self.outputs.n_channels <= _MOST_SIZED
+
+    def _blocks(self, rows: Rows) -> Iterator[tuple[Array, Equations]]:
+        """Each block of voxels, with its normal equations."""
+        inputs, put = Inputs(rows.lagged(), rows.unpenalised, rows.shelf.dtype), self.backend.put
+        x, task = inputs.x, Crossing(put(inputs.q, inputs.x.dtype), put(inputs.x))
+        dense = partial(self._gram, rows) if self.design.n_weights <= DENSE_LIMIT else None
+        for block, [cross] in self.backend.run(task, rows.shelf, rows.numbers, self._voxels):
+            cross = cross * reciprocal(rows.kept[block]).astype(x.dtype)
+            yield block, Equations(cross, lambda w: x.T @ (x @ w.astype(x.dtype)), dense)
+
+    def _equations(self, data: Any) -> Equations:
+        blocks = [equations for _, equations in self._blocks(data)]
+        return blocks[0]._replace(cross=np.hstack([block.cross for block in blocks]))
+
+    def response(self, data: Any, weights: Array) -> Response | None:
+        if self._has_errors:
+            return super().response(data, weights)
+        blocks = self._blocks(data)
+        gains = [refitted_gains(weights[:, as_slice(at)], own, self.design) for at, own in blocks]
+        return Response(self.design.to_coef(weights), np.hstack(gains).T.astype(weights.dtype))
+
+    def _gram(self, data: Any) -> Array:
+        x = Inputs(data.lagged(), data.unpenalised, np.dtype(float)).x
+        return x.T @ x
+
+    @property
+    def _voxels(self) -> Array:
+        return np.arange(self.outputs.n_channels)
+
+
+def _centred(x: Array) -> Array:
+    return x - x.mean(axis=0, dtype=float).astype(x.dtype)

@@ -12,7 +12,6 @@ from ..threads import map_threads
 from .backend import Backend, Tensor
 from .bands import factorise, skeleton
 from .blocks import Filtering, Penalty, TallSplit, Tuning, WideSplit
-from .samples import orthonormal
 from .spectrum import Spectrum
 from .splits import Split
 
@@ -89,8 +88,8 @@ class Leaving:
     def _wide(self, split: Split) -> WideSplit:
         held, dtype = split.held, self._dtype
         u, w = self._spectrum.vectors[held], self._q[held]
-        q, projector = orthonormal(self._q[split.test]), w @ w.T
-        # A regressor that lives in the held rows alone cannot be fitted. Centring removes it.
+        n, projector = len(split.test), w @ w.T
+        # A regressor that lives in the held rows alone cannot be fitted, and is not needed.
         left, sizes, _ = np.linalg.svd(w, full_matrices=False)
         confined = left[:, sizes > 1 - 1e-9]
 
@@ -104,14 +103,14 @@ class Leaving:
                 residual = np.eye(len(held), dtype=precision) - hat
             if confined.size:
                 residual += confined @ confined.T * np.diagonal(residual).mean()
-            solve = _inverse(residual)[: len(q)]
-            own = q.astype(precision)
-            solve -= own @ (own.T @ solve)
+            inverse, own = _inverse(residual), w.astype(precision)
+            solve = inverse[:n] - own[:n] @ (own.T @ inverse)
+            solve -= solve.mean(axis=0)
             faint = self._put(solve @ hat) if hat is not None and self._faint[i] else None
             return Penalty(self._put(solve), bool(self._gives_residual[i]), faint)
 
         penalties = map_threads(penalty, self._computed)
-        return WideSplit(self._backend.put(held), self._put(q), penalties, self._put(self._mixture))
+        return WideSplit(self._backend.put(held), n, penalties, self._put(self._mixture))
 
     def _tall(self, split: Split) -> TallSplit:
         held, values = split.held, self._spectrum.values
@@ -123,17 +122,16 @@ class Leaving:
         own, rotation = np.linalg.eigh(np.diag(values) - z.T @ z - removed.T @ removed)
         real = own > 100 * np.finfo(self._dtype).eps * values[-1]
         shifted = (z + w @ root @ removed) @ rotation
-        q = orthonormal(self._q[split.test])
-        tested = shifted[: len(q)] - q @ (q.T @ shifted[: len(q)])
+        tested = z[: len(split.test)] @ rotation
+        tested -= tested.mean(axis=0)
         matrices = (
-            q,
             rotation.T * np.sqrt(values),
             shifted.T,
             real / (np.maximum(own, 0) + self._alphas),
             tested,
             np.asarray(np.linalg.qr(tested, mode="r")),
         )
-        return TallSplit(self._backend.put(held), *map(self._put, matrices))
+        return TallSplit(self._backend.put(held), len(split.test), *map(self._put, matrices))
 
 
 def _inverse(matrix: Array) -> Array:

@@ -15,6 +15,7 @@ from ..models.basis import Basis, reciprocal
 from ..models.design import Design
 from ..models.kernel import Kernel
 from ..models.lapack import lapack
+from ..models.response import Equations
 from ..models.ridge import Ridge
 from ..models.training import inverse_root
 from ..models.tuning import Choice
@@ -28,6 +29,7 @@ _FIRST_FIT = 16
 # Rescaling costs the cube of the volumes, and later ones would hold up the scanner's run.
 _ENOUGH_TO_SCALE = 700
 _STRIPE = 4096
+_MOST_DENSE = 256
 # Summed penalties per standardised weight; the best is about the ratio of noise to signal.
 _NOISE_RATIOS = np.logspace(-1.5, 3.5, 15)
 _LEAST_ALPHA = 1e-8
@@ -131,6 +133,17 @@ class LiveRidge:
         weights = self._basis.expand(self._basis.project(cross))
         means = self._x[:n].mean(axis=0), self._origin[voxels] + y.mean(axis=0)
         return Kernel.through(self.design, weights, *means)
+
+    def equations(self, voxels: Array) -> Equations:
+        """Of the volumes that the model in force has learned."""
+        x, w = self._x[: self.n_used], self._w[: self.n_used]
+        q = w @ inverse_root(w.T @ w)
+
+        def cross(y: Array) -> Array:
+            return x.T @ (y - q @ (q.T @ y))
+
+        dense = (lambda: cross(x)) if x.shape[1] <= _MOST_DENSE else None
+        return Equations(cross(self._y[: self.n_used, voxels]), lambda v: cross(x @ v), dense)
 
     def _adopt(self) -> None:
         if self._n_scaled <= _ENOUGH_TO_SCALE and self.n_learned >= 2 * self._n_scaled:

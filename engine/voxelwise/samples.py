@@ -9,7 +9,7 @@ import numpy as np
 from ..models.accumulator import Accumulator
 from ..models.folds import Hand
 from ..models.products import lag_matrix
-from ..models.training import inverse_root, too_few_folds
+from ..models.training import Census, inverse_root, too_few_folds
 from ..streams import Array, finite_rows
 from .backend import Backend
 from .blocks import Measuring
@@ -42,11 +42,12 @@ class Samples(Accumulator):
         *,
         groups: Array | None = None,
         start: int | None = None,
+        masked: Array | None = None,
         borrowed: bool = False,
     ) -> None:
         nuisance, volumes = y[:, : self._n_nuisance], y[:, self._n_nuisance :]
         volumes = volumes.astype(np.float32 if self._single else y.dtype, copy=borrowed)
-        self._refer(x, nuisance, finite_rows(volumes), groups, start)
+        self._refer(x, nuisance, finite_rows(volumes), groups, start, masked)
         self.shelf.append(volumes)
 
     def lend(
@@ -57,18 +58,25 @@ class Samples(Accumulator):
         Voxels that are not `living` count as flat.
         """
         valid = [np.isfinite(piece).all(axis=1, where=living) for piece in pieces(volumes, len(x))]
-        self._refer(x, nuisance, np.concatenate([np.empty(0, bool), *valid]), groups, None)
+        self._refer(x, nuisance, np.concatenate([np.empty(0, bool), *valid]), groups)
         if len(x) * volumes.shape[1] > _LEND_ABOVE:
             self.shelf.lend(volumes, len(x))
         else:
             self.shelf.append(np.array(volumes[: len(x), :]))
 
     def _refer(
-        self, x: Array, nuisance: Array, valid: Array, groups: Array | None, start: int | None
+        self,
+        x: Array,
+        nuisance: Array,
+        valid: Array,
+        groups: Array | None,
+        start: int | None = None,
+        masked: Array | None = None,
     ) -> None:
         numbers = np.where(valid, self.shelf.n_rows + np.arange(len(x)), np.nan)
         x = x.astype(np.float32 if self._single else x.dtype)
-        super().push(x, np.column_stack([nuisance, numbers]), groups=groups, start=start)
+        y = np.column_stack([nuisance, numbers])
+        super().push(x, y, groups=groups, start=start, masked=masked)
 
     def snapshot(self) -> Any:
         """The `Rows` so far."""
@@ -76,12 +84,14 @@ class Samples(Accumulator):
         twin._require_rows()
         hands = sorted(twin._hands, key=lambda hand: hand.span.y[0, -1])
         shelf, n_lags = self.shelf.frozen(), self._moments.n_lags
-        return Rows(hands, shelf, n_lags, twin.n_rows, twin._windower.n_invalid)
+        return Rows(hands, shelf, n_lags, twin._census())
 
     def merge(self, other: Accumulator) -> None:
         assert isinstance(other, Samples)
         other = other._finished()
         self.new_trial()
+        self._extend(other._extent)
+        self._repetition.absorb(other._repetition.totals())
         shift = np.append(np.zeros(self._n_nuisance), self.shelf.n_rows)
         for hand in other._hands:
             span = replace(hand.span, y=hand.span.y + shift, trial=hand.span.trial + self._trial)
@@ -127,15 +137,13 @@ class Rows:
     """The rows of some folds and of the guards between them, in the order of the shelf.
 
     Attributes:
-        n_rows, n_invalid: Of the whole recording, the rows used and the samples that were NaN.
         folded: False if they may be fitted but not validated.
     """
 
     hands: list[Hand]
     shelf: Shelf
     n_lags: int
-    n_rows: int
-    n_invalid: int
+    census: Census
     folded: bool = True
 
     def __len__(self) -> int:
@@ -157,7 +165,7 @@ class Rows:
 
     def require_folds(self, purpose: str) -> None:
         if len(self.folds) < 2:
-            raise too_few_folds(purpose, self.n_rows, self.n_lags)
+            raise too_few_folds(purpose, self.census.n_rows, self.n_lags)
 
     def spread(self, values: list[Any]) -> Array:
         """One value for each hand as one for each row."""
@@ -167,6 +175,12 @@ class Rows:
     def numbers(self) -> Array:
         """Each row's place on the shelf."""
         return np.concatenate([hand.span.y[:, -1] for hand in self.hands]).astype(int)
+
+    @cached_property
+    def kept(self) -> Array:
+        """For each voxel, the share of the rows in which it is not masked."""
+        masks = [hand.span.masked for hand in self.hands if hand.span.masked is not None]
+        return 1 - sum((m.sum(axis=0) for m in masks), np.zeros(self.shelf.n_voxels)) / len(self)
 
     @cached_property
     def unpenalised(self) -> Array:

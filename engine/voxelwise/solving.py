@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..models.basis import Basis
+from ..models.basis import Basis, reciprocal
 from ..models.design import Design
 from ..models.kernel import Kernel
 from ..models.ridge import Ridge
-from ..models.scores import Agreement, score_totals
+from ..models.scores import N_TOTALS, Agreement
 from ..models.tuning import Choice, search_bands
 from ..streams import Array
 from .backend import Backend
@@ -43,7 +43,7 @@ class Problem:
     def tune(self, gap: int) -> None:
         ridge, grid, n_bands = self.ridge, self.ridge.grid, self._bands.max() + 1
         if grid is not None and len(grid) == 1 and n_bands == 1:
-            self.choice.offer(np.ones(1), grid, np.zeros((1, len(self.choice.alpha))))
+            self.choice.fix(grid)
             return
         self.rows.require_folds("choose the penalty")
         if ridge.bootstraps:
@@ -61,9 +61,9 @@ class Problem:
         search_bands(n_bands, attempt)
 
     def judge(self, spectrum: Spectrum, alphas: Array, splits: list[Split]) -> Array:
-        """The held-out score of each penalty and voxel."""
+        """The held-out score and slope of each penalty and voxel."""
         voxels, rows = np.arange(len(self.choice.alpha)), self.rows
-        totals = np.zeros((4, len(alphas), len(voxels)))
+        totals = np.zeros((N_TOTALS, len(alphas), len(voxels)))
         # Keeping Uᵀy saves a product later, but a job that travels should not have to carry it.
         shape = len(spectrum.values), len(voxels)
         cheap = shape[0] * shape[1] <= _KEPT_VALUES and self.backend == Backend()
@@ -77,7 +77,7 @@ class Problem:
                     kept[:, as_slice(block)] = c
                 totals[..., block] += Agreement(n, *(a.astype(float) for a in sums)).totals
             del task  # before the next is built
-        return score_totals(totals, self.ridge.criterion)
+        return self.ridge.judged(totals)
 
     def weighings(self) -> Iterator[tuple[Array, Weighing]]:
         """For each set of band gains that was chosen, its voxels and the task that fits them."""
@@ -89,6 +89,7 @@ class Problem:
                 spectrum.values,
                 spectrum.to_weights(self.inputs, basis),
                 spectrum.floored(self.choice.alpha),
+                self.ridge.sizes(self.choice) * reciprocal(self.rows.kept),
             )
             shared = (self.backend.put(matrix, self.rows.shelf.dtype) for matrix in matrices)
             task = Weighing(*shared, projections=self._projections)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from ..models.basis import Basis, reciprocal
+from ..models.basis import Basis, standardising_gains
 from ..models.design import Design
 from ..models.ridge import Ridge
 from ..models.training import inverse_root
@@ -47,8 +47,7 @@ class Inputs:
 
     def standardising(self, design: Design) -> Basis:
         """Each column gets unit length, so that penalties weigh against the mean error."""
-        lengths = np.sqrt(self.variance * len(self.x)).reshape(design.mask.shape)
-        return Basis(design.mask * reciprocal(lengths))
+        return Basis(standardising_gains(self.variance * len(self.x), design))
 
     def basis(self, ridge: Ridge, design: Design) -> Basis:
         def scatter() -> Array:

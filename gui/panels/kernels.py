@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QRectF
 
 from ...engine.streams import Array
-from ...sinks.showing import sites
+from ...sinks.showing import NORMAL_95, sites
 from ..messages import Weights
 from ..scene import CHOICE
 from ..text import brief, own_name, prefixed
@@ -54,6 +54,8 @@ class ButterflyPanel(_KernelPanel):
         self.rule(90)
         alpha = np.clip(25 / self.setup.brain.n_channels, 0.2, 0.7)
         self.lines = self.curve(faded(self.theme.measured, alpha))
+        self._edges = pg.PlotCurveItem(), pg.PlotCurveItem()
+        self.band = self.add(pg.FillBetweenItem(*self._edges, faded(self.theme.accent, 0.25)))
         self.chosen = self.curve(self.theme.accent, 2.5)
         self.plot.setYRange(-1, 1)
         self._drawn = np.empty(0, int), np.empty((0, len(self.lags)))
@@ -71,12 +73,18 @@ class ButterflyPanel(_KernelPanel):
         self._drawn = weights.channels[peers], values * factor
         draw_lines(self.lines, self.lags, values.T * factor)
         draw_lines(self.chosen, self.lags, own[:, None] * factor)
+        self.band.setVisible((errors := scene.kernel_errors) is not None)
+        if errors is not None:
+            reach = np.minimum(NORMAL_95 * errors[feature], 3 * size)
+            for edge, values in zip(self._edges, (own - reach, own + reach), strict=True):
+                edge.setData(self.lags, factor * values)
         self.plot.setYRange(-size * factor, size * factor, padding=0.05)
         self.label("left", f"{weights.name} ({unit})")
         name = self.setup.features.ch_names[feature]
         name = name if own_name(name).isdecimal() else own_name(name)
         brain = self.setup.brain
-        self.note.setText(f"{name} · {len(peers)} of {brain.n_channels:,} {sites(brain)}")
+        band = "" if errors is None else " · 95% band"
+        self.note.setText(f"{name} · {len(peers)} of {brain.n_channels:,} {sites(brain)}{band}")
 
     def click(self, x: float, y: float) -> None:
         channels, values = self._drawn

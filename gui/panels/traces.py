@@ -4,21 +4,25 @@ from typing import ClassVar
 
 import numpy as np
 import pyqtgraph as pg
+from PySide6.QtCore import QRectF
 
 from ...engine.streams import Array
-from ..messages import Standing, Weights
+from ..messages import Artefact, Standing, Weights
 from ..scene import CHOICE, TIME
+from ..tape import LEFT_OUT
 from ..text import brief, own_name, prefixed
 from ..theme import faded
 from .base import Panel, draw_lines, level_and_spread
 
 _DEVIATIONS = 6  # in the height of a row
 _MOST_ENLARGED = 100  # so that a model which predicts nothing looks flat
+# Seconds for which the filters ring after an artefact, and that it takes to find one.
+_RINGING, _FINDING = 1.5, 0.6
 
 
 class TracePanel(Panel):
     share = 9
-    watches: ClassVar = {TIME, CHOICE, Standing, Weights}
+    watches: ClassVar = {TIME, CHOICE, Standing, Weights, Artefact}
 
     def build(self) -> None:
         theme, backward = self.theme, self.setup.backward
@@ -33,6 +37,9 @@ class TracePanel(Panel):
                 (0, 0), "horizontal", faded(theme.accent, 0.09), pg.mkPen(None), movable=False
             )
         )
+        self.shading = self.add(pg.ImageItem(axisOrder="col-major"))
+        shade = faded(theme.predicted, 0.22).getRgb()
+        self.shading.setLookupTable(np.array([(0, 0, 0, 0), shade], np.uint8))
         self.measured, self.predicted = self.curve(theme.measured), self.curve(theme.predicted)
         self._scaled_at, self._rows = -np.inf, self.scene.shown
 
@@ -55,15 +62,31 @@ class TracePanel(Panel):
         ]:
             times, values = scene.tape.read(key, start, end, scene.columns[self._rows])
             draw_lines(curve, times, lanes - np.clip((values - level) * gain, -1.5, 1.5))
+        times, left_out = scene.tape.read(LEFT_OUT, start, end, scene.columns[self._rows])
+        self.shading.setVisible(bool((left_out := left_out > 0).any()))
+        if left_out.any():
+            step = 1 / scene.tape.sfreq
+            rect = QRectF(times[0] - step / 2, -0.5, len(times) * step, len(lanes))
+            self.shading.setImage(left_out.astype(np.uint8), levels=(0, 1), rect=rect)
+
+    def _calm(self, start: float, end: float, columns: Array) -> Array:
+        """The targets, with NaN where an artefact lies, rings or may yet be found."""
+        tape = self.scene.tape
+        times, targets = tape.read("targets", start, end, columns)
+        left_out = tape.read(LEFT_OUT, start, end, columns)[1] > 0
+        latest = np.maximum.accumulate(np.where(left_out, times[:, None], -np.inf))
+        unsure = times[:, None] < latest + _RINGING
+        if self.setup.mode != "result" and self.setup.brain.sfreq > 1 / _FINDING:
+            unsure |= times[:, None] > tape.stop / tape.sfreq - _FINDING
+        return np.where(unsure & ~unsure.all(axis=0), np.nan, targets)
 
     def _rescale(self) -> None:
         scene, (start, end) = self.scene, self.scene.window
         self._scaled_at, self._rows = scene.now, scene.shown
         columns = scene.columns[self._rows]
-        (level, spread), (own_level, own_spread) = (
-            level_and_spread(scene.tape.read(key, start - scene.span, end, columns)[1])
-            for key in ("targets", "predictions")
-        )
+        level, spread = level_and_spread(self._calm(start - scene.span, end, columns))
+        predictions = scene.tape.read("predictions", start - scene.span, end, columns)[1]
+        own_level, own_spread = level_and_spread(predictions)
         heights = self._heights(spread)
         enlarged = scene.matched & (own_spread > 0)
         factors = np.divide(spread, own_spread, out=np.ones(len(spread)), where=enlarged)
@@ -90,6 +113,7 @@ class TracePanel(Panel):
             factor, name = prefixed(height, unit)
             scales.append(f"{height * factor:g} {name}")
         enlarged = "predictions enlarged to match" if self.scene.matched else "true scale"
+        enlarged += " · shaded: left out" if self.scene.latest(Artefact) else ""
         note = f"{', '.join(scales) or f'{_DEVIATIONS} SD'} a row · {enlarged}"
         if self.setup.traced is not None and self.scene.columns[self.scene.output] < 0:
             note = f"The result keeps the traces of {len(self.setup.traced)} others only"

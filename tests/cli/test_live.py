@@ -61,7 +61,8 @@ def assert_repeats(path):
 
 def test_a_played_recording_is_replayed_refitted_and_continued(tmp_path, neurill, attach):
     rng = np.random.default_rng(0)
-    onsets, data = np.arange(0.5, 39, 0.37).round(2), rng.normal(size=(2, 4000))
+    onsets, data = np.arange(0.5, 39, 0.37), rng.normal(size=(2, 4000))
+    onsets = (onsets + rng.uniform(-0.1, 0.1, len(onsets))).round(2)
     data[0, np.rint(100 * onsets[::2]).astype(int) + 10] += 8
     raw = mne.io.RawArray(1e-6 * data, mne.create_info(["Cz", "Pz"], 100, "eeg"), verbose="error")
     raw.set_annotations(mne.Annotations(onsets, 0, np.resize(["go", "wait"], len(onsets))))

@@ -131,7 +131,7 @@ def test_a_result_shows_its_held_out_excerpt_and_scores(alone):
     for message in messages:
         scene.take(message)
     assert scene.channel == 2 and scene.marks[0][1] == "<b>x</b>"
-    assert_array_equal(scene.kernel, alone.fit.kernel.coef[2])
+    assert_array_equal(scene.kernel, alone.kernels[2])
     drawn = scene.tape.read("predictions", 0, 100, scene.columns[[2]])[1]
     assert_allclose(drawn[:, 0], alone.trace.predictions[:, 2], rtol=1e-6)
 

@@ -190,7 +190,10 @@ def test_mne_objects_go_in_and_evoked_comes_out():
     assert_close(flat(model), ridge(*valid_rows([x], [y[:, [0, 2]]], range(-2, 12)), 0.1)[0])
     evoked = model.to_evoked()
     assert evoked.ch_names == ["Cz", "Pz"] and evoked.times[0] == pytest.approx(-0.02)
-    np.testing.assert_array_equal(evoked.data, model.coef_[:, 0])
+    lagged, targets = (a - a.mean(axis=0) for a in valid_rows([x], [y[:, [0, 2]]], range(-2, 12)))
+    predicted = lagged @ flat(model).T
+    gains = (predicted * targets).sum(axis=0) / (predicted**2).sum(axis=0)
+    assert_close(evoked.data, gains[:, None] * model.coef_[:, 0])
     np.testing.assert_allclose(evoked.info["chs"][1]["loc"][:3], raw.info["chs"][2]["loc"][:3])
     epochs = mne.EpochsArray(y[2000:].reshape(4, 500, 4).transpose(0, 2, 1), info, verbose="error")
     assert Encoder(0, 0.11).fit(x[2000:].reshape(4, 500, 1), epochs).scores_.r.min() > 0.5

@@ -116,7 +116,7 @@ def test_each_target_gets_its_own_penalty():
     assert noisy > 100 * clean
     rows = valid_rows([x], [y], range(12))
     for c, alpha in enumerate([clean, noisy]):
-        assert_close(flat(model)[c], ridge(*rows, alpha)[0][c])
+        assert_close(flat(model)[c], model.fit_.tuned["gain"][c] * ridge(*rows, alpha)[0][c])
 
 
 @pytest.mark.parametrize("per_target", [False, True])

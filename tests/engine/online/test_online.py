@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 from scipy.signal import lfilter
 
-from neurill.engine import Boosting, Decoder, Encoder, Ridge
+from neurill.engine import AdaptiveRidge, Boosting, Decoder, Encoder, Ridge
 from neurill.engine.batches import Batch
 from neurill.engine.online.attention import Attention, decode_attention
 from neurill.engine.online.engine import OnlineEngine
@@ -126,7 +126,7 @@ def test_a_half_life_follows_a_response_that_reverses():
 def test_a_failing_refit_is_reported_and_costs_no_data(monkeypatch):
     online, (x, y) = OnlineEngine(ENCODER, STREAMS), planted()
     with monkeypatch.context() as patch:
-        patch.setattr(Ridge, "solve", lambda *_: 1 / 0)
+        patch.setattr(AdaptiveRidge, "solve", lambda *_: 1 / 0)
         stream(online, x, y)
     assert "ZeroDivisionError" in online.state.alerts[0]
     assert online.result().fit.n_rows == len(x) - 12

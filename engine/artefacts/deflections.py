@@ -1,0 +1,436 @@
+"""Judging each channel's deflections against its own scale, and against what the stimulus explains.
+
+Time is cut into *hops* of about 40 ms at fixed sample indices. A hop's *deflection* is its mean
+less that of the five hops before it. This ignores drift and mains noise, and unlike a recursive
+filter it forgets a transient within a quarter of a second. Each hop is measured when it is
+complete, judged `AHEAD` hops later, and released `MARGIN` hops after that. Arrays over hops are
+rings.
+
+The kernels share one file, because Numba's cache does not notice a change in another.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..compiling import njit
+from ..streams import Array
+
+HOP_SECONDS = 0.04
+AHEAD = 2
+MARGIN = 5
+# The first hops wait to be judged until there are this many.
+OPENING = 108
+RECENT = OPENING + 4 * MARGIN
+
+BLOCK, N_BLOCKS = 12, 120
+_BASELINE = 5
+# The scale is the RMS that a quarter of the blocks stay under, which for normal noise is this low.
+_QUIET = 0.82
+# Without noise, that would be next to nothing, so it is at least this share of the loud blocks.
+_FINEST = 1e-3
+# The scale stops at this many times both its own lowest and the usual one of the channel's type.
+_GROWTH = 3.0
+# A channel that has been beyond its limit for this share of about 10 s no longer costs rows.
+_RESTLESS, _RESTLESS_HOPS = 0.25, 250
+# A channel with this many artefacts in about a minute has its threshold lowered by this factor,
+# since the smaller blinks are there too.
+_PRONE, _PRONE_HOPS, _WARY = 3.0, 1500, 0.75
+# Beside a channel that is over its limit, another one counts from this share of that deflection.
+_NEAR = 0.6
+# A channel is masked along with an artefact in several others from this many SD on.
+_TOUCHED = 3.0
+# Such artefacts count as locked to the stimulus at this z, and until there are enough to tell.
+_LOCKED, _PRESUMED, _USUAL_HOPS = 3.0, 4, 1500
+# Within the margin, an artefact lasts while the channel is this many SD from its earlier level.
+_ASTRAY = 1.5
+# Noise alone peaks this high within a lag window. What exceeds it after a stimulus is a response.
+_NOISE_PEAK = 1.6
+_ALLOWANCE = 2.5
+_MOST_COMPARED, _LEAST_SPAN = 40, 125
+# While that is unknown, a deflection of unknown unit passes up to this many times the threshold.
+_MODEST = 3.0
+# On both sides, 80 ms from its top, a blink still has this share of its height.
+_BROAD = 0.25
+
+MEASURED, JUDGED, RELEASED, BLOCKS, LEADER, SHARED_UNTIL, N_SHARED, LOCKED = range(8)
+N_COUNTS = 8
+SQUARES, FILLED, SCALE, LOWEST, BEFORE, ENDS, JOINED, TOP, BUSY, EPISODES = range(10)
+LEVEL, SHIFT, EASE, WAS = range(10, 14)
+N_VALUES = 14
+
+
+class Judge(NamedTuple):
+    """The settings and the state of the kernels, for n channels and some features.
+
+    Attributes:
+        window: The hops in which a response follows its stimulus.
+        types: (n,) numbers the channel types.
+        largest: (n,) what a brain's response hardly reaches, in the channel's unit; NaN if unknown.
+        counts: The hops MEASURED, JUDGED and RELEASED so far, and the BLOCKS. Of artefacts that
+            several channels share: the LEADER and the end of the latest, their number, and whether
+            they are LOCKED to the stimulus.
+        values: (N_VALUES, n), for each channel.
+        lengths, ages: (RECENT,) each hop's rows, and the hops before it in its stretch.
+        means, sizes: (RECENT, n + n_features), of the hops and of their deflections.
+        faults, masks: (RECENT, n) the hops that dropped out, and those that are left out.
+        blocks, ranked: (n, N_BLOCKS) the RMS of the latest blocks, in order of time and of size.
+        drives: (n_features, n_hops) the sizes of the features' deflections, minutes back.
+        history: (n_hops, n) the same for the channels.
+        locks: (n_features, n_lags) the sum of the drives before the artefacts that channels share.
+    """
+
+    threshold: float
+    window: int
+    types: Array
+    largest: Array
+    counts: Array
+    values: Array
+    lengths: Array
+    ages: Array
+    means: Array
+    sizes: Array
+    faults: Array
+    masks: Array
+    blocks: Array
+    ranked: Array
+    drives: Array
+    history: Array
+    locks: Array
+
+
+@njit(cache=True, nogil=True)
+def advance(
+    judge: Judge,
+    rows: Array,
+    edges: Array,
+    fresh: bool,
+    faults: Array,
+    n_watched: int,
+    final: bool,
+    masked: Array,
+) -> tuple[int, bool]:
+    """Take new hops; return how many rows this releases, and whether any of them is masked.
+
+    Args:
+        rows: All that are not yet released: the channels, the features and any other columns.
+            The released ones are bridged in place.
+        edges: Where the new hops begin among the rows, and where the last one ends.
+        fresh: Whether the first of them begins a stretch.
+        faults: (n_hops, n) the channels that dropped out.
+        n_watched: From this new hop on, deflections are signal.
+        final: No more will come, so release all.
+        masked: False throughout. It gets the masks of the released rows.
+    """
+    counts, done, any_masked = judge.counts, 0, False
+    for i in range(len(edges) - 1 + final):
+        ending = i == len(edges) - 1
+        if not ending:
+            _measure(judge, rows[edges[i] : edges[i + 1]], fresh and i == 0, faults[i])
+        if ending or counts[MEASURED] >= OPENING:
+            while counts[JUDGED] < counts[MEASURED] - AHEAD * (not ending):
+                _judge(judge, i < n_watched)
+            while counts[RELEASED] < counts[JUDGED] - MARGIN * (not ending):
+                any_masked |= bool(judge.masks[counts[RELEASED] % RECENT].any())
+                done += _release(judge, rows[done:], masked[done:])
+    return done, any_masked
+
+
+@njit(cache=True, nogil=True)
+def _measure(judge: Judge, rows: Array, fresh: bool, faults: Array) -> None:
+    """Sums are of differences, so that a flat channel has a deflection of exactly 0."""
+    hop, n = judge.counts[MEASURED], len(faults)
+    at, age = hop % RECENT, 0 if fresh else judge.ages[(hop - 1) % RECENT] + 1
+    judge.lengths[at], judge.ages[at], judge.counts[MEASURED] = len(rows), age, hop + 1
+    mean, size, n_earlier = judge.means[at], judge.sizes[at], min(age, _BASELINE)
+    mean[:] = size[:] = 0
+    for t in range(1, len(rows)):
+        for c in range(len(mean)):
+            mean[c] += rows[t, c] - rows[0, c]
+    for c in range(len(mean)):
+        mean[c] = rows[0, c] + mean[c] / len(rows)
+    for k in range(1, n_earlier + 1):
+        earlier = judge.means[(hop - k) % RECENT]
+        for c in range(len(mean)):
+            size[c] += mean[c] - earlier[c]
+    for c in range(len(mean)):
+        size[c] = abs(size[c]) / max(n_earlier, 1)
+    place, squares = hop % len(judge.history), judge.values[SQUARES]
+    for f in range(len(judge.drives)):
+        judge.drives[f, place] = size[n + f]
+    kept, own = judge.history[place], judge.faults[at]
+    for c in range(n):
+        own[c], kept[c] = faults[c], size[c]
+        squares[c] += math.nan if faults[c] else size[c] ** 2
+    if (hop + 1) % BLOCK == 0:
+        _rescale(judge)
+
+
+@njit(cache=True, nogil=True)
+def _rescale(judge: Judge) -> None:
+    """Close a block. Blocks in which a channel was flat or dropped out say nothing of its scale."""
+    values, n = judge.values, len(judge.types)
+    judge.counts[BLOCKS] += 1
+    logs = np.zeros((2, n))
+    for c in range(n):
+        rms, ranked = math.sqrt(values[SQUARES, c] / BLOCK), judge.ranked[c]
+        values[SQUARES, c], filled = 0, int(values[FILLED, c])
+        if rms > 0:
+            i = min(filled, N_BLOCKS - 1)
+            while filled >= N_BLOCKS and ranked[i] != judge.blocks[c, filled % N_BLOCKS]:
+                i -= 1  # the oldest makes room
+            while i < min(filled, N_BLOCKS - 1) and ranked[i + 1] < rms:
+                ranked[i], i = ranked[i + 1], i + 1
+            while i > 0 and ranked[i - 1] > rms:
+                ranked[i], i = ranked[i - 1], i - 1
+            ranked[i] = judge.blocks[c, filled % N_BLOCKS] = rms
+            values[FILLED, c] = filled = filled + 1
+        if filled >= 2:
+            kept = min(filled, N_BLOCKS)
+            # A scale from few blocks may be too low, and is raised to match.
+            scale = ranked[kept // 4] / _QUIET * (1 + 3 / kept)
+            values[SCALE, c] = scale = max(scale, _FINEST * ranked[kept - 1 - kept // 8])
+            if filled * BLOCK <= OPENING or scale < values[LOWEST, c]:
+                values[LOWEST, c] = scale
+            logs[0, judge.types[c]] += math.log(scale)
+            logs[1, judge.types[c]] += 1
+    for c in range(n):
+        usual = math.exp(logs[0, judge.types[c]] / max(logs[1, judge.types[c]], 1))
+        values[SCALE, c] = min(values[SCALE, c], _GROWTH * max(values[LOWEST, c], usual))
+
+
+@njit(cache=True, nogil=True)
+def _judge(judge: Judge, watching: bool) -> None:
+    """Mask the channels that are beyond their limits, and all channels if several are.
+
+    What several channels show is also in the others, only smaller.
+    """
+    hop, values, n = judge.counts[JUDGED], judge.values, len(judge.types)
+    at, judge.counts[JUDGED] = hop % RECENT, hop + 1
+    size, mean, faults = judge.sizes[at], judge.means[at], judge.faults[at]
+    over, doubtful, limits = np.zeros(n, np.bool_), np.zeros(n, np.bool_), np.empty(n)
+    blink = False
+    for c in range(n if watching and judge.counts[BLOCKS] >= 2 else 0):
+        wary = _WARY if values[EPISODES, c] > _PRONE else 1.0
+        limits[c] = judge.threshold * wary * values[SCALE, c]
+        # The end of a blink is a deflection too, but only takes the channel back to where it was.
+        back = hop < values[ENDS, c] and abs(mean[c] - values[BEFORE, c]) <= limits[c]
+        over[c] = size[c] > limits[c] and not back and not faults[c]
+        blink = blink or (over[c] and _is_blink(judge, hop, c))
+    beyond = over.copy()
+    if over.any() and not blink:
+        _excuse(judge, hop, limits, over, doubtful)
+    _spread(judge, hop, beyond, over, doubtful)
+    doubt = False
+    for c in range(n):
+        doubt = doubt or (doubtful[c] and values[BUSY, c] < _RESTLESS)
+    before = judge.means[(hop - min(judge.ages[at], MARGIN)) % RECENT]
+    for c in range(n):
+        if faults[c]:
+            _mask(judge, hop - MARGIN, hop + MARGIN, c)
+        if over[c]:
+            if hop >= values[ENDS, c]:
+                values[BEFORE, c] = before[c]
+            values[ENDS, c] = hop + MARGIN
+            _mask_around(judge, hop, c)
+        elif hop < values[ENDS, c] and _is_astray(judge, hop, c):
+            _mask_around(judge, hop, c)
+        # If it was a response after all, only leaving out whole rows keeps the fit exact, and
+        # the filtered stimulus rings on for a while.
+        if doubt:
+            _mask(judge, hop - MARGIN, hop + 4 * MARGIN, c)
+
+
+@njit(cache=True, nogil=True)
+def _mask_around(judge: Judge, hop: int, c: int) -> None:
+    """From where the channel left its level, with a hop to spare on either side."""
+    first = hop - 1
+    while first > hop - MARGIN and _is_astray(judge, first, c):
+        first -= 1
+    _mask(judge, first, hop + 1, c)
+    for other in range(len(judge.types) * (c == judge.counts[LEADER])):
+        if hop < judge.values[JOINED, other]:
+            _mask(judge, first, hop + 1, other)
+
+
+@njit(cache=True, nogil=True)
+def _is_astray(judge: Judge, hop: int, c: int) -> bool:
+    """Whether a hop near an artefact is still away from the level before it."""
+    away = abs(judge.means[hop % RECENT, c] - judge.values[BEFORE, c])
+    return away > _ASTRAY * judge.values[SCALE, c]
+
+
+@njit(cache=True, nogil=True)
+def _mask(judge: Judge, first: int, last: int, c: int) -> None:
+    for hop in range(max(first, judge.counts[RELEASED]), last + 1):
+        judge.masks[hop % RECENT, c] = True
+
+
+@njit(cache=True, nogil=True)
+def _spread(judge: Judge, hop: int, beyond: Array, over: Array, doubtful: Array) -> None:
+    """If several channels show an artefact, have others follow the mask of the one that leads.
+
+    It is in many more channels than pass their limits. Below those it only adds a little noise,
+    unless such artefacts follow the stimulus: then they would pass for a response, so all follow.
+
+    Args:
+        beyond, over: The channels beyond their limits, before and after responses were excused.
+    """
+    values, size, n = judge.values, judge.sizes[hop % RECENT], len(over)
+    leader, strongest, lowest, n_living, n_over, n_votes = -1, 0.0, math.inf, 0, 0, 0
+    for c in range(n):
+        values[BUSY, c] += (over[c] - values[BUSY, c]) / _RESTLESS_HOPS
+        values[EPISODES, c] -= values[EPISODES, c] / _PRONE_HOPS
+        n_living += values[SCALE, c] > 0
+        if over[c] and values[SCALE, c] > 0:
+            z, begins = size[c] / values[SCALE, c], hop >= values[ENDS, c]
+            values[EPISODES, c] += begins and not doubtful[c]
+            values[TOP, c] = max(values[TOP, c] * (not begins), z)
+            n_over, calm = n_over + 1, values[BUSY, c] < _RESTLESS
+            if calm:
+                n_votes, lowest = n_votes + 1, min(lowest, values[TOP, c])
+            if (z := z + calm * 1e9) > strongest:
+                leader, strongest = c, z
+    for c in range(n if n_votes else 0):
+        near = size[c] > _NEAR * max(lowest, judge.threshold) * values[SCALE, c] > 0
+        n_votes += near and not beyond[c] and values[BUSY, c] < _RESTLESS
+    most = 2 * n_over > max(n_living, 1)
+    if not most and n_votes < max(n_living // 50, 2):
+        return
+    if hop >= judge.counts[SHARED_UNTIL]:
+        _count_shared(judge, hop)
+    judge.counts[LEADER], judge.counts[SHARED_UNTIL] = leader, hop + MARGIN
+    for c in range(n):
+        if most or judge.counts[LOCKED] or size[c] > _TOUCHED * values[SCALE, c]:
+            values[JOINED, c] = hop + MARGIN
+
+
+@njit(cache=True, nogil=True)
+def _count_shared(judge: Judge, hop: int) -> None:
+    """Add what the stimulus did before a shared artefact, in SD of what it usually does."""
+    n_hops, n = len(judge.history), min(judge.counts[MEASURED], _USUAL_HOPS, len(judge.history))
+    judge.counts[N_SHARED] += 1
+    strongest, near = 0.0, np.zeros(n)
+    for f in range(len(judge.drives)):
+        drives, newest, total, squares = judge.drives[f], judge.counts[MEASURED] - 1, 0.0, 0.0
+        for k in range(n):  # three hops at a time, since blinks come with some jitter
+            near[k] = drives[(newest - k) % n_hops]
+            for h in range(max(newest - k - 2, 0), newest - k):
+                near[k] = max(near[k], drives[h % n_hops])
+            total, squares = total + near[k], squares + near[k] ** 2
+        spread = math.sqrt(max(squares / n - (total / n) ** 2, 0))
+        for lag in range(judge.locks.shape[1] * (spread > 0)):
+            if newest - hop + lag < n:
+                judge.locks[f, lag] += (near[newest - hop + lag] - total / n) / spread
+            strongest = max(strongest, judge.locks[f, lag])
+    count = judge.counts[N_SHARED]
+    judge.counts[LOCKED] = count <= _PRESUMED or strongest > _LOCKED * math.sqrt(count)
+
+
+@njit(cache=True, nogil=True)
+def _is_blink(judge: Judge, hop: int, c: int) -> bool:
+    """Whether this is the top of a wave that is too large and too broad to be a response."""
+    if judge.ages[hop % RECENT] < MARGIN or hop + AHEAD >= judge.counts[MEASURED]:
+        return False
+    level = judge.means[(hop - MARGIN) % RECENT, c]
+    top = judge.means[hop % RECENT, c] - level
+    early = judge.means[(hop - AHEAD) % RECENT, c] - level
+    late = judge.means[(hop + AHEAD) % RECENT, c] - level
+    return abs(top) > judge.largest[c] and min(early * top, late * top) > _BROAD * top**2
+
+
+@njit(cache=True, nogil=True)
+def _excuse(judge: Judge, hop: int, limits: Array, over: Array, doubtful: Array) -> None:
+    """Clear the channels that respond so strongly to nine in ten stimuli like the present one.
+
+    A large deflection is `doubtful` while such stimuli have been too few to tell.
+    """
+    n_hops, size, scale = len(judge.history), judge.sizes[hop % RECENT], judge.values[SCALE]
+    history = judge.history
+    ends, ratios = np.empty(_MOST_COMPARED, np.int64), np.empty(_MOST_COMPARED)
+    for drives in judge.drives:
+        drive = 0.0
+        for h in range(max(hop - judge.window - 2 * MARGIN, 0), hop + AHEAD + 1):
+            drive = max(drive, drives[h % n_hops] * (h < judge.counts[MEASURED]))
+        if drive == 0:
+            continue
+        n, span = _compare(judge, hop, drives, drive, ends, ratios)
+        for c in range(len(over)):
+            if not over[c]:
+                continue
+            needed, spare = (size[c] - limits[c]) / _ALLOWANCE, (n + 3) // 10
+            for i in range(n):
+                peak = 0.0
+                for h in range(max(ends[i] - judge.window + 1, 0), ends[i] + 1):
+                    peak = max(peak, history[h % n_hops, c])
+                spare -= peak * ratios[i] - _NOISE_PEAK * scale[c] < needed
+                if spare < 0:
+                    break
+            if spare >= 0:
+                known = not math.isnan(judge.largest[c])
+                large = size[c] > (judge.largest[c] if known else _MODEST * limits[c])
+                over[c] = doubtful[c] = large and (n < 2 or span < _LEAST_SPAN)
+
+
+@njit(cache=True, nogil=True)
+def _compare(
+    judge: Judge, hop: int, drives: Array, drive: float, ends: Array, ratios: Array
+) -> tuple[int, int]:
+    """Find other peaks of a feature that are about as large, ever more sparsely back in time.
+
+    Returns:
+        How many there are, and how many hops back they reach.
+    """
+    n_hops, newest, n, span = len(drives), judge.counts[MEASURED] - 1, 0, 0
+    h = newest - judge.window + AHEAD
+    while h > max(newest - n_hops + 1 + AHEAD, 0) and n < len(ends):
+        own, end = drives[h % n_hops], h + judge.window - AHEAD
+        apart = end < hop - MARGIN or h > hop + MARGIN
+        if (
+            3 * own >= drive
+            and apart
+            and drives[(h - 1) % n_hops] < own >= drives[(h + 1) % n_hops]
+        ):
+            ends[n], ratios[n], n, span = end, max(drive / own, 1.0), n + 1, hop - h
+            h -= max(span, 0) // 8
+        h -= 1
+    return n, span
+
+
+@njit(cache=True, nogil=True)
+def _release(judge: Judge, rows: Array, masked: Array) -> int:
+    """Hold masked channels at their level, and join them up again without a step.
+
+    So no later filter rings. A jump is taken out for good, and a small step fades in a second.
+    """
+    hop, values = judge.counts[RELEASED], judge.values
+    at, judge.counts[RELEASED] = hop % RECENT, hop + 1
+    mean, mask = judge.means[at], judge.masks[at]
+    level, shift, ease, was = values[LEVEL], values[SHIFT], values[EASE], values[WAS]
+    for c in range(len(mask)):
+        if not judge.ages[at]:
+            level[c], shift[c], ease[c] = mean[c], 0, 0
+        elif was[c] and not mask[c]:
+            total, k = 0.0, 1
+            while k < 4 and hop + k < judge.counts[MEASURED] and judge.ages[(hop + k) % RECENT]:
+                if judge.masks[(hop + k) % RECENT, c]:
+                    break
+                total, k = total + judge.means[(hop + k) % RECENT, c] - mean[c], k + 1
+            ease[c] = level[c] - (mean[c] + total / k + shift[c])
+            if abs(ease[c]) > judge.threshold * values[SCALE, c]:
+                shift[c], ease[c] = shift[c] + ease[c], 0
+        was[c] = mask[c]
+        ease[c] *= (1 - HOP_SECONDS) * (abs(ease[c]) > 1e-3 * values[SCALE, c])
+        if not mask[c]:
+            level[c] += 0.35 * (mean[c] + shift[c] + ease[c] - level[c])
+    length = int(judge.lengths[at])
+    for c in range(len(mask)):
+        if mask[c]:
+            for t in range(length):
+                rows[t, c], masked[t, c] = level[c], True
+        elif shift[c] or ease[c]:
+            for t in range(length):
+                rows[t, c] += shift[c] + ease[c]
+    mask[:] = False
+    return length
