@@ -79,9 +79,9 @@ def read_log(path: Path, group: Any) -> Log:
 
 def _read_stamped(path: Path, group: Any, response: Any, notes: list[str]) -> list[Source]:
     with reading(path, "a neurill store"):
-        origin = group.attrs.get(layout.ORIGIN)
+        # The origin is read last: while a run is being recorded, it exists once any rows do.
+        log, origin = read_log(path, group), group.attrs.get(layout.ORIGIN)
         origin = read_log(path, response).start if origin is None else origin
-        log = read_log(path, group)
     return log.sources(origin, notes)
 
 

@@ -104,19 +104,25 @@ def test_a_small_mask_is_realigned_live(tmp_path):
 @pytest.mark.usefixtures("hurried")
 def test_lsl_is_recorded_while_a_sink_hangs_and_after_it_exits(tmp_path, monkeypatch):
     monkeypatch.setattr(intake, "_AWAY_SECONDS", 0.2)
-    path = tmp_path / "x.zarr"
+    # However slow the machine, only the last sample ends the run.
+    monkeypatch.setattr("neurill.sources.lsl._SILENT", np.inf)
+    path, on_disk = tmp_path / "x.zarr", []
 
     def sink(_):
-        run("send('A', 1000, 2000)")
-        until(lambda: n_recorded(path) == 2000)
+        try:
+            run("first.join(); send('A', 1000, 2000)")
+            on_disk.append(until(lambda: n_recorded(path) == 2000, timeout=120))
+        except Exception as error:  # the loop would hide it, and call the sink again
+            on_disk.append(error)
         threading.Timer(0.2, run, ["send('A', 2000, 3100)"]).start()
         raise SystemExit(1)
 
     with device() as run:
         run("offer('A', ['Cz']); offer('Markers', sfreq=0, type='Markers', form='string')")
         first = "[mark('Markers', 'go', t) for t in range(1, 29)], send('A', 0, 1000)"
-        run(f"import threading; threading.Thread(target=lambda: ({first})).start()")
+        run(f"import threading; (first := threading.Thread(target=lambda: ({first}))).start()")
         live(response="lsl:A", duration=30, no_gui=True, out=path, sinks=[sink])
+    assert on_disk == [True]
     assert_array_equal(np.rint(1e6 * np.concatenate(recorded(path))[:, 0]), np.arange(3000))
     assert "The live analysis stopped" in " ".join(load_result(path).notes)
 

@@ -16,6 +16,7 @@ from neurill.sinks.growing import GrowingArrays
 from neurill.sinks.recorder import Recorder
 from neurill.sources.opening import open_recording
 from neurill.sources.recorded import LiveRecording
+from neurill.sources.store import read_log
 
 STREAMS = {"response": Stream("a/b", 100, ("x", "y"))}
 
@@ -39,6 +40,21 @@ def test_arrays_and_records_come_back_and_nothing_is_overwritten(tmp_path):
     assert recording.records("models")[2] == {"row": 2, "note": "é\n"}
     assert list(recording.deliveries(STREAMS)) == [("response", None)]
     assert open_recording(path).streams["a/b"] == []
+
+
+def test_first_rows_that_arrive_while_the_store_is_opened_get_no_false_time(tmp_path, monkeypatch):
+    with Recorder(path := tmp_path / "x.zarr", STREAMS) as recorder:
+
+        def read_then_record(*where):
+            log = read_log(*where)
+            monkeypatch.undo()
+            recorder.write(batch(0, 10))
+            recorder.close()
+            return log
+
+        monkeypatch.setattr("neurill.sources.store.read_log", read_then_record)
+        assert open_recording(path).streams["a/b"] == []
+    assert open_recording(path).streams["a/b"][0].offset == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
