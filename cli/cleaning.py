@@ -36,8 +36,11 @@ def save_cleaned(
     from ..sinks.store import StreamWriter, create_store
 
     stream, cleaned = processed(stages, common_streams(runs)[RESPONSE], partial(_passes, runs))
-    attrs = {"inputs": [run.names.get(RESPONSE) for run in runs], "stages": describe(list(stages))}
-    attrs[layout.ORIGINALS] = originals(runs)
+    attrs = {
+        "inputs": [run.names.get(RESPONSE) for run in runs],
+        layout.STAGES: describe(list(stages)),
+        layout.ORIGINALS: originals(runs),
+    }
     with (
         progress("Saving the cleaned response", None),
         create_store(path, overwrite=overwrite, kind="recording", attrs=attrs) as root,

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ..engine.offers import MEANING
-from ..engine.result import Result
 from ..sinks.terminal import say
 from ..sources.runs import Run
 from .continuous import replay_as_asked
@@ -44,12 +43,16 @@ def run_demo(
             run, suited = _meg(duration, seed, analysis)
         if not (analysis.preparation.pipeline or online.saved):
             analysis = suited
-        viewer.title, seen = f"Simulation ({kind})", viewer.is_seen()
-        pace = pace or (watched if seen or online.outlet else math.inf)
+        viewer.title = f"Simulation ({kind})"
+        report = None if viewer.is_seen() else _report_path(output)
+        pace = pace or (math.inf if report and not online.outlet else watched)
         result = replay_as_asked([run], pace, online, analysis, viewer)
     deliver(result, [run], output)
-    if not seen:
-        _report(result, viewer.title, output)
+    if report:
+        from ..sinks.report import write_report
+
+        write_report(result, report, title=viewer.title, overwrite=output.overwrite)
+        say(f"Saved the report {report}")
     viewer.finish(result, wait=not output.json)
 
 
@@ -90,12 +93,12 @@ def _scan(duration: float, seed: int, analysis: Analysis, folder: Path) -> tuple
     return simulation.run, replace(analysis, preparation=preparation, scan=scan)
 
 
-def _report(result: Result, title: str, output: Output) -> None:
+def _report_path(output: Output) -> Path:
     """Beside --out or else in the present folder, under a name that replaces nothing unasked."""
-    from ..sinks.report import write_report
+    from ..sinks.page import check_report
 
     stem = str(output.out or "neurill-demo").removesuffix(".zarr")
     paths = (Path(f"{stem}-{i}.html" if i > 1 else f"{stem}.html") for i in count(1))
     path = next(path for path in paths if output.overwrite or not path.exists())
-    write_report(result, path, title=title, overwrite=output.overwrite)
-    say(f"Saved the report {path}")
+    check_report(path, output.overwrite)
+    return path

@@ -53,7 +53,8 @@ class Execution:
         inputs, analysis, study = absolute(inputs), absolute(analysis), absolute(study)
         out = analysis.output.out
         command = _digest(inputs, replace(analysis, output=ModelOutput()), study)
-        home = next(p for p in out.parents if SUBJECT not in str(p)) if out else Path.cwd()
+        homes = out.parents if out else ()
+        home = next((p for p in homes if SUBJECT not in str(p)), Path.cwd())
         return cls(home / f".neurill-resume-{_digest(out or command)[:12]}", command, inputs)
 
     def __enter__(self) -> Self:

@@ -7,8 +7,10 @@ FORMAT = "neurill_format"
 VERSION = "neurill_version"
 KIND = "kind"
 NOTES = "notes"
-# The KIND of a store that holds streams. A cleaned one has ORIGINALS, a digest of each of its runs.
+# The KIND of a store that holds streams. A cleaned one has the STAGES that cleaned it and, unless
+# release 0.1.0 wrote it, ORIGINALS: a digest of each of its runs.
 RECORDING = "recording"
+STAGES = "stages"
 ORIGINALS = "originals"
 
 # The files that mark a folder as zarr's, in any version of it.

@@ -312,7 +312,7 @@ class Window(QMainWindow):
         try:
             if path:
                 self.save_image(Path(path if Path(path).suffix else f"{path}.png"))
-        except OSError as error:
+        except (OSError, ValueError) as error:
             box = QMessageBox(QMessageBox.Icon.Warning, "Not saved", str(error), parent=self)
             box.setTextFormat(Qt.TextFormat.PlainText)
             box.exec()

@@ -59,8 +59,8 @@ class Claim:
         self.close()
 
     def publish(self) -> None:
-        """Move the draft to the path, in place of whatever is there."""
-        if self.path.is_dir():
+        """Move the draft to the path. A file never takes the place of a folder."""
+        if self.path.is_dir() and self.draft.is_dir():
             self.path.rename(self._folder / _EARLIER / self.path.name)
         self.draft.replace(self.path)
 

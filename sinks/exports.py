@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 COLUMNS = ("r", "r2", "p", "q", "peak_latency")
 # How the tables of scores, of a study's scores and clusters, and of maps' clusters begin.
-_OWN_HEADINGS = {("channel", "r"), ("subject", "channel"), ("feature", "p"), ("map", "n_voxels")}
+_OWN_HEADINGS = re.compile(r"((subject\W)?channel\Wr\Wr2|feature\Wp|map\Wn_voxels)\W")
 _LINE_CHARACTERS = 2**12
 
 
@@ -28,8 +28,8 @@ def check_table(path: Path | str, overwrite: bool) -> None:
 def _is_another_table(path: Path) -> bool:
     """Whether it has rows under headings that are not neurill's, as a recording would."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        header, row = file.readline(_LINE_CHARACTERS), file.readline(_LINE_CHARACTERS)
-    return bool(row.strip()) and tuple(re.findall(r"\w+", header)[:2]) not in _OWN_HEADINGS
+        header, rows = file.readline(_LINE_CHARACTERS), file.read(_LINE_CHARACTERS)
+    return bool(rows.strip()) and not _OWN_HEADINGS.match(header)
 
 
 def write_scores(

@@ -85,6 +85,8 @@ def _is_another_image(path: Path) -> bool:
     if isinstance(image, nibabel.GiftiImage):
         signed = all(own.meta.get("Description") == _DESCRIPTION for own in image.darrays)
         return not signed and [len(own.dims) for own in image.darrays] != [1]
+    if not isinstance(image, nibabel.Nifti1Image):  # CIFTI has the same suffix
+        return True
     header = image.header
     traits = image.ndim, header.get_data_dtype(), header.get_xyzt_units(), header["descrip"]
     unsigned = 3, np.float32, ("mm", "unknown"), b""

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +21,10 @@ _BLOCK_BYTES = 2**12
 # Each of a store's dozens of files and folders takes a block.
 _STORE_BYTES = 64 * _BLOCK_BYTES
 _COMPARED_VALUES = 2**22
+_GROUPS = (
+    *(layout.STREAMS, layout.LIVE, layout.RESULT, layout.CLASSIFIER),
+    *(layout.WORD_DECODER, layout.EVALUATIONS, layout.SCOREBOARD),
+)
 
 
 def check_place(path: Path | str) -> None:
@@ -28,6 +33,8 @@ def check_place(path: Path | str) -> None:
         if any(os.path.lexists(folder / name) for name in layout.ZARR_FILES):
             raise ValueError(f"{path} is inside the store {folder}. Choose a place outside it.")
     with failures_named(path):
+        with suppress(FileNotFoundError):
+            os.lstat(path)  # the name may be too long
         check_unclaimed(path)
         with tempfile.TemporaryFile(dir=_nearest_folder(path)) as probe:
             probe.write(bytes(_BLOCK_BYTES))
@@ -86,8 +93,8 @@ def check_successor(path: Path | str, new: Path, overwrite: bool) -> None:
     """Refuse a finished store in place of anything that would then be lost."""
     attrs = _attributes(new)
     _check_replaceable(path := Path(path), overwrite, maker_of(attrs))
-    if layout.ORIGINALS in attrs:
-        check_originals(path, attrs[layout.ORIGINALS])
+    if layout.ORIGINALS in _attributes(path):
+        check_originals(path, attrs.get(layout.ORIGINALS, ()))
     elif _is_recording(path) and not _holds_all(new, path):
         raise _refusal(path, "part or all of which the new store lacks")
 
@@ -104,7 +111,7 @@ def maker_of(attrs: Mapping[str, Any]) -> Maker | None:
         return None
     if layout.ROLES in attrs:
         return "device"
-    return "cleaning" if layout.ORIGINALS in attrs else "import"
+    return "cleaning" if layout.STAGES in attrs else "import"
 
 
 def _check_replaceable(path: Path | str, overwrite: bool, maker: Maker | None) -> None:
@@ -138,7 +145,7 @@ def _check_wanted(path: Path, overwrite: bool) -> None:
 
 
 def _nearest_folder(path: Path | str) -> Path:
-    return next(folder for folder in Path(path).resolve().parents if os.path.lexists(folder))
+    return next(filter(os.path.lexists, Path(path).resolve().parents), Path(path))
 
 
 def _refusal(path: Path, why: str) -> FileExistsError:
@@ -162,12 +169,13 @@ def _is_recording(path: Path) -> bool:
 
 
 def _strangers(group: Path) -> Iterator[Path]:
-    """The files and the stores that were put into a store."""
+    """The files, the arrays and the stores that were put into a store."""
+    is_root = layout.FORMAT in _attributes(group)
     for entry in sorted(group.iterdir()):
         if entry.is_file():
             if entry.name != "zarr.json" and not entry.name.startswith("."):
                 yield entry
-        elif layout.FORMAT in _attributes(entry):
+        elif layout.FORMAT in _attributes(entry) or (is_root and entry.name not in _GROUPS):
             yield entry
         elif entry.is_dir() and _metadata(entry).get("node_type") != "array":
             yield from _strangers(entry)

@@ -9,6 +9,7 @@ import nibabel
 import numpy as np
 import pytest
 import zarr
+from nibabel import cifti2
 
 from neurill.cli.main import main
 from neurill.engine.batches import Batch
@@ -91,6 +92,8 @@ def test_no_detour_leads_to_a_recording(refused, result):
     Path("link.zarr").symlink_to("day/sub-x.zarr")
     zarr.create_group("theirs.zarr", zarr_format=2)
     save_result(result, "result.zarr")
+    shutil.copytree("result.zarr", "added.zarr")
+    zarr.open_group("added.zarr")["raw"] = np.ones(3)
     shutil.copy("x.npz", "result.zarr/result")
     for out, cause in [
         ("link.zarr", "holds a recording"),
@@ -100,6 +103,8 @@ def test_no_detour_leads_to_a_recording(refused, result):
         ("link.zarr/start", "inside the store"),
         ("day/sub-x.zarr/streams/new/a.zarr", "inside the store"),
         ("result.zarr", "holds result/x.npz"),
+        ("added.zarr", "holds raw"),
+        ("x" * 300, "name too long"),
     ]:
         assert cause in refused(f"{FIT} --out {out} --overwrite")
         assert "--overwrite" not in refused(f"{FIT} --out {out}")
@@ -108,6 +113,21 @@ def test_no_detour_leads_to_a_recording(refused, result):
     assert "inside the store" in refused("report link.zarr --out link.zarr/a.html")
     for command in ("categories --response", "import"):
         assert "is an input" in refused(f"{command} link.zarr --out link.zarr --overwrite")
+
+
+def test_a_screenshot_never_replaces_a_folder(refused, result):
+    pytest.importorskip("PySide6")
+    shutil.unpack_archive(FORMAT1 / "live.zarr.zip", "rec.png")
+    save_result(result, "result.zarr")
+    assert "Cannot write rec.png" in refused("view result.zarr --screenshot rec.png")
+
+
+def test_every_other_store_of_the_first_release_is_replaced(result):
+    for archive in FORMAT1.glob("*.zarr.zip"):
+        shutil.unpack_archive(archive, path := archive.stem)
+        if zarr.open(path).attrs["kind"] != "recording":
+            save_result(result, path, overwrite=True)
+            assert [*zarr.open(path)] == ["result"]
 
 
 def test_a_live_run_that_got_no_sample_is_replaced(result):
@@ -140,6 +160,17 @@ def test_a_cleaned_response_gives_way_only_to_its_own_runs(refused):
         assert "other runs" in refused(f"{command} --out r.zarr --cleaned c.zarr --overwrite")
 
 
+def test_a_cleaned_response_of_the_first_release_gives_way_to_the_same_samples(refused):
+    def cleaned_without_digests():
+        assert not run(f"{FIT} --cleaned c.zarr --overwrite")
+        del zarr.open_group("c.zarr").attrs["originals"]
+
+    cleaned_without_digests()
+    cleaned_without_digests()
+    save("x.npz", 1)
+    assert "lacks" in refused(f"{FIT} --cleaned c.zarr --overwrite")
+
+
 def test_a_store_that_is_being_written_is_left_alone(neurill):
     stream = Stream("EEG", 10, ("Cz",))
     with Recorder("rec.zarr", {"response": stream}) as recorder:
@@ -155,12 +186,16 @@ def test_tables_and_maps_replace_their_like_and_no_recording(result):
     Path("eeg.csv").write_text("time,Cz\n0,1\n0.1,2\n")
     for name, shape in [("bold.nii.gz", (2, 2, 2, 5)), ("T1.nii", (2, 2, 2))]:
         nibabel.Nifti1Image(np.ones(shape, "i2"), np.eye(4)).to_filename(name)
+    Path("titled.csv").write_text("Session 1\n\ntime,Cz\n0,1\n")
+    Path("long.csv").write_text("subject,channel,time,value\n1,Cz,0,1\n")
     Path("link.csv").symlink_to("x.npz")
+    axes = cifti2.SeriesAxis(0, 2, 3), cifti2.BrainModelAxis.from_mask([1, 1], "cortex_left")
+    cifti2.Cifti2Image(np.ones((3, 2), "f4"), axes).to_filename("a.dtseries.nii")
     before = contents()
-    for name in ("eeg.csv", "link.csv"):
+    for name in ("eeg.csv", "titled.csv", "long.csv", "link.csv"):
         with pytest.raises((FileExistsError, ValueError), match="Choose another name\\."):
             write_scores(result, name, overwrite=True)
-    for name in ("bold.nii.gz", "T1.nii"):
+    for name in ("bold.nii.gz", "T1.nii", "a.dtseries.nii"):
         with pytest.raises(FileExistsError, match="never replaced"):
             write_map(name, VOXELS, np.zeros(8), overwrite=True)
     assert contents() == before
@@ -177,6 +212,8 @@ def test_tables_and_maps_replace_their_like_and_no_recording(result):
 def test_a_place_without_room_is_found_before_the_work(refused, monkeypatch):
     for command in WRITERS:
         assert "Cannot write x.npz/a.zarr" in refused(f"{command} --out x.npz/a.zarr")
+    Path("a.html").mkdir()
+    assert "a.html exists" in refused("demo --no-gui --duration 20 --out a.zarr --overwrite")
     usage = shutil.disk_usage(".")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**5))
     for command in WRITERS:
