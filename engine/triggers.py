@@ -92,7 +92,9 @@ class TriggerRules:
         idle = settings.get("idle", longest if _rests_at(longest, *steady, stuck) else stuck)
         # A line that is active when low has nothing but 0 to show for its one code.
         dips = len(levels) > 3 and np.isin(levels, (idle, stuck)).all()
-        if settings.get("inverted", dips) or (levels & idle == idle).all():
+        added = (levels & idle == idle)[levels != idle]
+        # Where codes come on the lowest byte, the lines above it are buttons that rest high.
+        if settings.get("inverted", dips) or added.all() or (added.any() and not idle & _BYTE):
             stuck = idle
         return cls(idle, stuck & idle, bool(settings.get("held", _is_held(*steady, idle))), settle)
 
@@ -131,7 +133,8 @@ def _rests_at(level: int, levels: Array, seconds: Array, zero: int) -> bool:
         return False
     if (levels[away] == zero).all():  # long pulses, or short dips: it starts at rest
         return bool(levels[0] == level)
-    if level & _BYTE == _BYTE:
+    between_all = not away[::2].any() and len(np.unique(levels)) > 2 and zero not in levels
+    if between_all or level & _BYTE == _BYTE:
         return True
     mostly = seconds[~away].sum() > 2 * seconds[away].sum()
     pulsed = ended[1:].any() and np.median(seconds[1:-1][ended[1:]]) <= _PULSE
@@ -139,11 +142,18 @@ def _rests_at(level: int, levels: Array, seconds: Array, zero: int) -> bool:
 
 
 def _is_held(levels: Array, seconds: Array, idle: int) -> bool:
-    """Whether few codes end as pulses do: at the idle level, or soon and where they began."""
+    """Whether few codes end as pulses do, or long ones often take each other's place.
+
+    A pulse ends at the idle level, or soon and where it began.
+    """
     before, own, after = np.append(idle, levels[:-2]), levels[:-1], levels[1:]
     brief = seconds[:-1] <= np.minimum(_PULSE, seconds[1:] / 2)
-    pulses = ((after == idle) | (brief & (after == before)))[own != idle]
-    return bool(len(pulses)) and bool(pulses.mean() < 0.25)
+    if not (coded := own != idle).any():
+        return False
+    pulses = (after == idle) | (brief & (after == before))
+    swaps = ~pulses & (after & ~own != 0) & (own & ~after != 0)
+    lasting = np.median(seconds[:-1][coded]) > _PULSE
+    return bool(pulses[coded].mean() < 0.25 or (lasting and swaps[coded].mean() >= 0.1))
 
 
 class TriggerReader:
@@ -169,6 +179,7 @@ class TriggerReader:
         self._past: list[tuple[int, int]] = []
         self._first = self._level = self._settled = _BLANK
         self._length, self._onset, self._open, self._n_uneven = 0, 0.0, False, 0
+        self._overlapping, self._n_ends = True, 0  # as a code at the first sample may be
         self._began: float | None = None
         self._found: list[tuple[float, int]] = []
 
@@ -212,6 +223,8 @@ class TriggerReader:
             found.append("each code is held until the next")
         if self._n_uneven:
             found.append(f"{self._n_uneven:,} brief levels are lines that switched apart")
+        if self._n_ends:
+            found.append(f"lines that only fall end a pulse that overlapped ({self._n_ends:,})")
         if rules.code(self._first):
             found.append(f"the {self._first} at its first sample is no event")
         text = f"Assumed of the trigger channel {self._channel!r}: {'; '.join(found)}."
@@ -236,10 +249,14 @@ class TriggerReader:
         if rules.held and self._level == _BLANK:  # the code goes on behind a gap
             return
         old, new = rules.code(self._settled), rules.code(self._level)
-        # Among pulses, lines that only fall are the end of one that overlapped another.
-        if new and new != old and (rules.held or new & ~old):
-            self._found.append((began, new))
         self._settled = self._level
+        if not new or new == old:
+            self._overlapping &= bool(new)
+        elif self._overlapping and not (rules.held or new & ~old):
+            self._n_ends += 1
+        else:
+            self._found.append((began, new))
+            self._overlapping = bool(old & new)
 
 
 def _on_the_way(old: int, level: int, new: int) -> bool:

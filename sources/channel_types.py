@@ -6,11 +6,12 @@ _NAMES = {
     "eog": r"[vhlrsi]?eog|[lr]oc(?!\w)",
     "ecg": r"[vhlr]?e[ck]g",
     "emg": r"[vhlr]?emg|chin(?![a-z])",
-    "stim": r"(trig(ger)?|trg|marker|event)(s|stream|channel)?(?![a-z])|status$|sti ?\d",
+    "stim": r"(trig(ger)?|trg|marker|event)(s|stream|channel)?(?![a-z])|(status|stim)$|sti ?\d",
     "resp": r"(resp(iration)?|(air)?flow|nasal|thor(ax)?|chest|abd(o|omen)?|snore)(?![a-z])",
-    "misc": r"(s[ap]o2|pleth|ppg|pulse|gsr|eda|light|sound|photic|position|battery)(?![a-z])"
-    # "Temp3" is a contact on the temporal lobe.
-    r"|temp(erature)?(?![a-z\d])|accel|gyro",
+    "misc": r"(s[ap]o2|osat|(et)?co2|pleth?|ppg|pulse|heart|gsr|eda|erg|light|sound|photic"
+    r"|(body )?position|battery|counter)(?![a-z])"
+    # "Temp3", "HR2" and "ACC1" are contacts inside the brain.
+    r"|(temp(erature)?|hr|ibi)(?![a-z\d])|accel|acc[ _]?[xyz]$|gyro",
 }
 _PATTERNS = {kind: re.compile(rf"((eeg|pol)[ _])?({own})", re.I) for kind, own in _NAMES.items()}
 

@@ -49,12 +49,15 @@ class EdfHeader:
         It then repeats the samples of a slower one, and leaves those of BDF unscaled. The codes
         of the others it would round down, so that a scaled 2.99997 became 2.
         """
+        stims = [i for i, name in enumerate(self._labels) if type_by_name(name) == "stim"]
         fastest = np.delete(self._sizes, self._texts).max(initial=0)
+        # MNE takes the rate from the other channels, and would stretch one that is faster.
+        unscaled = self._width == 3 and fastest in np.delete(self._sizes, self._texts + stims)
         return [
-            name
-            for name, size in zip(self._labels, self._sizes, strict=True)
-            if type_by_name(name) == "stim"
-            and (size < fastest or (self._width == 3 and name.lower() in ("status", "trigger")))
+            self._labels[i]
+            for i in stims
+            if self._sizes[i] < fastest
+            or (unscaled and self._labels[i].lower() in ("status", "trigger"))
         ]
 
     def annotations(self, encoding: str) -> tuple[Array, Events]:

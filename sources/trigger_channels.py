@@ -97,10 +97,13 @@ def read_triggers(
     recording.used.add("triggers")
     found = [_levels(trial.pick(trial.stream.indices([channel]))) for trial in trials]
     values, lengths, _ = np.hstack(found)
-    # A reader that took it for EEG has turned its codes from microvolts into volts.
-    finite = values[np.isfinite(values)]
-    scale = 1e6 if len(finite) and 0 < np.ptp(finite) < 0.1 else 1
-    if not _holds_codes(finite * scale, lengths.sum()) and "auto" not in settings:
+    finite, n_times = values[np.isfinite(values)], lengths.sum()
+    scale = _scale(finite, n_times)
+    if (threshold := _threshold(finite * scale, n_times)) is not None:
+        notes.append(f"{channel!r} is a noisy voltage, whose high state is read as the code 1.")
+        for own in (values, *(own[0] for own in found)):
+            own[:] = np.heaviside(own * scale - threshold, 0) / scale
+    elif not _holds_codes(finite * scale, n_times) and "auto" not in settings:
         notes.append(f"{channel!r} varies like a signal, so it is not read as triggers.")
         found = [own[:, :0] for own in found]
     levels = partial(as_levels, channel=channel, settings=settings)
@@ -130,3 +133,25 @@ def _levels(channel: Signal) -> Array:
 def _holds_codes(values: Array, n_times: int) -> bool:
     """Whether it keeps its values for a while or, as a noisy voltage does, their whole parts."""
     return 2 * len(values) <= n_times or 20 * len(level_changes(np.rint(values))) <= n_times
+
+
+def _scale(values: Array, n_times: int) -> float:
+    """The factor that gives whole codes, where a file has scaled them as it does its EEG."""
+    if len(distinct := np.unique(values)) < 2:
+        return 1.0
+    scale, step = 1e6 if np.ptp(distinct) < 0.1 else 1.0, np.diff(distinct).min()
+    counts_steps = np.ptp(distinct) < 256 * step and 10 * len(values) <= n_times
+    return 1 / step if counts_steps and step * scale < 0.9 else scale
+
+
+def _threshold(values: Array, n_times: int) -> float | None:
+    """Halfway between the two states of a voltage, if its noise would pass for further codes."""
+    if 4 * len(values) <= n_times or not np.ptp(values):
+        return None
+    high = values > (middle := float(values.min() + values.max()) / 2)
+    low, top = np.median(values[~high]), np.median(values[high])
+    n_switches, n_doubtful = len(level_changes(high)), (abs(values - values.round()) > 0.4).sum()
+    n_between = (abs(values - np.where(high, top, low)) > (top - low) / 4).sum()
+    # Pulses last, unlike the spikes of a signal, and only their edges lie between the states.
+    pulsed = n_between / 2 <= n_switches <= high.sum()
+    return middle if pulsed and (n_doubtful > n_switches / 2 or top - low < 0.5) else None

@@ -56,6 +56,7 @@ LINES = {
     "floating": pulses() + 0xFF00,
     "floating, idle 255": pulses(255) + 0xFF00,
     "stuck line": pulses() + 16,
+    "stuck line, long": pulses(width=40) + 16,
     "staircase": staircase([1]),
     "slow staircase": staircase([1, 1]),
     "long staircase": staircase([1, 3]),
@@ -103,6 +104,41 @@ def test_the_end_of_an_overlapping_pulse_is_no_event():
     line[ONSETS[3] - 20 : ONSETS[3] + 20] += 256  # a button
     onsets, codes = found(line)
     assert onsets == sorted([*ONSETS, ONSETS[3] - 20]) and codes[3:5] == [256, 256 + CODES[3]]
+
+
+def test_a_code_that_follows_another_directly_counts_although_lines_only_fall():
+    line = pulses(width=30, shown=CODES // 4 + 1)
+    for onset in ONSETS:
+        line[onset : onset + 12] = 3
+    assert found(line)[1] == [code for own in CODES // 4 + 1 for code in (3, own)]
+
+
+def test_held_codes_may_have_0_among_them():
+    codes = [1, 3, 2, 0, 2, 1, 0, 3, 1, 0] * 4
+    assert found(np.repeat([0, *codes], 60))[1] == [*filter(None, codes)]
+
+
+def test_buttons_that_rest_high_are_no_part_of_the_codes():
+    line = LINES["floating"].copy()
+    line[ONSETS[3] - 20 : ONSETS[3] - 10] -= 256
+    assert found(line)[1] == [*CODES[:3], 256, *CODES[3:]]
+
+
+@pytest.mark.parametrize(("volts", "noise"), [(3.5, 0.02), (5, 0.2), (4000, 30), (0.3, 0.01)])
+def test_the_noise_of_a_voltage_gives_no_codes(volts, noise):
+    assert found(volts * (pulses() > 0) + noise * NOISE) == (ONSETS.tolist(), [1] * 36)
+
+
+def test_codes_that_a_file_scaled_like_eeg_keep_their_steps(tmp_path):
+    channels = {"Cz": 10 * NOISE, "TRIG": pulses(shown=CODES // 2)}
+    path = write_edf(tmp_path / "a.edf", channels, 30, span=(-3276.8, 3276.7))
+    assert open_recording(path).streams["triggers"][0].events.labels == [*map(str, CODES // 2)]
+
+
+@pytest.mark.parametrize("suffix", [".edf", ".bdf"])
+def test_a_trigger_channel_may_be_the_fastest(tmp_path, suffix):
+    path = write_edf(tmp_path / f"a{suffix}", {"Cz": NOISE[::2], "Status": pulses()}, 30)
+    assert_planted(open_recording(path).streams["triggers"][0].events)
 
 
 def test_a_line_with_two_levels_starts_at_rest():
