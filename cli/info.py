@@ -22,6 +22,7 @@ def info(
 
     Args:
         path: A recording, an array file, a table, a zarr store, a BIDS folder, or `lsl`.
+            PATH:STREAM shows that stream alone.
         json: Print one JSON object.
     """
     from json import dumps
@@ -76,8 +77,13 @@ def _stored_streams(
 
     from ..engine import layout
     from ..sources.base import MissingRateError
-    from ..sources.opening import open_recording, unused_options
+    from ..sources.opening import open_recording, select, split_spec, unused_options
 
+    if chosen := split_spec(path)[1]:
+        trials, recording = select(path, role="stimulus", sfreq=sfreq, **options)
+        stream = _describe(chosen, trials)
+        unused = unused_options(options | {"sfreq": sfreq}, [recording], [stream["sfreq"]])
+        return [stream], recording.notes + unused
     opened = cache(partial(open_recording, path, **options))
 
     def describe(name: str) -> dict[str, Any]:
@@ -156,7 +162,8 @@ def _show(streams: list[dict[str, Any]]) -> None:
     table = Table("Stream", "Rate", "Length", "Trials", "Contents", box=None)
     for stream in streams:
         live, events = stream["n_times"] is None, stream["kind"] == "events"
-        length = "live" if live else f"{stream['n_times']:,} {'events' if events else 'samples'}"
+        unit = ("event" if events else "sample") + ("" if stream["n_times"] == 1 else "s")
+        length = "live" if live else f"{stream['n_times']:,} {unit}"
         if events:
             contents = "markers" if live else counted(stream["counts"])
         else:

@@ -174,7 +174,7 @@ def _timed_rows(table: Table, onset: str, note: Note, *, optional: bool) -> Tabl
     if n := untimed.sum():
         note(
             f"Left out {n} {'row' if n == 1 else 'rows'} of {table.path.name} without {onset!r}, "
-            f"at line {listed(table.lines[untimed].tolist(), 6)}."
+            f"at {'line' if n == 1 else 'lines'} {listed(table.lines[untimed].tolist(), 6)}."
         )
     # E-Prime repeats the onset of a block on each of its trials.
     repeated = ".onsettime" in onset.lower() and table.text(onset).duplicated().to_numpy()
@@ -208,11 +208,11 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Array:
         parts = parts.fillna({0: "0"}).replace(",", ".", regex=True)
         return parts.to_numpy(float) @ [3600, 60, 1]
     unit = unit_of(name) or options.time_unit or table.time_unit or "s"
-    options.used.update(
-        ["time_unit"] * (unit == options.time_unit), ["sfreq"] * (unit == "samples")
-    )
+    if unit == options.time_unit:
+        options.used.add("time_unit")
     if unit != "samples":
         return table.numbers(name) / _PER_SECOND[unit]
+    options.used.add("sfreq")
     if options.sfreq is None:
         raise ValueError(f"{name!r} in {table.path} counts samples. Give their rate with --sfreq.")
     return table.numbers(name) / options.sfreq

@@ -9,6 +9,7 @@ from .cells import Table
 
 # A time of one thing in an experiment, as PsychoPy and E-Prime head it.
 COMPONENT = re.compile(r"(?i)(\w+\.)(started|stopped|OnsetTime|OffsetTime|Duration)(?:\[\w+\])?")
+_MARK = re.compile(r"(?<!\d{4})(?<!^0)[.,](?=\d{3}(?!\d))")
 _OTHER_TIMES = re.compile(r"\..*(onset|offset|duration|start|stop)", re.IGNORECASE)
 
 
@@ -16,7 +17,8 @@ def declared(table: Table) -> Table:
     """The table with its format's unit of time, if it is BIDS or an experiment's log."""
     names = {name.lower(): name for name in table.names}
     if table.path.name.lower().endswith("events.tsv") and {"onset", "duration"} <= names.keys():
-        return replace(table, time_unit="s")
+        points = {*"".join(table.text(names["onset"]))} & {".", ","} == {"."}
+        return replace(table, time_unit="s", decimal=table.decimal or ("." if points else None))
     if {"event type", "code", "time", "ttime"} <= names.keys():
         return _presentation(table, names["event type"], names["code"], names["time"])
     times = {match[2] for name in names if (match := COMPONENT.fullmatch(name))}
@@ -31,7 +33,14 @@ def declared(table: Table) -> Table:
         return name != "Name"  # the subject's
 
     kept = table.renamed({name: name for name in table.names if is_kept(name)})
-    return replace(kept, time_unit="s" if "started" in times else "ms")
+    return replace(kept, time_unit="s") if "started" in times else _counted_in("ms", kept)
+
+
+def _counted_in(unit: str, table: Table) -> Table:
+    """A log counts its times in whole numbers, so a mark in them can only part thousands."""
+    timed = [name for name in table.names if re.search("(?i)time|dur", name) and not table.decimal]
+    bare = {n: table.text(n).str.replace(_MARK, "", regex=True).to_numpy(object) for n in timed}
+    return replace(table, columns={**table.columns, **bare}, time_unit=unit)
 
 
 def _presentation(table: Table, kind: str, code: str, time: str) -> Table:
@@ -39,7 +48,7 @@ def _presentation(table: Table, kind: str, code: str, time: str) -> Table:
     kinds, codes = table.text(kind), table.text(code)
     unclear = (kinds.groupby(codes).transform("nunique") > 1) | (codes == "")
     labels = codes.mask(unclear, (kinds + " " + codes).str.strip()).to_numpy(object)
-    table = replace(table, columns={**table.columns, code: labels}, time_unit="0.1 ms")
+    table = _counted_in("0.1 ms", replace(table, columns={**table.columns, code: labels}))
     return table.renamed({n: n for n in table.names} | {time: "onset", code: "trial_type"})
 
 

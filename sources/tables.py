@@ -129,7 +129,8 @@ def _text(path: Path, encoding: str | None) -> str:
         if "\0" in (text := file.read()):
             raise UnicodeError
     # Presentation's log goes on with further tables, which repeat its events.
-    return text.partition("\nEvent Type\t")[0] if text.startswith("Scenario -") else text
+    logged = re.match(r"(?i)\W*scenario -", text)
+    return re.split(r'(?i)\n[" ]*event type\W+code\W+type', text)[0] if logged else text
 
 
 def _parse_lines(

@@ -13,11 +13,13 @@ from .arrays import FAST_SFREQ, ArraySignal, Entry, from_entries
 from .base import EventList, LazyStreams, ReadOptions, Recording, Source
 from .bids_tables import sound_files, sound_track
 from .cells import Table
+from .channel_types import type_by_name
 from .events import is_clock, is_onset, onset_columns, open_table, table_events, unit_of
 from .timestamps import Sampling, clock_times, find_sampling
 
 Openers = Mapping[str, Callable[[], Sequence[Source]]]
 
+_COUNTERS = ("index", "sample index")
 _MOST_VOLUMES = 3000  # more rows than this are no run of fMRI
 _RATE = re.compile(r"(?im)^\W*sampl(?:e|ing)[ _](?:rate|frequency)[ :=,;\t]+([1-9][\d.]*\d) *Hz")
 
@@ -39,7 +41,9 @@ def read_tabular(path: Path, options: ReadOptions) -> Recording:
         return Recording(LazyStreams(each if len(each) > 1 else {**openers, **named}), notes)
 
     clocks = [name for name in table.names if is_clock(name)]
-    others = [name for name in table.names if name not in clocks and name.lower() != "sample index"]
+    others = [n for n in table.names if n not in clocks and n.lower() not in _COUNTERS]
+    if table.has_header and "column1" in others and table.is_numeric("column1"):  # pandas' index
+        others = others[1:] if (np.diff(table.numbers("column1")) == 1).all() else others
     worded = [name for name in others if not table.is_mostly_numeric(name)]
     channels = [name for name in others if name not in worded]
     sfreq = float(stated[1]) if (stated := _RATE.search(table.title)) else None
@@ -75,8 +79,12 @@ def _timed(
 ) -> Openers:
     """A table with a column of times is a signal, its `events`, or either."""
     fast = sampling.rate >= FAST_SFREQ
+    # Between markers that are words, some recorders write 0.
+    worded = [n for n in names if fast and type_by_name(n) == "stim" and not table.is_numeric(n)]
+    cleared = {n: table.text(n).replace(["0", "0.0"], "").to_numpy(object) for n in worded}
+    table = replace(table, columns={**table.columns, **cleared})
     shares = {name: share for name in names if (share := 1 - table.missing(name).mean())}
-    channels = [name for name in shares if table.is_mostly_numeric(name)]
+    channels = [name for name in shares if name not in worded and table.is_mostly_numeric(name)]
     for name in [name for name in channels if fast and shares[name] <= 0.1]:
         if not table.text(name).str.contains(r"[.,]\d*[1-9]").any():  # codes, now and then
             channels.remove(name)

@@ -74,15 +74,20 @@ def find_sampling(times: Array) -> Sampling | None:
     order, rows, lag = np.argsort(times, kind="stable"), np.arange(len(times)), len(times) // 10
     if exact := _exact(times[order]):
         return Sampling(exact[0], start, order, exact[1])
-    steps, setback = np.diff(times[order]), (np.maximum.accumulate(times) - times).max()
+    steps, setbacks = np.diff(times[order]), np.maximum.accumulate(times) - times
     if len(times) < _FEWEST_UNEVEN or (steps > 0).sum() < 5:
         return None
     period = np.median(times[lag:] - times[:-lag]) / lag
-    if not times.max() < 10 * period * len(times) or setback > max(_CATCH_UP, 32 * period):
+    setback, most = setbacks.max(), max(_CATCH_UP, 32 * period)
+    if not times.max() < 10 * period * len(times) or np.quantile(setbacks, 0.9) > most:
         return None
     # Stamps that run backward are no true times, so they may stray further from a steady rate.
-    if steady := _steady(times, period, _CATCH_UP / 10 if setback else 0):
-        return Sampling(steady[0], start, rows, steady[1])
+    steady = _steady(times, period, _CATCH_UP / 10 if setback else 0)
+    if not steady and np.median(steps) == 0:  # the rows of a packet share the stamp of its last
+        spread = times - period * (times[order].searchsorted(times, "right") - 1 - order.argsort())
+        steady = _steady(spread, period, _CATCH_UP / 10)
+    if steady or setback > most:
+        return steady and Sampling(steady[0], start, rows, steady[1])
     longest = 3 * max(np.quantile(steps[steps > 0], 0.9), period) + 2 * setback
     rate = float(f"{1 / steps[steps <= longest].mean():.4g}")
     return Sampling(rate, start, rows, times[order] * rate, longest * rate)

@@ -95,6 +95,54 @@ def test_a_presentation_log_gives_its_first_table(saved, subject):
     assert events.labels == ["255", "face", "Sound 1", "Response 1", "Quit"]
 
 
+@pytest.mark.parametrize(("separator", "mark"), [("\t", "."), (";", "."), ("\t", ","), (",", "")])
+def test_a_log_that_a_spreadsheet_saved_keeps_its_times(saved, separator, mark):
+    rows = ["Trial|Event Type|Code|Time|TTime|Duration", "1|Picture|a|20_123|0|5_000"]
+    rows += [
+        "2|Picture|b|45_000|0|500",
+        "",
+        "Event Type|Code|Type|Response|RT",
+        "Picture|a|hit|1|4",
+    ]
+    rows = [row.replace("|", separator).replace("_", mark) for row in rows]
+    events, _ = events_of(saved("p.csv", "Scenario - faces", "", *rows))
+    assert_allclose([events.onsets, events.durations], [[2.0123, 4.5], [0.5, 0.05]])
+
+
+def test_a_comma_elsewhere_in_bids_events_makes_no_thousands_of_the_onsets(saved):
+    rows = ["onset\tduration\tkeys", "1.500\t1.000\t1,2", "3.250\t1.000\t2,5"]
+    assert events_of(saved("sub-1_events.tsv", *rows))[0].onsets.tolist() == [1.5, 3.25]
+
+
+@pytest.mark.parametrize("heading", ["", "index"])
+def test_an_index_is_no_channel_and_0_is_no_marker(saved, heading):
+    rows = [f"{i},{i / 100},{x},{'0' if i % 90 else 'go'}" for i, x in enumerate(SAMPLES[:, 0])]
+    streams = open_recording(saved("a.csv", f"{heading},time,Cz,Marker", *rows)).streams
+    assert streams["data"][0].stream.ch_names == ("Cz",)
+    assert_allclose(streams["events"][0].events.onsets, np.arange(0, 6, 0.9))
+
+
+@pytest.mark.parametrize("trouble", ["a lost packet", "a stall"])
+def test_packets_stay_steady_samples(saved, trouble):
+    rows = np.arange(7680)
+    late = np.random.default_rng(0).exponential(0.005, 640).repeat(12)
+    if lost := trouble == "a lost packet":
+        stamps, rows = rows // 12 * 12 / 256 + late, np.delete(rows, np.s_[2400:2412])
+    else:
+        stamps = rows / 256 + late + 3 * (rows // 12 == 200)
+    path = saved("a.csv", "timestamps,Cz", *(f"{1.7e9 + stamps[i]:.3f},{i % 7}" for i in rows))
+    (signal,) = open_recording(path).streams["data"]
+    data = signal.read(0, signal.n_times)[:, 0]
+    assert (signal.stream.sfreq, len(data), np.isnan(data).sum()) == (256, 7680, 12 * lost)
+    assert_array_equal(data[rows], rows % 7)
+
+
+def test_info_shows_the_stream_that_is_named(saved, neurill):
+    path = saved("a.csv", "cue.started,tone.started,kind", "1,2.5,a", "3,None,b", "5,6,c")
+    (stream,) = neurill("info", f"{path}:tone.started")["streams"]
+    assert (stream["name"], stream["counts"]) == ("tone.started", {"a": 1, "c": 1})
+
+
 def test_an_e_prime_export_is_in_milliseconds(saved):
     header = "ExperimentName Subject Name Clock.Information Go.OnsetTime Stimulus Face.Duration"
     header += " Face.DurationError Face.OnsetDelay Face.OnsetTime Face.RT Probe.Duration"
