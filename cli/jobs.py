@@ -18,6 +18,7 @@ from .overview import introduce, understand
 from .pipeline_files import write_pipeline
 from .pipelines import make_pipeline
 from .subjects import Subject
+from .unused import gap_notes
 
 if TYPE_CHECKING:
     from .earlier import Earlier
@@ -69,4 +70,5 @@ class Job:
         pipeline = make_pipeline(self.analysis, common_streams(runs), runs, inputs.encoding)
         engine = engine_for(pipeline, runs)
         check_outcome(engine, runs, output)
+        runs[0].notes += gap_notes(self.analysis, engine.learner)
         return engine, runs, earlier

@@ -324,7 +324,8 @@ class Model:
         error: The error that boosting lowers, by default l2.
         basis: The length in seconds of boosting's basis window.
         cv: The number of cross-validation folds, by default 5.
-        gap: Seconds left out between folds, whose blocks start five times as long.
+        gap: The least number of seconds left out between folds, whose blocks start five times as
+            long.
         half_life: Forget old data with this half-life in seconds.
         pad: Pad the edges of trials with zeros, which suits short epochs.
     """

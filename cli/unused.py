@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from ..engine.features import Gammatone
 from ..engine.fmri import CONFOUNDS
+from ..engine.models.learner import Learner
 from ..engine.pipeline import Pipeline
 from ..engine.streams import Stream
 from .options import Analysis, LiveInputs, Online
@@ -37,6 +38,14 @@ def check_streams(pipeline: Pipeline, streams: Mapping[str, Stream]) -> None:
             "The pipeline regresses out no --confounds. Leave them out, or add them to its "
             "nuisance regressors."
         )
+
+
+def gap_notes(analysis: Analysis, learner: Learner) -> list[str]:
+    """A model never takes a gap that its lags or its filters would reach across."""
+    asked, sfreq = analysis.model.gap, learner.design.sfreq
+    if asked is None or round(asked * sfreq) >= learner.gap:
+        return []
+    return [f"--gap {asked:g} has no effect: this model needs at least {learner.gap / sfreq:g} s."]
 
 
 def check_online(online: Online, analysis: Analysis) -> None:

@@ -13,7 +13,7 @@ from .base import EventList, Signal
 from .bids import companion
 
 # Stricter than for annotations, since "bad" and "edge" are also words and conditions.
-_BAD_ROW = re.compile(r"(?i:bad)[_ ]|EDGE[_ ]")
+_BAD_ROW = re.compile(r"(?i:bad)[_ ]|EDGE[_ ]|New Segment/")
 
 
 def split_bad_rows(events: Events) -> tuple[Events, Events]:

@@ -55,9 +55,14 @@ def read_embeddings(
     forms = {form for word in asked or () for form in spellings(word)}
     rows = _rows(path, name, lambda word: asked is None or word in forms, decimal, encoding)
     found: dict[str, Array] = {}
+    n_rows = n_garbled = 0
     for word, vector in islice(rows, limit):
+        n_rows, n_garbled = n_rows + 1, n_garbled + ("\ufffd" in word)
         if vector is not None:
             found.setdefault(word, vector)
+    if n_garbled > n_rows / 1000 and not encoding:  # a few are cut short in published files
+        advice = "Name its encoding, as with --encoding cp1252."
+        warnings.warn(f"{path.name} has words that are not UTF-8. {advice}", stacklevel=2)
     if asked is not None:
         found = {str(word): found[entry] for word in asked if (entry := find_word(word, found))}
     if not found:

@@ -155,6 +155,9 @@ def _signals(
     # Trials count their time from their events. One stretch may count it from anywhere before.
     if start < 0 or (start > 0 and len(trials) > 1 and not isinstance(value, list)):
         stream = replace(stream, start_time=float(start))
+    if start < 0 and isinstance(value, list) and len(times) == len(trials):  # each has its clock
+        own = (replace(stream, start_time=float(numbers(time).min())) for time in times)
+        return [*map(ArraySignal, trials, own)]
     return [ArraySignal(trial, stream) for trial in trials]
 
 
@@ -173,13 +176,15 @@ def _stated_axes(scope: Mapping[str, Any], n_labels: int, clock: Array | None) -
 def _as_stated(array: Array, axes: Mapping[str, int], where: str) -> list[Array]:
     """Trials of (n_times, n_channels). The array has lost its axes of length 1."""
     shape = [n if n > 0 else array.size // (axes["chan"] * axes["time"]) for n in axes.values()]
-    if [n for n in shape if n != 1] != [n for n in array.shape if n != 1]:
+    joined = shape[0], shape[1] * shape[2]  # EEGLAB may store its epochs end to end
+    found, *legal = ([n for n in own if n != 1] for own in (array.shape, shape, joined))
+    if found not in legal[: 1 + ([*axes][-1] == "rpt")]:
         raise ValueError(
             f"{where} has shape {array.shape}, but its struct states {axes['chan']} channels of "
             f"{axes['time']} samples, in the order {'_'.join(axes)}. Make the two agree."
         )
     order = [[*axes].index(axis) for axis in ("rpt", "time", "chan")]
-    return list(array.reshape(shape).transpose(order))
+    return list(array.reshape(shape, order="F").transpose(order))
 
 
 def _channels_first(trials: Sequence[Array], n_labels: int, sfreq: float, fieldtrip: bool) -> bool:

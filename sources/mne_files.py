@@ -51,6 +51,7 @@ def _fif(path: Path, options: ReadOptions, notes: list[str]) -> Any:
             raise RefusalError(
                 f"{path} {fact}. Run MaxFilter on it, or give --allow-maxshield to use it as it is."
             )
+        options.used.add("allow_maxshield")
         notes.append(f"{path.name} {fact}.")
     return raw
 

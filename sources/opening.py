@@ -65,6 +65,7 @@ _UNUSED = {
     "decimal": "no table leaves its decimal mark open",
     "encoding": "nothing is read as text",
     "triggers": "no trigger channel is read",
+    "allow_maxshield": "none was recorded with active shielding",
 }
 
 

@@ -73,7 +73,8 @@ def _type_by_name(raw: Any) -> list[str]:
         if kind == "eeg" and (own := type_by_name(name)) != kind
     }
     raw.set_channel_types(types, on_unit_change="ignore", verbose="error")
-    return [f"By their names, {listed([*types])} are not taken as EEG."] if types else []
+    which = "its name, {} is" if len(types) == 1 else "their names, {} are"
+    return [f"By {which.format(listed([*types]))} not taken as EEG."] if types else []
 
 
 def _pause_notes(path: Path, pauses: Array) -> list[str]:

@@ -38,6 +38,7 @@ def _files(tmp_path, monkeypatch):
         ("open.csv", {"sfreq": 250, "time_unit": "ms", "decimal": "."}, ["--sfreq"]),
         ("open.csv", {"sfreq": 250, "time_unit": "samples", "encoding": "latin1"}, []),
         ("stated.csv", {"time_unit": "ms"}, ["--time-unit"]),
+        ("stated.csv", {"allow_maxshield": True}, ["--allow-maxshield"]),
         ("counted.csv", {"sfreq": 250}, []),
     ],
 )
@@ -51,6 +52,9 @@ def test_the_commands_show_that_note(neurill):
         assert "--sfreq has no effect" in neurill(*command, "a_raw.fif", "--sfreq", 250)["notes"][0]
     neurill("fit", "--response", "a_raw.fif", "--permutations", 200)
     assert "--permutations has no effect" in neurill.stderr
+    for gap, ignored in [(0.1, True), (2, False)]:
+        notes = neurill("fit", "--dry-run", "--response", "a_raw.fif", "--gap", gap)["notes"]
+        assert ("--gap" in str(notes)) == ignored
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,13 @@ def test_other_text_needs_its_encoding(tmp_path, name, encoding):
         read(tmp_path / name)
 
 
+def test_word_vectors_in_another_encoding_do_not_lose_words_in_silence(tmp_path):
+    (path := tmp_path / "a.vec").write_text("née 1.0 2.0\nle 3.0 4.0\n", "cp1252")
+    assert list(read_embeddings(path, ["née", "le"], encoding="cp1252")) == ["née", "le"]
+    with pytest.warns(UserWarning, match=r"a\.vec.*--encoding"):
+        read_embeddings(path, ["née", "le"])
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_the_option_reaches_every_text_of_a_fit(tmp_path, neurill, encoding):
     rng, files = np.random.default_rng(0), {}

@@ -60,8 +60,10 @@ def test_a_pause_is_a_gap_and_what_follows_keeps_its_time(tmp_path, suffix):
 
 def test_names_tell_other_sensors_from_eeg(tmp_path):
     eeg = ["EEG Fz-Ref", "Cz", "Temp3", "Temporal L", "LOC1", "TRI2", "E1", "STG1", "ABC1"]
+    eeg += ["HR2", "ACC1"]
     others = {"Resp chest": "resp", "SaO2": "misc", "Temp body": "misc", "Pleth": "misc"}
     others |= {"Event marker": "stim", "TRIG": "stim", "EEG EKG1-REF": "ecg", "IEOG": "eog"}
+    others |= dict.fromkeys(["HR", "Heart Rate", "EtCO2", "ACC_X", "Plet", "Erg1"], "misc")
     path = write_edf(tmp_path / "a.edf", {name: noise(100) for name in [*eeg, *others]}, 1)
     types = open_recording(path).streams["signal"][0].stream.ch_types
     assert types == ("eeg",) * len(eeg) + tuple(others.values())
@@ -160,6 +162,7 @@ def test_nicolet_and_egi_open(tmp_path):
 
 def test_bad_rows_of_bids_events_are_spans_and_no_predictor(tmp_path):
     rows = "1\t0\tbad\n2\t0.5\tBAD_blink\n3\t0\tedge\n4\tn/a\tBAD boundary\n5\t1\tbad_move\n"
+    rows += "5.5\t0\tNew Segment/\n"
     stem, text = "sub-01/eeg/sub-01_task-a_", f"onset\tduration\ttrial_type\n{rows}"
     touch(tmp_path, f"{stem}events.tsv", "log.tsv", text=text)
     inside, outside = (
@@ -198,12 +201,21 @@ def test_structs_say_which_axis_is_which(tmp_path, version, shape):
     for variables in [
         {"EEG": eeglab | {"chanlocs": structs(labels=names)}},
         eeglab,
+        eeglab | {"data": trials.reshape(-1, n_channels).T},
         {"x": fieldtrip | {"trial": trials.transpose(0, 2, 1), "dimord": "rpt_chan_time"}},
         {"x": fieldtrip | {"trial": trials.T, "dimord": "chan_time_rpt"}},
     ]:
         signals, _ = select(save_mat(tmp_path / "a.mat", variables, version), role="response")
         assert_array_equal([*map(joined, signals)], trials)
         assert signals[0].stream.start_time == pytest.approx(-0.02)
+
+
+def test_each_of_fieldtrips_trials_has_its_own_clock(tmp_path):
+    times = [np.arange(-n, 20) / 100 for n in (5, 12, 8)]
+    trials = [noise(2, len(own)) for own in times]
+    struct = {"label": cell(["Cz", "Pz"]), "time": cell(times), "trial": cell(trials)}
+    signals, _ = select(save_mat(tmp_path / "a.mat", {"data": struct}, "7"), role="response")
+    assert [signal.stream.start_time for signal in signals] == [-0.05, -0.12, -0.08]
 
 
 def test_xdf_applies_a_stated_lag_and_spelt_out_units(tmp_path):
