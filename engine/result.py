@@ -112,12 +112,13 @@ class Result:
         if self.backward:
             return np.where(unresolved.any(axis=1) | ~self.estimable, np.nan, kernel.peak_latency)
         variance = self.estimable * (1.0 if self.trace is None else self.trace.feature_std**2)
-        power, doubtful = (
+        clear, shared = (
             np.einsum("oil,oil,il->ol", kernel.coef, kernel.coef, variance[:, None] * counted)
-            for counted in (np.ones_like(unresolved), unresolved)
+            for counted in (~unresolved, unresolved)
         )
-        at = np.arange(len(power)), power.argmax(axis=1)
-        return np.where(power[at] > 2 * doubtful[at], kernel.design.times[at[1]], np.nan)
+        # A response that two weights share has only a quarter of its power in each.
+        certain = clear.max(axis=1) > 4 * shared.max(axis=1)
+        return np.where(certain, kernel.design.times[clear.argmax(axis=1)], np.nan)
 
     @cached_property
     def pipeline(self) -> "Pipeline":

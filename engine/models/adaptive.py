@@ -11,7 +11,7 @@ from ..threads import map_threads
 from .basis import Basis, reciprocal
 from .components import Components
 from .design import Design
-from .ridge import Ridge
+from .ridge import FAST_HZ, Ridge
 from .scores import Agreement, Criterion
 from .slopes import slopes
 from .solver import Solution, Solver
@@ -26,7 +26,6 @@ _BLUR = 0.12
 _FLOOR = 1e-3
 _MOST_TUNED = 64
 _POWER_STEPS = 6
-_SLOWEST = 10.0
 # Scores this close are tied. Otherwise rounding would decide between candidates that are the same.
 _TIE = 1e-7
 # Over this range of plain ridge's lead, in standard errors, one output goes back to it.
@@ -99,7 +98,7 @@ class AdaptiveRidge(Solver):
 
 def default_solver(sfreq: float, *, bands: bool = False) -> Solver:
     """The few lags of slow signals have no shape to learn, and voxels share no few components."""
-    return AdaptiveRidge(bands=bands) if sfreq >= _SLOWEST else Ridge(bands=bands)
+    return AdaptiveRidge(bands=bands) if sfreq >= FAST_HZ else Ridge(bands=bands)
 
 
 def _largest_eigenvalue(data: Training, basis: Basis) -> float:

@@ -18,6 +18,9 @@ from .systems import Preconditioner, System, column_dots
 from .training import Training
 from .tuning import Choice, Judge, search_bands
 
+# Signals from this rate on are MEG or EEG rather than fMRI.
+FAST_HZ = 10.0
+
 _PATH_VALUES = 2**21
 
 
@@ -108,12 +111,11 @@ class Ridge(Solver):
 
     def tune(self, data: Training, design: Design) -> dict[str, Array]:
         """What `solve` would choose, without its weights."""
-        basis, bands = self._basis(data, design), self.band_numbers(design)
-        return self.tuned(self._choose(data, basis, bands), design)
+        return self.tuned(self._choose(data, self._basis(data, design), design), design)
 
     def solve(self, data: Training, design: Design) -> Solution:
         basis, bands = self._basis(data, design), self.band_numbers(design)
-        choice = self._choose(data, basis, bands)
+        choice = self._choose(data, basis, design)
         weights = np.empty_like(data.centred.cross)
         for candidate in np.unique(choice.candidate):
             chosen = choice.candidate == candidate
@@ -171,7 +173,10 @@ class Ridge(Solver):
             basis = replace(basis, lags=matrix_root(np.linalg.inv(precision)))
         return basis
 
-    def _choose(self, data: Training, basis: Basis, bands: Array) -> Choice:
+    def _choose(self, data: Training, basis: Basis, design: Design) -> Choice:
+        bands = self.band_numbers(design)
+        # Only fast signals have a stopband.
+        n_rows = data.centred.n if design.sfreq >= FAST_HZ else np.inf
         n_outputs, n_bands, grid = len(data.centred.yy), bands.max() + 1, self.grid
         choice = Choice(n_outputs, per_target=self.per_target)
         if grid is not None and len(grid) == 1 and n_bands == 1:
@@ -182,7 +187,6 @@ class Ridge(Solver):
 
         def attempt(gains: Array) -> bool:
             judge = _judge(data, splits, basis.scaled(np.sqrt(gains[bands])), self)
-            n_rows = data.centred.n
             tried = choice.adapt_grid(judge, n_rows) if grid is None else (grid, judge(grid))
             return choice.offer(gains, *tried)
 

@@ -81,8 +81,9 @@ def _charged(judge: Judge, powers: Array, n_rows: float) -> Array:
     tiny, light = (np.maximum(edge - powers, 0)[:, None] for edge in (_TINY, _LIGHT))
     charge = _CHARGE * tiny * np.minimum(np.abs(scores), 1 - scores)
     living = scores.any(axis=0)
-    evidence = n_rows * scores.sum(axis=1, keepdims=True) / max(living.sum(), 1)
-    charge += _LUCK / n_rows * light * living / (1 + (evidence / _WEAK) ** 2)
+    if n_rows < np.inf:
+        evidence = n_rows * scores.sum(axis=1, keepdims=True) / max(living.sum(), 1)
+        charge += _LUCK / n_rows * light * living / (1 + (evidence / _WEAK) ** 2)
     return np.array([scores - charge, slopes])
 
 

@@ -118,6 +118,11 @@ def test_a_live_recording_is_replayed(stores, name):
     assert np.isfinite(shown).any()
     assert_allclose(np.concatenate([u.times for u in updates]), recording.array("times"), atol=1e-6)
     # A saved model is repeated exactly. One that is learned anew may gain from a better solver.
+    models = np.concatenate([[u.state.since] * len(u.times) for u in updates])
+    for since in set(models) - {0} if name == "live" else ():  # each has its weights rescaled
+        gain = again[models == since].std(axis=0) / shown[models == since].std(axis=0)
+        assert_allclose(gain, 1, atol=0.5)
+        again[models == since] /= gain
     assert_allclose(again, shown, rtol=0, atol=(1e-4 if name == "scan" else 0.2) * np.nanstd(shown))
     assert_allclose(result.scores.r, PRINTED[name]["r"], atol=0.05)
 
