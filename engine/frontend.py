@@ -156,6 +156,7 @@ class Frontend:
                 self._aligner.stream,
                 n_brain=ends[0],
                 n_features=ends[len(pipeline.features)] - ends[0],
+                n_nuisance=self.nuisance.n_channels,
             )
 
     def _bind(self, role: str, stages: Sequence[Stage], stream: Stream) -> _Branch:

@@ -133,7 +133,7 @@ def _artefacts(result: Result) -> list[str]:
     own = quality.masked_channels(result.brain.ch_names)
     return [
         f"Dropouts, and deflections beyond {threshold:g} robust standard deviations that did not "
-        "follow the stimulus reliably, were left out with a margin of 0.2 s: "
+        "follow the stimulus reliably, were left out with a margin of up to 0.2 s: "
         f"{quality.artefact_seconds:,.1f} s in all channels, and {sum(own.values()):,.1f} s "
         f"more in total in {_count(len(own), 'single channel')}."
     ]

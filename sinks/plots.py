@@ -33,7 +33,7 @@ from .drawing import (
     title,
     unit_of,
 )
-from .showing import NORMAL_95, kernel_noun, lively_start, sites
+from .showing import NORMAL_95, kernel_noun, lively_start, noisy_channels, sites
 
 if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
@@ -68,11 +68,11 @@ def plot_kernels(
     chosen = chosen or shown_features(result)[:MOST_KERNELS]
     marked = None if channel is None else index_of(result.brain, channel)
     groups, (lags, label), merits = channel_groups(result.brain), _lags(result), merit(result)
-    n_columns = min(len(chosen), _MOST_COLUMNS)
-    n_rows = -(-len(chosen) // n_columns)
+    n_rows, n_columns = _grid_for(len(chosen))
     figure, grid = panels(len(groups) * n_rows, n_columns, 0.5 + 2.4 * len(groups) * n_rows)
     for block, (kind, channels) in zip(np.split(grid, len(groups)), groups, strict=True):
         shown = channels[np.argsort(-merits[channels])[:_MOST_LINES]]
+        shown = shown[~noisy_channels(result)[shown]]
         best = marked if marked is not None and marked in channels else shown[0]
         for axes, feature in zip(block.flat, chosen, strict=False):
             factor, unit = kernel_unit(result, best, feature)
@@ -89,6 +89,11 @@ def plot_kernels(
         for axes in block.flat[len(chosen) :]:
             axes.remove()
     return figure
+
+
+def _grid_for(n: int) -> tuple[int, int]:
+    n_rows = -(-n // _MOST_COLUMNS)
+    return n_rows, -(-n // n_rows)
 
 
 def _band(axes: Any, lags: Array, values: Array, errors: Array) -> None:
@@ -112,8 +117,8 @@ def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:
     groups = [own for g in feature_groups(result) if len(own := g[result.estimable[g]])]
     singles = [g for g in groups if len(g) == 1]
     groups = [g for g in groups if len(g) > 1] + ([np.concatenate(singles)] if singles else [])
-    (lags, label), n_columns = _lags(result), min(len(groups), _MOST_COLUMNS)
-    figure, grid = panels(n_rows := -(-len(groups) // n_columns), n_columns, 3.2 * n_rows)
+    (lags, label), (n_rows, n_columns) = _lags(result), _grid_for(len(groups))
+    figure, grid = panels(n_rows, n_columns, 3.2 * n_rows)
     for axes in grid.flat[len(groups) :]:
         axes.remove()
     for axes, features in zip(grid.flat, groups, strict=False):
@@ -182,6 +187,7 @@ def plot_maps(
     figure, grid = panels(len(groups), 2 - result.backward, 3.3 * len(groups))
     (lags, label), noun = _lags(result), kernel_noun(result)
     for row, (kind, channels) in zip(grid, groups, strict=True):
+        channels = channels[~noisy_channels(result)[channels]]
         stream, kernels = result.brain.pick(channels.tolist()), result.kernels[channels, feature]
         if not result.backward:
             _spatial(row[0], stream, result.scores.r[channels], "Held-out r", signed=False)

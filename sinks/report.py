@@ -13,7 +13,7 @@ from . import plots, scan_plots
 from .drawing import MOST_KERNELS, feature_groups, shown_features
 from .methods import methods_paragraph
 from .page import Section, check_report, write_page
-from .showing import kernel_noun, sites
+from .showing import kernel_noun, noisy_channels, sites
 from .summary import best_rows, pipeline_lines, verdict
 
 _BEST = 10
@@ -46,6 +46,7 @@ def _kernels(result: Result) -> Section:
     if (errors := result.kernel_errors) is not None:
         caption += " The band is the orange channel's 95% interval."
         caption += " The design cannot separate the hatched lags." * bool(np.isinf(errors).any())
+    caption += " Noisy channels are not drawn." * bool(noisy_channels(result).any())
     if result.backward and result.fit.response:
         caption += " A decoder's weights are no response, so these come from an encoder."
     elif result.backward:

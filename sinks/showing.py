@@ -41,3 +41,11 @@ def kernel_noun(result: "Result") -> str:
     if result.fit.response is not None:
         return "Response"
     return "Pattern" if result.backward else "Weight"
+
+
+def noisy_channels(result: "Result") -> Array:
+    """Those whose kernels are noise so large that it would dwarf the others in a plot."""
+    if result.trace is None:
+        return np.zeros(result.brain.n_channels, bool)
+    noisy = result.trace.quality.faults["noisy"]
+    return noisy if result.backward else noisy & ~result.responsive

@@ -66,12 +66,19 @@ class Judge(NamedTuple):
 
     Attributes:
         window: The hops in which a response follows its stimulus.
+        n_brain: The channels that are judged. Any after them are nuisance regressors, which would
+            still hold a blink that a masked channel has lost. So with those, an artefact in several
+            channels always costs whole rows, and they are bridged too.
         types: (n,) numbers the channel types.
         largest: (n,) what a brain's response hardly reaches, in the channel's unit; NaN if unknown.
         counts: The hops MEASURED, JUDGED and RELEASED so far, and the BLOCKS. Of artefacts that
             several channels share: the LEADER and the end of the latest, their number, and whether
             they are LOCKED to the stimulus.
-        values: (N_VALUES, n), for each channel.
+        values: (N_VALUES, n). For each channel: the SQUARES of the present block, the blocks
+            FILLED, its SCALE and the LOWEST so far; of its latest artefact, the level BEFORE, the
+            hop at which it ENDS, and its TOP in SD; the hop until which it has JOINED the leader;
+            how BUSY it has been, and its EPISODES; and for bridging, its LEVEL, the lasting SHIFT,
+            the fading EASE, and whether it WAS masked.
         lengths, ages: (RECENT,) each hop's rows, and the hops before it in its stretch.
         means, sizes: (RECENT, n + n_features), of the hops and of their deflections.
         faults, masks: (RECENT, n) the hops that dropped out, and those that are left out.
@@ -83,6 +90,7 @@ class Judge(NamedTuple):
 
     threshold: float
     window: int
+    n_brain: int
     types: Array
     largest: Array
     counts: Array
@@ -189,7 +197,7 @@ def _rescale(judge: Judge) -> None:
         if filled >= 2:
             kept = min(filled, N_BLOCKS)
             # A scale from few blocks may be too low, and is raised to match.
-            scale = ranked[kept // 4] / _QUIET * (1 + 3 / kept)
+            scale = ranked[(kept - 2) // 4] / _QUIET * (1 + 3 / kept)
             values[SCALE, c] = scale = max(scale, _FINEST * ranked[kept - 1 - kept // 8])
             if filled * BLOCK <= OPENING or scale < values[LOWEST, c]:
                 values[LOWEST, c] = scale
@@ -210,17 +218,22 @@ def _judge(judge: Judge, watching: bool) -> None:
     at, judge.counts[JUDGED] = hop % RECENT, hop + 1
     size, mean, faults = judge.sizes[at], judge.means[at], judge.faults[at]
     over, doubtful, limits = np.zeros(n, np.bool_), np.zeros(n, np.bool_), np.empty(n)
-    blink = False
-    for c in range(n if watching and judge.counts[BLOCKS] >= 2 else 0):
+    blink = suspect = False
+    for c in range(judge.n_brain if watching and judge.counts[BLOCKS] >= 2 else 0):
         wary = _WARY if values[EPISODES, c] > _PRONE else 1.0
         limits[c] = judge.threshold * wary * values[SCALE, c]
+        if limits[c] == 0 and judge.largest[c] > 0:  # it has been flat so far
+            limits[c] = judge.largest[c]
         # The end of a blink is a deflection too, but only takes the channel back to where it was.
         back = hop < values[ENDS, c] and abs(mean[c] - values[BEFORE, c]) <= limits[c]
         over[c] = size[c] > limits[c] and not back and not faults[c]
-        blink = blink or (over[c] and _is_blink(judge, hop, c))
+        if over[c]:
+            height = _broad_height(judge, hop, c)
+            blink = blink or height > judge.largest[c]
+            suspect = suspect or (math.isnan(judge.largest[c]) and height > limits[c])
     beyond = over.copy()
     if over.any() and not blink:
-        _excuse(judge, hop, limits, over, doubtful)
+        _excuse(judge, hop, suspect, limits, over, doubtful)
     _spread(judge, hop, beyond, over, doubtful)
     doubt = False
     for c in range(n):
@@ -277,7 +290,7 @@ def _spread(judge: Judge, hop: int, beyond: Array, over: Array, doubtful: Array)
     Args:
         beyond, over: The channels beyond their limits, before and after responses were excused.
     """
-    values, size, n = judge.values, judge.sizes[hop % RECENT], len(over)
+    values, size, n = judge.values, judge.sizes[hop % RECENT], judge.n_brain
     leader, strongest, lowest, n_living, n_over, n_votes = -1, 0.0, math.inf, 0, 0, 0
     for c in range(n):
         values[BUSY, c] += (over[c] - values[BUSY, c]) / _RESTLESS_HOPS
@@ -301,8 +314,9 @@ def _spread(judge: Judge, hop: int, beyond: Array, over: Array, doubtful: Array)
     if hop >= judge.counts[SHARED_UNTIL]:
         _count_shared(judge, hop)
     judge.counts[LEADER], judge.counts[SHARED_UNTIL] = leader, hop + MARGIN
-    for c in range(n):
-        if most or judge.counts[LOCKED] or size[c] > _TOUCHED * values[SCALE, c]:
+    everywhere = most or len(over) > n or judge.counts[LOCKED] > 0
+    for c in range(len(over)):
+        if everywhere or size[c] > _TOUCHED * values[SCALE, c]:
             values[JOINED, c] = hop + MARGIN
 
 
@@ -329,22 +343,25 @@ def _count_shared(judge: Judge, hop: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _is_blink(judge: Judge, hop: int, c: int) -> bool:
-    """Whether this is the top of a wave that is too large and too broad to be a response."""
+def _broad_height(judge: Judge, hop: int, c: int) -> float:
+    """The height of a wave as broad as a blink, if this is its top; otherwise 0."""
     if judge.ages[hop % RECENT] < MARGIN or hop + AHEAD >= judge.counts[MEASURED]:
-        return False
+        return 0.0
     level = judge.means[(hop - MARGIN) % RECENT, c]
     top = judge.means[hop % RECENT, c] - level
     early = judge.means[(hop - AHEAD) % RECENT, c] - level
     late = judge.means[(hop + AHEAD) % RECENT, c] - level
-    return abs(top) > judge.largest[c] and min(early * top, late * top) > _BROAD * top**2
+    return abs(top) * (min(early * top, late * top) > _BROAD * top**2)
 
 
 @njit(cache=True, nogil=True)
-def _excuse(judge: Judge, hop: int, limits: Array, over: Array, doubtful: Array) -> None:
+def _excuse(
+    judge: Judge, hop: int, suspect: bool, limits: Array, over: Array, doubtful: Array
+) -> None:
     """Clear the channels that respond so strongly to nine in ten stimuli like the present one.
 
-    A large deflection is `doubtful` while such stimuli have been too few to tell.
+    A large deflection is `doubtful` while such stimuli have been too few to tell. One that is
+    `suspect`, as it looks like a blink and its unit is unknown, must follow every single stimulus.
     """
     n_hops, size, scale = len(judge.history), judge.sizes[hop % RECENT], judge.values[SCALE]
     history = judge.history
@@ -356,10 +373,14 @@ def _excuse(judge: Judge, hop: int, limits: Array, over: Array, doubtful: Array)
         if drive == 0:
             continue
         n, span = _compare(judge, hop, drives, drive, ends, ratios)
+        few = n < 2 or span < _LEAST_SPAN
         for c in range(len(over)):
             if not over[c]:
                 continue
-            needed, spare = (size[c] - limits[c]) / _ALLOWANCE, (n + 3) // 10
+            known = not math.isnan(judge.largest[c])
+            large = size[c] > (judge.largest[c] if known else _MODEST * limits[c])
+            needed, spare = (size[c] - limits[c]) / _ALLOWANCE, (n + (3 if large else 7)) // 10
+            spare *= not suspect
             for i in range(n):
                 peak = 0.0
                 for h in range(max(ends[i] - judge.window + 1, 0), ends[i] + 1):
@@ -368,9 +389,7 @@ def _excuse(judge: Judge, hop: int, limits: Array, over: Array, doubtful: Array)
                 if spare < 0:
                     break
             if spare >= 0:
-                known = not math.isnan(judge.largest[c])
-                large = size[c] > (judge.largest[c] if known else _MODEST * limits[c])
-                over[c] = doubtful[c] = large and (n < 2 or span < _LEAST_SPAN)
+                over[c] = doubtful[c] = large and few
 
 
 @njit(cache=True, nogil=True)

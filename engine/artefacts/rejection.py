@@ -15,7 +15,6 @@ from .deflections import (
     AHEAD,
     HOP_SECONDS,
     MARGIN,
-    MEASURED,
     N_BLOCKS,
     N_COUNTS,
     N_VALUES,
@@ -45,7 +44,8 @@ class Rejection:
 
     Args:
         dropouts: What the raw response passes through.
-        joined: The rows' columns: `n_brain` channels, `n_features` features, then any others.
+        joined: The rows' columns: `n_brain` channels, `n_features` features, any others, and
+            `n_nuisance` regressors.
 
     Attributes:
         lookahead: Seconds of later rows that a row waits for at most, before the filters.
@@ -60,6 +60,7 @@ class Rejection:
         *,
         n_brain: int,
         n_features: int,
+        n_nuisance: int,
     ) -> None:
         if joined.sfreq < SLOWEST:
             raise ValueError(
@@ -69,6 +70,12 @@ class Rejection:
         self.dropouts, self.filters = dropouts, Chain(pipeline.filters, joined)
         self._threshold, self._brain = float(pipeline.reject), joined.pick(range(n_brain))
         self._n_features = min(n_features, _MOST_FEATURES)
+        # The judge takes the nuisance regressors right after the channels.
+        self._n_brain, self._order = n_brain, None
+        if n_nuisance:
+            self._order = np.r_[:n_brain, -n_nuisance:0, n_brain : joined.n_channels - n_nuisance]
+            self._order %= joined.n_channels
+            self._brain = joined.pick(self._order[: n_brain + n_nuisance].tolist())
         self._hop = max(round(HOP_SECONDS * joined.sfreq), 1)
         seconds = self._hop / joined.sfreq
         lags: Any = pipeline.model.tmax
@@ -79,9 +86,10 @@ class Rejection:
         self.opening = (OPENING + _BATCH) * seconds + 1 / joined.sfreq
         position = {name: i for i, name in enumerate(dropouts.stream.ch_names)}
         self._raw = np.array([position.get(name, -1) for name in self._brain.ch_names])
+        self._raw[n_brain:] = -1
         # The rows from number `_first` up to `_stop`, as pieces of data and of times.
         self._held: list[tuple[Array, Array]] = []
-        self._first = self._stop = 0
+        self._first = self._stop = self._run_start = 0
         # Where each stretch begins among the rows held, with its index there and its segment.
         self._stretches: deque[tuple[int, int, int]] = deque()
         self._position: tuple[int, int] | None = None
@@ -100,6 +108,7 @@ class Rejection:
         return Judge(
             threshold=self._threshold,
             window=self._window,
+            n_brain=self._n_brain,
             types=np.unique(brain.ch_types, return_inverse=True)[1],
             largest=np.array([_LARGEST.get(kind, np.nan) for kind in kinds]),
             counts=np.zeros(N_COUNTS, np.int64),
@@ -124,7 +133,8 @@ class Rejection:
             self._fresh = True
         n = len(rows.times)
         self._position, self._stop = (rows.segment, rows.start + n), self._stop + n
-        self._held.append((rows.data, rows.times))
+        data = rows.data if self._order is None else rows.data.take(self._order, axis=1)
+        self._held.append((data, rows.times))
         batch, n_new = _BATCH * self._hop, self._stop - self._measured
         if n_new >= batch:
             self._advance(self._stop - n_new % batch)
@@ -137,9 +147,10 @@ class Rejection:
         self._position = None
         self._masks.clear()
         self.dropouts.end_run()
-        if self._judge.counts[MEASURED] >= _RUN_HOPS:
+        if self._stop - self._run_start >= _RUN_HOPS * self._hop:
             del self._judge
             self.dropouts.forget()
+        self._run_start = self._stop
         return out
 
     def notes(self) -> list[str]:
@@ -168,9 +179,10 @@ class Rejection:
         self._measured, self._fresh = stop, False
         self._first, self._held = first + done, [(rows[done:], times[done:])]
         if done:
-            self._released.append((first, rows[:done], times[:done]))
+            back = slice(None) if self._order is None else np.argsort(self._order)
+            self._released.append((first, np.ascontiguousarray(rows[:done, back]), times[:done]))
         if any_masked:
-            self._masks.append((times[:done], masked[:done]))
+            self._masks.append((times[:done], masked[:done, : self._n_brain]))
 
     def _filter(self) -> list[Chunk]:
         chunks = [chunk for rows in self._released for chunk in self._chunks(*rows)]
@@ -196,7 +208,7 @@ class Rejection:
             self._masks.popleft()
         if not self._masks:
             return chunk
-        masked = np.zeros((len(chunk), self._brain.n_channels), bool)
+        masked = np.zeros((len(chunk), self._n_brain), bool)
         for times, masks in self._masks:
             own = slice(*chunk.times.searchsorted([times[0] - reach, times[-1] + reach]))
             masked[own] = masks[

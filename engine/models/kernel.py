@@ -61,7 +61,7 @@ class Kernel:
         centred = np.subtract(x, self.x_mean, order="C")
         centred[~np.isfinite(centred)] = 0
         if self.x_limit is not None:
-            centred /= np.maximum(np.abs(centred) / self.x_limit, 1) ** 2
+            centred /= np.maximum(np.abs(centred) / self.x_limit, 1) ** 4
         prediction = convolve(centred, self.weights)
         prediction += self.level
         return prediction

@@ -9,7 +9,7 @@ from .design import Design
 # A held-out column with this many times its variance in training begins to lose its weight.
 _LOUDER = 25.0
 # An input with under this share of the largest variance is trusted to this many times its range.
-_QUIET, _REACH = 0.01, 3.0
+_QUIET, _REACH = 0.01, 1.5
 # An input with this share of its energy in one fold cannot be checked on another.
 _CONFINED = 0.95
 

@@ -13,7 +13,7 @@ from .design import Design
 
 # More predictors than this share one gain, unless some have several columns, as named ones do.
 _FEW_COLUMNS, _MOST_PREDICTORS = 8, 32
-# On standardised inputs, this takes up most of a pass band and leaves the stop band as it was tuned.
+# On standardised inputs, this takes up most of a pass band, and leaves the stop band as tuned.
 _LIGHT_PENALTY = 0.5
 # Variances are averaged over this share of the lag window, since a few folds give poor ones.
 _BLUR = 0.06

@@ -110,7 +110,7 @@ def _note(first: list[str], then: list[str], seconds: float) -> str:
         return (
             f"The design cannot separate lags {seconds:.3g} s apart, as the timing of "
             f"{listed(first)} repeats that often. Those lags get no peak. Jitter the intervals, or "
-            f"use a lag window shorter than {seconds:.3g} s."
+            f"fit lags from 0 to just under {seconds:.3g} s."
         )
     return (
         f"The design cannot separate {listed(first)} from {listed(then)}, which always follows by "

@@ -59,7 +59,7 @@ def _predict(
         for c in range(n_inputs):
             value = rows[t, column + c] - mean[c]
             if abs(value) > limit[c]:
-                value = limit[c] ** 2 / value
+                value *= (limit[c] / value) ** 4
             x[t * n_inputs + c] = value if np.isfinite(value) else 0
     n_older, n_newer = older.shape[1], newer.shape[1]
     out = np.empty((len(rows) + 1 - (n_older + n_newer) // n_inputs, n_outputs))

@@ -68,7 +68,8 @@ class ButterflyPanel(_KernelPanel):
         peers, feature, kernel = self.peers(weights), scene.feature, scene.kernel
         values = weights.coef[peers, feature]
         own = np.full(len(self.lags), np.nan) if kernel is None else kernel[feature]
-        size = largest(np.append(values, own))
+        peaks = np.abs(values).max(axis=1)  # of which a noisy channel's would flatten the others
+        size = largest(np.append(np.minimum(peaks, 2 * np.quantile(peaks, 0.95)), own))
         factor, unit = self.units(size, weights)
         self._drawn = weights.channels[peers], values * factor
         draw_lines(self.lines, self.lags, values.T * factor)

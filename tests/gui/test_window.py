@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QLabel
 from neurill.engine.streams import Stream
 from neurill.gui import panels
 from neurill.gui.messages import (
+    Artefact,
     Attended,
     Marks,
     Reading,
@@ -250,3 +251,29 @@ def test_the_start_dialog_builds_a_command_and_searches_only_when_asked(qtbot):
     qtbot.waitUntil(dialog.run.isEnabled)
     dialog.run.click()
     assert dialog.arguments == ["live", "--response=lsl:<b>x</b>", "--stimulus=lsl:Markers"]
+
+
+def test_an_artefact_is_shaded_and_the_traces_keep_their_scale(show):
+    data, masked = rows(0, 10), np.zeros((1000, N), bool)
+    data.targets[700:750] *= 500
+    masked[690:760, -1] = True
+    calm, spoilt = (
+        show([*running()[:1], own, *running()[2:], *more]).findChild(panels.TracePanel)
+        for own, more in [(rows(0, 10), []), (data, [Artefact(data.times, masked)])]
+    )
+    for panel in (calm, spoilt):
+        panel.scene.n_rows = 1
+        panel.scene.scroll_to(10)
+        panel.scene.changed.add(Standing)
+        panel.draw()
+    assert not calm.shading.isVisible() and spoilt.shading.image.sum() == 70
+    assert spoilt.note.text() == f"{calm.note.text()} · shaded: left out"
+
+
+def test_the_chosen_kernel_has_its_band(show):
+    window = show([*running(), Weights(np.arange(N), COEF, "Response", np.full(COEF.shape, 1e-14))])
+    panel = window.findChild(panels.ButterflyPanel)
+    panel.draw()
+    low, high = (edge.getData()[1] for edge in panel.band.curves)
+    assert_allclose((low + high) / 2, panel.chosen.getData()[1][:-1])
+    assert_allclose(high - low, 2 * 19.6)

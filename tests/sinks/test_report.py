@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import matplotlib
 import numpy as np
 import pytest
+import raw
 from numpy.testing import assert_allclose
 
 from neurill import sinks
@@ -147,3 +148,42 @@ def test_reading_a_result_imports_nothing_heavy(result, tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "r.zarr"], text=True)
     assert output.strip() == "set()"
+
+
+@pytest.fixture(scope="module")
+def raw_result():
+    """Five labels, one that occurs once, a movement and a pop."""
+    rng = np.random.default_rng(0)
+    times = raw.onsets(rng, 60)
+    y = 10 * raw.evoked(times, 6000, 100) * raw.field(4) + 5 * raw.slow_noise(rng, 6000, 4)
+    y[2000:2200] += 300 * raw.slow_noise(rng, 200, 4)
+    y[4000:4010, 2] += 900
+    labels = ["start", *rng.choice(list("abcde"), len(times) - 1)]
+    return raw.fitted(raw.run_of(1e-6 * y, raw.events(times, labels), 100, unit="V"))
+
+
+def test_every_label_but_a_rare_one_is_drawn_with_its_band(raw_result):
+    axes = sinks.plot_kernels(raw_result, channel="c0").axes
+    assert sorted(own.get_title("left") for own in axes) == [f"EEG: {name}" for name in "abcde"]
+    feature = raw_result.stimulus.ch_names.index(axes[0].get_title("left")[-1])
+    top = raw_result.kernels[0, feature] + 1.96 * raw_result.kernel_errors[0, feature]
+    assert axes[0].collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        1e6 * top.max()
+    )
+
+
+def test_six_predictors_are_all_in_the_image():
+    x = {name: np.random.default_rng(i).normal(size=(2000, 4)) for i, name in enumerate("abcdef")}
+    model = Encoder(0, 0.1, 50, solver=Ridge(1.0)).fit(x, x["a"])
+    assert len([axes for axes in sinks.plot_strf(model).axes if axes.get_title("left")]) == 6
+
+
+def test_the_report_says_what_was_left_out(raw_result, tmp_path):
+    sinks.write_report(raw_result, tmp_path / "a.html")
+    page, quality = (tmp_path / "a.html").read_text(encoding="utf-8"), raw_result.trace.quality
+    assert 2 < quality.artefact_seconds < 3 and f"c2 ({quality.masked_seconds[2]:.1f} s)" in page
+    assert f"{quality.artefact_seconds:.1f} s in all channels, and" in page
+    shaded = sinks.plot_prediction(raw_result, start=18, duration=6).axes[-1].collections[0]
+    assert_allclose(
+        np.ptp(shaded.get_paths()[0].vertices[:, 0]), quality.artefact_seconds, atol=0.1
+    )
