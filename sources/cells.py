@@ -138,11 +138,8 @@ class Table:
         """The numbers, and which cells are none."""
         if self.is_plain(name):
             return self.columns[name], np.zeros(len(self), bool)
-        if name not in self._parsed:
-            self._parsed[name] = self._convert(name)
-        return self._parsed[name]
-
-    def _convert(self, name: str) -> tuple[Array, Array]:
+        if name in self._parsed:
+            return self._parsed[name]
         text, decimal = self.text(name), self.decimal or self._evident_decimal
         marks = " '’" + ("." if decimal == "," else ",")
         if re.search(f"[{marks},−]", "".join(self.columns[name])):
@@ -157,7 +154,7 @@ class Table:
         wrong = np.isnan(numbers)
         numbers[~wrong] = text[~wrong].to_numpy(object)  # pandas before 3.1 drops late digits
         wrong[wrong] = [cell.lower() not in NOT_A_NUMBER for cell in self.columns[name][wrong]]
-        return numbers, wrong
+        return self._parsed.setdefault(name, (numbers, wrong))
 
     @cached_property
     def _evident_decimal(self) -> str | None:

@@ -172,10 +172,8 @@ def _timed_rows(table: Table, onset: str, note: Note, *, optional: bool) -> Tabl
     elif not optional and untimed.any():
         untimed = np.all([table.text(name) == "" for name in (onset, *ends)], axis=0) & bool(ends)
     if n := untimed.sum():
-        note(
-            f"Left out {n} {'row' if n == 1 else 'rows'} of {table.path.name} without {onset!r}, "
-            f"at {'line' if n == 1 else 'lines'} {listed(table.lines[untimed].tolist(), 6)}."
-        )
+        s, lines = "" if n == 1 else "s", listed(table.lines[untimed].tolist(), 6)
+        note(f"Left out {n} row{s} of {table.path.name} without {onset!r}, at line{s} {lines}.")
     # E-Prime repeats the onset of a block on each of its trials.
     repeated = ".onsettime" in onset.lower() and table.text(onset).duplicated().to_numpy()
     return table.rows(~(untimed | repeated))

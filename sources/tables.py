@@ -130,7 +130,7 @@ def _text(path: Path, encoding: str | None) -> str:
             raise UnicodeError
     # Presentation's log goes on with further tables, which repeat its events.
     logged = re.match(r"(?i)\W*scenario -", text)
-    return re.split(r'(?i)\n[" ]*event type\W+code\W+type', text)[0] if logged else text
+    return re.split(r'(?i)\n[" ]*event type\b(?!.*ttime)', text)[0] if logged else text
 
 
 def _parse_lines(

@@ -19,7 +19,6 @@ from .timestamps import Sampling, clock_times, find_sampling
 
 Openers = Mapping[str, Callable[[], Sequence[Source]]]
 
-_COUNTERS = ("index", "sample index")
 _MOST_VOLUMES = 3000  # more rows than this are no run of fMRI
 _RATE = re.compile(r"(?im)^\W*sampl(?:e|ing)[ _](?:rate|frequency)[ :=,;\t]+([1-9][\d.]*\d) *Hz")
 
@@ -41,9 +40,9 @@ def read_tabular(path: Path, options: ReadOptions) -> Recording:
         return Recording(LazyStreams(each if len(each) > 1 else {**openers, **named}), notes)
 
     clocks = [name for name in table.names if is_clock(name)]
-    others = [n for n in table.names if n not in clocks and n.lower() not in _COUNTERS]
-    if table.has_header and "column1" in others and table.is_numeric("column1"):  # pandas' index
-        others = others[1:] if (np.diff(table.numbers("column1")) == 1).all() else others
+    others = [n for n in table.names if n not in clocks and n.lower() != "sample index"]
+    if table.has_header and others[:1] in (["column1"], ["index"]) and table.is_numeric(others[0]):
+        others = others[1:] if (np.diff(table.numbers(others[0])) == 1).all() else others
     worded = [name for name in others if not table.is_mostly_numeric(name)]
     channels = [name for name in others if name not in worded]
     sfreq = float(stated[1]) if (stated := _RATE.search(table.title)) else None

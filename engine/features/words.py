@@ -19,7 +19,7 @@ MOST_VALUES = 2**25
 # What forced aligners write for a word that they lack, and for silence, breaths and other noises.
 _UNKNOWN = re.compile(r"[<\[{](unk|unknown|oov)[>\]}]", re.IGNORECASE)
 _PAUSE = re.compile(
-    r"|!?(sp|spn|sil|pau)(_[BEIS])?|h#|sentence_(start|end)|\+\+.*\+\+|\{.*\}|<[^>]*>|\[[^\]]*\]",
+    r"|!?(sp|spn|nsn|sil|pau)(_[BEIS])?|h#|sentence_(start|end)|\+\+.*\+\+|\{.*\}|<[^>]*>|\[[^\]]*\]",
     re.IGNORECASE,
 )
 

@@ -45,6 +45,7 @@ def test_unknown_words_count_in_the_rate_and_the_notes_but_pauses_do_not():
 
 def test_an_aligners_noises_are_no_words_and_its_unknown_word_has_no_meaning():
     labels = ["[bracketed]", "<usb>", "pau", "spn", "SIL_S", "<SPOKEN_NOISE>", "<unk>", "ran"]
+    assert not run(WordRate(), STREAM, make_events([8.0], until=40, labels=["NSN"])).any()
     events = make_events(8.0 + 2 * np.arange(8), until=40, durations=0.6, labels=labels)
     assert_allclose(run(WordRate(), STREAM, events)[4:12, 0], [0] * 6 + [1, 1], atol=1e-9)
     vectors = VECTORS | {word: [9.0, 9.0] for word in ("<unk>", "unk", "bracketed", "pau")}
