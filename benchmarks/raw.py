@@ -40,9 +40,7 @@ def added_artefacts(n_draws=4):
 
 def headset():
     print("\nRaw headset EEG: r on the clean rows of a held-out run\n")
-    heading(
-        "Session", "--reject 0", "The default", "Masked afterwards: ridge", "and the default solver"
-    )
+    heading("Session", "--reject 0", "The default", "Masked later, ridge", "Masked later")
     sessions, table = defaultdict(list), []
     for path in sorted(DATA.glob("muse_erp/*/*.fif.gz")):
         sessions[f"{path.parent.name} {re.split('_run', path.name)[0]}"].append(path)

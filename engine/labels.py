@@ -4,48 +4,46 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .models.learner import Learner
 from .pipeline import Feature
 from .stages import Boxcars, Impulses
 from .streams import Array, Events, Stream
 
 # A label is rare with fewer events than this, unless the others have hardly more.
 _FEWEST = 5
+_LONG_SECONDS = 4.0
 
 
 class Labels:
     """Counts the events behind each feature.
 
+    Args:
+        columns, predictors: The features' columns, and the feature that each comes from.
+
     Attributes:
-        events: (n_features,) True for impulses or boxcars that are not scaled by a value.
-        counts: (n_features,) of those that stand for one label. A long event counts once for each
-            lag window that it lasts.
+        events: The columns of impulses or boxcars that are not scaled by a value.
+        counts: (n_columns,) of those that stand for one label. A long event counts once for every
+            few seconds that it lasts.
     """
 
     def __init__(
-        self,
-        features: Sequence[Feature],
-        columns: Stream,
-        predictors: Sequence[str],
-        learner: Learner,
+        self, features: Sequence[Feature], columns: Stream, predictors: Sequence[str]
     ) -> None:
         firsts = {f.name: f.stages[0] if f.stages else None for f in features}
         stages = [firsts[name] for name in predictors]
-        self.events = np.array(
-            [isinstance(s, Impulses | Boxcars) and not s.weights for s in stages]
-        )
+        self.events = [
+            i for i, s in enumerate(stages) if isinstance(s, Impulses | Boxcars) and not s.weights
+        ]
         self.counts, self._names = np.zeros(len(stages)), columns.ch_names
-        self._window = learner.design.n_lags / learner.design.sfreq
         self._lasting = [isinstance(stage, Boxcars) for stage in stages]
         self._columns: dict[str, list[int]] = {}
-        for i in np.flatnonzero(self.events).tolist():
+        for i in self.events:
             label = self._names[i].removeprefix(f"{predictors[i]}/")
             self._columns.setdefault(label, []).append(i)
 
     def hear(self, events: Events) -> None:
         for label, duration in zip(events.labels, events.durations, strict=True):
             for i in self._columns.get(label, ()):
-                self.counts[i] += np.fmax(self._lasting[i] * duration // self._window, 1)
+                self.counts[i] += np.fmax(self._lasting[i] * duration // _LONG_SECONDS, 1)
 
     @property
     def rare(self) -> Array:

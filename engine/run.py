@@ -75,6 +75,7 @@ class Engine:
 
     Attributes:
         model: A copy of the pipeline's model, which solves for the data so far when asked.
+        labels: How often each kind of event has occurred.
     """
 
     def __init__(
@@ -96,14 +97,13 @@ class Engine:
         self.model: Encoder | Decoder = model.set_params(sfreq=sfreq)
         self.model.gap = max(model.gap or 0, front.memory)
         n_nuisance, brain = front.nuisance.n_channels, front.response
+        self.labels = front.labels = Labels(pipeline.features, features, predictors)
         if self.model.backward:
             self.learner = self.model.start(brain, features, brain.ch_types, n_nuisance)
             self._add_mirror(features, predictors)
         else:
-            self.learner = self.model.start(features, brain, predictors, n_nuisance, named=True)
-        self.labels = front.labels = Labels(pipeline.features, features, predictors, self.learner)
-        if encoder := self.learner.mirror if self.model.backward else self.learner:
-            encoder.events = self.labels.events
+            sides = features, brain, predictors, n_nuisance
+            self.learner = self.model.start(*sides, named=True, events=self.labels.events)
         self._tracer = front.tracer = Tracer(
             self.learner, front.inputs[RESPONSE], rejects=bool(pipeline.reject)
         )
@@ -120,7 +120,8 @@ class Engine:
             solver = solver.set_params(form="primal") if isinstance(solver, Ridge) else solver
             options = {key: getattr(model, key) for key in ("cv", "gap", "half_life", "pad")}
             encoder = Encoder(*learner.design.times[[0, -1]], solver=solver, **options)
-            learner.mirror = encoder.start(features, learner.inputs, predictors, learner.n_nuisance)
+            sides = features, learner.inputs, predictors, learner.n_nuisance
+            learner.mirror = encoder.start(*sides, events=self.labels.events)
             learner.accumulator.mirror = learner.mirror.accumulator
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:

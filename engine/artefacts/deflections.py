@@ -257,14 +257,19 @@ def _judge(judge: Judge, watching: bool) -> None:
 
 @njit(cache=True, nogil=True)
 def _mask_around(judge: Judge, hop: int, c: int) -> None:
-    """From where the channel left its level, with a hop to spare on either side."""
-    first = hop - 1
+    """From where the channel left its level, with a hop to spare on either side.
+
+    The faintest rest of an artefact that follows the stimulus would add up, so that gets more.
+    """
+    spare = 1 + 2 * judge.counts[LOCKED] * (c == judge.counts[LEADER])
+    first, last = hop - 1, hop + spare
     while first > hop - MARGIN and _is_astray(judge, first, c):
         first -= 1
-    _mask(judge, first, hop + 1, c)
+    first = max(first + 1 - spare, hop - MARGIN)
+    _mask(judge, first, last, c)
     for other in range(len(judge.types) * (c == judge.counts[LEADER])):
         if hop < judge.values[JOINED, other]:
-            _mask(judge, first, hop + 1, other)
+            _mask(judge, first, last, other)
 
 
 @njit(cache=True, nogil=True)

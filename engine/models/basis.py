@@ -11,7 +11,7 @@ from .design import Design
 if TYPE_CHECKING:
     from .training import Training
 
-_LEAST_VARIANCE = 0.05
+_LEAST_VARIANCE, _RAREST = 0.05, 0.02
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,16 @@ class Basis:
 def standardising_gains(variance: Array, design: Design) -> Array:
     """1 / SD of each column of the lag matrix, (n_lags, n_inputs), and 0 for one that stays out.
 
-    A lag that saw only the tail of an event would be blown up, so it is scaled like its input.
+    A lag that saw only the tail of an event would be blown up, so it is scaled like its input,
+    and a very rare label like a commoner one.
     """
     variance = variance.reshape(design.mask.shape) * design.mask
     usual = np.sort(variance, axis=0)[3 * (design.n_lags - 1) // 4]
-    floored = np.maximum(variance, _LEAST_VARIANCE * usual) * (variance > 0)
+    least, predictors = _LEAST_VARIANCE * usual, np.array(design.predictors)
+    for name in {design.predictors[i] for i in design.events}:
+        labels = design.is_event & (predictors == name)
+        least[labels] = np.maximum(least[labels], _RAREST * usual[labels].max())
+    floored = np.maximum(variance, least) * (variance > 0)
     return reciprocal(np.sqrt(floored))
 
 

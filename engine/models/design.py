@@ -29,6 +29,7 @@ class Design:
         mask: (n_lags, n_inputs), True inside each input's own window.
         predictors: For each input, the name of the predictor (band) that it belongs to.
         backward: True for decoders, whose offsets are the lags; an encoder's are their negatives.
+        events: The inputs that mark events of one kind, as far as that is known.
     """
 
     sfreq: float
@@ -36,6 +37,7 @@ class Design:
     mask: Array
     predictors: tuple[str, ...]
     backward: bool = False
+    events: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -89,6 +91,11 @@ class Design:
         """The lags in seconds, ascending; positive means brain after stimulus."""
         first = self.first if self.backward else -self.last
         return np.arange(first, first + self.n_lags) / self.sfreq
+
+    @property
+    def is_event(self) -> Array:
+        """(n_inputs,), from `events`."""
+        return np.isin(np.arange(self.n_inputs), self.events)
 
     @property
     def window(self) -> Array:

@@ -207,13 +207,16 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         n_nuisance: int = 0,
         *,
         named: bool = False,
+        events: Sequence[int] = (),
     ) -> Learner:
         """Begin afresh on these channels. Whoever then feeds the learner calls `expire`.
 
         Args:
             named: Whether the user named the predictors, so that each gets its own penalty.
+            events: As for `Design`.
         """
         design = Design.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
+        design = replace(design, events=tuple(events))
         bands = named and len(set(predictors)) > 1
         solver = default_solver(inputs.sfreq, bands=bands) if self.solver is None else self.solver
         if not isinstance(solver, Solver):

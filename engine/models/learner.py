@@ -31,7 +31,6 @@ class Learner:
     """The accumulator of one model, with its solver. The options are those of `Encoder`.
 
     Attributes:
-        events: (n_inputs,) True for an input that marks the events of one kind.
         mirror: For a decoder, the encoder that gives the brain's response, if there is one.
     """
 
@@ -50,7 +49,6 @@ class Learner:
     ) -> None:
         self.design, self.solver, self.inputs, self.outputs = design, solver, inputs, outputs
         self.n_nuisance, self.cv = n_nuisance, cv
-        self.events = np.zeros(design.n_inputs, bool)
         self.mirror: Learner | None = None
         self._check(gap, half_life)
         least = max(design.n_lags, round(_LEAST_GAP_SECONDS * design.sfreq), _LEAST_GAP_SAMPLES)
@@ -200,7 +198,7 @@ class Learner:
         return Equations(data.centred.cross, data.gram.dot, dense)
 
     def _sized(self, data: Any, weights: Array) -> Array:
-        sized = true_size(weights, self._equations(data), self.design, self.events)
+        sized = true_size(weights, self._equations(data), self.design)
         return self.design.to_coef(sized.astype(weights.dtype, copy=False))
 
     def confusion(self, data: Any) -> Confusion:
@@ -209,7 +207,7 @@ class Learner:
         if design.backward or design.n_inputs > MOST_INPUTS or design.n_weights > DENSE_LIMIT:
             return Confusion(none := np.zeros_like(design.window), none, [])
         gram, n_rows = self._gram(data), data.census.n_rows
-        return confusion(gram, design, self.inputs.ch_names, n_rows, self.events)
+        return confusion(gram, design, self.inputs.ch_names, n_rows)
 
     def _gram(self, data: Any) -> Array:
         return data.gram.dense()

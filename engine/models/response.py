@@ -71,21 +71,18 @@ def refitted_gains(weights: Array, equations: Equations, design: Design) -> Arra
     return gains.T[groups]
 
 
-def true_size(weights: Array, equations: Equations, design: Design, events: Array) -> Array:
-    """Weights with refitted gains. Those of `events` then take up all that is left for them.
+def true_size(weights: Array, equations: Equations, design: Design) -> Array:
+    """Weights with refitted gains. Those of events then take up all that is left for them.
 
     Events have energy at every frequency, so least squares can resolve their whole response. That
     is the overlap-corrected average, which is what an ERP is expected to be.
-
-    Args:
-        events: (n_inputs,) True for an input that marks the events of one kind.
     """
     weights = weights * np.tile(refitted_gains(weights, equations, design), (design.n_lags, 1))
-    if not events.any() or equations.dense is None:
+    if not design.events or equations.dense is None:
         return weights
     gram = equations.dense()
-    scale = (standardising_gains(np.maximum(np.diagonal(gram), 0), design) * events).ravel()
-    own = np.flatnonzero(scale * np.sqrt(np.abs(np.diagonal(gram))) > 1e-6)
+    scale = standardising_gains(np.maximum(np.diagonal(gram), 0), design) * design.is_event
+    own = np.flatnonzero(scale := scale.ravel())
     matrix = gram[np.ix_(own, own)] * np.outer(scale[own], scale[own])
     matrix.flat[:: len(own) + 1] += _LIGHT_PENALTY
     left = (equations.cross[own] - gram[own] @ weights) * scale[own, None]

@@ -21,7 +21,7 @@ _ROWS_PER_INPUT = 12
 # the match must also be at least twice as close as at some smaller shift.
 _ALIKE, _SAME = 0.93, 1 - 1e-4
 _FAINT = 0.02  # a mixture with less of the variance is too slight to matter
-_INVOLVED = 0.25
+_INVOLVED, _EVEN = 0.25, 0.25
 
 
 class Confusion(NamedTuple):
@@ -38,19 +38,16 @@ class Confusion(NamedTuple):
     notes: list[str]
 
 
-def confusion(
-    gram: Array, design: Design, names: Sequence[str], n_rows: int, events: Array
-) -> Confusion:
+def confusion(gram: Array, design: Design, names: Sequence[str], n_rows: int) -> Confusion:
     """Look for inputs that are copies of others within the lag window.
 
     Args:
         gram: The centred XᵀX.
-        events: (n_inputs,) True for inputs that count as predictors of their own.
     """
     shifted, mixed = np.zeros((2, *design.mask.shape), bool)
     notes: dict[object, str] = {}
     if n_rows >= _ROWS_PER_INPUT * design.n_inputs:
-        owners = np.where(events, names, design.predictors)
+        owners = np.where(design.is_event, names, design.predictors)
         for shift, first, then in _copies(gram.reshape(*design.mask.shape, *design.mask.shape)):
             found, n = np.zeros_like(mixed), design.n_lags - shift
             for i, j in product(first, then):
@@ -70,7 +67,10 @@ def confusion(
 def _copies(gram: Array) -> Iterator[tuple[int, Array, Array]]:
     """Each shift at which a mixture of some inputs comes back in others, with both sets."""
     own = np.einsum("aiaj->aij", gram)
-    scale = reciprocal(np.sqrt(np.maximum(np.einsum("aii->i", own), 0)))
+    energies = np.einsum("aii->ai", own)
+    # An input that some lags hardly see has an event or two, whose tail looks alike at any shift.
+    even = energies.min(axis=0) > _EVEN * energies.max(axis=0)
+    scale = reciprocal(np.sqrt(np.maximum(energies.sum(axis=0), 0))) * even
     scale = np.outer(scale, scale)
     values, vectors = np.linalg.eigh(own.sum(axis=0) * scale)
     if (null := vectors[:, values < 1 - _SAME] * (np.diagonal(scale) > 0)[:, None]).any():

@@ -35,7 +35,7 @@ class Follower:
             n_nuisance=learner.n_nuisance,
             dtype=np.float32 if learner.single else np.float64,
         )
-        self._saved_rows, self._n_shown, self._events = saved_rows, 0, learner.events
+        self._saved_rows, self._n_shown = saved_rows, 0
         self.kernel: Kernel | None = None
         self.response: Array | None = None
         self.shown = np.arange(0)
@@ -63,5 +63,5 @@ class Follower:
             self._n_shown, self.shown = n, np.sort(np.argsort(-r)[:most])
             self.kernel = kernel = self.model.kernel(self.shown)
             equations = self.model.equations(self.shown)
-            sized = true_size(kernel.weights, equations, kernel.design, self._events)
+            sized = true_size(kernel.weights, equations, kernel.design)
             self.response = kernel.design.to_coef(sized)

@@ -158,6 +158,16 @@ def test_a_label_that_occurs_once_harms_nothing(when, solver):
     assert "'comment' (1)" in result.notes[0]
 
 
+def test_a_label_whose_only_event_fell_into_an_artefact_does_not_predict_wildly():
+    y, stimulus = recording("events", 10)
+    at = round(100 * stimulus.onsets[20])
+    y[at + 5 : at + 50] += 500 * np.hanning(45)[:, None]
+    labels = ["start" if i == 20 else "tone" for i in range(len(stimulus))]
+    result = fitted(run_of(y, events(stimulus.onsets, labels), 100))
+    assert np.abs(result.model.coef_[:, 0]).max() < 30 and np.abs(result.kernels[:, 0]).max() < 60
+    assert not any("cannot separate" in note for note in result.notes)
+
+
 def test_single_triggers_in_real_meg_harm_nothing(data):
     runs = open_runs([data / "meg_sample/audvis_raw.fif"])
     result, four = fitted(runs), fitted(runs, labels=["1", "2", "3", "4"])
