@@ -64,7 +64,8 @@ def show_group(summaries: Summaries, test: GroupTest | None) -> None:
     _show(["subject", "mean r", "best r", "best", "respond"], rows)
     if means:
         spread = f" (SD {np.std(means, ddof=1):.3f})" if len(means) > 1 else ""
-        say(f"Held-out r over {len(means)} subjects: mean {np.mean(means):.3f}{spread}.", "bold")
+        subjects = f"{len(means)} subjects" if len(means) > 1 else "1 subject"
+        say(f"Held-out r over {subjects}: mean {np.mean(means):.3f}{spread}.", "bold")
     if test:
         _show_clusters(test)
 
