@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,7 +43,7 @@ class Table:
         path: The file, for messages.
         columns: By the header's names, or "column1" and so on where it has none. Each is text, or
             floats if it was read as plain numbers.
-        read_text: Gives all columns as text, which takes longer.
+        read_text: Gives all columns as text, which takes longer the first time.
         lines: Each row's line in the file.
         has_header: False for a table that begins with its data.
         decimal: The decimal mark, if the user or the format settled it.
@@ -78,12 +78,8 @@ class Table:
         def change(own: Mapping[str, Array]) -> dict[str, Array]:
             return {new: own[old][kept] for old, new in names.items()}
 
-        columns, lines = change(self.columns), self.lines[kept]
-        return replace(self, columns=columns, read_text=lambda: change(self._text), lines=lines)
-
-    @cached_property
-    def _text(self) -> Mapping[str, Array]:
-        return self.read_text()
+        text = cache(lambda: change(self.read_text()))
+        return replace(self, columns=change(self.columns), read_text=text, lines=self.lines[kept])
 
     def is_plain(self, name: str) -> bool:
         """Whether the column was read as numbers, so that its text need not be looked at."""
@@ -91,7 +87,8 @@ class Table:
 
     def text(self, name: str) -> Any:
         """A column as it was typed, as a pandas Series."""
-        return pd.Series((self._text if self.is_plain(name) else self.columns)[name], dtype=object)
+        columns = self.read_text() if self.is_plain(name) else self.columns
+        return pd.Series(columns[name], dtype=object)
 
     def missing(self, name: str) -> Array:
         """Which cells are empty or n/a."""
@@ -159,4 +156,4 @@ class Table:
     @cached_property
     def _evident_decimal(self) -> str | None:
         step = max(len(self) * len(self.columns) // _EVIDENCE, 1)
-        return evident_decimal(cell for cells in self._text.values() for cell in cells[::step])
+        return evident_decimal(cell for own in self.read_text().values() for cell in own[::step])

@@ -36,6 +36,7 @@ _UNITS = {
 }
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words}
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 60, "0.1 ms": 1e4}
+NO_UNIT = "names no unit, so it may not be in seconds. Give --time-unit s, ms or samples."
 
 Note = Callable[[str], None]
 
@@ -125,8 +126,8 @@ def _timed_by(table: Table, onset: str) -> Table:
     timing = {*_ONSETS, *_OFFSETS, *_DURATIONS}
     subject = set(_words(onset)[0]) - timing
     words = {name: set(_words(name)[0]) for name in table.names}
-    own = [n for n, w in words.items() if w - timing in (w, subject) or w <= {*_DURATIONS}]
-    return table.renamed({name: name for name in own})
+    own = {n: n for n, w in words.items() if w - timing in (w, subject) or w <= {*_DURATIONS}}
+    return table.renamed(own)
 
 
 def table_events(
@@ -147,10 +148,10 @@ def table_events(
     if not (options.time_unit or table.time_unit):
         _check_seconds(table, onset, onsets)
     others = [name for name in table.names if name not in (onset, *used)]
-    numeric = [name for name in others if table.is_numeric(name)]
+    values = {name: table.numbers(name) for name in others if table.is_numeric(name)}
     filled = {name: name for name in others if not table.missing(name).all()}
     label = label or _find(table.renamed(filled), _LABELS, loosely=False)
-    worded = [name for name in filled if name not in numeric and name != label]
+    worded = [name for name in filled if name not in values and name != label]
     if COMPONENT.fullmatch(onset):  # such a log repeats the session's details on every row
         worded = [name for name in worded if table.text(name).nunique() > 1]
     slipped = [name for name in worded if table.is_mostly_numeric(name)]
@@ -158,7 +159,6 @@ def table_events(
     if slipped := [name for name in slipped if name != label]:
         note(f"In {table.path.name}, not every cell of {listed(slipped)} is a number; left out.")
     labels = np.where(table.missing(label), "", table.text(label)).tolist() if label else None
-    values = {name: table.numbers(name) for name in numeric}
     events = Events(onsets, durations, labels or ["event"] * len(onsets), values)
     return events.take(np.argsort(onsets, kind="stable")) if (np.diff(onsets) < 0).any() else events
 
@@ -225,7 +225,4 @@ def _check_seconds(table: Table, name: str, onsets: Array) -> None:
     steps, last = np.diff(np.unique(onsets)), onsets.max(initial=0)
     sparse = last >= 1000 and len(steps) and np.median(steps) >= 100 and not (onsets % 1).any()
     if (last > 86_400 or sparse or _named(name, "latency")) and not _has_colons(table, name):
-        raise ValueError(
-            f"{name!r} in {table.path} runs to {last:g} and names no unit, so it may not be in "
-            "seconds. Give --time-unit s, ms or samples."
-        )
+        raise ValueError(f"{name!r} in {table.path} runs to {last:g} and {NO_UNIT}")

@@ -17,8 +17,7 @@ def declared(table: Table) -> Table:
     """The table with its format's unit of time, if it is BIDS or an experiment's log."""
     names = {name.lower(): name for name in table.names}
     if table.path.name.lower().endswith("events.tsv") and {"onset", "duration"} <= names.keys():
-        points = {*"".join(table.text(names["onset"]))} & {".", ","} == {"."}
-        return replace(table, time_unit="s", decimal=table.decimal or ("." if points else None))
+        return replace(table, time_unit="s")
     if {"event type", "code", "time", "ttime"} <= names.keys():
         return _presentation(table, names["event type"], names["code"], names["time"])
     times = {match[2] for name in names if (match := COMPONENT.fullmatch(name))}

@@ -24,6 +24,7 @@ _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _COMMENT = re.compile(r'"?[#%](?!N/A|[A-Z/0]+[!?])')  # but not Excel's errors, such as #REF!
+_BIDS = re.compile(r"(events|channels|_stim|_physio)\.tsv(\.gz)?$", re.IGNORECASE)
 
 Recogniser = Callable[[str], bool]
 
@@ -52,8 +53,11 @@ def read_table(
     workbook = path.suffix.lower() == ".xlsx"
     text = _workbook_text(path) if workbook else _text(path, encoding)
     check_count(path, text.count("\n"), MOST_CELLS, "lines")
+    # BIDS prescribes tabs and points. They are guessed only in a file that evidently has others.
+    bids = _BIDS.search(path.name)
+    tabbed = workbook or (bids and re.match(r".*\t", text))
     with reading(path, "a table"):
-        lines, separator = _regular_lines(text, "\t" if workbook else "", is_heading)
+        lines, separator = _regular_lines(text, "\t" if tabbed else "", is_heading)
         width = max(map(str.count, lines, repeat(separator))) + 1
         check_count(path, width, MOST_COLUMNS, "columns")
         check_count(path, width * len(lines), MOST_CELLS, "cells")
@@ -69,6 +73,9 @@ def read_table(
         header, first = _find_header(rows, is_heading, is_datum)
         start = places[first] if header is None else places[header] + 1
         names = [""] * width if header is None else rows[header]
+        times = [i for i, name in enumerate(names) if name.lower() in ("onset", "duration")]
+        if bids and len(times) == 2 and not any("," in row[i] for row in rows for i in times):
+            decimal = decimal or "."
         parse = partial(_parse_lines, lines[start:], separator, width)
         texts = cache(partial(parse, set(range(width)), "."))
         sample = {cell for row in rows[first:] for cell in row}
@@ -79,18 +86,19 @@ def read_table(
         columns = parse(worded, mark or ".")
 
     blank = np.array([np.isnan(c) if c.dtype == float else c == "" for c in columns])
-    kept = np.asarray(~blank.all(axis=0))
+    # Files that were joined repeat their header.
+    kept = ~blank.all(axis=0) & (columns[-1] != (names[-1] or None))
     for i in np.flatnonzero(~kept).tolist():  # a row of n/a is a sample too
-        kept[i] = any(cells(start + i))
-    if names[-1] and columns[-1].dtype != float:  # files that were joined repeat their header
-        for i in np.flatnonzero(columns[-1] == names[-1]).tolist():
-            kept[i] = cells(start + i) != names
+        kept[i] = any(row := cells(start + i)) and row != names
     used = [i for i in range(width) if not blank[i].all() or any(row[i] for row in rows)]
-    named = dict(zip(_distinct([names[i] for i in used]), used, strict=True))
+    named: dict[str, int] = {}
+    for number, i in enumerate(used, 1):
+        name = names[i] or f"column{number}"
+        named[f"{name} ({number})" if name in named else name] = i
     table = Table(
         path,
         {name: columns[i] for name, i in named.items()},
-        lambda: {name: texts()[i] for name, i in named.items()},
+        cache(lambda: {name: texts()[i] for name, i in named.items()}),
         start + 1 + np.arange(len(kept)),
         header is not None,
         decimal,
@@ -110,9 +118,8 @@ def _without_total(table: Table) -> Table:
         return table
     numbers = [table.numbers(name) for name in table.names if table.is_numeric(name)]
     pairs = [(c[-1], np.nansum(c[:-1])) for c in numbers if np.isfinite(c[-1])]
-    if pairs and np.allclose(*zip(*pairs, strict=True), rtol=1e-3, atol=5e-3):
-        return table.rows(np.arange(len(table)) < len(table) - 1)
-    return table
+    adds_up = pairs and np.allclose(*zip(*pairs, strict=True), rtol=1e-3, atol=5e-3)
+    return table.rows(np.arange(len(table)) < len(table) - 1) if adds_up else table
 
 
 def _workbook_text(path: Path) -> str:
@@ -138,8 +145,6 @@ def _parse_lines(
 ) -> list[Array]:
     """Each column as floats, or as text if it is among the `worded` or is not plain numbers."""
     numbered = separator.join(map(str, range(width)))  # gives ragged rows one width
-    if decimal == separator:
-        worded, decimal = set(range(width)), "."
     blanks = {i: MISSING for i in range(width) if i not in worded}
     frame = pd.read_csv(
         io.BytesIO("\n".join([numbered, *lines, ""]).encode()),
@@ -153,11 +158,10 @@ def _parse_lines(
         **_EXACT,
     )
     numeric = np.array([dtype.kind in "fi" for dtype in frame.dtypes])
-    numbers = iter(frame.loc[:, numeric].to_numpy(float).T)
-    others = frame.loc[:, ~numeric].to_numpy(object)
     if slips := set(np.flatnonzero(~numeric).tolist()) - worded:
         return _parse_lines(lines, separator, width, worded | slips, decimal)
-    words = iter(np.asarray(np.frompyfunc(str.strip, 1, 1)(others)).T)
+    numbers = iter(frame.loc[:, numeric].to_numpy(float).T)
+    words: Any = iter(np.frompyfunc(str.strip, 1, 1)(frame.loc[:, ~numeric].to_numpy(object).T))
     return [next(numbers if plain else words) for plain in numeric]
 
 
@@ -254,11 +258,3 @@ def _find_header(
         return (0, 1) if len(own) + named > 2 and own in counts else (None, wide[0])
     header = max(known or above, key=lambda i: filled[i])
     return header, header + 1
-
-
-def _distinct(names: list[str]) -> list[str]:
-    distinct: dict[str, None] = {}
-    for i, name in enumerate(names):
-        name = name or f"column{i + 1}"
-        distinct[f"{name} ({i + 1})" if name in distinct else name] = None
-    return list(distinct)

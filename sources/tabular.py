@@ -14,7 +14,7 @@ from .base import EventList, LazyStreams, ReadOptions, Recording, Source
 from .bids_tables import sound_files, sound_track
 from .cells import Table
 from .channel_types import type_by_name
-from .events import is_clock, is_onset, onset_columns, open_table, table_events, unit_of
+from .events import NO_UNIT, is_clock, is_onset, onset_columns, open_table, table_events, unit_of
 from .timestamps import Sampling, clock_times, find_sampling
 
 Openers = Mapping[str, Callable[[], Sequence[Source]]]
@@ -66,10 +66,8 @@ def _sampling(table: Table, clock: str, options: ReadOptions) -> Sampling | None
     sampling = find_sampling(clock_times(table, clock, options))
     bare = not (options.time_unit or unit_of(clock)) and table.is_numeric(clock)
     if sampling and sampling.rate <= 2 and len(table) > _MOST_VOLUMES and bare:
-        raise ValueError(
-            f"{clock!r} in {table.path} rises by {1 / sampling.rate:g} per row and names no unit, "
-            "so it may not be in seconds. Give --time-unit s, ms or samples."
-        )
+        step = 1 / sampling.rate
+        raise ValueError(f"{clock!r} in {table.path} rises by {step:g} per row and {NO_UNIT}")
     return sampling
 
 

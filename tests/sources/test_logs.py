@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from neurill.sources.events import read_events
 from neurill.sources.opening import open_recording, select
 from neurill.sources.ratings import read_ratings
+from neurill.sources.tables import read_table
 
 SAMPLES = np.random.default_rng(0).normal(size=(600, 2)).round(3)
 
@@ -112,6 +113,24 @@ def test_a_log_that_a_spreadsheet_saved_keeps_its_times(saved, separator, mark):
 def test_a_comma_elsewhere_in_bids_events_makes_no_thousands_of_the_onsets(saved):
     rows = ["onset\tduration\tkeys", "1.500\t1.000\t1,2", "3.250\t1.000\t2,5"]
     assert events_of(saved("sub-1_events.tsv", *rows))[0].onsets.tolist() == [1.5, 3.25]
+
+
+def test_bids_events_have_decimal_points_though_no_onset_shows_one(saved):
+    rows = ["onset\tduration\tkeys", "1\t1.500\t1,2", "3\t1.250\t2,5"]
+    events, _ = events_of(saved("sub-1_events.tsv", *rows))
+    assert (events.durations.tolist(), events.labels) == ([1.5, 1.25], ["1,2", "2,5"])
+
+
+def test_bids_has_tabs_though_most_rows_end_early(saved):
+    rows = ["name\ttype", "EEG 1\tEEG", "EEG 2", "EEG 3", "EEG 4"]
+    table = read_table(saved("sub-1_channels.tsv", *rows))
+    assert table.text("name").tolist() == ["EEG 1", "EEG 2", "EEG 3", "EEG 4"]
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+def test_bids_events_that_a_spreadsheet_saved_keep_their_times(saved, separator):
+    rows = [row.replace("|", separator) for row in ("onset|duration", "1|0,5", "3|1,250")]
+    assert events_of(saved("sub-1_events.tsv", *rows))[0].durations.tolist() == [0.5, 1.25]
 
 
 @pytest.mark.parametrize("heading", ["", "index"])
