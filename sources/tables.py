@@ -74,7 +74,7 @@ def read_table(
         start = places[first] if header is None else places[header] + 1
         names = [""] * width if header is None else rows[header]
         times = [i for i, name in enumerate(names) if name.lower() in ("onset", "duration")]
-        if bids and len(times) == 2 and not any("," in row[i] for row in rows for i in times):
+        if bids and {*"".join(row[i] for row in rows for i in times)} & {".", ","} == {"."}:
             decimal = decimal or "."
         parse = partial(_parse_lines, lines[start:], separator, width)
         texts = cache(partial(parse, set(range(width)), "."))

@@ -121,6 +121,11 @@ def test_bids_events_have_decimal_points_though_no_onset_shows_one(saved):
     assert (events.durations.tolist(), events.labels) == ([1.5, 1.25], ["1,2", "2,5"])
 
 
+def test_bids_events_at_whole_seconds_may_have_decimal_commas_elsewhere(saved):
+    rows = ["onset\tduration\tgain", "1\t2\t0,5", "5\t2\t1,500"]
+    assert events_of(saved("sub-1_events.tsv", *rows))[0].values["gain"].tolist() == [0.5, 1.5]
+
+
 def test_bids_has_tabs_though_most_rows_end_early(saved):
     rows = ["name\ttype", "EEG 1\tEEG", "EEG 2", "EEG 3", "EEG 4"]
     table = read_table(saved("sub-1_channels.tsv", *rows))
