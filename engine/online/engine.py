@@ -1,6 +1,6 @@
 """The live engine: each row is predicted, then scored, then learned."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, cast
 
@@ -49,6 +49,8 @@ class OnlineEngine:
             replace it before the first push to learn elsewhere.
         lookahead: Seconds of later data that a prediction waits for.
         artefacts: What has been left out.
+        on_scored: If set, it sees what the running scores take: predictions, targets, and which of
+            them are masked, or None. Each is (n_times, n_outputs).
         realigned: Whether its updates hold the head's motion.
         rows: How many rows it has taken.
     """
@@ -80,6 +82,7 @@ class OnlineEngine:
         self._repeating = history is not None
         block = max(round(_BLOCK_SECONDS * sfreq), learner.gap, _LEAST_BLOCK)
         self._board = Scoreboard(n_outputs, sfreq, block, half_life=learner.accumulator.half_life)
+        self.on_scored: Callable[[Array, Array, Array | None], None] | None = None
         self._follower: Follower | None = None
         if voxelwise and not frozen:
             saved_rows = start.n_rows if start else 0
@@ -205,13 +208,15 @@ class OnlineEngine:
     def _score(self, row: int, predictions: Array, targets: Array, masked: Array | None) -> None:
         if self._models.filters is not None:
             self._board.filters = self._models.filters
-        if masked is None:
-            self._board.push(predictions, targets, row)
-            return
-        for start, stop in true_spans(masked.sum(axis=1) < masked.shape[1]):
+        spans = [(0, len(targets))]
+        if masked is not None:
+            spans = true_spans(masked.sum(axis=1) < masked.shape[1])
+        for start, stop in spans:
             own = slice(start, stop)
-            outputs = None if self.design.backward else masked[own]
+            outputs = None if masked is None or self.design.backward else masked[own]
             self._board.push(predictions[own], targets[own], row + start, outputs)
+            if self.on_scored:
+                self.on_scored(predictions[own], targets[own], outputs)
 
     def _keep(self, rows: Chunk) -> None:
         """Fill the next lesson row by row, so that handing it over takes no time."""

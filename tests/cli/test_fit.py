@@ -137,6 +137,19 @@ def test_a_frozen_model_is_scored_as_it_is(neurill, arrays, tmp_path):
     assert found["saved_r"][0] < -0.6 < 0.6 < found["r"][0] and found["saved_r"][2] is None
 
 
+@pytest.mark.parametrize("backward", [[], ["--backward"]])
+def test_a_frozen_model_is_not_scored_on_artefacts(neurill, tmp_path, backward):
+    write_raw(clean := tmp_path / "clean_raw.fif", sfreq=100)
+    neurill("fit", "--response", clean, *backward, "--out", saved := tmp_path / "r.zarr")
+    raw, rng = mne.io.read_raw(clean, preload=True, verbose=False), np.random.default_rng(1)
+    raw[:3, 3000:3300] = raw[:3, 3000:3300][0] + 1e-3 * rng.standard_normal((3, 300))
+    raw[0, 5000:] = np.nan if not backward else raw[0, 5000:][0]
+    raw.save(moved := tmp_path / "moved_raw.fif", verbose=False)
+    frozen = "--model", saved, "--freeze", "--speed", "max", "--no-gui"
+    expected, found = (neurill("replay", own, *frozen)["saved_r"] for own in (clean, moved))
+    assert expected[0] > 0.8 and found == pytest.approx(expected, abs=0.03)
+
+
 def test_the_default_rate_rises_with_the_band(neurill, tmp_path):
     write_raw(raw := tmp_path / "a_raw.fif")
     found = neurill("fit", "--response", raw, "--band", 0.5, 60, "--tmin", 0, "--tmax", 0.2)
