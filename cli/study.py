@@ -121,7 +121,8 @@ def _test(kernels: Sequence[Kernels | None], n: int) -> tuple[GroupTest | None, 
         return None, [f"A cluster test takes kernels of at most {MOST_TESTED:,} weights."]
     try:
         with progress("Testing clusters", None):
-            return cluster_test([*filter(None, kernels)], n_permutations=n), []
+            test = cluster_test([*filter(None, kernels)], n_permutations=n)
+        return test, test.notes
     except ValueError as error:
         return None, [str(error)]
 

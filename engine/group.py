@@ -20,29 +20,52 @@ LEAST_SUBJECTS = 6
 MOST_TESTED = 500_000
 
 _FORMING_P = 0.05
+_MOST_NAMED = 8
 _LONGEST_EDGE = 3.0  # in sensor spacings
 
 
 @dataclass(frozen=True)
 class Kernels:
-    """Values of shape (n_channels, n_features, n_lags), with what each axis stands for."""
+    """Values of shape (n_channels, n_features, n_lags), with what each axis stands for.
+
+    Attributes:
+        rare: (n_features,) True for a label that is too rare to estimate.
+        unresolved: (n_features, n_lags) True where the design cannot tell a value from another.
+    """
 
     values: Array
     brain: Stream
     features: Sequence[str]
     times: Array
+    rare: Array | None = None
+    unresolved: Array | None = None
 
     @classmethod
     def of(cls, result: Result) -> Self:
         """An encoder's weights, or a decoder's patterns."""
-        times = result.fit.kernel.design.times
-        return cls(result.kernels, result.brain, result.stimulus.ch_names, times)
+        fit, errors = result.fit, result.kernel_errors
+        # The errors also show features that are confused at one lag, but large models have none.
+        unresolved = fit.unresolved if errors is None else np.isinf(errors).sum(axis=0) > 0
+        axes = result.brain, result.stimulus.ch_names, fit.kernel.design.times
+        return cls(result.kernels, *axes, fit.rare, unresolved)
+
+    @property
+    def unknown(self) -> Array:
+        """(n_features, n_lags) True where the values are no finding."""
+        unknown = np.zeros(self.values.shape[1:], bool)
+        if self.rare is not None:
+            unknown[self.rare] = True
+        return unknown if self.unresolved is None else unknown | self.unresolved
 
     def matched(self, brain: Stream, features: Sequence[str], times: Array) -> Array:
-        """On other axes, by name and by time, with a mean square of 1. What it lacks is NaN."""
+        """On other axes, by name and by time, with a mean square of 1.
+
+        What it lacks is NaN, and so is what is `unknown`.
+        """
         rows, columns = _found(brain.ch_names, self.brain.ch_names), _found(features, self.features)
         shares = np.array([np.interp(times, self.times, one) for one in np.eye(len(self.times))])
         values = self.values[np.ix_(rows, columns)] @ shares
+        values[:, self.unknown[columns] @ shares > 1e-9] = np.nan
         values[rows < 0] = values[:, columns < 0] = np.nan
         values[..., (times < self.times[0] - 1e-9) | (times > self.times[-1] + 1e-9)] = np.nan
         known = values[np.isfinite(values)]
@@ -110,11 +133,12 @@ class GroupTest:
     """What `cluster_test` found.
 
     Attributes:
-        mean: The mean of the subjects' kernels, each at unit size.
+        mean: The mean of the subjects' kernels, each at unit size; NaN where none has a value.
         t: Shaped like `mean.values`.
         labels: Likewise: each value's place in `clusters`, or -1.
         clusters: Strongest first.
         spatial: Whether any channels are neighbours.
+        notes: Sentences about what was not tested.
     """
 
     mean: Kernels
@@ -122,6 +146,7 @@ class GroupTest:
     labels: Array
     clusters: list[Cluster]
     spatial: bool
+    notes: list[str]
 
 
 def cluster_test(
@@ -130,7 +155,8 @@ def cluster_test(
     """MNE's two-sided, one-sample cluster permutation test, over the kernels at unit size.
 
     It covers the channels and features that at least half of the subjects have, at the first
-    one's lags. A value that a subject lacks counts as 0, which no flip of its sign changes.
+    one's lags. A value that a subject lacks counts as 0, which no flip of its sign changes. So
+    does one of a label that is too rare, or that the subject's design cannot separate.
     """
     from mne import use_log_level
     from mne.stats import combine_adjacency, permutation_cluster_1samp_test
@@ -150,13 +176,35 @@ def cluster_test(
             seed=seed,
             buffer_size=None,
         )
-    mean, labels = Kernels(_mean(stack), brain, features, times), np.full(t.size, -1)
-    clusters = []
+    values = np.where(np.isfinite(stack).any(axis=0), _mean(stack), np.nan)
+    mean, labels, clusters = Kernels(values, brain, features, times), np.full(t.size, -1), []
     for i in sorted(range(len(found)), key=lambda i: -abs(t[found[i]].sum())):
         members = np.ravel(found[i])
         labels[members] = len(clusters)
         clusters.append(_cluster(mean, members, t[members], p[i]))
-    return GroupTest(mean, t.reshape(shape), labels.reshape(shape), clusters, bool(near.nnz))
+    notes = _untested(subjects, features)
+    return GroupTest(mean, t.reshape(shape), labels.reshape(shape), clusters, bool(near.nnz), notes)
+
+
+def _untested(subjects: Sequence[Kernels], features: Sequence[str]) -> list[str]:
+    """A sentence for each reason to leave values out, with how many subjects it holds for."""
+    rare, unresolved = Counter[str](), Counter[str]()
+    for own in subjects:
+        for i in np.flatnonzero(own.unknown.any(axis=1)).tolist():
+            counts = rare if own.rare is not None and own.rare[i] else unresolved
+            counts[own.features[i]] += 1
+    reasons = {
+        "labels that are too rare to estimate": rare,
+        "the lags that the design cannot separate": unresolved,
+    }
+    notes, n = [], len(subjects)
+    for reason, counts in reasons.items():
+        which = [f"{name!r} in {counts[name]} of {n} subjects" for name in features if counts[name]]
+        if which:
+            more = f" and {len(which) - _MOST_NAMED} more" if len(which) > _MOST_NAMED else ""
+            named = ", ".join(which[:_MOST_NAMED])
+            notes.append(f"The cluster test leaves out {reason}: {named}{more}.")
+    return notes
 
 
 def _shared_axes(subjects: Sequence[Kernels]) -> tuple[Stream, list[str], Array]:

@@ -61,6 +61,42 @@ def test_a_group_gets_results_a_table_and_clusters(neurill, home):
     assert np.corrcoef(mean, KERNEL)[0, 1] > 0.99
 
 
+def save_events(path, seed, design):
+    """Label 2 evokes the kernel. So does 9, which occurs once; 1 is a cue that evokes nothing."""
+    rng, trigger = np.random.default_rng(seed), np.zeros(4000)
+    onsets = 100 + np.cumsum(rng.integers(40, 70, 55))
+    trigger[np.arange(100, 3900, 8) if design == "periodic" else onsets] = 2
+    trigger[60] = 9 * (design == "rare")
+    y = np.convolve(trigger / 2, KERNEL)[:4000] + 0.3 * rng.standard_normal((2, 4000))
+    if design == "cue":
+        trigger[onsets - 9] = 1
+    info = mne.create_info(["Cz", "Pz", "STI"], 50, ["eeg", "eeg", "stim"])
+    mne.io.RawArray(np.vstack([1e-6 * y, trigger]), info, verbose=False).save(path, verbose=False)
+
+
+@pytest.mark.parametrize(
+    ("design", "reason", "untested"),
+    [
+        ("rare", "too rare to estimate: '9' in 6 of 6", {"2": [], "9": range(16)}),
+        ("cue", "cannot separate: '1' in 6 of 6", {"1": range(9, 16), "2": range(7)}),
+        ("periodic", "cannot separate: '2' in 6 of 6", {"2": range(16)}),
+    ],
+)
+def test_what_no_subject_can_estimate_is_no_finding(neurill, home, design, reason, untested):
+    for i in range(6):
+        save_events(home / f"{i}_raw.fif", i, design)
+    group = neurill("fit", "--response", home / "{subject}_raw.fif", *QUICK, "--out", home / "out")
+    [note] = group["notes"]
+    assert reason in note and "The cluster test leaves out" in neurill.stderr
+    with np.load(home / "out" / "kernels.npz") as saved:
+        for i, name in enumerate(saved["features"]):
+            lags = [*untested[name]]
+            assert np.flatnonzero(np.isnan(saved["mean"][0, i])).tolist() == lags
+            assert (saved["cluster"][:, i, lags] == -1).all()
+    found = {cluster["feature"] for cluster in group["clusters"] if cluster["p"] < 0.05}
+    assert found == (set() if design == "periodic" else {"2"})
+
+
 def test_a_failure_loses_no_result(neurill, home, capsys):
     for i, name in enumerate("abc"):
         save(home / f"{name}.npz", i)

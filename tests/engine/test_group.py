@@ -64,6 +64,17 @@ def test_t_is_students_and_features_never_join():
         cluster_test([noise(rng, brain)] * 5)
 
 
+def test_a_label_that_is_rare_for_one_subject_is_tested_on_the_others():
+    rng, brain = np.random.default_rng(4), Stream("x", 50, ("p", "q"))
+    first, *others = (noise(rng, brain) for _ in range(7))
+    rare = Kernels(first.values * [[1], [1e6]], brain, "ab", TIMES, rare=np.array([False, True]))
+    lacking = Kernels(first.values[:, :1], brain, "a", TIMES)
+    found, expected = (cluster_test([own, *others]) for own in (rare, lacking))
+    assert_allclose(found.t, expected.t)
+    assert_allclose(found.mean.values, expected.mean.values)
+    assert "'b' in 1 of 7 subjects" in found.notes[0] and not expected.notes
+
+
 def test_neighbours_agree_with_mne_and_keep_to_one_type(info):
     theirs = mne.channels.find_ch_adjacency(info, "eeg")[0].toarray() & ~np.eye(32, dtype=bool)
     ours = neighbours(describe_info(info)).toarray() > 0
