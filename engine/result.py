@@ -95,7 +95,10 @@ class Result:
 
     @property
     def kernel_errors(self) -> Array | None:
-        """The standard errors of `kernels`; infinite where the design cannot separate them."""
+        """The standard errors of `kernels`.
+
+        They are infinite where the design cannot separate lags, and NaN where nothing was fitted.
+        """
         return None if self.fit.response is None else self.fit.response.errors
 
     @property

@@ -98,13 +98,13 @@ def _grid_for(n: int) -> tuple[int, int]:
 
 def _band(axes: Any, lags: Array, values: Array, errors: Array) -> None:
     """The 95% band, and hatching over the lags that the design cannot separate."""
-    reach = NORMAL_95 * np.where(known := np.isfinite(errors), errors, np.nan)
+    reach = NORMAL_95 * np.where(mixed := np.isinf(errors), np.nan, errors)
     axes.fill_between(
         lags, values - reach, values + reach, color=ORANGE, alpha=0.25, lw=0, zorder=2
     )
-    if not known.all():
+    if mixed.any():
         style = {"facecolor": "none", "edgecolor": GREY, "hatch": "//", "lw": 0}
-        axes.fill_between(lags, 0, 1, ~known, transform=axes.get_xaxis_transform(), **style)
+        axes.fill_between(lags, 0, 1, mixed, transform=axes.get_xaxis_transform(), **style)
 
 
 def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:

@@ -174,6 +174,8 @@ class Learner:
         found = encoder.confusion(rows)
         if jackknife:
             errors = jackknife.errors(encoder.design.window).astype(response.shape.dtype)
+            # A kernel that was never fitted does not move either, which is no sign of precision.
+            errors[~(response.shape.any(axis=2) & errors.any(axis=2))] = np.nan
             response = replace(response, errors=np.where(found.mixed, np.inf, errors))
         notes = [*dict.fromkeys([*fit.notes, *found.notes])]
         return replace(fit, response=response, unresolved=found.shifted, notes=notes)

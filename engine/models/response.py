@@ -26,7 +26,8 @@ class Response:
     Attributes:
         shape, gains: The response is their product. A model too large to hold twice has its own
             weights as the shape, and (n_channels, n_features) gains; any other has no gains.
-        errors: Standard errors, infinite where the design cannot tell weights apart.
+        errors: Standard errors, infinite where the design cannot tell weights apart, and NaN for a
+            kernel that is zero throughout, as that of a flat channel.
     """
 
     shape: Array

@@ -74,7 +74,9 @@ class ButterflyPanel(_KernelPanel):
         self._drawn = weights.channels[peers], values * factor
         draw_lines(self.lines, self.lags, values.T * factor)
         draw_lines(self.chosen, self.lags, own[:, None] * factor)
-        self.band.setVisible((errors := scene.kernel_errors) is not None)
+        errors = scene.kernel_errors
+        errors = None if errors is None or np.isnan(errors[feature]).any() else errors
+        self.band.setVisible(errors is not None)
         if errors is not None:
             reach = np.minimum(NORMAL_95 * errors[feature], 3 * size)
             for edge, values in zip(self._edges, (own - reach, own + reach), strict=True):

@@ -270,6 +270,14 @@ def test_an_artefact_is_shaded_and_the_traces_keep_their_scale(show):
     assert spoilt.note.text() == f"{calm.note.text()} · shaded: left out"
 
 
+def test_a_kernel_without_errors_has_no_band(show):
+    errors = np.full(COEF.shape, np.nan)
+    window = show([*running(), Weights(np.arange(N), COEF, "Response", errors)])
+    panel = window.findChild(panels.ButterflyPanel)
+    panel.draw()
+    assert not panel.band.isVisible() and "band" not in panel.note.text()
+
+
 def test_the_chosen_kernel_has_its_band(show):
     window = show([*running(), Weights(np.arange(N), COEF, "Response", np.full(COEF.shape, 1e-14))])
     panel = window.findChild(panels.ButterflyPanel)

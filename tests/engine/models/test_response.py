@@ -9,7 +9,7 @@ from scipy.signal import butter, lfilter, sosfiltfilt
 
 from neurill.engine import Boosting, Decoder, Encoder, Result, Ridge
 from neurill.engine.voxelwise import learner
-from neurill.sinks import methods_paragraph, save_result
+from neurill.sinks import methods_paragraph, plot_kernels, save_result, write_report
 from neurill.sinks.summary import verdict
 from neurill.sources import load_result, open_runs
 
@@ -125,6 +125,17 @@ def test_voxels_have_their_true_size_in_either_form_and_however_many(monkeypatch
     save_result(result("dual"), tmp_path / "many.zarr")
     assert_allclose((many := load_result(tmp_path / "many.zarr")).kernels, dual.kernels, atol=1e-6)
     assert many.kernel_errors is None
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_lost_channel_claims_no_precision(backward, tmp_path):
+    y, stimulus = recording("events", 10)
+    y[500:, 3], y[:, 5] = np.nan, 0
+    result = fitted(run_of(y, stimulus, 100), backward=backward)
+    assert np.isnan(result.kernel_errors[[3, 5]]).all()
+    assert (np.delete(result.kernel_errors, [3, 5], axis=0) > 0).all()
+    write_report(result, tmp_path / "report.html")
+    assert not any(own.get_hatch() for own in plot_kernels(result, channel=3).axes[0].collections)
 
 
 def test_a_result_keeps_its_response(tmp_path):
