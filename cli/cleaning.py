@@ -1,7 +1,7 @@
 """The response's stages on whole runs: calibrating them, and saving what they put out."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ..engine import layout
+from ..engine.artefacts.dropouts import Dropouts
 from ..engine.denoising.calibration import Calibrated, Pass, calibrate, processed
 from ..engine.description import describe
 from ..engine.pipeline import RESPONSE
 from ..engine.stages import Stage
-from ..engine.streams import Chunk, Stream
+from ..engine.streams import Chunk, Stream, true_spans
 from ..sinks.terminal import progress
 from ..sources.runs import Run, common_streams
 from .empty_channels import zero_empty_channels
@@ -32,10 +33,14 @@ def calibrated(stages: Sequence[Stage], runs: Sequence[Run]) -> list[Stage]:
 def save_cleaned(
     stages: Sequence[Stage], runs: Sequence[Run], path: Path | str, *, overwrite: bool = False
 ) -> None:
-    """Write what calibrated stages make of the response as a recording, a trial for each run."""
+    """Write what calibrated stages make of the response as a recording, a trial for each run.
+
+    A channel is NaN wherever it was not finite, and the other channels keep those samples.
+    """
     from ..sinks.store import StreamWriter, create_store
 
-    stream, cleaned = processed(stages, common_streams(runs)[RESPONSE], partial(_passes, runs))
+    holes = _Holes(runs)
+    stream, cleaned = processed(stages, common_streams(runs)[RESPONSE], holes.filled)
     attrs = {
         "inputs": [run.names.get(RESPONSE) for run in runs],
         layout.STAGES: describe(list(stages)),
@@ -54,7 +59,46 @@ def save_cleaned(
                     writer.append(
                         Chunk.regular(blank, stream.sfreq, offset=offset), segment=segment
                     )
-                writer.append(chunk, segment=segment)
+                writer.append(holes.reopened(chunk, stream), segment=segment)
+
+
+class _Holes:
+    """Takes channels that drop out through the stages as a fit does: held at their last value."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._runs = runs
+        # Each one's channel, and the times of its first and last sample.
+        self._spans: list[tuple[str, float, float]] = []
+
+    def filled(self, wanted: Stream) -> Iterator[Pass]:
+        for run in _passes(self._runs, wanted):
+            self._spans, self._sfreq = [], wanted.sfreq
+            yield run if wanted.grid else replace(run, chunks=self._held(run.chunks, wanted))
+
+    def _held(self, chunks: Iterable[Chunk], stream: Stream) -> Iterator[Chunk]:
+        dropouts = Dropouts(stream, range(stream.n_channels))
+        for chunk in chunks:
+            held = dropouts.push(chunk)
+            dropouts.end_run()  # or its record of faults would grow with the run
+            if held is not chunk:
+                missing, times = ~np.isfinite(chunk.data) & held.valid[:, None], chunk.times
+                for i in np.flatnonzero(missing.any(axis=0)).tolist():
+                    name, spans = stream.ch_names[i], true_spans(missing[:, i])
+                    self._spans += [(name, times[start], times[stop - 1]) for start, stop in spans]
+            yield held
+
+    def reopened(self, chunk: Chunk, stream: Stream) -> Chunk:
+        """The stages' next output, with NaN in the samples nearest to those that were held."""
+        if not self._spans or not len(chunk):
+            return chunk
+        data, reach = chunk.data.copy(), 0.5 / min(stream.sfreq, self._sfreq)
+        columns = {name: i for i, name in enumerate(stream.ch_names)}
+        for name, first, last in self._spans:
+            if name in columns:
+                start, stop = chunk.times.searchsorted([first - reach, last + reach])
+                data[start:stop, columns[name]] = np.nan
+        self._spans = [span for span in self._spans if span[2] + reach > chunk.times[-1]]
+        return replace(chunk, data=data)
 
 
 def originals(runs: Sequence[Run]) -> list[str]:

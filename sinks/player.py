@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from ..engine.streams import Chunk, Events
+from ..engine.streams import Array, Chunk, Events, finite_rows
 from .outlet import Outlet
 
 _GRACE = 1.0  # seconds for a consumer to subscribe to its other streams, and to get the last data
@@ -31,7 +31,7 @@ def publish(
     *,
     speed: float = 1.0,
 ) -> None:
-    """Send each piece when its last sample is due. Invalid samples are sent as NaN.
+    """Send each piece when its last sample is due. Samples that are marked bad are sent as NaN.
 
     Stamps advance with the recording, so at other speeds they part from `clock`, and a consumer
     still sees the recording's own timing.
@@ -43,12 +43,20 @@ def publish(
         if isinstance(piece, Events):
             outlet.mark(piece.labels, began + piece.onsets)
         else:
-            valid = piece.valid[:, None]
-            data = piece.data if valid.all() else np.where(valid, piece.data, np.nan)
-            outlet.push(data, began + piece.times)
+            outlet.push(_samples(piece), began + piece.times)
     # An outlet that closes drops what it has not yet sent.
     if any(outlet.has_consumers for outlet in pieces):
         time.sleep(_GRACE)
+
+
+def _samples(chunk: Chunk) -> Array:
+    """A row that is invalid only because some channels are not finite keeps the others."""
+    if chunk.valid.all():
+        return chunk.data
+    kept = chunk.valid | ~finite_rows(chunk.data)
+    if chunk.usable is not None:
+        kept &= chunk.usable
+    return np.where(kept[:, None], chunk.data, np.nan)
 
 
 def _due(

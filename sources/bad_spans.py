@@ -73,8 +73,9 @@ class WithBadSpans(Signal):
 
     def chunks(self, size: int | None = None) -> Iterator[Chunk]:
         for chunk in self._whole.chunks(size):
-            valid = chunk.valid & self._outside(chunk.times)
-            yield replace(chunk, times=self._moved(chunk.times), valid=valid)
+            outside, times = self._outside(chunk.times), self._moved(chunk.times)
+            usable = outside if chunk.usable is None else outside & chunk.usable
+            yield replace(chunk, times=times, valid=chunk.valid & outside, usable=usable)
 
     def _moved(self, times: Array) -> Array:
         """A stimulus is placed by changing its offset and its rate."""

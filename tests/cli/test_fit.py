@@ -150,6 +150,34 @@ def test_a_frozen_model_is_not_scored_on_artefacts(neurill, tmp_path, backward):
     assert expected[0] > 0.8 and found == pytest.approx(expected, abs=0.03)
 
 
+@pytest.mark.parametrize("sfreq", [100, 500])
+def test_a_channel_that_drops_out_costs_the_cleaned_response_no_other(neurill, tmp_path, sfreq):
+    write_raw(whole := tmp_path / "whole_raw.fif", sfreq=sfreq)
+    raw = mne.io.read_raw(whole, preload=True, verbose=False)
+    raw[1, 30 * sfreq : 50 * sfreq] = np.nan
+    raw.save(broken := tmp_path / "broken_raw.fif", fmt="double", verbose=False)
+    saved = []
+    for file in (whole, broken):
+        neurill("fit", "--response", file, "--cleaned", path := file.with_suffix(".zarr"))
+        [signal] = open_recording(path).streams["signal"]
+        saved.append(signal.read(0, signal.n_times))
+    assert_close(saved[1][:, 0], saved[0][:, 0])
+    times = np.flatnonzero(np.isnan(saved[1][:, 1])) / signal.rate
+    assert times[[0, -1]] == pytest.approx([30, 50], abs=0.011) and len(times) >= 20 * signal.rate
+    assert signal.valid(0, signal.n_times).all()
+
+
+def test_a_bad_span_stays_bad_where_a_channel_has_dropped_out(neurill, tmp_path):
+    write_raw(path := tmp_path / "a_raw.fif", sfreq=100)
+    raw = mne.io.read_raw(path, preload=True, verbose=False)
+    raw.set_annotations(mne.Annotations([40], [10], ["BAD_talk"]))
+    raw.save(whole := tmp_path / "whole_raw.fif", verbose=False)
+    raw[1, 3000:] = np.nan
+    raw.save(broken := tmp_path / "broken_raw.fif", verbose=False)
+    expected, found = (neurill("fit", "--response", own)["n_rows"] for own in (whole, broken))
+    assert found == expected < 6000
+
+
 def test_the_default_rate_rises_with_the_band(neurill, tmp_path):
     write_raw(raw := tmp_path / "a_raw.fif")
     found = neurill("fit", "--response", raw, "--band", 0.5, 60, "--tmin", 0, "--tmax", 0.2)
