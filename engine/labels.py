@@ -4,13 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .models.rarity import LONG_SECONDS, rare, rare_notes
 from .pipeline import Feature
 from .stages import Boxcars, Impulses
 from .streams import Array, Events, Stream
-
-# A label is rare with fewer events than this, unless the others have hardly more.
-_FEWEST = 5
-_LONG_SECONDS = 4.0
 
 
 class Labels:
@@ -43,14 +40,12 @@ class Labels:
     def hear(self, events: Events) -> None:
         for label, duration in zip(events.labels, events.durations, strict=True):
             for i in self._columns.get(label, ()):
-                self.counts[i] += np.fmax(self._lasting[i] * duration // _LONG_SECONDS, 1)
+                self.counts[i] += np.fmax(self._lasting[i] * duration // LONG_SECONDS, 1)
 
     @property
     def rare(self) -> Array:
         """(n_features,). Such a label is still fitted, so that its response disturbs no other."""
-        return (self.counts > 0) & (self.counts < min(_FEWEST, self.counts.max() / 2))
+        return rare(self.counts)
 
     def notes(self) -> list[str]:
-        rare = [f"{self._names[i]!r} ({self.counts[i]:g})" for i in np.flatnonzero(self.rare)]
-        note = f"Too few events to estimate a response to {', '.join(rare)}."
-        return [f"{note} Such rare labels take no part in peaks and plots."] if rare else []
+        return rare_notes(self.counts, self._names)

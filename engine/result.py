@@ -111,7 +111,9 @@ class Result:
         """For each output, the lag whose weights explain most; NaN where that is no finding."""
         kernel, unresolved = self.fit.kernel, self.fit.unresolved
         if unresolved is None:
-            return kernel.peak_latency
+            if self.estimable.all():
+                return kernel.peak_latency
+            unresolved = np.zeros((self.stimulus.n_channels, kernel.design.n_lags), bool)
         if self.backward:
             return np.where(unresolved.any(axis=1) | ~self.estimable, np.nan, kernel.peak_latency)
         variance = self.estimable * (1.0 if self.trace is None else self.trace.feature_std**2)

@@ -18,6 +18,7 @@ from .adaptive import default_solver
 from .design import Design, Seconds
 from .fit import Fit
 from .learner import Learner
+from .rarity import EventCounter, rare, rare_notes
 from .scores import Scores, correlations, explained_variance
 from .solver import Solver
 from .training import Training
@@ -35,6 +36,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
     _learner: Learner | None = None
     _fit: Fit | None = None
     _snapshot: Training | None = None
+    _counter: EventCounter | None = None  # a pipeline counts its own events
     # Whether columns are matched by name, and whether the target had one axis.
     _named = (True, True)
     _vector = _evaluated = False
@@ -85,7 +87,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
             raise ValueError("A saved model keeps its weights but not its moments. Call `fit`.")
         if new_trial and self._learner is not None:
             self._learner.accumulator.new_trial()
-        self._learn(X, y, groups, nuisance, whole=False)
+        self._learn(X, y, groups, nuisance, whole=False, new_trial=new_trial)
         return self
 
     def merge(self, other: Self) -> Self:
@@ -97,6 +99,10 @@ class LaggedModel(RegressorMixin, BaseEstimator):
                 "kind of solver can merge."
             )
         mine.accumulator.merge(theirs.accumulator)
+        if self._counter and other._counter:
+            self._counter.merge(other._counter)
+        else:
+            self._counter = None
         self.expire()
         return self
 
@@ -144,7 +150,8 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         if self._learner is not None and not self._evaluated:
             whole = self._learner.evaluate(self._data)
             self._evaluated = True
-            self._fit = replace(whole, notes=[*dict.fromkeys([*fit.notes, *whole.notes])])
+            notes = [*dict.fromkeys([*fit.notes, *whole.notes])]
+            self._fit = replace(whole, notes=notes, rare=fit.rare)
         return self.fit_
 
     @property
@@ -187,7 +194,14 @@ class LaggedModel(RegressorMixin, BaseEstimator):
     def fit_(self) -> Fit:
         """The weights with all that goes with them, such as `tuned` penalties and `notes`."""
         if self._fit is None:
-            self._fit = self.learner_.solve(self._data)
+            fit = self._fit = self.learner_.solve(self._data)
+            if self._counter:
+                counts, stimulus = (
+                    self._counter.counts,
+                    fit.outputs if self.backward else fit.inputs,
+                )
+                fit.rare = rare(counts)
+                fit.notes += rare_notes(counts, stimulus.ch_names)
         return self._fit
 
     @property
@@ -226,6 +240,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         kind = VoxelwiseLearner if dual else Learner
         self._learner = kind(design, solver, inputs, outputs, n_nuisance=n_nuisance, **options)
         self._groups: dict[object, int] | None = None
+        self._counter = None
         self.expire()
         return self._learner
 
@@ -244,7 +259,9 @@ class LaggedModel(RegressorMixin, BaseEstimator):
             self._snapshot = self.learner_.accumulator.snapshot()
         return self._snapshot
 
-    def _learn(self, X: Any, y: Any, groups: Any, nuisance: Any, *, whole: bool) -> list[str]:
+    def _learn(
+        self, X: Any, y: Any, groups: Any, nuisance: Any, *, whole: bool, new_trial: bool = False
+    ) -> list[str]:
         shaped, stored = stand_ins(y) if whole else (y, [])
         sides = [Trials.of(X, "X"), Trials.of(shaped, "y")]
         sides += [] if nuisance is None else [Trials.of(nuisance, "nuisance")]
@@ -277,6 +294,8 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         for (x, _, *others), y, n, own in zip(trials, cycle(targets), lengths, labels):
             if several:
                 learner.accumulator.new_trial()
+            if self._counter:
+                self._counter.push((y if self.backward else x)[:n], new_trial=several or new_trial)
             if lender:
                 lender.lend(x[:n], y, others[0][:n] if others else np.empty((n, 0)), living, own)
             else:
@@ -308,6 +327,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         self.start(inputs, outputs, x.predictors, n_nuisance, named=x.keyed)
         self._named, self._vector = (x.named, y.named), y.vector
         self._groups = {} if grouped else None
+        self._counter = EventCounter((outputs if self.backward else inputs).n_channels, sfreq)
 
     def _conform(self, side: Trials, which: int, stream: Stream) -> Trials:
         if side.timed and not np.isclose(side.stream.sfreq, stream.sfreq):

@@ -169,6 +169,42 @@ def test_a_label_that_occurs_once_harms_nothing(when, solver):
     assert "'comment' (1)" in result.notes[0]
 
 
+def impulses(at):
+    """Tones and one other event as two columns, and the response to the tones."""
+    rng, x = np.random.default_rng(0), np.zeros((N_TIMES, 2))
+    x[np.rint(100 * onsets(rng, 120)).astype(int), 0] = x[at, 1] = 1
+    return x, lfilter(wave(np.arange(50) / 100), [1], x[:, :1], axis=0) + slow_noise(
+        rng, N_TIMES, 4
+    )
+
+
+@pytest.mark.parametrize("at", [3, 55, 5000, slice(60, 70)], ids=str)
+def test_a_column_with_one_event_is_rare_in_arrays_too(at):
+    with pytest.warns(UserWarning, match=r"Too few events .* 'X1' \(1\)"):
+        result = Result.of(Encoder(sfreq=100).fit(*impulses(at)))
+    assert result.estimable.tolist() == [True, False] and "'X1' (1)" in result.notes[0]
+    assert_allclose(result.peak_latency, 0.1, atol=0.011)
+
+
+def test_events_are_counted_across_chunks_and_merged_models():
+    x, y = impulses(slice(995, 1005))
+    model = Decoder(0, 0.3, 100, solver=Ridge())
+    for start in range(0, N_TIMES, 1000):
+        model.partial_fit(y[start : start + 1000], x[start : start + 1000])
+    assert "'y1' (1)" in model.fit_.notes[0]
+    assert np.isnan(Result.of(model).peak_latency).tolist() == [False, True]
+    other = Decoder(0, 0.3, 100, solver=Ridge()).fit(*impulses([100, 900, 4000, 7000])[::-1])
+    assert Result.of(model.merge(other)).estimable.all()
+
+
+def test_long_blocks_and_brief_continuous_features_are_not_rare():
+    x, y = impulses(5000)
+    block, burst = np.zeros((2, N_TIMES))
+    block[2000:5000], burst[7000:7100] = 1, np.hanning(100)
+    model = Encoder(0, 0.3, 100, solver=Ridge()).fit(np.c_[block, burst, x[:, 1]], y)
+    assert Result.of(model).estimable.tolist() == [True, True, False]
+
+
 def test_a_label_whose_only_event_fell_into_an_artefact_does_not_predict_wildly():
     y, stimulus = recording("events", 10)
     at = round(100 * stimulus.onsets[20])
