@@ -62,7 +62,11 @@ class ChannelHealth:
     @property
     def noise(self) -> Array:
         """Each channel's recent RMS change per sample, over the median of its type's live ones."""
-        return _over_medians(np.sqrt(self._state[_ROUGHNESS]), self._types)
+        return self.noise_among(np.ones(self.stream.n_channels, bool))
+
+    def noise_among(self, chosen: Array) -> Array:
+        """`noise` as if only the `chosen` channels were live; 0 for the others."""
+        return _over_medians(np.sqrt(self._state[_ROUGHNESS]) * chosen, self._types)
 
 
 @njit(cache=True, nogil=True)

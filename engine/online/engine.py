@@ -138,8 +138,8 @@ class OnlineEngine:
         """Take the next piece of a stream, or None once it has ended."""
         front = self.engine.frontend
         rows = front.push(role, piece)
-        if role == RESPONSE and piece is not None and self._watching:
-            self._watch.push(cast(Chunk, front.raw))
+        if role == RESPONSE and isinstance(piece, Chunk) and self._watching:
+            self._watch.push(piece, cast(Chunk, front.raw))
         return self._take(rows) if rows or front.early or role == RESPONSE else []
 
     def end_run(self) -> list[Update]:

@@ -3,18 +3,18 @@
 import numpy as np
 
 from ..denoising.health import ChannelHealth
-from ..stages.base import stretches
+from ..stages.base import all_valid
 from ..streams import Array, Chunk, Stream, listed
 
 _SECONDS = 2.0
 _LEAST_SAMPLES = 16
 _FLAT_SHARE = 0.5
-_SATURATED_SHARE = 0.05
+_SATURATED_SHARE = _MISSING_SHARE = 0.05
 _NOISY = 5.0  # times the median of the channel's type
 
 
 class ChannelWatch:
-    """Every two seconds, names the channels that were flat, saturated or noisy in them.
+    """Every two seconds, names the channels that were NaN, flat, saturated or noisy in them.
 
     Attributes:
         alerts: One sentence for each kind of fault that is present.
@@ -27,24 +27,41 @@ class ChannelWatch:
         self._due = self._period = max(round(_SECONDS * stream.sfreq), _LEAST_SAMPLES)
         self._seconds = self._period / stream.sfreq
         self._totals = np.zeros((2, stream.n_channels))
+        self._n_missing = np.zeros(stream.n_channels, int)
 
-    def push(self, chunk: Chunk) -> None:
-        for part in stretches(chunk):
-            x = part.data
-            while len(x) >= self._due:
-                self._health.update(x[: self._due])
-                x, self._due = x[self._due :], self._period
+    def push(self, chunk: Chunk, held: Chunk) -> None:
+        """Take samples as they came, and the same with the channels that dropped out `held`."""
+        if all_valid(chunk):
+            self._take(chunk.data, None, None)
+            return
+        missing = ~np.isfinite(chunk.data)
+        if chunk.usable is not None:
+            missing &= chunk.usable[:, None]
+        rows = held.valid | missing.any(axis=1)
+        self._take(held.data[rows], held.valid[rows], missing[rows])
+
+    def _take(self, x: Array, valid: Array | None, missing: Array | None) -> None:
+        done = 0
+        while done < len(x):
+            own = slice(done, done + (n := min(len(x) - done, self._due)))
+            self._health.update(x[own] if valid is None else x[own][valid[own]])
+            if missing is not None:
+                self._n_missing += missing[own].sum(axis=0)
+            done, self._due = done + n, self._due - n
+            if not self._due:
                 self._judge()
-            self._health.update(x)
-            self._due -= len(x)
 
     def _judge(self) -> None:
         totals = np.array([self._health.flat_seconds, self._health.saturated_seconds])
         (flat, saturated), self._totals = (totals - self._totals) / self._seconds, totals
+        missing = self._n_missing > _MISSING_SHARE * self._period
+        self._due, self._n_missing[:] = self._period, 0
+        # A channel that is held only looks stuck, and makes the others look noisy.
         faults = {
-            "Flat": flat > _FLAT_SHARE,
-            "Saturated": saturated > _SATURATED_SHARE,
-            "Noisy": self._health.noise > _NOISY,
+            "Not finite (NaN)": missing,
+            "Flat": (flat > _FLAT_SHARE) & ~missing,
+            "Saturated": (saturated > _SATURATED_SHARE) & ~missing,
+            "Noisy": self._health.noise_among(~missing) > _NOISY,
         }
         self.alerts = tuple(
             f"{fault}: {listed([self._names[i] for i in found])}."

@@ -132,6 +132,19 @@ def test_a_failing_refit_is_reported_and_costs_no_data(monkeypatch):
     assert online.result().fit.n_rows == len(x) - 12
 
 
+@pytest.mark.parametrize("reject", [0, 5])
+@pytest.mark.parametrize("size", [7, 50])
+def test_a_channel_of_nans_is_called_neither_flat_nor_saturated(reject, size):
+    x, y = planted()
+    y[999, 1] = y[:, 1].max() + 0.1  # the value at which it is held
+    y[1000:1600, :2] = np.nan
+    online, seen = OnlineEngine(replace(ENCODER, reject=reject), STREAMS), set()
+    for piece in deliveries(x, y, size):
+        online.push(*piece)
+        seen.update(alert for alert in online.state.alerts if not alert.startswith("Left out"))
+    assert seen == {"Not finite (NaN): 'a', 'b'."} and online.state.alerts == ()
+
+
 def test_faulty_channels_are_named_until_they_recover():
     streams = STREAMS | {"response": Stream("r", 50, tuple("abcdef"))}
     noise = np.random.default_rng(0).standard_normal((1500, 7))
