@@ -42,13 +42,15 @@ def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = No
         )
     needed = max(_RATE, 2.5 * (choices.band or _BAND)[1])
     sfreq = choices.resample or (response.sfreq if response.sfreq <= _NEAR * needed else needed)
+    # What was recorded more slowly than this, such as NIRS, is no MEG or EEG.
+    searched = sfreq >= SLOWEST and response.sfreq >= 2 * SLOWEST
     return Pipeline(
         _model(choices, _LAGS, default_solver(sfreq, bands=choices.banded)),
         response=_response_stages(response, sfreq, choices),
         features=stimulus_features(streams[STIMULUS], choices, fmri=False),
         nuisance=_nuisance_channels(response, choices, []),
         filters=_band_pass(sfreq, choices.band),
-        reject=THRESHOLD * (sfreq >= SLOWEST) if choices.reject is None else choices.reject,
+        reject=THRESHOLD * searched if choices.reject is None else choices.reject,
     )
 
 

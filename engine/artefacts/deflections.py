@@ -21,13 +21,15 @@ HOP_SECONDS = 0.04
 AHEAD = 2
 MARGIN = 5
 # The first hops wait to be judged until there are this many.
-OPENING = 108
+OPENING = 252
 RECENT = OPENING + 4 * MARGIN
 
 BLOCK, N_BLOCKS = 12, 120
 _BASELINE = 5
 # The scale is the RMS that a quarter of the blocks stay under, which for normal noise is this low.
 _QUIET = 0.82
+# Lest a long artefact set it, it is at most this many times what a tenth of the blocks stay under.
+_ABOVE_QUIETEST = 2.0
 # Without noise, that would be next to nothing, so it is at least this share of the loud blocks.
 _FINEST = 1e-3
 # The scale stops at this many times both its own lowest and the usual one of the channel's type.
@@ -48,6 +50,11 @@ _ASTRAY = 1.5
 # Noise alone peaks this high within a lag window. What exceeds it after a stimulus is a response.
 _NOISE_PEAK = 1.6
 _ALLOWANCE = 2.5
+# A deflection of a size that brains reach needs only a clear one after half of the stimuli.
+_CLEAR_PEAK, _WIDE_ALLOWANCE = 3.0, 5.0
+# One like a blink needs this many stimuli, with responses whose SD is at most this share of their
+# size, apart from this many SD of noise.
+_ENOUGH_ALIKE, _ALIKE, _NOISE_ALIKE = 12, 0.1, 1.4
 _MOST_COMPARED, _LEAST_SPAN = 40, 125
 # While that is unknown, a deflection of unknown unit passes up to this many times the threshold.
 _MODEST = 3.0
@@ -57,8 +64,8 @@ _BROAD = 0.25
 MEASURED, JUDGED, RELEASED, BLOCKS, LEADER, SHARED_UNTIL, N_SHARED, LOCKED = range(8)
 N_COUNTS = 8
 SQUARES, FILLED, SCALE, LOWEST, BEFORE, ENDS, JOINED, TOP, BUSY, EPISODES = range(10)
-LEVEL, SHIFT, EASE, WAS = range(10, 14)
-N_VALUES = 14
+FIRST, LEVEL, SHIFT, EASE, WAS = range(10, 15)
+N_VALUES = 15
 
 
 class Judge(NamedTuple):
@@ -70,15 +77,16 @@ class Judge(NamedTuple):
             still hold a blink that a masked channel has lost. So with those, an artefact in several
             channels always costs whole rows, and they are bridged too.
         types: (n,) numbers the channel types.
-        largest: (n,) what a brain's response hardly reaches, in the channel's unit; NaN if unknown.
+        largest: (n,) what a brain's response hardly reaches, in the channel's unit. It is NaN if
+            unknown, and infinite inside the skull.
         counts: The hops MEASURED, JUDGED and RELEASED so far, and the BLOCKS. Of artefacts that
             several channels share: the LEADER and the end of the latest, their number, and whether
             they are LOCKED to the stimulus.
         values: (N_VALUES, n). For each channel: the SQUARES of the present block, the blocks
-            FILLED, its SCALE and the LOWEST so far; of its latest artefact, the level BEFORE, the
-            hop at which it ENDS, and its TOP in SD; the hop until which it has JOINED the leader;
-            how BUSY it has been, and its EPISODES; and for bridging, its LEVEL, the lasting SHIFT,
-            the fading EASE, and whether it WAS masked.
+            FILLED, its SCALE, the FIRST and the LOWEST so far; of its latest artefact, the level
+            BEFORE, the hop at which it ENDS, and its TOP in SD; the hop until which it has JOINED
+            the leader; how BUSY it has been, and its EPISODES; and for bridging, its LEVEL, the
+            lasting SHIFT, the fading EASE, and whether it WAS masked.
         lengths, ages: (RECENT,) each hop's rows, and the hops before it in its stretch.
         means, sizes: (RECENT, n + n_features), of the hops and of their deflections.
         faults, masks: (RECENT, n) the hops that dropped out, and those that are left out.
@@ -197,10 +205,12 @@ def _rescale(judge: Judge) -> None:
         if filled >= 2:
             kept = min(filled, N_BLOCKS)
             # A scale from few blocks may be too low, and is raised to match.
-            scale = ranked[(kept - 2) // 4] / _QUIET * (1 + 3 / kept)
+            quiet = min(ranked[(kept - 2) // 4], _ABOVE_QUIETEST * ranked[kept // 10])
+            scale = quiet / _QUIET * (1 + 3 / kept)
             values[SCALE, c] = scale = max(scale, _FINEST * ranked[kept - 1 - kept // 8])
-            if filled * BLOCK <= OPENING or scale < values[LOWEST, c]:
-                values[LOWEST, c] = scale
+            if filled * BLOCK <= OPENING:
+                values[FIRST, c] = values[LOWEST, c] = scale
+            values[LOWEST, c] = min(values[LOWEST, c], scale)
             logs[0, judge.types[c]] += math.log(scale)
             logs[1, judge.types[c]] += 1
     for c in range(n):
@@ -232,8 +242,8 @@ def _judge(judge: Judge, watching: bool) -> None:
             blink = blink or height > judge.largest[c]
             suspect = suspect or (math.isnan(judge.largest[c]) and height > limits[c])
     beyond = over.copy()
-    if over.any() and not blink:
-        _excuse(judge, hop, suspect, limits, over, doubtful)
+    if over.any():
+        _excuse(judge, hop, blink, suspect, limits, over, doubtful)
     _spread(judge, hop, beyond, over, doubtful)
     doubt = False
     for c in range(n):
@@ -361,16 +371,17 @@ def _broad_height(judge: Judge, hop: int, c: int) -> float:
 
 @njit(cache=True, nogil=True)
 def _excuse(
-    judge: Judge, hop: int, suspect: bool, limits: Array, over: Array, doubtful: Array
+    judge: Judge, hop: int, blink: bool, suspect: bool, limits: Array, over: Array, doubtful: Array
 ) -> None:
     """Clear the channels that respond so strongly to nine in ten stimuli like the present one.
 
-    A large deflection is `doubtful` while such stimuli have been too few to tell. One that is
-    `suspect`, as it looks like a blink and its unit is unknown, must follow every single stimulus.
+    A large deflection is `doubtful` while such stimuli have been too few to tell. One that has the
+    shape and the size of a `blink` must follow every single stimulus, and always alike. So must one
+    that is `suspect`, as it has that shape and its unit is unknown, though it may vary.
     """
     n_hops, size, scale = len(judge.history), judge.sizes[hop % RECENT], judge.values[SCALE]
-    history = judge.history
     ends, ratios = np.empty(_MOST_COMPARED, np.int64), np.empty(_MOST_COMPARED)
+    strongest = int(np.argmax(over * size[: len(over)] / np.maximum(scale, 1e-300)))
     for drives in judge.drives:
         drive = 0.0
         for h in range(max(hop - judge.window - 2 * MARGIN, 0), hop + AHEAD + 1):
@@ -378,23 +389,40 @@ def _excuse(
         if drive == 0:
             continue
         n, span = _compare(judge, hop, drives, drive, ends, ratios)
-        few = n < 2 or span < _LEAST_SPAN
+        if blink and not _are_alike(judge, strongest, ends[:n]):
+            continue
+        few = n < (_ENOUGH_ALIKE if blink else 2) or span < _LEAST_SPAN
         for c in range(len(over)):
             if not over[c]:
                 continue
-            known = not math.isnan(judge.largest[c])
-            large = size[c] > (judge.largest[c] if known else _MODEST * limits[c])
-            needed, spare = (size[c] - limits[c]) / _ALLOWANCE, (n + (3 if large else 7)) // 10
-            spare *= not suspect
+            largest, excess = judge.largest[c], size[c] - limits[c]
+            large = blink or size[c] > (largest if largest < math.inf else _MODEST * limits[c])
+            spare = 0 if blink or suspect else (n + (3 if large else 7)) // 10
+            unclear = n // 2 if size[c] <= largest and not (blink or suspect) else -1
             for i in range(n):
                 peak = 0.0
                 for h in range(max(ends[i] - judge.window + 1, 0), ends[i] + 1):
-                    peak = max(peak, history[h % n_hops, c])
-                spare -= peak * ratios[i] - _NOISE_PEAK * scale[c] < needed
-                if spare < 0:
+                    peak = max(peak, judge.history[h % n_hops, c])
+                peak *= ratios[i]
+                spare -= peak - _NOISE_PEAK * scale[c] < excess / _ALLOWANCE
+                unclear -= peak - _CLEAR_PEAK * scale[c] < excess / _WIDE_ALLOWANCE
+                if max(spare, unclear) < 0:
                     break
-            if spare >= 0:
+            if max(spare, unclear) >= 0:
                 over[c] = doubtful[c] = large and few
+        if not over.any():
+            return
+
+
+@njit(cache=True, nogil=True)
+def _are_alike(judge: Judge, c: int, ends: Array) -> bool:
+    """Whether, at the lag of their peak, earlier responses differ by little more than noise."""
+    highest = spread = 0.0
+    for back in range(judge.window * (len(ends) > 0)):
+        sizes = judge.history[np.maximum(ends - back, 0) % len(judge.history), c]
+        if sizes.mean() > highest:
+            highest, spread = sizes.mean(), sizes.std()
+    return spread <= math.hypot(_ALIKE * highest, _NOISE_ALIKE * judge.values[SCALE, c])
 
 
 @njit(cache=True, nogil=True)

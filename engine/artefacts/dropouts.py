@@ -16,8 +16,10 @@ _WATCHED_HZ = 100.0
 # A coarse converter repeats values too, so only a longer run of one value counts.
 _STUCK_SECONDS = 0.1
 _STUCK_SAMPLES = 8
-_LAST, _RUN, _MOVING, _RESTING, _REST = range(5)
-_NEGATIVE, _RETURNS, _ACTIVE = range(3)
+# Counts that were centred show themselves within this many seconds.
+_EARLY = 10.0
+_LAST, _RUN, _MOVING, _RESTING, _REST, _FLOOR = range(6)
+_NEGATIVE, _RETURNS, _LANDINGS, _ACTIVE = range(4)
 
 
 class Dropouts:
@@ -31,8 +33,8 @@ class Dropouts:
         brain: The columns of the stream that may be held. A fault in another is still a gap.
 
     Attributes:
-        counts_since: The time from which the stream is known to hold counts or rates, which are
-            never negative and keep returning to zero. Their large values are signal.
+        counts_since: The time from which the stream is known to hold counts or rates, which keep
+            returning to their floor: zero, unless they were centred. Their large values are signal.
     """
 
     def __init__(self, stream: Stream, brain: Sequence[int]) -> None:
@@ -51,8 +53,8 @@ class Dropouts:
 
     def forget(self) -> None:
         self._finite = np.zeros(len(self._brain))
-        self._state, self._counts = np.zeros((5, len(self._brain))), np.zeros(3)
-        self._state[[_LAST, _REST]] = np.nan
+        self._state, self._counts = np.zeros((6, len(self._brain))), np.zeros(4)
+        self._state[[_LAST, _REST]], self._state[_FLOOR] = np.nan, np.inf
         self.counts_since = math.inf
 
     def end_run(self) -> None:
@@ -145,19 +147,23 @@ def _watch(
         are stuck in each of the rows looked at, or no rows if none is.
     """
     last, run, moving, resting = state[_LAST], state[_RUN], state[_MOVING], state[_RESTING]
-    rest, n_stuck = state[_REST], 0
+    rest, floor, n_stuck = state[_REST], state[_FLOOR], 0
     stuck = np.zeros((len(range(first, len(x), step)), x.shape[1]), np.bool_)
     for i in range(len(stuck)):
         if not usable[first + i * step]:
             continue
         row = x[first + i * step]
-        if not counts[_NEGATIVE]:
+        if counts[_ACTIVE] < _EARLY * second * len(row) or not counts[_NEGATIVE]:
             for c in range(len(row)):
                 counts[_NEGATIVE] += row[c] < 0
                 counts[_RETURNS] += row[c] == 0 and last[c] > 0
-                counts[_ACTIVE] += row[c] > 0
-            often = counts[_RETURNS] >= max(2 * len(row), 0.01 * counts[_ACTIVE])
-            if often and not counts[_NEGATIVE]:
+                counts[_LANDINGS] += row[c] == floor[c] and last[c] > floor[c]
+                floor[c] = min(floor[c], row[c])
+                counts[_ACTIVE] += row[c] > floor[c]
+            at_zero = counts[_RETURNS] >= max(2 * len(row), 0.01 * counts[_ACTIVE])
+            # A clipped or coarse signal lands on its lowest value too, but less often.
+            centred = counts[_LANDINGS] >= max(8 * len(row), 0.05 * counts[_ACTIVE])
+            if centred or (at_zero and not counts[_NEGATIVE]):
                 return first + i * step, stuck[: len(stuck) * (n_stuck > 0)]
         for c in range(len(row)):
             moved = abs(row[c] - last[c]) > 0

@@ -1,19 +1,23 @@
 """Masking the artefacts in joined rows, before the filters that would spread them."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ..pipeline import Pipeline
 from ..stages import Chain
-from ..streams import Array, Chunk, Stream
+from ..streams import Array, Chunk, Stream, listed
 from .deflections import (
     AHEAD,
+    FIRST,
     HOP_SECONDS,
+    LOWEST,
     MARGIN,
     N_BLOCKS,
     N_COUNTS,
@@ -27,12 +31,14 @@ from .dropouts import Dropouts
 
 # The default, in robust standard deviations, and the slowest rate that it is for.
 THRESHOLD = 5.0
-SLOWEST = 20.0
+SLOWEST = 10.0
 
-_MOST_FEATURES = 32
 _HISTORY_HOPS, _LEAST_HOPS, _HISTORY_VALUES = 7500, 750, 2**21
 # Responses at the scalp hardly reach these, whereas blinks do.
 _LARGEST = {("eeg", "V"): 50e-6, ("mag", "T"): 1.5e-12, ("grad", "T/m"): 30e-12}
+_INTRACRANIAL = ("ecog", "seeg", "dbs")
+# A scale that later falls by this factor had been set by an artefact.
+_FALLEN = 5.0
 # A shorter run, such as an epoch, leaves its scales to the next.
 _RUN_HOPS = 750
 # Rows are released in batches of this many hops, which spares a live session most of the cost.
@@ -69,7 +75,7 @@ class Rejection:
             )
         self.dropouts, self.filters = dropouts, Chain(pipeline.filters, joined)
         self._threshold, self._brain = float(pipeline.reject), joined.pick(range(n_brain))
-        self._n_features = min(n_features, _MOST_FEATURES)
+        self._n_features = n_features
         # The judge takes the nuisance regressors right after the channels.
         self._n_brain, self._order = n_brain, None
         if n_nuisance:
@@ -94,6 +100,7 @@ class Rejection:
         self._stretches: deque[tuple[int, int, int]] = deque()
         self._position: tuple[int, int] | None = None
         self._measured, self._fresh = 0, True
+        self._spoiled = np.zeros(self._brain.n_channels, bool)
         # Rows that wait for the filters, with the number of the first; and the masks, by time.
         self._released: list[tuple[int, Array, Array]] = []
         self._masks: deque[tuple[Array, Array]] = deque()
@@ -104,13 +111,14 @@ class Rejection:
         brain, n = self._brain, self._brain.n_channels
         n_hops = int(np.clip(_HISTORY_VALUES // n, _LEAST_HOPS, _HISTORY_HOPS))
         kinds = zip(brain.ch_types, brain.units, strict=True)
+        inside = np.isin(brain.ch_types, _INTRACRANIAL)
         n_columns = n + self._n_features
         return Judge(
             threshold=self._threshold,
             window=self._window,
             n_brain=self._n_brain,
             types=np.unique(brain.ch_types, return_inverse=True)[1],
-            largest=np.array([_LARGEST.get(kind, np.nan) for kind in kinds]),
+            largest=np.where(inside, np.inf, [_LARGEST.get(kind, np.nan) for kind in kinds]),
             counts=np.zeros(N_COUNTS, np.int64),
             values=np.zeros((N_VALUES, n)),
             lengths=np.zeros(RECENT, np.int64),
@@ -121,7 +129,7 @@ class Rejection:
             masks=np.zeros((RECENT, n), bool),
             blocks=np.zeros((n, N_BLOCKS)),
             ranked=np.zeros((n, N_BLOCKS)),
-            drives=np.zeros((self._n_features, n_hops)),
+            drives=np.zeros((self._n_features, n_hops), np.float32),
             history=np.zeros((n_hops, n), np.float32),
             locks=np.zeros((self._n_features, self._window + MARGIN)),
         )
@@ -148,13 +156,24 @@ class Rejection:
         self._masks.clear()
         self.dropouts.end_run()
         if self._stop - self._run_start >= _RUN_HOPS * self._hop:
+            self._spoiled |= self._fallen()
             del self._judge
             self.dropouts.forget()
         self._run_start = self._stop
         return out
 
     def notes(self) -> list[str]:
-        return [*self.filters.notes(), *self.dropouts.notes()]
+        notes = [*self.filters.notes(), *self.dropouts.notes()]
+        if names := [*compress(self._brain.ch_names, self._spoiled)]:
+            notes.append(
+                f"A run's first ten seconds are far noisier than the rest in {listed(names)}. They "
+                "set the scale for artefacts, and so were fitted. Mark them as a bad span."
+            )
+        return notes
+
+    def _fallen(self) -> Array:
+        first, lowest = self._judge.values[[FIRST, LOWEST]]
+        return (first > _FALLEN * lowest) & (self.dropouts.counts_since == math.inf)
 
     def _advance(self, stop: int, *, final: bool = False) -> None:
         """Measure the hops up to row `stop`, and take the rows that this releases."""

@@ -181,7 +181,8 @@ def test_six_predictors_are_all_in_the_image():
 def test_the_report_says_what_was_left_out(raw_result, tmp_path):
     sinks.write_report(raw_result, tmp_path / "a.html")
     page, quality = (tmp_path / "a.html").read_text(encoding="utf-8"), raw_result.trace.quality
-    assert 2 < quality.artefact_seconds < 3 and f"c2 ({quality.masked_seconds[2]:.1f} s)" in page
+    # The 2 s of movement, with margins of at most 0.4 s before it and 0.8 s after it.
+    assert 2 < quality.artefact_seconds < 3.2 and f"c2 ({quality.masked_seconds[2]:.1f} s)" in page
     assert f"{quality.artefact_seconds:.1f} s in all channels, and" in page
     shaded = sinks.plot_prediction(raw_result, start=18, duration=6).axes[-1].collections[0]
     assert_allclose(

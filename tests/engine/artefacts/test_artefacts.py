@@ -250,6 +250,56 @@ def test_firing_rates_are_signal(data):
     assert np.nanmean(result.scores.r) > 0.55 and np.nanmin(result.peak_latency) >= 0
 
 
+def test_centred_counts_are_signal():
+    rng = np.random.default_rng(0)
+    times = onsets(rng, SECONDS)
+    bursts = np.maximum(evoked(times[rng.random(len(times)) < 0.3], SECONDS * 100, 100), 0)
+    counts = rng.poisson(0.2 + 20 * bursts * np.ones(N))
+    result = fitted(run_of((counts - counts.mean(0)) / counts.std(0), events(times), 100))
+    assert result.summary()["left_out"] == {"seconds": 0, "channels": {}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "height", "varies"), [("eeg", 90, 0), ("eeg", 20, 0.4), ("ecog", 60, 0.3)]
+)
+def test_broad_or_varying_responses_keep_their_size(kind, height, varies):
+    rng, n = np.random.default_rng(0), SFREQ * 120
+    times, impulses = onsets(rng, 120), np.zeros((n, 1))
+    impulses[np.rint(times * SFREQ).astype(int), 0] = 1 + varies * rng.normal(size=len(times))
+    broad = np.exp(-0.5 * ((np.arange(SFREQ) / SFREQ - 0.3) / 0.07) ** 2)
+    y = height * lfilter(broad, [1], impulses, axis=0) * field(4) + 2 * slow_noise(rng, n, 4)
+    run = run_of(1e-6 * y, events(times), SFREQ, kind, "V")
+    assert distance(fitted(run).kernels, fitted(run, reject=0).kernels) < 0.02
+
+
+def test_the_last_of_many_features_explains_a_strong_response():
+    rng = np.random.default_rng(0)
+    x = 1.0 * (rng.random((9000, 40)) < 0.01)
+    y = lfilter(wave(np.arange(30) / 100), [1], x[:, -1:], axis=0) + 0.02 * slow_noise(rng, 9000, 2)
+    assert fitted(run_of(y, x, 100), tmax=0.3, solver=Ridge(1e-3)).scores.r.min() > 0.98
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 7), (5, 25)])
+def test_a_long_early_movement_does_not_set_the_scale(clean, start, stop):
+    y, stimulus = recording()
+    y[span(start, stop)] += 300 * slow_noise(np.random.default_rng(1), (stop - start) * SFREQ, N)
+    assert likeness(fitted(eeg_run(y, stimulus)).kernels, clean.kernels)[0] > 0.95
+
+
+def test_a_movement_that_fills_the_opening_is_said():
+    y, stimulus = recording()
+    y[span(0, 12)] += 300 * slow_noise(np.random.default_rng(1), 12 * SFREQ, N)
+    assert any("far noisier than the rest" in note for note in fitted(eeg_run(y, stimulus)).notes)
+
+
+def test_artefacts_are_left_out_at_a_low_rate_too():
+    clean, moved = (
+        fitted(run, resample=16, band=(1, 6))
+        for run in (eeg_run(*recording()), damaged("movement"))
+    )
+    assert likeness(moved.kernels, clean.kernels)[0] > 0.95
+
+
 @pytest.mark.parametrize("share", [0.4, 1])
 def test_blinks_after_the_stimulus_are_no_response(share):
     p = [
