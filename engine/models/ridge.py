@@ -131,10 +131,14 @@ class Ridge(Solver):
         scores = score_totals(totals, self.criterion)
         return np.array([scores, slopes(totals, shared=not self.per_target)])
 
+    @property
+    def resizes(self) -> bool:
+        """Whether weights are scaled. A penalty or criterion of the user's is left be."""
+        return self.alpha is None and self.criterion == "balanced"
+
     def sizes(self, choice: Choice) -> Array:
-        """The factor on each output's weights. A penalty or criterion of the user's is left be."""
-        free = self.alpha is None and self.criterion == "balanced"
-        return choice.slope if free else np.ones_like(choice.slope)
+        """The factor on each output's weights."""
+        return choice.slope if self.resizes else np.ones_like(choice.slope)
 
     def tuned(self, choice: Choice, design: Design) -> dict[str, Array]:
         tuned = {"alpha": choice.alpha, "gain": self.sizes(choice)}

@@ -52,14 +52,18 @@ class Centred:
             y = centring @ (self._y_removed - w @ whole.root @ whole._y_removed * sums.kept)
             cross, yy = cross + x.T @ y, yy + (y**2).sum(axis=0)
             self.restored, self.leak = x.T, w.T @ x
-        varies = (yy > 1e-12 * sums.tt[k:]) & (sums.kept >= _LEAST_KEPT)
-        gain = varies / np.maximum(sums.kept, _LEAST_KEPT)
+        gain = (yy > 1e-12 * sums.tt[k:]) * making_up(sums.kept)
         self.cross, self.yy = np.multiply(cross, gain, out=cross), np.maximum(yy, 0) * gain
         self._y_removed *= gain
 
     def nuisance_weights(self, weights: Array) -> Array:
         """(n_nuisance, n_outputs), to go with these weights on X."""
         return (self.root @ (self._y_removed - self.removed.T @ weights))[1:]
+
+
+def making_up(kept: Array) -> Array:
+    """The factor on the sums of an output that is unmasked in this share of the rows."""
+    return (kept >= _LEAST_KEPT) / np.maximum(kept, _LEAST_KEPT)
 
 
 def inverse_root(matrix: Array) -> Array:

@@ -224,6 +224,7 @@ class Scoring:
     x: Tensor
     membership: Tensor  # (n_predictors, n_inputs)
     seen: Tensor  # a mask over all voxels
+    gains: Tensor  # for all voxels, what makes up for their masked test rows
 
     def __call__(self, y: Tensor, voxels: Tensor) -> list[Tensor]:
         xp = array_namespace(y)
@@ -232,8 +233,8 @@ class Scoring:
         unit, length = centred(xp.take(unit, self.test, axis=0))
         length = length * scale
         size = xp.where(size > 0, size, xp.where(length > 0, length, 1.0))
-        weights, target = weights / size, unit * (length / size)
-        prediction = self.x @ weights
+        weights, observed = weights / size, unit * (length / size)
+        prediction, target = self.x @ weights, observed * xp.take(self.gains, voxels)
         product, power = dots(prediction, target), dots(prediction, prediction)
         if self.membership.shape[0] == 1:
             parts = (2 * product - power)[None, :]
@@ -243,7 +244,7 @@ class Scoring:
             parts = self.membership @ xp.sum(by_lag, axis=0)
         seen = xp.nonzero(xp.take(self.seen, voxels))[0]
         kept = [xp.take(output, seen, axis=output.ndim - 1) for output in trained]
-        return [size, xp.stack([dots(target, target), product, power]), parts, *kept]
+        return [size, xp.stack([dots(observed, target), product, power]), parts, *kept]
 
 
 @dataclass(frozen=True)

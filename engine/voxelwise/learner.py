@@ -138,12 +138,13 @@ class VoxelwiseLearner(Learner):
             faded = fading(problem.inputs.variance, dots(x, x) / len(x)).astype(x.dtype)
             x *= faded
             matrices = [*map(put, places), *(put(m, x.dtype) for m in (inputs.q, x, membership))]
+            gains = put(data.only(fold).gains(), x.dtype)
             for voxels, task in problem.weighings():
-                scoring = Scoring(task, *matrices, seen=put(shown))
+                scoring = Scoring(task, *matrices, seen=put(shown), gains=gains)
                 outcomes = self.backend.run(scoring, data.shelf, data.numbers, voxels)
                 for block, (unit, own, shares, *trained) in outcomes:
                     sums[:, i, block] = own * unit.astype(float) ** 2
-                    parts[:, as_slice(block)] += shares * unit.astype(float) ** 2
+                    parts[:, as_slice(block)] += shares * (own[0] > 0) * unit.astype(float) ** 2
                     found.take(block[shown[block]], *trained)
             kernel = found.kernel(self.design)
             if on_solved is not None:
@@ -195,8 +196,9 @@ class VoxelwiseLearner(Learner):
         inputs, put = Inputs(rows.lagged(), rows.unpenalised, rows.shelf.dtype), self.backend.put
         x, task = inputs.x, Crossing(put(inputs.q, inputs.x.dtype), put(inputs.x))
         dense = partial(self._gram, rows) if self.design.n_weights <= DENSE_LIMIT else None
+        gains = rows.gains().astype(x.dtype)
         for block, [cross] in self.backend.run(task, rows.shelf, rows.numbers, self._voxels):
-            cross = cross * reciprocal(rows.kept[block]).astype(x.dtype)
+            cross = cross * gains[block]
             yield block, Equations(cross, lambda w: x.T @ (x @ w.astype(x.dtype)), dense)
 
     def _equations(self, data: Any) -> Equations:

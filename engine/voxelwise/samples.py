@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..models.accumulator import Accumulator
 from ..models.folds import Hand
 from ..models.products import lag_matrix
-from ..models.training import Census, inverse_root, too_few_folds
+from ..models.training import Census, inverse_root, making_up, too_few_folds
 from ..streams import Array, finite_rows
 from .backend import Backend
 from .blocks import Measuring
@@ -177,10 +178,21 @@ class Rows:
         return np.concatenate([hand.span.y[:, -1] for hand in self.hands]).astype(int)
 
     @cached_property
-    def kept(self) -> Array:
-        """For each voxel, the share of the rows in which it is not masked."""
-        masks = [hand.span.masked for hand in self.hands if hand.span.masked is not None]
-        return 1 - sum((m.sum(axis=0) for m in masks), np.zeros(self.shelf.n_voxels)) / len(self)
+    def _masks(self) -> list[tuple[int, Array]]:
+        """The first row and the mask of each hand that has one."""
+        spans = [hand.span for hand in self.hands]
+        starts = accumulate(map(len, spans), initial=0)
+        return [(i, s.masked) for i, s in zip(starts, spans, strict=False) if s.masked is not None]
+
+    def gains(self, chosen: Array | None = None) -> Array:
+        """For each voxel, the factor that makes up for its masked rows among the `chosen`."""
+        chosen = np.ones(len(self), bool) if chosen is None else chosen
+        counts = (masked[chosen[i : i + len(masked)]].sum(axis=0) for i, masked in self._masks)
+        return making_up(1 - sum(counts, np.zeros(self.shelf.n_voxels)) / max(chosen.sum(), 1))
+
+    @property
+    def any_masked(self) -> bool:
+        return bool(self._masks)
 
     @cached_property
     def unpenalised(self) -> Array:

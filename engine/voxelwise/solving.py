@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..models.basis import Basis, reciprocal
+from ..models.basis import Basis
 from ..models.design import Design
 from ..models.kernel import Kernel
 from ..models.ridge import Ridge
@@ -56,7 +56,12 @@ class Problem:
         def attempt(gains: Array) -> bool:
             spectrum = self._decomposed(gains)[1]
             alphas = spectrum.grid() if grid is None else grid
-            return self.choice.offer(gains, alphas, self.judge(spectrum, alphas, splits))
+            judged = self.judge(spectrum, alphas, splits)
+            if ridge.bootstraps and ridge.resizes:
+                # The guards of many short blocks can take most of the training rows. A penalty
+                # then shrinks far more than in the whole fit, and its slope would overcorrect.
+                judged[1] = self.judge(spectrum, alphas, fold_splits(self.rows))[1]
+            return self.choice.offer(gains, alphas, judged)
 
         search_bands(n_bands, attempt)
 
@@ -72,12 +77,22 @@ class Problem:
         for group, task in leaving.tasks(splits, self.inputs.x[0].nbytes * len(voxels)):
             n = np.array([len(split.test) for split in group])
             task = replace(task, kept=kept is not None)
+            gains = np.stack([*map(self._gains, group)], axis=1) if rows.any_masked else None
             for block, (*sums, c) in self.backend.run(task, rows.shelf, rows.numbers, voxels):
                 if kept is not None:
                     kept[:, as_slice(block)] = c
+                if gains is not None:
+                    sums = [a * g[:, None, block] for a, g in zip(sums, gains, strict=True)]
                 totals[..., block] += Agreement(n, *(a.astype(float) for a in sums)).totals
             del task  # before the next is built
         return self.ridge.judged(totals)
+
+    def _gains(self, split: Split) -> Array:
+        """(3, n_voxels): what makes up for masked rows in a split's yᵀy, yᵀŷ and ŷᵀŷ."""
+        places = np.arange(len(self.rows))
+        test = self.rows.gains(np.isin(places, split.test))
+        train = self.rows.gains(~np.isin(places, split.held))
+        return np.array([test, test * train, train**2])
 
     def weighings(self) -> Iterator[tuple[Array, Weighing]]:
         """For each set of band gains that was chosen, its voxels and the task that fits them."""
@@ -89,7 +104,7 @@ class Problem:
                 spectrum.values,
                 spectrum.to_weights(self.inputs, basis),
                 spectrum.floored(self.choice.alpha),
-                self.ridge.sizes(self.choice) * reciprocal(self.rows.kept),
+                self.ridge.sizes(self.choice) * self.rows.gains(),
             )
             shared = (self.backend.put(matrix, self.rows.shelf.dtype) for matrix in matrices)
             task = Weighing(*shared, projections=self._projections)

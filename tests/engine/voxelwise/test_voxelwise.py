@@ -127,6 +127,35 @@ def test_bootstraps_choose_what_refitting_each_split_chooses(n_inputs, monkeypat
     assert_allclose(model.fit_.tuned["alpha"], GRID[r.argmax(axis=0)])
 
 
+@pytest.mark.parametrize("n_inputs", [3, 70])
+def test_the_dual_agrees_with_the_primal_on_masked_voxels(n_inputs):
+    x, y = story(n=300, n_inputs=n_inputs)
+    masked = np.zeros(y.shape, bool)
+    masked[:, 11], masked[150:, 10], masked[10:, 9] = np.arange(300) % 10 < 3, True, True
+    y = np.where(masked, 0, y - 50)
+    fits = []
+    for form in ("dual", "primal"):
+        learner = encoder(form).fit(x, y).learner_
+        learner.accumulator = learner._start(None, False)
+        learner.accumulator.push(x, y, masked=masked)
+        fits.append(learner.evaluate(learner.accumulator.snapshot()))
+    dual, primal = fits
+    assert_allclose(dual.kernel.coef, primal.kernel.coef, atol=1e-6)
+    assert_allclose(dual.scores.r, primal.scores.r, atol=1e-5)
+    assert_allclose(dual.scores.r2, primal.scores.r2, atol=1e-5)
+    for name, share in primal.scores.shares.items():
+        assert_allclose(dual.scores.shares[name], share, atol=1e-5)
+
+
+def test_bootstraps_with_wide_guards_give_predictions_of_the_right_size():
+    random, wave = np.random.default_rng(0), np.hanning(30)
+    x = random.normal(size=(26000, 1))
+    y = lfilter(wave, 1, x, axis=0) + 15 * random.normal(size=(26000, 8))
+    model = Encoder(0, 1, 100, solver=Ridge(bootstraps=5)).fit(x[:6000], y[:6000])
+    predicted, observed = (own - own.mean(axis=0) for own in (model.predict(x[6000:]), y[6000:]))
+    assert np.sum(predicted * observed) / np.sum(predicted**2) == pytest.approx(1, abs=0.15)
+
+
 def test_a_few_penalties_give_the_held_out_predictions_of_all():
     random, alphas = np.random.default_rng(6), np.logspace(-1, 6, 29)
     z, y = random.normal(size=(200, 220)) / np.arange(1, 221) ** 0.5, random.normal(size=(160, 30))
