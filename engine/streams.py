@@ -223,7 +223,7 @@ class Chunk:
                 f"A chunk is (n_times, n_channels) with one time and one validity per row; got "
                 f"{data.shape}, {times.shape} and {valid.shape}."
             )
-        (data := data.view()).setflags(False)
+        (data := data.view()).setflags(write=False)
         own = self.__dict__
         own["data"], own["start"], own["times"], own["valid"] = data, start, times, valid
         own["segment"], own["usable"], own["masked"] = segment, usable, masked

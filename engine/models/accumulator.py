@@ -13,7 +13,7 @@ from ..streams import Array, join_masks
 from .folds import Dealer, Hand, Part, rotated
 from .moments import Moments
 from .repetition import Repetition
-from .rows import Span, Windower
+from .rows import Levels, Span, Windower
 from .training import Census, TooLittleData, Training
 
 MAX_KEPT_BYTES = 4 * 2**30
@@ -39,6 +39,7 @@ class Accumulator:
     Attributes:
         on_deal: Sees each hand, and again any that a snapshot had dealt ahead of time.
         mirror: For a decoder, an encoder's accumulator that takes the same samples.
+        levels: If set, a NaN in one of an encoder's outputs is masked, and the others keep the row.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Accumulator:
         self.n_rows = 0
         self.on_deal: Callable[[Hand], None] | None = None
         self.mirror: Accumulator | None = None
+        self.levels: Levels | None = None
         self._repetition = Repetition()
         self._extent = np.array([[np.inf], [-np.inf]])
         self._windower = Windower(first, last, pad=pad, backward=backward)
@@ -220,6 +222,10 @@ class Accumulator:
         x, y = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in (xs, ys))
         groups = None if labels[0] is None else np.concatenate(labels)
         masked = join_masks(masks, [*map(len, xs)])
+        if self.levels and masked is None:
+            k = self._moments.n_nuisance
+            self.levels, mended, masked = self.levels.mend(y[:, k:])
+            y = y if masked is None else np.hstack([y[:, :k], mended])
         start, self._start, self._inbox = self._start, self._stop, []
         self._repetition.push(
             y[:, self._moments.n_nuisance :] if self._windower.backward else x, start

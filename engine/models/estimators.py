@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 
 from ..mne_objects import make_evoked
-from ..streams import Array, Stream, finite_rows, match_names
+from ..streams import Array, Stream, finite_rows, listed, match_names
 from ..voxelwise.learner import VoxelwiseLearner, prefers_dual
 from ..voxelwise.shelf import living_voxels, stand_ins
 from .adaptive import default_solver
@@ -19,6 +19,7 @@ from .design import Design, Seconds
 from .fit import Fit
 from .learner import Learner
 from .rarity import EventCounter, rare, rare_notes
+from .rows import Levels
 from .scores import Scores, correlations, explained_variance
 from .solver import Solver
 from .training import Training
@@ -202,6 +203,8 @@ class LaggedModel(RegressorMixin, BaseEstimator):
                 )
                 fit.rare = rare(counts)
                 fit.notes += rare_notes(counts, stimulus.ch_names)
+            if self.learner_.accumulator.levels:
+                fit.notes += _mask_notes(self._data.centred.sums.kept, fit.outputs.ch_names)
         return self._fit
 
     @property
@@ -324,7 +327,10 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         x, y = sides[0].good(), sides[1].good()
         inputs, outputs = (replace(side.stream, sfreq=sfreq) for side in (x, y))
         n_nuisance = sum(side.stream.n_channels for side in sides[2:])
-        self.start(inputs, outputs, x.predictors, n_nuisance, named=x.keyed)
+        learner = self.start(inputs, outputs, x.predictors, n_nuisance, named=x.keyed)
+        # Only sums can be scaled up for what a channel lacks.
+        if type(learner) is Learner and not (self.backward or learner.solver.needs_samples):
+            learner.accumulator.levels = Levels()
         self._named, self._vector = (x.named, y.named), y.vector
         self._groups = {} if grouped else None
         self._counter = EventCounter((outputs if self.backward else inputs).n_channels, sfreq)
@@ -389,6 +395,15 @@ def _length_notes(trials: list[tuple[Array, ...]], lengths: list[int], n_lags: i
     if n := sum(n < n_lags for n in lengths):
         notes.append(f"{n} trials are shorter than the lag window and were left out.")
     return notes
+
+
+def _mask_notes(kept: Array, names: Sequence[str]) -> list[str]:
+    if not len(own := np.flatnonzero(kept < 1)):
+        return []
+    return [
+        f"NaN or infinity in {listed([names[int(i)] for i in own])} was left out of those channels "
+        f"alone, in up to {100 * (1 - kept.min()):.3g}% of the rows."
+    ]
 
 
 def _layout(learner: Learner) -> tuple[object, ...]:

@@ -20,7 +20,7 @@ def rare(counts: Array) -> Array:
 
 
 def rare_notes(counts: Array, names: Sequence[str]) -> list[str]:
-    few = [f"{names[i]!r} ({counts[i]:g})" for i in np.flatnonzero(rare(counts))]
+    few = [f"{names[i]!r} ({counts[i]:g})" for i in np.flatnonzero(rare(counts)).tolist()]
     note = f"Too few events to estimate a response to {', '.join(few)}."
     return [f"{note} Such rare labels take no part in peaks and plots."] if few else []
 
@@ -52,7 +52,7 @@ class EventCounter:
 
     @property
     def counts(self) -> Array:
-        """(n_features,): infinite for a common or a continuous feature, and 0 for a constant one."""
+        """(n_features,): infinite for a common or continuous feature, and 0 for a constant one."""
         counts = np.maximum(self._n_onsets, self._n_on / self._sfreq // LONG_SECONDS)
         return np.where(self._in_doubt, counts * (self._n_on < self._n_rows), np.inf)
 

@@ -7,6 +7,9 @@ import numpy as np
 
 from ..streams import Array, finite_rows, join_masks, true_spans
 
+# Leaving out a whole row is exact, and so few cost the other channels nothing.
+_STRAY_ROWS = 16
+
 
 @dataclass(frozen=True)
 class Span:
@@ -41,6 +44,51 @@ class Span:
         x = self.x[start : stop + len(self.x) - len(self.y)]
         groups, masked = (None if a is None else a[start:stop] for a in (self.groups, self.masked))
         return type(self)(x, self.y[start:stop], self.trial, self.start + start, groups, masked)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The sum and number of each channel's finite samples so far.
+
+    Their mean stands in for a sample that is missing, since it adds nothing to centred sums.
+
+    Attributes:
+        n_partial: The rows so far that lacked only some of the channels.
+    """
+
+    totals: Array | float = 0.0
+    counts: Array | int = 0
+    n_partial: int = 0
+
+    def mend(self, y: Array) -> tuple[Self, Array, Array | None]:
+        """The levels after these rows, the rows with stand-ins, and where those are.
+
+        A row stays as it is if it lacks every channel, or one that has had no sample yet. So do
+        the first few others.
+        """
+        with np.errstate(all="ignore"):
+            totals = np.einsum("ij->j", y, dtype=float)
+        counts = np.full(len(totals), len(y))
+        if not len(own := np.flatnonzero(~np.isfinite(totals))):
+            return type(self)(self.totals + totals, self.counts + counts, self.n_partial), y, None
+        finite = np.isfinite(y[:, own])
+        sums, seen = np.where(finite, y[:, own], 0).cumsum(0, float), finite.cumsum(0)
+        totals[own], counts[own] = sums[-1], seen[-1]
+        sums += np.broadcast_to(self.totals, len(totals))[own]
+        seen += np.broadcast_to(self.counts, len(counts))[own]
+        masked = np.zeros(y.shape, bool)
+        masked[:, own] = ~finite
+        masked[masked.all(axis=1) | ~seen.all(axis=1)] = False
+        partial = np.flatnonzero(masked.any(axis=1))
+        masked[partial[: max(_STRAY_ROWS - self.n_partial, 0)]] = False
+        levels = type(self)(
+            self.totals + totals, self.counts + counts, self.n_partial + len(partial)
+        )
+        if not masked.any():
+            return levels, y, None
+        y = y.astype(float)
+        y[:, own] = np.where(masked[:, own], sums / np.maximum(seen, 1), y[:, own])
+        return levels, y, masked
 
 
 class Windower:

@@ -113,7 +113,9 @@ class Trials:
         if len(dead) in (0, self.stream.n_channels):
             return self
         flat = np.isin(np.arange(self.stream.n_channels), dead)
-        return replace(self, arrays=[np.where(flat, 0, array) for array in self.arrays])
+        # A row that all the others lack stays without a sample.
+        arrays = [np.where(flat & np.isfinite(a).any(1, keepdims=True), 0, a) for a in self.arrays]
+        return replace(self, arrays=arrays)
 
     @property
     def shapes(self) -> str:

@@ -128,6 +128,50 @@ def test_samples_that_are_not_finite_are_counted_and_predicted_through():
     assert np.isfinite(model.predict(x)).all() and 0.3 < model.score(x, y) < 0.7
 
 
+def failing_channel():
+    x, y, _ = planted(8, 12_000, 2, 4)
+    y = y + np.array([0, 1e4, -50, 0])
+    spoilt = y.copy()
+    spoilt[5000:, 1] = spoilt[2000:3000, 2] = np.nan
+    return x, y, spoilt
+
+
+def test_a_channel_that_turns_nan_costs_the_others_only_a_few_rows():
+    x, y, spoilt = failing_channel()
+    y[2000:2016] = np.nan
+    clean = Encoder(0, 0.11, 100, solver=Ridge(0.01)).fit(x, y)
+    with pytest.warns(UserWarning, match="'y1', 'y2' was left out of those channels alone.* 58.5%"):
+        model = clone(clean).fit(x, spoilt)
+    assert model.fit_.n_rows == 12_000 - 11 - 16
+    assert_close(model.coef_[[0, 3]], clean.coef_[[0, 3]])
+    assert_close(model.scores_.r[[0, 3]], clean.scores_.r[[0, 3]])
+    for ours, whole in zip(model.coef_[1:3], clean.coef_[1:3], strict=True):
+        assert np.linalg.norm(ours - whole) < 0.15 * np.linalg.norm(whole)
+        assert np.sum(ours * whole) / np.sum(whole**2) == pytest.approx(1, abs=0.05)
+    np.testing.assert_allclose(model.scores_.r, clean.scores_.r, atol=0.04)
+    np.testing.assert_allclose(model.predict(x).mean(axis=0), np.nanmean(spoilt, 0), atol=0.05)
+
+
+@pytest.mark.parametrize("size", [7, 2500])
+def test_stand_ins_for_nan_do_not_depend_on_the_chunks(size):
+    x, _, y = failing_channel()
+    y[:30, 0] = y[7000:7010] = np.nan
+    nuisance = np.random.default_rng(0).standard_normal((len(x), 1))
+    whole = Encoder(0, 0.11, 100, solver=Ridge(0.01)).fit(x, y, nuisance=nuisance)
+    model = clone(whole)
+    for own in (slice(start, start + size) for start in range(0, len(x), size)):
+        model.partial_fit(x[own], y[own], nuisance=nuisance[own])
+    assert model.fit_.n_rows == whole.fit_.n_rows == 12_000 - 30 - 10 - 16
+    assert_close(model.coef_, whole.coef_)
+    assert_close(model.scores_.r, whole.scores_.r)
+
+
+def test_a_dead_channel_does_not_keep_rows_that_all_the_others_lack():
+    x, y, _ = planted(8, 3000, 2, 3)
+    y[:, 0] = y[1000:1200] = np.nan
+    assert Encoder(0, 0.11, 100).fit(x, y).fit_.n_rows == 3000 - 11 - 200
+
+
 def test_vectors_and_columns_are_alike_and_transposed_arrays_are_refused():
     x, y = delayed()
     vector, column = (Encoder(0, 0.2, 100).fit(*a) for a in [(x, y), (x[:, None], y[:, None])])
