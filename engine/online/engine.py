@@ -103,6 +103,7 @@ class OnlineEngine:
             else:
                 front.early = []
             self._waiting = Waiting(max(delay, self._after), opening)
+            self._models.postpone(int(np.ceil(seconds.sum() * sfreq)))
         self.rows = self._n_kept = 0
         self.state = State(self._board.score, self._models.kernel, response=self._models.response)
         self._alerting: tuple[tuple[str, ...], str] = ((), "")

@@ -53,6 +53,11 @@ class Succession:
         self._asked: int | None = None  # the rows taken when the refit under way was requested
         self.due = self._after(0)
 
+    def postpone(self, rows: int) -> None:
+        """Ask for no refit before this many rows, which reach the learner only then."""
+        if self._script is None:
+            self.due = max(self.due, rows)
+
     def _after(self, rows: int) -> float:
         if self._script is not None:
             return min((n for n in self._script if n > rows), default=math.inf)

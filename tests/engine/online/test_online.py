@@ -101,6 +101,12 @@ def test_the_test_rarely_fires_on_slow_heavy_tailed_shared_noise():
     assert fired <= 10
 
 
+def test_the_first_model_comes_as_soon_as_the_opening_is_judged():
+    online = OnlineEngine(Pipeline(Encoder(0, 0.2), reject=5), STREAMS)
+    stream(online, *planted(20))
+    assert 10 < online.history[0].trained / online.design.sfreq < 11
+
+
 def test_a_saved_model_is_matched_by_name_and_can_be_frozen():
     saved, (x, y) = batch(ENCODER, *planted(seed=1)), planted(12)
     shuffled = STREAMS | {"response": Stream("r", 50, ("c", "a", "b"))}
