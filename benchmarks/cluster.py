@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from neurill.cli import fit
 from neurill.engine.streams import Chunk, Stream
-from neurill.sinks.store import StreamWriter, create_store
+from neurill.sinks.store.writing import StreamWriter, create_store
 
 from .harness import heading, row
 

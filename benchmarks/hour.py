@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from neurill.engine import Chunk, Stream
-from neurill.sinks.store import StreamWriter, create_store
+from neurill.sinks.store.writing import StreamWriter, create_store
 
 from .harness import heading, isolated, megabytes, row
 from .trf import red

@@ -18,9 +18,9 @@ import numpy as np
 import psutil
 import zarr
 
-from neurill.engine.batches import Batch
 from neurill.engine.streams import Chunk, Stream
-from neurill.sinks.recorder import Recorder
+from neurill.engine.timing.batches import Batch
+from neurill.sinks.live.recorder import Recorder
 
 SFREQ, BLOCK, N_CHANNELS = 1000, 10, 306
 STREAMS = {
@@ -67,7 +67,7 @@ def kill(path, after, both):
 def check(path):
     """Assert that the store holds only true samples; return the seconds that can be replayed."""
     from neurill.sources.opening import open_recording
-    from neurill.sources.recorded import LiveRecording
+    from neurill.sources.store.recorded import LiveRecording
 
     group = zarr.open_group(path, mode="r")["streams/MEG"]
     if "data" in group:

@@ -11,15 +11,15 @@ import psutil
 from scipy import signal
 from scipy.linalg import blas
 
-from neurill.cli.session import Session
 from neurill.engine import Encoder
 from neurill.engine.artefacts.rejection import THRESHOLD
-from neurill.engine.defaults import default_pipeline
 from neurill.engine.features import Gammatone
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.pipeline import Feature, Pipeline
+from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.stages import IIRFilter, Resample
 from neurill.engine.streams import Chunk, Stream
+from neurill.workflows.live.session import Session
 
 from .harness import heading, row
 

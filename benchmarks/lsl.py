@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from neurill.sinks.broadcast import PREDICTIONS
-from neurill.sinks.outlet import Outlet
-from neurill.sources.recorded import LiveRecording, recorded_run
+from neurill.sinks.live.broadcast import PREDICTIONS
+from neurill.sinks.live.outlet import Outlet
+from neurill.sources.store.recorded import LiveRecording, recorded_run
 from tests.loopback import lsl, started
 
 from .harness import heading, row

@@ -31,14 +31,14 @@ from pymatreader import read_mat
 from scipy.io import savemat
 
 from neurill.engine.geometry import Grid
-from neurill.engine.models.design import Design
 from neurill.engine.models.fit import Fit
 from neurill.engine.models.kernel import Kernel
+from neurill.engine.models.lags import Design
 from neurill.engine.models.scores import Scores
-from neurill.engine.result import Result
+from neurill.engine.results.result import Result
 from neurill.engine.streams import Chunk, Stream
 from neurill.sinks import save_result, write_map, write_scores
-from neurill.sinks.store import StreamWriter, create_store
+from neurill.sinks.store.writing import StreamWriter, create_store
 from neurill.sources import Signal, load_result, open_recording, read_embeddings, read_ratings
 
 from .harness import heading, row

@@ -20,20 +20,20 @@ import numpy as np
 import pydicom
 from scipy.ndimage import shift, zoom
 
-from neurill.cli.plans import Plan
-from neurill.cli.session import Session
 from neurill.cli.startup import tune_process
 from neurill.engine.choices import Choices, ScanChoices
-from neurill.engine.defaults import default_pipeline
 from neurill.engine.fmri import Volume
-from neurill.engine.models.ridge import Ridge
+from neurill.engine.models.solvers.ridge import Ridge
+from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.streams import Events
-from neurill.sinks.journal import Journal
-from neurill.sinks.recorder import Recorder
+from neurill.sinks.live.journal import Journal
+from neurill.sinks.live.recorder import Recorder
 from neurill.sources.base import EventList
+from neurill.sources.live.scanning import ScannerAcquisition
+from neurill.sources.live.stimulus_file import Prepared
 from neurill.sources.nifti import read_volume
-from neurill.sources.prepared import Prepared
-from neurill.sources.scanning import ScannerAcquisition
+from neurill.workflows.live.plans import Plan
+from neurill.workflows.live.session import Session
 
 from .harness import DATA, heading, isolated, row
 

@@ -11,7 +11,7 @@ from time import perf_counter
 import numpy as np
 
 from neurill.engine.semantics import block_test, cooccurrence_counts
-from neurill.sources.embeddings import read_embeddings
+from neurill.sources.words.embeddings import read_embeddings
 
 from .harness import heading, row
 

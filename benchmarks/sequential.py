@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import signal
 
-from neurill.engine.defaults import Choices, default_pipeline
-from neurill.engine.models.ridge import Ridge
+from neurill.engine.models.solvers.ridge import Ridge
 from neurill.engine.online.engine import OnlineEngine
+from neurill.engine.pipeline.defaults import Choices, default_pipeline
 from neurill.engine.streams import Chunk, Stream
 
 from .harness import DATA, heading, row

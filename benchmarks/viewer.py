@@ -71,8 +71,8 @@ def frame_rate(sfreq, seconds=5.0):
 
 def engine_latency(seconds=20):
     """The p99 in ms per piece of 10 ms, before and after a viewer is attached."""
-    from neurill.cli.session import Session
-    from neurill.cli.viewer import Viewer
+    from neurill.workflows.live.session import Session
+    from neurill.workflows.live.viewer import Viewer
 
     online, n = w7(), 100 * seconds
     with Viewer() as viewer, Session(online) as session:
@@ -95,8 +95,8 @@ def engine_latency(seconds=20):
 
 def save_an_hour(path):
     from neurill.cli import fit_runs
-    from neurill.sinks.results import save_result
-    from neurill.sources.arrays import ArraySignal
+    from neurill.sinks.store.results import save_result
+    from neurill.sources.formats.arrays import ArraySignal
     from neurill.sources.runs import Run
 
     rng, sizes = np.random.default_rng(0), {"response": N_CHANNELS, "stimulus": N_BANDS}

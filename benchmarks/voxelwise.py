@@ -27,13 +27,13 @@ from scipy.linalg.blas import dger, sger
 from scipy.signal import lfilter
 
 from neurill.engine import Chunk, Encoder, Ridge, Stream
-from neurill.engine.models.design import Design
+from neurill.engine.models.dual.backend import Backend, in_threads
+from neurill.engine.models.dual.learner import VoxelwiseLearner
+from neurill.engine.models.dual.live import LiveRidge
+from neurill.engine.models.dual.splits import bootstrap_splits, fold_splits
+from neurill.engine.models.lags import Design
 from neurill.engine.models.scores import correlations
-from neurill.engine.voxelwise.backend import Backend, in_threads
-from neurill.engine.voxelwise.learner import VoxelwiseLearner
-from neurill.engine.voxelwise.live import LiveRidge
-from neurill.engine.voxelwise.splits import bootstrap_splits, fold_splits
-from neurill.sinks.store import StreamWriter, create_store
+from neurill.sinks.store.writing import StreamWriter, create_store
 
 from .harness import heading, isolated, megabytes, row
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from neurill.engine.words.pairs import leave_two_out
-from neurill.sources.nouns import read_word_trials
+from neurill.sources.datasets.nouns import read_word_trials
 from neurill.sources.simulations.nouns import simulate_nouns
 
 from .harness import DATA, heading, row

@@ -1,5 +1,13 @@
-"""The commands and pipeline files: the one place that wires the other packages together."""
+"""The command line, which parses and prints. The workflows can be imported from here too."""
 
-import lazy_loader
+from .. import workflows
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [*dir(workflows), "fit", "fit_study", "live", "live_trials", "replay", "replay_trials"]  # pyright: ignore[reportUnsupportedDunderAll]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(name)
+    from . import functions
+
+    return getattr(workflows if name in dir(workflows) else functions, name)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from .options import Analysis, Inputs, LiveInputs, Online, Rehearsal, Study
-from .values import Count, Positive
+from ..workflows.settings import Analysis, Inputs, LiveInputs, Online, Rehearsal, Study
+from ..workflows.values import Count, Positive
 
 if TYPE_CHECKING:
-    from .viewer import Viewer
+    from ..workflows.live.viewer import Viewer
 
 # Only Python can give these.
 Sinks = Annotated[Sequence[Callable[[Any], object]], Parameter(parse=False)]
@@ -32,8 +32,8 @@ def fit(
     Args:
         scheduler: The address of a Dask scheduler, whose workers then share the job.
     """
-    from .cluster import connected
-    from .fitting import Request
+    from ..workflows.fitting.cluster import connected
+    from ..workflows.fitting.request import Request
 
     request = Request.of(inputs, analysis, study)
     if rehearsal.wanted:
@@ -61,9 +61,9 @@ def replay(
     """
     with _viewer(online) as viewer:
         if online.decodes_trials():
-            from .classify import run_replay
+            from ..workflows.live.classify import run_replay
         else:
-            from .continuous import run_replay
+            from ..workflows.live.continuous import run_replay
         return run_replay(recording, speed, inputs, online, analysis, viewer, sinks)
 
 
@@ -79,13 +79,13 @@ def live(
     Without --out, the recording gets a dated name in the present folder.
     """
     with _viewer(online) as viewer:
-        from .unused import check_live
+        from ..workflows.unused import check_live
 
         check_live(inputs, analysis)
         if online.decodes_trials():
-            from .classify import run_live
+            from ..workflows.live.classify import run_live
         else:
-            from .continuous import run_live
+            from ..workflows.live.continuous import run_live
         return run_live(inputs, online, analysis, viewer, sinks)
 
 
@@ -110,7 +110,7 @@ def demo(
     if online.classify:
         raise ValueError("The demos have no trials to --classify. Use replay or live.")
     with _viewer(online) as viewer:
-        from .demo import run_demo
+        from ..workflows.live.demo import run_demo
 
         run_demo(kind, duration, seed, speed, online, analysis, viewer)
 
@@ -118,11 +118,11 @@ def demo(
 @contextmanager
 def _viewer(online: Online) -> "Iterator[Viewer]":
     """It starts first, so that the window opens while the engine is being imported."""
-    from .viewer import Viewer
+    from ..workflows.live.viewer import Viewer
 
     # Whoever listens to the outlets relies on the pace, with or without a window.
     with Viewer(wanted=not online.no_gui, hurry=not online.outlet) as viewer:
-        from .compiling import announce_compiling
+        from ..workflows.compiling import announce_compiling
 
         announce_compiling()
         yield viewer

@@ -12,10 +12,10 @@ from .main import parse
 
 if TYPE_CHECKING:
     from ..engine.decoding.scoreboard import Findings, Guess
-    from ..engine.result import Result
-    from .cluster import Client
-    from .fitting import Request
-    from .session import Sink
+    from ..engine.results.result import Result
+    from ..workflows.fitting.cluster import Client
+    from ..workflows.fitting.request import Request
+    from ..workflows.live.session import Sink
 
 GuessSink = Callable[["Guess"], object]
 
@@ -63,7 +63,7 @@ def live_trials(*, sinks: Sequence[GuessSink] = (), **options: Any) -> "Findings
 
 
 def _request(options: Mapping[str, Any]) -> "Request":
-    from .fitting import Request
+    from ..workflows.fitting.request import Request
 
     _, bound = parse(["fit", *_arguments(options)])
     given = bound.arguments

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .options import Reading
+from ..workflows.settings import Reading
 
 if TYPE_CHECKING:
-    from ..sinks.store import StreamWriter
+    from ..sinks.store.writing import StreamWriter
     from ..sources.base import Source
 
 
@@ -29,12 +29,12 @@ def import_files(
     """
     from ..engine import layout
     from ..sinks.protection import check_room
-    from ..sinks.store import StreamWriter, create_store, write_batches
+    from ..sinks.store.writing import StreamWriter, create_store, write_batches
     from ..sinks.terminal import progress, say
     from ..sources.base import Signal
+    from ..sources.formats.stamped import StampedSignal
     from ..sources.opening import spec_name
-    from ..sources.stamped import StampedSignal
-    from .outputs import check_apart, check_out
+    from ..workflows.outputs import check_apart, check_out
 
     if not files:
         raise ValueError("Name at least one file to import.")

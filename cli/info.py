@@ -5,7 +5,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .options import Reading
+from ..workflows.settings import Reading
 
 if TYPE_CHECKING:
     from ..engine.streams import Stream
@@ -28,7 +28,7 @@ def info(
     from json import dumps
 
     from ..sinks.terminal import say
-    from ..sources.bids import is_bids
+    from ..sources.datasets.bids import is_bids
 
     if is_bids(path):
         return _list_bids(Path(path).expanduser(), json)
@@ -51,7 +51,7 @@ def _list_bids(root: Path, json: bool) -> None:
     from rich.table import Table
 
     from ..sinks.terminal import console, plain
-    from ..sources.bids import list_runs
+    from ..sources.datasets.bids import list_runs
 
     if not (runs := list_runs(root)):
         raise ValueError(f"{root} has no MEG, EEG, iEEG or BOLD recording under sub-*/.")
@@ -107,8 +107,8 @@ def _stored_streams(
     rates = [stream["sfreq"] for stream in streams]
     notes += unused_options(options | {"sfreq": sfreq}, [recording], rates)
     if (Path(path).expanduser() / layout.RESULT).exists():
-        from ..sinks.summary import verdict
-        from ..sources.results import load_result
+        from ..sinks.terminal.summary import verdict
+        from ..sources.store.results import load_result
 
         headline = verdict(load_result(Path(path).expanduser()))
         notes.append(f"It holds a result, for `neurill view` and `neurill report`. {headline}")
@@ -116,7 +116,7 @@ def _stored_streams(
 
 
 def _live_streams() -> tuple[list[dict[str, Any]], list[str]]:
-    from ..sources.lsl import list_streams
+    from ..sources.live.lsl import list_streams
 
     streams = [
         _contents(stream.name, stream)

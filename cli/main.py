@@ -7,9 +7,9 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
-from .categories import categories
+from ..workflows.decoding.settings import categories
+from ..workflows.errors import explained
 from .commands import demo, fit, live, replay
-from .errors import explained
 from .importing import import_files
 from .info import info
 from .play import play

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from .options import Reading
-from .values import NOT_NEGATIVE
+from ..workflows.settings import Reading
+from ..workflows.values import NOT_NEGATIVE
 
 if TYPE_CHECKING:
     from ..engine.streams import Chunk, Events
@@ -38,19 +38,19 @@ def play(
     """
     from dataclasses import replace
 
-    from ..sinks.outlet import Outlet
-    from ..sinks.player import await_consumers, publish
+    from ..sinks.live.outlet import Outlet
+    from ..sinks.live.player import await_consumers, publish
     from ..sinks.terminal import say
     from ..sources.base import Signal
-    from ..sources.liblsl import load_lsl
+    from ..sources.live.liblsl import load_lsl
+    from ..workflows.live.pacing import parse_speed
     from .importing import open_all
-    from .pacing import parse_speed
 
     factor = _FASTEST if speed == "max" else parse_speed(speed)
     if factor > _FASTEST:
         raise ValueError(f"--speed {speed} must be at most {_FASTEST:g}, or max.")
     if folder is not None:
-        from .scanner import play_scan
+        from ..workflows.live.scanner import play_scan
 
         if len(files) != 1:
             raise ValueError(f"--folder plays one NIfTI file or series, not {len(files)}.")

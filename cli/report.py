@@ -22,11 +22,11 @@ def report(
         overwrite: Replace files that exist.
     """
     from ..sinks.exports import check_table, write_scores
-    from ..sinks.page import check_report
-    from ..sinks.report import write_report
+    from ..sinks.report.page import check_report
+    from ..sinks.report.result import write_report
     from ..sinks.terminal import say
-    from ..sources.results import load_result, trial_groups
-    from .outputs import check_maps, save_maps
+    from ..sources.store.results import load_result, trial_groups
+    from ..workflows.outputs import check_maps, save_maps
 
     if scores is not None:
         check_table(scores, overwrite)
@@ -34,8 +34,8 @@ def report(
     out = out or result.absolute().parent / f"{name}.html"
     check_report(out, overwrite)
     if trial_groups(result):
-        from ..sinks.trial_report import write_trial_report
-        from ..sources.categories import load_findings
+        from ..sinks.report.trials import write_trial_report
+        from ..sources.store.categories import load_findings
 
         if scores or maps:
             raise ValueError(f"{result} holds decoded trials, and so no r for --scores or --maps.")

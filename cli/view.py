@@ -31,11 +31,11 @@ def _show(path: Path, screenshot: Path | None) -> None:
     from ..gui.results import result_messages
     from ..gui.trials import findings_messages
     from ..gui.window import Window
-    from ..sources.results import load_result, trial_groups
+    from ..sources.store.results import load_result, trial_groups
 
     title = path.resolve().name
     if trial_groups(path):
-        from ..sources.categories import load_findings
+        from ..sources.store.categories import load_findings
 
         messages = findings_messages(load_findings(path), title)
     else:

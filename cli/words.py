@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from .values import NOT_NEGATIVE, POSITIVE, Count, Encoding
+from ..workflows.values import NOT_NEGATIVE, POSITIVE, Count, Encoding
 
 _PERMUTATIONS = 999
 
@@ -41,12 +41,12 @@ def words(
     from json import dumps
 
     from ..engine.words.comparison import compare_embeddings
-    from ..sinks.page import check_report
     from ..sinks.protection import check_store
+    from ..sinks.report.page import check_report
     from ..sinks.terminal import progress, say
     from ..sinks.words import write_word_report
-    from .compiling import announce_compiling
-    from .word_study import read_word_study, save_decoder, show_comparison
+    from ..workflows.compiling import announce_compiling
+    from ..workflows.decoding.words import read_word_study, save_decoder, show_comparison
 
     saves = out is not None and out.suffix == ".zarr"
     if saves and (len(files) > 1 or model != "ridge"):

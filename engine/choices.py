@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .fmri import Volume
-from .models.solver import Solver
+from .models.solvers.base import Solver
 from .streams import Array
 
 

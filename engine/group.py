@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .models.basis import reciprocal
 from .models.learner import Learner
-from .result import Result
+from .models.solvers.basis import reciprocal
+from .results.result import Result
 from .sensors import sensor_layout, spacing
 from .streams import Array, Stream, listed
 

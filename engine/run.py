@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .description import describe
 from .frontend import Frontend
 from .labels import Labels
-from .models.accumulator import Accumulator
-from .models.adaptive import default_solver
 from .models.estimators import Decoder, Encoder
-from .models.ridge import Ridge
+from .models.moments.accumulator import Accumulator
+from .models.solvers.adaptive import default_solver
+from .models.solvers.ridge import Ridge
 from .pipeline import RESPONSE, Feature, Pipeline
-from .result import Result
+from .pipeline.description import describe
+from .results.result import Result
+from .results.tracer import Tracer
 from .streams import Array, Chunk, Events, Stream
-from .tracer import Tracer
 
 # A stream's role and its next piece; None once it has ended.
 Delivery = tuple[str, Chunk | Events | None]

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
+from neurill.engine.decoding.baselines import named_classifier
 from neurill.engine.decoding.designs import DESIGNS, evaluate
 from neurill.engine.decoding.maps import conjunction_map, discriminative_map, selective_maps
-from neurill.engine.decoding.rivals import named_classifier
 from neurill.engine.fmri import to_grid
 from neurill.sinks.drawing import BLUE, INK, ORANGE, panels, title
 from neurill.sinks.maps import write_maps

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine.result import Result
+from ..engine.results.result import Result
+from ..engine.results.trace import Trace
 from ..engine.streams import Array, listed
-from ..engine.trace import Trace
 from ..sinks.showing import kernel_noun
-from ..sinks.summary import verdict
+from ..sinks.terminal.summary import verdict
 from .messages import (
     Artefact,
     Marks,

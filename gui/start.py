@@ -26,7 +26,7 @@ _LSL = "lsl:"
 
 
 def _list_streams() -> list[Stream]:
-    from ..sources.lsl import list_streams
+    from ..sources.live.lsl import list_streams
 
     return list_streams()
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..engine.features.scales import band_frequency
-from ..engine.result import Result
+from ..engine.results.result import Result
 from ..engine.streams import Array, Stream
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..engine.result import Result
+from ..engine.results.result import Result
 from .claims import replacing
 from .protection import check_file
 

@@ -9,7 +9,7 @@ import numpy as np
 from rich.table import Table
 
 from ..engine.group import Cluster, GroupTest
-from ..engine.result import FDR
+from ..engine.results.result import FDR
 from .claims import replacing
 from .exports import COLUMNS, check_table, write_table
 from .protection import check_file

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from ..engine.features.scales import band_frequency
-from ..engine.result import FDR, Result
+from ..engine.results.result import FDR, Result
+from ..engine.results.trace import Trace
 from ..engine.sensors import sensor_layout, sensor_map
 from ..engine.streams import Array, Stream
-from ..engine.trace import Trace
 from .drawing import (
     BLUE,
     GREY,

@@ -5,7 +5,7 @@ from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
 
 from ..engine.mosaic import Slicer, has_slices
-from ..engine.result import Result
+from ..engine.results.result import Result
 from ..engine.streams import Array
 from .drawing import BLUE, GREY, INK, ORANGE, UNSIGNED, merit, panels, title
 

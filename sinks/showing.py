@@ -7,7 +7,7 @@ import numpy as np
 from ..engine.streams import Array, Stream
 
 if TYPE_CHECKING:
-    from ..engine.result import Result
+    from ..engine.results.result import Result
 
 NORMAL_95 = 1.96
 

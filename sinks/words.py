@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from ..engine.streams import Array
 from ..engine.words.comparison import Comparison
 from .drawing import BLUE, GREY, INK, ORANGE, SIGNED, literal, panels, title
-from .page import Section, check_report, write_page
+from .report.page import Section, check_report, write_page
 
 _SIGNIFICANT = 0.05
 _MOST_LABELS = 70

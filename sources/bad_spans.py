@@ -10,7 +10,7 @@ import numpy as np
 from ..engine.stages.events import MOST_LABELS
 from ..engine.streams import Array, Chunk, Events
 from .base import EventList, Signal
-from .bids import companion
+from .datasets.bids import companion
 
 # Stricter than for annotations, since "bad" and "edge" are also words and conditions.
 _BAD_ROW = re.compile(r"(?i:bad)[_ ]|EDGE[_ ]|New Segment/")

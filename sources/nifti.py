@@ -12,9 +12,9 @@ from ..engine.fmri.mask import region_labels
 from ..engine.geometry import Grid
 from ..engine.streams import Array, Stream, listed
 from .base import ReadOptions, Recording, Signal, reading
+from .datasets.sidecars import read_sidecar, settle_rate, start_time
 from .limits import MOST_VOXELS, check_count
 from .opening import spec_name, split_spec
-from .sidecars import read_sidecar, settle_rate, start_time
 
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
@@ -64,7 +64,7 @@ def read_volume(path: Path | str) -> Volume:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if path.is_dir():
-        from .scanner import first_volume
+        from .formats.scanner import first_volume
 
         return first_volume(path)
     with reading(path, "NIfTI"):

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from ..engine import layout
 from ..engine.streams import listed
-from .arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .base import EventList, ReadOptions, Recording, Signal, Source
-from .bids import is_bids
+from .datasets.bids import is_bids
+from .formats.arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .libraries import warnings_as_notes
 from .trigger_channels import (
     TRIGGERS,
@@ -36,27 +36,27 @@ AUDIO_SUFFIXES = (
 # Each reader is `function(path, options) -> Recording`, imported when its first file is opened.
 # Every other suffix goes to MNE.
 _READERS = {
-    AUDIO_SUFFIXES: ("audio", "read_audio"),
-    (".npy",): ("arrays", "read_npy"),
-    (".npz",): ("arrays", "read_npz"),
+    AUDIO_SUFFIXES: ("formats.audio", "read_audio"),
+    (".npy",): ("formats.arrays", "read_npy"),
+    (".npz",): ("formats.arrays", "read_npz"),
     (".nii", ".nii.gz"): ("nifti", "read_nifti"),
-    (".gii",): ("gifti", "read_gifti"),
-    (".textgrid",): ("textgrid", "read_textgrid"),
-    (".xdf",): ("xdf", "read_xdf"),
-    (".zarr",): ("store", "read_zarr"),
-    (".mat",): ("matlab", "read_matlab"),
-    ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz"): ("epochs", "read_epochs"),
-    (".stc", ".h5"): ("estimates", "read_estimate"),
-    ("_stim.tsv.gz", "_physio.tsv.gz"): ("bids_tables", "read_continuous"),
+    (".gii",): ("formats.gifti", "read_gifti"),
+    (".textgrid",): ("formats.textgrid", "read_textgrid"),
+    (".xdf",): ("formats.xdf", "read_xdf"),
+    (".zarr",): ("store.reading", "read_zarr"),
+    (".mat",): ("formats.matlab", "read_matlab"),
+    ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz"): ("formats.epochs", "read_epochs"),
+    (".stc", ".h5"): ("formats.estimates", "read_estimate"),
+    ("_stim.tsv.gz", "_physio.tsv.gz"): ("datasets.bids_tables", "read_continuous"),
     (".csv", ".tsv", ".txt", ".log", ".tab", ".xlsx", ".1d", ".csv.gz", ".tsv.gz"): (
-        "tabular",
+        "tables.recordings",
         "read_tabular",
     ),
 }
 _TEXT_OPTIONS = {
-    "tabular": ("decimal", "encoding"),
-    "bids_tables": ("encoding",),
-    "textgrid": ("encoding",),
+    "tables.recordings": ("decimal", "encoding"),
+    "datasets.bids_tables": ("encoding",),
+    "formats.textgrid": ("encoding",),
 }
 # Why an option may have changed nothing.
 _UNUSED = {
@@ -104,18 +104,18 @@ def open_recording(
             "out --stimulus to use its triggers, or save the events as the recording's annotations."
         )
     readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
-    module, function = next(readers, ("raw", "read_raw"))
+    module, function = next(readers, ("formats.raw", "read_raw"))
     if is_bids(path):
         raise ValueError(f"{path} is a BIDS folder. `neurill info` lists its runs; name one.")
     if is_scanner_folder(path):
-        module, function = "scanner", "read_scanner_folder"
+        module, function = "formats.scanner", "read_scanner_folder"
     read = getattr(import_module(f".{module}", __package__), function)
     options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
     options.used.update(_TEXT_OPTIONS.get(module, ()))
     with warnings_as_notes(path) as warned:
         recording = read(path, options)
         recording.used = options.used
-        recording = recording if module == "raw" else with_triggers(recording, options)
+        recording = recording if module == "formats.raw" else with_triggers(recording, options)
     recording.notes += warned
     return recording
 
@@ -179,7 +179,7 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
         recording = open_recording(path, **options)
         path = Path("FOLDER") if is_scanner_folder(path) else path
     else:
-        from .raw import from_mne
+        from .formats.raw import from_mne
 
         recording, path, name = from_mne(spec, triggers=options.get("triggers")), Path("RAW"), None
     names, name = list(recording.streams), name or _obvious(recording, role)
@@ -255,7 +255,7 @@ def _obvious(recording: Recording, role: Role) -> str | None:
     if matches := [name for name in names if name.lower() in usual]:
         return matches[0] if len(matches) == 1 else None
     if role == "stimulus" and {*names} != {"data", TRIGGERS}:  # a table's columns stay features
-        for name in ("events", "triggers", "annotations", "audio"):
+        for name in ("events", "triggers", "annotations", "formats.audio"):
             if _is_filled(recording.streams.get(name, [])):
                 return name
         if name := own_triggers(recording):

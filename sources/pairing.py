@@ -10,13 +10,13 @@ import numpy as np
 
 from ..engine import layout
 from ..engine.features.scales import band_name
-from ..engine.models.trials import common_length
+from ..engine.models.arrays import common_length
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.stages.events import MOST_LABELS
 from ..engine.streams import Stream, listed
-from .arrays import FAST_SFREQ
 from .bad_spans import WithBadSpans, split_bad_rows
 from .base import EventList, MissingRateError, Recording, Signal, Source
+from .formats.arrays import FAST_SFREQ
 from .opening import Spec, own_triggers, select, spec_name, split_spec, unused_options
 from .placement import Moment, Placer
 from .runs import Run
@@ -97,7 +97,7 @@ def _live_playback(recording: Any) -> tuple[Path | None, float]:
     """The table of sounds and the audio delay that a live run was given."""
     if not (isinstance(recording, Path) and (recording / layout.LIVE / "zarr.json").exists()):
         return None, 0.0
-    from .store import open_store
+    from .store.reading import open_store
 
     settings: Any = open_store(recording).attrs.get(layout.SESSION, {})
     table = settings.get("sounds")

@@ -93,7 +93,7 @@ def open_sounds(files: Mapping[str, Path]) -> tuple[dict[str, Signal], list[str]
 
 
 def _sound_files(path: Path, encoding: str | None) -> dict[str, Path]:
-    from .tables import read_table
+    from .tables.reader import read_table
 
     table = read_table(
         path,

@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 
 from ..engine.streams import Array, Stream
-from ..engine.triggers import (
+from ..engine.timing.triggers import (
     TriggerReader,
     TriggerRules,
     as_levels,
     level_changes,
     trigger_settings,
 )
-from .arrays import FAST_SFREQ
 from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source
 from .channel_types import type_by_name
+from .formats.arrays import FAST_SFREQ
 
 TRIGGERS = "triggers"
 _UNTYPED = ("misc", "eeg")

@@ -60,6 +60,6 @@ if __name__ == "__main__":
     import asyncio
 
     confine()
-    import neurill.cli.fitting  # noqa: F401
+    import neurill.workflows.fitting.request  # noqa: F401
 
     asyncio.run(_work(sys.argv[1]))

@@ -19,7 +19,7 @@ from neurill import sources
 from neurill.cli.main import run
 from neurill.engine import Encoder
 from neurill.sinks import save_result
-from neurill.sinks.scanner import export, nifti_volumes
+from neurill.sinks.live.scanner import export, nifti_volumes
 
 INPUTS = ["--response", "sub01_raw.fif", "--stimulus", "story.wav", "--stimulus-start", "12.5"]
 

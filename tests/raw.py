@@ -6,8 +6,8 @@ from scipy import signal
 from neurill.engine import Choices, Engine, Events, Stream, default_pipeline
 from neurill.engine.frontend import Frontend
 from neurill.sources import Run
-from neurill.sources.arrays import ArraySignal
 from neurill.sources.base import EventList
+from neurill.sources.formats.arrays import ArraySignal
 from neurill.sources.runs import common_streams
 
 

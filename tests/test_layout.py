@@ -14,7 +14,8 @@ ALLOWED = {
     "sources": {"engine"},
     "sinks": {"engine"},
     "gui": {"engine", "sources", "sinks"},
-    "cli": {"engine", "sources", "sinks", "gui"},
+    "workflows": {"engine", "sources", "sinks", "gui"},
+    "cli": {"engine", "sources", "sinks", "gui", "workflows"},
 }
 NOT_IN_THE_ENGINE = {"pathlib", "socket", "zarr", "pylsl", "PySide6", "pyqtgraph", "time"}
 

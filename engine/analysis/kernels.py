@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..models.design import Design
+from ..models.lags import Design
 from ..streams import Array, finite_rows
 
 # Where each auditory component is sought, in seconds, and its sign relative to the others.

@@ -1,12 +1,12 @@
 """Decoding categories: responses to trials, linear classifiers, study designs and their maps."""
 
+from .baselines import LinearSVM, PenalizedLDA
 from .classifier import Classifier
 from .defaults import default_recipe
 from .designs import evaluate, train
 from .evaluation import Evaluation
 from .maps import clusters, conjunction_map, discriminative_map, selective_maps
 from .responses import TrialRecipe
-from .rivals import LinearSVM, PenalizedLDA
 from .svm import SVMRFE, OnlineSVM
 from .timing import BestShift
 from .trials import Trials

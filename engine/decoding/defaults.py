@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..defaults import Choices, default_pipeline
 from ..fmri import Detrend, Volume, fmri_response_stages, is_fmri
 from ..pipeline import RESPONSE
+from ..pipeline.defaults import Choices, default_pipeline
 from ..stages import Pick
 from ..streams import Stream
 from .responses import TrialRecipe

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..description import build, describe
 from ..fmri import Detrend, Provisional, Trim
+from ..pipeline.description import build, describe
 from ..stages import Chain, Pick, Stage
 from ..streams import Array, Chunk, Events, Stream, listed
 from .glm import HRF_SECONDS, HRFS, drift_terms, estimators, regressors

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from ..models.basis import reciprocal
+from ..models.solvers.basis import reciprocal
 from ..streams import Array
 from .spatial import scatter
 

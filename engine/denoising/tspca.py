@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..models.accumulator import Accumulator
-from ..models.basis import reciprocal
-from ..models.products import convolve, correlate
+from ..models.moments.accumulator import Accumulator
+from ..models.moments.products import convolve, correlate
+from ..models.solvers.basis import reciprocal
 from ..stages import Pick
 from ..stages.backlog import Backlog
 from ..stages.base import Processor, SignalProcessor, Stage

@@ -12,18 +12,18 @@ from sklearn.exceptions import NotFittedError
 
 from ..mne_objects import make_evoked
 from ..streams import Array, Stream, finite_rows, listed, match_names
-from ..voxelwise.learner import VoxelwiseLearner, prefers_dual
-from ..voxelwise.shelf import living_voxels, stand_ins
-from .adaptive import default_solver
-from .design import Design, Seconds
+from .arrays import Trials, common_length, pair_up
+from .dual.learner import VoxelwiseLearner, prefers_dual
+from .dual.volumes import living_voxels, stand_ins
 from .fit import Fit
+from .lags import Design, Seconds
 from .learner import Learner
+from .moments.training import Training
 from .rarity import EventCounter, rare, rare_notes
 from .rows import Levels
 from .scores import Scores, correlations, explained_variance
-from .solver import Solver
-from .training import Training
-from .trials import Trials, common_length, pair_up
+from .solvers.adaptive import default_solver
+from .solvers.base import Solver
 
 # With more, some input surely varies at every lag, and looking would take time.
 _FEW_INPUTS = 100

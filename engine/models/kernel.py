@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from ..streams import Array
-from .design import Design
-from .products import convolve
+from .lags import Design
+from .moments.products import convolve
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,17 @@ import numpy as np
 import psutil
 
 from ..streams import Array, Stream, listed
-from .accumulator import Accumulator, check_kept
-from .design import Design
 from .fit import Fit
-from .gram import DENSE_LIMIT
 from .kernel import Kernel
+from .lags import Design
+from .moments.accumulator import Accumulator, check_kept
+from .moments.gram import DENSE_LIMIT
+from .moments.training import TooLittleData, Training, inverse_root
 from .quiet import input_limits
 from .response import Equations, Jackknife, Response, true_size
 from .scores import Scores
 from .separability import MOST_INPUTS, Confusion, confusion
-from .solver import Solver
-from .training import TooLittleData, Training, inverse_root
+from .solvers.base import Solver
 from .validation import OnFold, OnSolved, cross_validate
 
 _LEAST_GAP_SECONDS = 0.5

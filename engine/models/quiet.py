@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..streams import Array
-from .basis import reciprocal
-from .design import Design
+from .lags import Design
+from .solvers.basis import reciprocal
 
 # A held-out column with this many times its variance in training begins to lose its weight.
 _LOUDER = 25.0

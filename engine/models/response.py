@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..streams import Array
-from .basis import reciprocal, standardising_gains
-from .design import Design
+from .lags import Design
+from .solvers.basis import reciprocal, standardising_gains
 
 # More predictors than this share one gain, unless some have several columns, as named ones do.
 _FEW_COLUMNS, _MOST_PREDICTORS = 8, 32

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ..streams import Array
-from .basis import reciprocal
+from .solvers.basis import reciprocal
 
 Criterion = Literal["balanced", "r", "r2"]
 

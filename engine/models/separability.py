@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..streams import Array, listed
-from .basis import reciprocal
-from .design import Design
+from .lags import Design
+from .solvers.basis import reciprocal
 
 MOST_INPUTS = 64
 # With fewer rows for each input, mixtures of inputs match by chance.

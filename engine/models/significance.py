@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaincc, ndtr
 
 from ..streams import Array
-from .basis import reciprocal
+from .solvers.basis import reciprocal
 
 # Within this factor of the least p that sign flips can give, rotations are consulted too.
 _NEAR_THE_FLOOR = 10

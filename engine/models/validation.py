@@ -7,16 +7,16 @@ import numpy as np
 
 from ..streams import Array
 from ..threads import map_threads
-from .basis import Basis
-from .design import Design
 from .kernel import Kernel
-from .moments import Cell, Sums
+from .lags import Design
+from .moments.sums import Cell, Sums
+from .moments.training import Centred, Training
 from .quiet import fading, testable
 from .scores import Agreement, Scores
 from .significance import agreement_test, block_freedom
-from .solver import Solver
-from .systems import System
-from .training import Centred, Training
+from .solvers.base import Solver
+from .solvers.basis import Basis
+from .solvers.systems import System
 
 # Sees each fold with the model that it is scored by.
 OnFold = Callable[[int, Kernel], None]

@@ -8,19 +8,19 @@ import numpy as np
 
 from ..fmri.motion import MOTION
 from ..fmri.recipe import motion_extras
+from ..models.dual.learner import VoxelwiseLearner
+from ..models.dual.running import Follower
 from ..models.fit import Fit
 from ..pipeline import RESPONSE, Pipeline
-from ..result import Result
+from ..results.result import Result
 from ..run import Engine
 from ..stages.backlog import Backlog
 from ..streams import Array, Chunk, Events, Stream, join_masks, true_spans
-from ..voxelwise.following import Follower
-from ..voxelwise.learner import VoxelwiseLearner
 from .attention import Attention, Decision, Listener
 from .evidence import Scoreboard
 from .prediction import Predictor
 from .quality import ArtefactWatch, ChannelWatch
-from .succession import Succession
+from .schedule import Succession
 from .training import Refitter, Trainer
 from .updates import Change, LeftOut, State, Update
 from .waiting import Waiting

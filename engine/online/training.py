@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg
 
-from ..models.accumulator import Accumulator
 from ..models.kernel import Kernel
 from ..models.learner import Learner
-from ..models.training import TooLittleData, Training
+from ..models.moments.accumulator import Accumulator
+from ..models.moments.training import TooLittleData, Training
 from ..run import Lesson
 from ..streams import Array, finite_rows
 from .evidence import N_COMPONENTS

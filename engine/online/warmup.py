@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..models.dual.learner import VoxelwiseLearner
+from ..models.dual.live import compile_solves
 from ..models.fit import Fit
 from ..models.kernel import Kernel
 from ..streams import Chunk, Events, Stream
-from ..voxelwise.learner import VoxelwiseLearner
-from ..voxelwise.live import compile_solves
 from .engine import OnlineEngine
 
 _SECONDS = 4.0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..features.words import find_word
-from ..models.basis import reciprocal
+from ..models.solvers.basis import reciprocal
 from ..streams import Array
 
 BIASES = (-10.0, -1.0, 0.0, 1.0, 10.0)

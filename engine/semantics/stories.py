@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from ..models.basis import reciprocal
 from ..models.estimators import Encoder
-from ..models.ridge import Ridge
 from ..models.scores import correlations
+from ..models.solvers.basis import reciprocal
+from ..models.solvers.ridge import Ridge
 from ..streams import Array
 from .spaces import check_words
 

@@ -1,1 +1,1 @@
-"""Ridge for many voxels and few volumes, solved from the samples rather than from moments."""
+"""What voxelwise models of words need besides their fit."""

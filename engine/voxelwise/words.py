@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ..models.basis import reciprocal
 from ..models.estimators import Encoder
+from ..models.solvers.basis import reciprocal
 from ..streams import Array
 
 

@@ -8,8 +8,8 @@ from ...engine.fmri.registration import resample, rigid
 from ...engine.geometry import Grid
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Array, Events, Stream
-from ..arrays import ArraySignal
 from ..base import EventList
+from ..formats.arrays import ArraySignal
 from ..runs import Run
 
 _TOPICS = {

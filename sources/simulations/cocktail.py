@@ -7,7 +7,7 @@ from scipy import signal
 
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Array, Stream
-from ..arrays import ArraySignal
+from ..formats.arrays import ArraySignal
 from ..runs import Run
 from .meg import helmet
 

@@ -9,7 +9,7 @@ from scipy import signal
 
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Array, Events, Stream
-from ..arrays import ArraySignal
+from ..formats.arrays import ArraySignal
 from ..runs import Run
 from ..sounds import SoundTrack
 from .multitone import Multitone, simulate_multitone

@@ -9,22 +9,23 @@ import pytest
 from loopback import device, until
 from numpy.testing import assert_array_equal
 
-from neurill.cli import intake, live, live_trials
-from neurill.cli.intake import Intake
+from neurill.cli import live, live_trials
 from neurill.cli.play import play
-from neurill.cli.refits import BackgroundRefitter
 from neurill.engine.streams import Chunk
 from neurill.sinks.maps import map_image
 from neurill.sources import load_result, open_recording, simulate_bold
+from neurill.workflows.live import intake
+from neurill.workflows.live.intake import Intake
+from neurill.workflows.live.refits import BackgroundRefitter
 
 N_VOLUMES = 50
 FAULTS = {
-    "set-up": "neurill.cli.continuous.make_plan",
-    "warm-up": "neurill.cli.session.warm_up",
-    "refit process": "neurill.cli.session.BackgroundRefitter",
+    "set-up": "neurill.workflows.live.continuous.make_plan",
+    "warm-up": "neurill.workflows.live.session.warm_up",
+    "refit process": "neurill.workflows.live.session.BackgroundRefitter",
     "engine": "neurill.engine.online.engine.OnlineEngine._take",
     "end of the run": "neurill.engine.online.engine.OnlineEngine.end_run",
-    "viewer": "neurill.cli.viewer.Viewer.attach",
+    "viewer": "neurill.workflows.live.viewer.Viewer.attach",
 }
 
 
@@ -74,7 +75,7 @@ def hurried(monkeypatch):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.usefixtures("hurried")
 def test_a_scan_is_recorded_whole_and_fitted(scan, tmp_path, monkeypatch, fault):
-    monkeypatch.setattr("neurill.cli.session.warm_up", lambda _: None)
+    monkeypatch.setattr("neurill.workflows.live.session.warm_up", lambda _: None)
     monkeypatch.setattr(FAULTS[fault], fail)
     if fault == "set-up":
         with pytest.raises(ValueError, match=r"keeps the recording.*out of order"):
@@ -105,7 +106,7 @@ def test_a_small_mask_is_realigned_live(tmp_path):
 def test_lsl_is_recorded_while_a_sink_hangs_and_after_it_exits(tmp_path, monkeypatch):
     monkeypatch.setattr(intake, "_AWAY_SECONDS", 0.2)
     # However slow the machine, only the last sample ends the run.
-    monkeypatch.setattr("neurill.sources.lsl._SILENT", np.inf)
+    monkeypatch.setattr("neurill.sources.live.lsl._SILENT", np.inf)
     path, on_disk = tmp_path / "x.zarr", []
 
     def sink(_):

@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from neurill.engine.fmri import to_grid
-from neurill.sources.categories import load_classifier, load_evaluations
 from neurill.sources.opening import select
 from neurill.sources.simulations.categories import CategoryStudy
+from neurill.sources.store.categories import load_classifier, load_evaluations
 
 STUDY = CategoryStudy(n_subjects=2, n_runs=3, n_items=2, shape=(12, 6, 2), effect=4)
 

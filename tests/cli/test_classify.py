@@ -9,15 +9,16 @@ import pytest
 from loopback import device, lsl
 from numpy.testing import assert_allclose
 
-from neurill.cli import classify, replay, replay_trials
+from neurill.cli import replay, replay_trials
 from neurill.cli.main import main
-from neurill.cli.pacing import Pacer
 from neurill.cli.play import play
-from neurill.cli.trial_session import TrialSession
 from neurill.engine.decoding.live import SavedClasses
 from neurill.sources import open_runs
-from neurill.sources.categories import load_classifier, load_findings
-from neurill.sources.recorded import LiveRecording
+from neurill.sources.store.categories import load_classifier, load_findings
+from neurill.sources.store.recorded import LiveRecording
+from neurill.workflows.live import classify
+from neurill.workflows.live.pacing import Pacer
+from neurill.workflows.live.trial_session import TrialSession
 
 QUICK = ("--speed", "max", "--no-gui")
 WORDS = ["<b>ant</b>", "$x^$", "[red]cow", "dog", "eel", "fox"]

@@ -10,15 +10,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from neurill.cli import execution, fit, fit_runs, portions
-from neurill.cli.cluster import connected, spread
+from neurill.cli import fit, fit_runs
 from neurill.cli.main import main
-from neurill.engine import Choices, Ridge, default_pipeline, tracer
+from neurill.engine import Choices, Ridge, default_pipeline
+from neurill.engine.models.dual import backend
+from neurill.engine.results import tracer
 from neurill.engine.run import Engine
 from neurill.engine.semantics import block_test
-from neurill.engine.voxelwise import backend
 from neurill.sinks import checkpoint
 from neurill.sources import common_streams, open_runs
+from neurill.workflows.fitting import execution, shards
+from neurill.workflows.fitting.cluster import connected, spread
 
 ANALYSIS = {"tmin": 0, "tmax": 0.1, "solver": "ridge", "gap": 0.5}
 VOXELS = {"band": (0, 0), "tmin": 0, "tmax": 2, "solver": "ridge"}
@@ -70,8 +72,8 @@ def leftovers():
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(portions, "LEAST_VALUES", 10_000)
-    monkeypatch.setattr(portions, "VALUES_PER_MOMENT", 0)
+    monkeypatch.setattr(shards, "LEAST_VALUES", 10_000)
+    monkeypatch.setattr(shards, "VALUES_PER_MOMENT", 0)
     monkeypatch.setattr(backend, "_BLOCK_VALUES", 1)
 
 
@@ -97,7 +99,7 @@ def calls(monkeypatch):
         return call
 
     counted.made, counted.limit = [], None
-    monkeypatch.setattr(portions._Reader, "read", counted(portions._Reader.read))
+    monkeypatch.setattr(shards._Reader, "read", counted(shards._Reader.read))
     monkeypatch.setattr(backend.Job, "__call__", counted(backend.Job.__call__))
     monkeypatch.setattr(backend, "n_threads", lambda: 1)
     return counted
@@ -291,7 +293,7 @@ def test_a_worker_may_be_killed_midway(client, monkeypatch):
         return spread(client, run, items)
 
     inputs, marker = recordings(), Path("killed").absolute()
-    monkeypatch.setattr(portions, "spread", fatal)
+    monkeypatch.setattr(shards, "spread", fatal)
     result = fit(**inputs, **ANALYSIS, client=client)
     assert marker.exists() and len(client.nthreads()) == 1
     assert_same(result, fit(**inputs, **ANALYSIS))

@@ -16,14 +16,14 @@ from neurill.cli import rerun
 from neurill.cli.main import main
 from neurill.cli.play import play
 from neurill.engine.choices import Choices, ScanChoices
-from neurill.engine.defaults import default_pipeline
 from neurill.engine.fmri import Volume
+from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.run import Engine
 from neurill.engine.streams import Stream
-from neurill.sinks.outlet import Outlet
-from neurill.sources.recorded import LiveRecording
-from neurill.sources.results import load_result
+from neurill.sinks.live.outlet import Outlet
 from neurill.sources.simulations.bold import simulate_bold
+from neurill.sources.store.recorded import LiveRecording
+from neurill.sources.store.results import load_result
 
 RATE, GLOVE = [0.13, 0.19, 0.21, 0.31, 0.29, 0.18], [0.52, 0.39, 0.51, 0.45, 0.42, 0.35]
 ONSETS = np.flatnonzero(np.random.default_rng(0).random(110) < 0.3) * 2.0 + 1

@@ -17,10 +17,10 @@ from loopback import device, lsl, started, until
 from numpy.testing import assert_allclose, assert_array_equal
 
 from neurill.cli import rerun
-from neurill.cli.attachments import attachments
 from neurill.sources.opening import open_recording
-from neurill.sources.recorded import LiveRecording
-from neurill.sources.results import load_result
+from neurill.sources.store.recorded import LiveRecording
+from neurill.sources.store.results import load_result
+from neurill.workflows.live.attachments import attachments
 
 NOISE = (
     "rng = np.random.default_rng(0); x = rng.normal(size=(6000, 1)); "
@@ -39,7 +39,7 @@ def attach(monkeypatch):
     def add(function):
         opened = [lambda session: nullcontext(lambda update: function(session, update))]
         monkeypatch.setattr(
-            "neurill.cli.continuous.attachments", lambda *a: attachments(*a) + opened
+            "neurill.workflows.live.continuous.attachments", lambda *a: attachments(*a) + opened
         )
 
     return add

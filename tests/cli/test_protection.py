@@ -12,11 +12,11 @@ import zarr
 from nibabel import cifti2
 
 from neurill.cli.main import main
-from neurill.engine.batches import Batch
 from neurill.engine.geometry import Grid
 from neurill.engine.streams import Stream
+from neurill.engine.timing.batches import Batch
 from neurill.sinks import save_result, write_map, write_report, write_scores
-from neurill.sinks.recorder import Recorder
+from neurill.sinks.live.recorder import Recorder
 from neurill.sources import load_result, open_recording
 
 FORMAT1 = Path(__file__).parents[1] / "stores" / "format1"

@@ -12,19 +12,19 @@ from numpy.testing import assert_allclose
 from rich.console import Console
 
 from neurill.cli import replay, replay_runs
-from neurill.cli.continuous import replay_as_asked
-from neurill.cli.options import Analysis, Model, Online
-from neurill.cli.pacing import Pacer
-from neurill.cli.session import Session
-from neurill.cli.viewer import Viewer
-from neurill.engine.defaults import default_pipeline
 from neurill.engine.online.attention import Attention
 from neurill.engine.online.engine import OnlineEngine
+from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.run import Engine
 from neurill.engine.streams import Chunk
-from neurill.sinks.status import show_status
+from neurill.sinks.terminal.status import show_status
 from neurill.sources.runs import common_streams
 from neurill.sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
+from neurill.workflows.live.continuous import replay_as_asked
+from neurill.workflows.live.pacing import Pacer
+from neurill.workflows.live.session import Session
+from neurill.workflows.live.viewer import Viewer
+from neurill.workflows.settings import Analysis, Model, Online
 
 
 @pytest.fixture(scope="module")

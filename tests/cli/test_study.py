@@ -181,7 +181,7 @@ def test_subjects_can_be_fitted_elsewhere(home, monkeypatch):
 
     save(home / "a.npz", 0)
     save(home / "b.npz", 1)
-    monkeypatch.setattr("neurill.cli.fitting.spread", elsewhere)
+    monkeypatch.setattr("neurill.workflows.fitting.request.spread", elsewhere)
     here, there = (fit_study(response=home / "{subject}.npz", client=c) for c in (None, "cluster"))
     assert here == there and [*here["subjects"]] == ["a", "b"]
     with pytest.raises(ValueError, match="call fit_study"):

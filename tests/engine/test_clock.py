@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.engine.batches import Batch
-from neurill.engine.clock import Clock
 from neurill.engine.streams import Chunk, Stream
-from neurill.engine.timeline import Timeline
+from neurill.engine.timing.batches import Batch
+from neurill.engine.timing.clock import Clock
+from neurill.engine.timing.timeline import Timeline
 
 T0 = 98765.4321
 

@@ -6,12 +6,12 @@ from scipy import signal
 from streaming import drive, make_events, pieces, run, signal_stream, table
 
 from neurill.engine import features as f
-from neurill.engine.defaults import Choices, default_pipeline
 from neurill.engine.features.playback import Playback
 from neurill.engine.features.scales import band_frequency, erb_spaced, tone_frequencies
 from neurill.engine.frontend import Frontend
+from neurill.engine.pipeline.defaults import Choices, default_pipeline
 from neurill.engine.streams import Chunk, Stream
-from neurill.sources.arrays import ArraySignal
+from neurill.sources.formats.arrays import ArraySignal
 
 AUDIO = signal_stream(16_000, kind="audio")
 

@@ -5,18 +5,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.cli.refits import BackgroundRefitter
-from neurill.engine import tracer
 from neurill.engine.models.estimators import Decoder, Encoder
-from neurill.engine.models.ridge import Ridge
+from neurill.engine.models.solvers.ridge import Ridge
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.pipeline import Feature, Pipeline
+from neurill.engine.results import tracer
 from neurill.engine.run import Engine
 from neurill.engine.sensors import sensor_layout, sensor_map
 from neurill.engine.stages import Impulses
 from neurill.engine.streams import Chunk, Events, Stream
-from neurill.sinks.results import save_result
-from neurill.sources.results import load_result
+from neurill.sinks.store.results import save_result
+from neurill.sources.store.results import load_result
+from neurill.workflows.live.refits import BackgroundRefitter
 
 SFREQ = 50
 

@@ -13,17 +13,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PySide6.QtGui import QImage
 
 from neurill.cli import replay_runs
-from neurill.cli.feed import Feed
-from neurill.cli.pacing import Pacer
-from neurill.cli.viewer import Viewer
 from neurill.engine.streams import Events, Stream
 from neurill.gui.messages import Marks, Request, Rows
 from neurill.gui.results import result_messages
 from neurill.gui.scene import Scene
-from neurill.sinks.results import save_result
-from neurill.sources.arrays import ArraySignal
+from neurill.sinks.store.results import save_result
 from neurill.sources.base import EventList
+from neurill.sources.formats.arrays import ArraySignal
 from neurill.sources.runs import Run
+from neurill.workflows.live.feed import Feed
+from neurill.workflows.live.pacing import Pacer
+from neurill.workflows.live.viewer import Viewer
 
 DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="displays and signals of Linux")

@@ -11,7 +11,7 @@ import zarr
 
 from neurill.sinks.claims import Claim, replacing
 from neurill.sinks.protection import check_store
-from neurill.sinks.store import create_store
+from neurill.sinks.store.writing import create_store
 
 WRITER = """
 import sys

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from neurill.engine.streams import Events, Stream
-from neurill.sinks.player import publish
+from neurill.sinks.live.player import publish
 from neurill.sources.bad_spans import WithBadSpans
 from neurill.sources.base import Signal
 

@@ -10,13 +10,13 @@ import pytest
 import zarr
 from numpy.testing import assert_array_equal
 
-from neurill.engine.batches import Batch
 from neurill.engine.streams import Stream
-from neurill.sinks.growing import GrowingArrays
-from neurill.sinks.recorder import Recorder
+from neurill.engine.timing.batches import Batch
+from neurill.sinks.live.recorder import Recorder
+from neurill.sinks.store.growing import GrowingArrays
 from neurill.sources.opening import open_recording
-from neurill.sources.recorded import LiveRecording
-from neurill.sources.store import read_log
+from neurill.sources.store.reading import read_log
+from neurill.sources.store.recorded import LiveRecording
 
 STREAMS = {"response": Stream("a/b", 100, ("x", "y"))}
 
@@ -52,7 +52,7 @@ def test_first_rows_that_arrive_while_the_store_is_opened_get_no_false_time(tmp_
             recorder.close()
             return log
 
-        monkeypatch.setattr("neurill.sources.store.read_log", read_then_record)
+        monkeypatch.setattr("neurill.sources.store.reading.read_log", read_then_record)
         assert open_recording(path).streams["a/b"] == []
     assert open_recording(path).streams["a/b"][0].offset == 0
 

@@ -15,15 +15,15 @@ from numpy.testing import assert_allclose
 
 from neurill import sinks
 from neurill.cli.report import report
-from neurill.engine.models.boosting import Boosting
 from neurill.engine.models.estimators import Decoder, Encoder
-from neurill.engine.models.ridge import Ridge
+from neurill.engine.models.solvers.boosting import Boosting
+from neurill.engine.models.solvers.ridge import Ridge
 from neurill.engine.pipeline import Pipeline
-from neurill.engine.result import Result
+from neurill.engine.results.result import Result
 from neurill.engine.run import Engine
 from neurill.engine.stages import IIRFilter
 from neurill.engine.streams import Chunk, Stream
-from neurill.sinks.summary import verdict
+from neurill.sinks.terminal.summary import verdict
 from neurill.sources.simulations.meg import helmet
 
 NAMES = ("<b>x</b>", "$x$", "[red]", "=1+1", "M0", "M1", "M2", "M3")
@@ -142,7 +142,7 @@ def test_a_decoder_fitted_on_arrays_has_patterns_but_no_excerpt(tmp_path):
 def test_reading_a_result_imports_nothing_heavy(result, tmp_path):
     sinks.save_result(result, tmp_path / "r.zarr")
     code = (
-        "import sys; from neurill.sources.results import load_result;"
+        "import sys; from neurill.sources.store.results import load_result;"
         "load_result(sys.argv[1]).summary();"
         "print({'sklearn', 'numba', 'mne', 'scipy.stats', 'matplotlib'} & set(sys.modules))"
     )

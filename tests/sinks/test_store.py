@@ -6,9 +6,9 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from neurill.engine.streams import Chunk, Events, Stream
-from neurill.sinks.store import StreamWriter, create_store
+from neurill.sinks.store.writing import StreamWriter, create_store
 from neurill.sources.opening import open_recording
-from neurill.sources.store import open_store
+from neurill.sources.store.reading import open_store
 
 STREAM = Stream("EEG", 100, ("a", "b"), ("eeg", "eog"), positions=((0, 1, 2), None), bads=("b",))
 DATA = np.random.default_rng(0).normal(size=(70_000, 2)).astype("f4")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from neurill.cli.main import main
-from neurill.engine.defaults import Choices, default_pipeline
+from neurill.engine.pipeline.defaults import Choices, default_pipeline
 from neurill.engine.run import Engine
 from neurill.sources import common_streams, load_result, open_runs, select, simulate_meg
 from neurill.sources.simulations.multitone import DENSITIES, simulate_multitone

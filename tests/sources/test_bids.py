@@ -9,7 +9,7 @@ from containers import touch
 from numpy.testing import assert_allclose
 
 from neurill.sources import open_runs, select
-from neurill.sources.bids import find_runs
+from neurill.sources.datasets.bids import find_runs
 
 
 def test_runs_are_ordered_and_inherit_their_events(tmp_path):

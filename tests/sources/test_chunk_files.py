@@ -9,7 +9,7 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from neurill.sources import Signal, open_recording
-from neurill.sources.recorded import LiveRecording
+from neurill.sources.store.recorded import LiveRecording
 
 FORMAT1 = Path(__file__).parents[1] / "stores" / "format1"
 X = np.random.default_rng(0).integers(-9, 9, (95, 4))

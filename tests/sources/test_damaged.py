@@ -18,17 +18,17 @@ import soundfile
 from containers import cell, save_mat
 
 from neurill.cli.importing import import_files
-from neurill.cli.options import Reading
 from neurill.sources.base import LimitError
-from neurill.sources.confounds import read_confounds
-from neurill.sources.corpus import read_corpus
-from neurill.sources.embeddings import read_embeddings
+from neurill.sources.datasets.nouns import read_word_trials
 from neurill.sources.nifti import read_volume
-from neurill.sources.nouns import read_word_trials
 from neurill.sources.opening import open_recording
-from neurill.sources.ratings import read_ratings
 from neurill.sources.sounds import read_sounds
-from neurill.sources.tables import read_table
+from neurill.sources.tables.confounds import read_confounds
+from neurill.sources.tables.reader import read_table
+from neurill.sources.words.corpus import read_corpus
+from neurill.sources.words.embeddings import read_embeddings
+from neurill.sources.words.ratings import read_ratings
+from neurill.workflows.settings import Reading
 
 X = np.random.default_rng(0).normal(size=(2000, 2))
 INFO = mne.create_info(2, 100, "eeg")

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from neurill.sources.corpus import read_corpus
-from neurill.sources.embeddings import read_embeddings
-from neurill.sources.events import read_events
-from neurill.sources.ratings import read_ratings
 from neurill.sources.sounds import read_sounds
+from neurill.sources.tables.events import read_events
+from neurill.sources.words.corpus import read_corpus
+from neurill.sources.words.embeddings import read_embeddings
+from neurill.sources.words.ratings import read_ratings
 
 TEXTGRID = '"ooTextFile short"\n"TextGrid"\n\n0\n1\n<exists>\n1\n"IntervalTier"\n"words"\n0\n1\n1\n'
 READERS = {

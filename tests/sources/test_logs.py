@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.sources.events import read_events
 from neurill.sources.opening import open_recording, select
-from neurill.sources.ratings import read_ratings
-from neurill.sources.tables import read_table
+from neurill.sources.tables.events import read_events
+from neurill.sources.tables.reader import read_table
+from neurill.sources.words.ratings import read_ratings
 
 SAMPLES = np.random.default_rng(0).normal(size=(600, 2)).round(3)
 

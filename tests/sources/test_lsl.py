@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from neurill.cli.info import info
 from neurill.engine.streams import Chunk, Events, Stream
-from neurill.sinks.outlet import Outlet
-from neurill.sinks.recorder import Recorder
-from neurill.sources.acquisition import Acquisition
-from neurill.sources.liblsl import load_lsl, lsl_settings
+from neurill.sinks.live.outlet import Outlet
+from neurill.sinks.live.recorder import Recorder
+from neurill.sources.live.acquisition import Acquisition
+from neurill.sources.live.liblsl import load_lsl, lsl_settings
 from neurill.sources.opening import open_recording
-from neurill.sources.recorded import LiveRecording
+from neurill.sources.store.recorded import LiveRecording
 
 
 def collect(deliveries, got, condition):

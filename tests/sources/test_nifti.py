@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from neurill.engine.fmri import Mask
 from neurill.sinks.maps import write_map
 from neurill.sources.base import ReadOptions
-from neurill.sources.confounds import add_confounds, read_confounds
-from neurill.sources.gifti import read_gifti
+from neurill.sources.formats.gifti import read_gifti
 from neurill.sources.nifti import read_nifti, read_volume
 from neurill.sources.runs import Run
+from neurill.sources.tables.confounds import add_confounds, read_confounds
 
 AFFINE = np.array([[-2.0, 0, 0, 10], [0, 3, 0, -20], [0, 0, 4, 5], [0, 0, 0, 1]])
 DATA = np.random.default_rng(0).standard_normal((5, 4, 3, 6)).astype("f4")

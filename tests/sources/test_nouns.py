@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import savemat
 
-from neurill.sources.nouns import read_word_trials
+from neurill.sources.datasets.nouns import read_word_trials
 
 NOUNS = [("bear", "animal", 2, 1), ("cat", "animal", 2, 2), ("arm", "bodypart", 3, 1)]
 

@@ -5,8 +5,8 @@ import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from neurill.sources import open_runs
+from neurill.sources.formats.raw import from_mne
 from neurill.sources.opening import open_recording, select
-from neurill.sources.raw import from_mne
 
 QUIET = {"verbose": "error"}
 

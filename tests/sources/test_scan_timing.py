@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom.dataset import Dataset, FileMetaDataset
 
+from neurill.sources.live.scanning import ScannerAcquisition
 from neurill.sources.opening import open_recording, select
-from neurill.sources.scanning import ScannerAcquisition
 
 GE = {"Manufacturer": "GE MEDICAL SYSTEMS", "AcquisitionTime": "120000"}
 

@@ -18,15 +18,15 @@ from neurill.engine.geometry import Grid
 from neurill.engine.models.estimators import Encoder
 from neurill.engine.pipeline import Pipeline
 from neurill.engine.streams import Chunk, Events, Stream
-from neurill.sinks.outlet import Outlet
-from neurill.sinks.scanner import copied_volumes, export, next_series, nifti_volumes
-from neurill.sources.arrays import ArraySignal
+from neurill.sinks.live.outlet import Outlet
+from neurill.sinks.live.scanner import copied_volumes, export, next_series, nifti_volumes
 from neurill.sources.base import EventList, ReadOptions
+from neurill.sources.formats.arrays import ArraySignal
+from neurill.sources.formats.scanner import read_scanner_folder
+from neurill.sources.formats.series import Folder
+from neurill.sources.live.scanning import ScannerAcquisition
+from neurill.sources.live.stimulus_file import on_scan_clock, with_stimulus
 from neurill.sources.nifti import read_volume
-from neurill.sources.prepared import on_scan_clock, with_stimulus
-from neurill.sources.scanner import read_scanner_folder
-from neurill.sources.scanning import ScannerAcquisition
-from neurill.sources.series import Folder
 
 GRID = Grid((4, 3, 2), np.diag([-2, 2, 3, 1]), (0, 1))
 BOLD = Stream("bold", 0.5, GRID.names(), grid=GRID, start_time=1)
@@ -142,7 +142,7 @@ def test_series_are_told_apart_and_ordered_without_naming_the_patient(data, tmp_
 def test_an_old_series_is_not_mistaken_for_the_scan(data, tmp_path):
     shutil.copytree(data / "dicom" / "enhanced", tmp_path / "old")
     with pytest.MonkeyPatch.context() as patch, pytest.raises(TimeoutError, match="series 7 "):
-        patch.setattr("neurill.sources.scanning._RECENT", 0)
+        patch.setattr("neurill.sources.live.scanning._RECENT", 0)
         ScannerAcquisition(tmp_path, timeout=0.1)
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from neurill.sources.events import read_events
 from neurill.sources.opening import open_recording, select
-from neurill.sources.ratings import read_ratings
+from neurill.sources.tables.events import read_events
+from neurill.sources.words.ratings import read_ratings
 
 WORDS = ["null", "None", "nan", "NA", '"', "a, b", "c; d", "née", "=1+1", 'say "hi"', "007"]
 

@@ -10,11 +10,11 @@ from recordings import write_edf, write_xdf
 
 from neurill.cli.importing import import_files
 from neurill.engine.streams import Events
-from neurill.engine.triggers import TriggerReader
-from neurill.sinks.recorder import Recorder
+from neurill.engine.timing.triggers import TriggerReader
+from neurill.sinks.live.recorder import Recorder
 from neurill.sources import from_mne, open_recording, open_runs
-from neurill.sources.acquisition import Acquisition
-from neurill.sources.recorded import LiveRecording
+from neurill.sources.live.acquisition import Acquisition
+from neurill.sources.store.recorded import LiveRecording
 
 rng = np.random.default_rng(0)
 N = 3000

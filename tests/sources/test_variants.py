@@ -7,11 +7,11 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose
 
-from neurill.sources.confounds import read_confounds
-from neurill.sources.embeddings import read_embeddings
-from neurill.sources.events import read_events
-from neurill.sources.ratings import read_ratings
 from neurill.sources.sounds import read_sounds
+from neurill.sources.tables.confounds import read_confounds
+from neurill.sources.tables.events import read_events
+from neurill.sources.words.embeddings import read_embeddings
+from neurill.sources.words.ratings import read_ratings
 
 WORDS = ["null", "None", "nan", "NA", "née", "ice cream", "=sum", "it's", 'a "b"', "x, y"]
 

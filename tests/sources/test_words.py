@@ -6,13 +6,13 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from neurill.sources import corpus
 from neurill.sources.base import ReadOptions
-from neurill.sources.embeddings import read_embeddings
-from neurill.sources.events import read_events
-from neurill.sources.images import image_embeddings, pretrained_network
-from neurill.sources.ratings import read_ratings
-from neurill.sources.textgrid import read_textgrid
+from neurill.sources.formats.textgrid import read_textgrid
+from neurill.sources.tables.events import read_events
+from neurill.sources.words import corpus
+from neurill.sources.words.embeddings import read_embeddings
+from neurill.sources.words.images import image_embeddings, pretrained_network
+from neurill.sources.words.ratings import read_ratings
 
 INTERVALS = [(-0.5, 1e-5, "café"), (1e-5, 1, "sp"), (1, 2, 'say ""hi""'), (2, 3, ""), (3, 4, "NA")]
 WORDS = ["the", "null", "1990", "café", "Alice", '"', "word"]

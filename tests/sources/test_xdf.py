@@ -9,10 +9,10 @@ from neurill.cli.importing import import_files
 from neurill.engine.streams import Stream
 from neurill.sources import open_runs
 from neurill.sources.base import ReadOptions
-from neurill.sources.headers import Header
+from neurill.sources.formats.lsl_headers import Header
+from neurill.sources.formats.xdf import read_xdf
 from neurill.sources.montage import with_positions
 from neurill.sources.opening import open_recording
-from neurill.sources.xdf import read_xdf
 
 
 def read(path):

@@ -21,9 +21,9 @@ sys.path.insert(0, str(TESTS))
 from loopback import started  # noqa: E402
 
 from neurill.engine import Boosting, Decoder, Encoder, Ridge, layout  # noqa: E402
-from neurill.engine.description import describe  # noqa: E402
 from neurill.engine.fmri import to_grid  # noqa: E402
-from neurill.engine.models.warm import WarmStart  # noqa: E402
+from neurill.engine.models.solvers.warm_start import WarmStart  # noqa: E402
+from neurill.engine.pipeline.description import describe  # noqa: E402
 from neurill.sources import (  # noqa: E402
     CategoryStudy,
     load_word_decoder,

@@ -13,11 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from neurill.cli import rerun
 from neurill.cli.main import main
 from neurill.engine import layout
-from neurill.engine.description import build, describe
+from neurill.engine.pipeline.description import build, describe
 from neurill.engine.stages import Stage
 from neurill.gui.results import result_messages
 from neurill.sinks import methods_paragraph, save_classifier, save_result, save_word_decoder
-from neurill.sinks.categories import write_session
+from neurill.sinks.store.categories import write_session
 from neurill.sources import (
     load_classifier,
     load_findings,
@@ -25,7 +25,7 @@ from neurill.sources import (
     load_word_decoder,
     open_recording,
 )
-from neurill.sources.recorded import LiveRecording
+from neurill.sources.store.recorded import LiveRecording
 
 FORMAT1 = Path(__file__).with_name("format1")
 PRINTED, SETTINGS = (

@@ -9,9 +9,9 @@ from scipy import stats
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
+from neurill.engine.decoding.baselines import LinearSVM, PenalizedLDA
 from neurill.engine.decoding.designs import DESIGNS, evaluate
 from neurill.engine.decoding.maps import clusters, discriminative_map, selective_maps
-from neurill.engine.decoding.rivals import LinearSVM, PenalizedLDA
 from neurill.engine.decoding.svm import SVMRFE, OnlineSVM
 from neurill.engine.decoding.timing import BestShift
 from neurill.sources.simulations.categories import CATEGORIES, CategoryStudy

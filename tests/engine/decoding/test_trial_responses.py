@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from neurill.engine.decoding.responses import TrialRecipe
 from neurill.engine.fmri import Detrend, ZScore
 from neurill.engine.streams import Chunk, Events, Stream
-from neurill.sources.events import read_events
 from neurill.sources.opening import select
+from neurill.sources.tables.events import read_events
 
 STREAM = Stream("bold", 0.5, ("a", "b", "c"))
 DATA = np.random.default_rng(0).normal(size=(150, 3))

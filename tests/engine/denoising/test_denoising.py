@@ -9,10 +9,10 @@ from streaming import run, signal_stream
 from neurill.cli import calibrated, fit_runs, save_cleaned
 from neurill.engine import Chunk, Encoder, Pipeline, Stream
 from neurill.engine import denoising as dn
-from neurill.engine.description import build_pipeline, describe
+from neurill.engine.pipeline.description import build_pipeline, describe
 from neurill.engine.stages import Chain, IIRFilter, Pick
 from neurill.sources import open_runs
-from neurill.sources.arrays import ArraySignal
+from neurill.sources.formats.arrays import ArraySignal
 from neurill.sources.opening import select
 from neurill.sources.runs import Run
 

@@ -4,8 +4,8 @@ from lagged import apply_kernel, assert_close, smooth_noise
 from scipy import stats
 
 from neurill.engine import Encoder, Ridge
-from neurill.engine.models.adaptive import AdaptiveRidge
-from neurill.engine.models.warm import WarmStart
+from neurill.engine.models.solvers.adaptive import AdaptiveRidge
+from neurill.engine.models.solvers.warm_start import WarmStart
 
 TIMES = np.arange(-10, 51) / 100
 N_CHANNELS = 24

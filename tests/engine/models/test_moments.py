@@ -6,7 +6,7 @@ from lagged import assert_close, flat, planted, ridge, smooth_noise, valid_rows
 from threadpoolctl import threadpool_limits
 
 from neurill.engine import Decoder, Encoder, Ridge, TooLittleData
-from neurill.engine.models.accumulator import Accumulator
+from neurill.engine.models.moments.accumulator import Accumulator
 
 
 def dealt(lengths, *, gap=20, groups=None):

@@ -8,9 +8,9 @@ from raw import events, evoked, field, fitted, likeness, listener, onsets, run_o
 from scipy.signal import butter, lfilter, sosfiltfilt
 
 from neurill.engine import Boosting, Decoder, Encoder, Result, Ridge
-from neurill.engine.voxelwise import learner
+from neurill.engine.models.dual import learner
 from neurill.sinks import methods_paragraph, plot_kernels, save_result, write_report
-from neurill.sinks.summary import verdict
+from neurill.sinks.terminal.summary import verdict
 from neurill.sources import load_result, open_runs
 
 N, N_TIMES = 8, 12_000

@@ -15,7 +15,7 @@ from lagged import (
 from scipy.signal import butter, sosfilt
 
 from neurill.engine import Decoder, Encoder, Ridge
-from neurill.engine.models import systems
+from neurill.engine.models.solvers import systems
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

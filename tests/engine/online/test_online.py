@@ -8,7 +8,6 @@ from scipy import signal
 from scipy.signal import lfilter
 
 from neurill.engine import AdaptiveRidge, Boosting, Decoder, Encoder, Ridge
-from neurill.engine.batches import Batch
 from neurill.engine.online.attention import Attention, decode_attention
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.online.evidence import Scoreboard
@@ -16,7 +15,8 @@ from neurill.engine.online.updates import Change
 from neurill.engine.pipeline import Pipeline
 from neurill.engine.run import Engine
 from neurill.engine.streams import Chunk, Stream
-from neurill.engine.timeline import Timeline
+from neurill.engine.timing.batches import Batch
+from neurill.engine.timing.timeline import Timeline
 
 STREAMS = {"stimulus": Stream("s", 50, ("sound",)), "response": Stream("r", 50, ("a", "b", "c"))}
 ENCODER = Pipeline(Encoder(-0.04, 0.2))
@@ -207,7 +207,7 @@ def test_attention_needs_a_decoder():
 
 
 def test_a_real_listener_is_detected_but_not_with_the_envelope_reversed(data):
-    from neurill.engine.defaults import default_pipeline
+    from neurill.engine.pipeline.defaults import default_pipeline
 
     file, detected = np.load(data / "speech_eeg" / "s4.npz"), []
     streams = {
@@ -243,7 +243,9 @@ def test_predictions_made_ahead_equal_the_convolution_however_rows_arrive(n_outp
 
 
 def test_memory_stays_flat_between_rare_refits(monkeypatch):
-    monkeypatch.setattr("neurill.engine.tracer.MOST_VALUES", 2**14)  # so that it is full at once
+    monkeypatch.setattr(
+        "neurill.engine.results.tracer.MOST_VALUES", 2**14
+    )  # so that it is full at once
     streams = STREAMS | {"response": Stream("r", 50, tuple(map(str, range(16))))}
     online = OnlineEngine(ENCODER, streams, history=[Change(777, 500)])
     noise, held = np.random.default_rng(0).standard_normal((2**12, 17)), []

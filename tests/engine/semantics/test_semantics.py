@@ -10,8 +10,8 @@ from scipy.signal import lfilter
 from scipy.spatial import Delaunay
 
 from neurill.engine import Encoder, Ridge, semantics
-from neurill.sources.embeddings import read_embeddings
-from neurill.sources.ratings import read_ratings
+from neurill.sources.words.embeddings import read_embeddings
+from neurill.sources.words.ratings import read_ratings
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "grounded_semantics.py"
 

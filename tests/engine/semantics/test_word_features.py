@@ -7,17 +7,17 @@ from numpy.testing import assert_allclose
 from streaming import drive, make_events, run
 
 from neurill.engine import Encoder
-from neurill.engine.description import build_pipeline, describe
 from neurill.engine.features.words import Embed, WordRate, find_word, word_matrix
 from neurill.engine.fmri import fmri_response_stages
 from neurill.engine.frontend import Frontend
 from neurill.engine.pipeline import Feature, Pipeline
+from neurill.engine.pipeline.description import build_pipeline, describe
 from neurill.engine.streams import Stream
-from neurill.sources.arrays import ArraySignal
 from neurill.sources.base import EventList, ReadOptions
-from neurill.sources.embeddings import read_embeddings
+from neurill.sources.formats.arrays import ArraySignal
+from neurill.sources.formats.textgrid import read_textgrid
 from neurill.sources.runs import Run, common_streams
-from neurill.sources.textgrid import read_textgrid
+from neurill.sources.words.embeddings import read_embeddings
 
 STREAM = Stream("words", 0.5, (), kind="events")
 VECTORS = {"river": [1.0, 2.0], "ran": [0.0, -3.0]}

@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from streaming import drive, pieces, table
 
 import neurill.engine
-from neurill.cli.sharing import _Settled
 from neurill.engine.stages import Stage
 from neurill.engine.streams import Chunk, Events
+from neurill.workflows.fitting.divisibility import _Settled
 
 EXAMPLES = [
     example

@@ -4,12 +4,12 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from neurill.engine import Chunk, Encoder, Engine, Pipeline, Ridge, Stream
-from neurill.engine.models.design import Design
-from neurill.engine.models.products import lag_matrix
+from neurill.engine.models.dual.live import LiveRidge
+from neurill.engine.models.lags import Design
+from neurill.engine.models.moments.products import lag_matrix
 from neurill.engine.models.scores import correlations
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.online.warmup import warm_up
-from neurill.engine.voxelwise.live import LiveRidge
 
 
 def live(n_inputs, n_voxels, ridge, **options):
@@ -51,7 +51,7 @@ def test_between_rescalings_it_solves_with_the_frozen_scales():
 
 
 def test_scales_freeze_before_renewing_them_would_hold_up_the_run(monkeypatch):
-    monkeypatch.setattr("neurill.engine.voxelwise.live._STRIPE", 16)
+    monkeypatch.setattr("neurill.engine.models.dual.live._STRIPE", 16)
     random = np.random.default_rng(5)
     x, y = random.normal(size=(1620, 8)), random.normal(size=(1620, 50))
     x[800:, 0] *= 3

@@ -10,13 +10,13 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from neurill.engine import Decoder, Encoder, Ridge, Stream
-from neurill.engine.voxelwise import leaving, samples, shelf
-from neurill.engine.voxelwise.backend import Backend
-from neurill.engine.voxelwise.bands import skeleton
-from neurill.engine.voxelwise.learner import VoxelwiseLearner
-from neurill.engine.voxelwise.splits import bootstrap_splits
+from neurill.engine.models.dual import holdout, samples, volumes
+from neurill.engine.models.dual.backend import Backend
+from neurill.engine.models.dual.interpolation import skeleton
+from neurill.engine.models.dual.learner import VoxelwiseLearner
+from neurill.engine.models.dual.splits import bootstrap_splits
 from neurill.engine.voxelwise.words import regress_out, word_weights
-from neurill.sinks.spill import Spill
+from neurill.sinks.store.scratch_file import Spill
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 GRID = np.logspace(-2, 4, 7)
@@ -113,7 +113,7 @@ def test_weights_match_himalaya(form):
 
 @pytest.mark.parametrize("n_inputs", [4, 70])
 def test_bootstraps_choose_what_refitting_each_split_chooses(n_inputs, monkeypatch):
-    monkeypatch.setattr(leaving, "_PASS_BYTES", 2**17)
+    monkeypatch.setattr(holdout, "_PASS_BYTES", 2**17)
     x, y = story(n_inputs=n_inputs)
     model = encoder(alpha=GRID[:5], bootstraps=7, block_length=10, criterion="r").fit(x, y)
     z, y, r = lagged(x) / lagged(x).std(axis=0), y[4:], np.zeros((5, 12))
@@ -220,7 +220,7 @@ def test_noise_scores_zero_with_uniform_p_values():
 
 
 def test_streams_merges_and_spills_give_the_whole_fit(monkeypatch):
-    monkeypatch.setattr(shelf, "_SLAB_VALUES", 500)
+    monkeypatch.setattr(volumes, "_SLAB_VALUES", 500)
     x, y = story(n=300)
     whole = encoder().fit([x[:150], x[150:]], [y[:150], y[150:]])
     first, second = encoder().partial_fit(x[:7], y[:7]), encoder().fit(x[150:], y[150:])
@@ -236,7 +236,7 @@ def test_streams_merges_and_spills_give_the_whole_fit(monkeypatch):
 @pytest.mark.parametrize("stored", [False, True])
 def test_large_arrays_are_not_copied(stored, monkeypatch, tmp_path):
     monkeypatch.setattr(samples, "_LEND_ABOVE", 0)
-    monkeypatch.setattr(shelf, "_SLAB_VALUES", 2**18)
+    monkeypatch.setattr(volumes, "_SLAB_VALUES", 2**18)
     x, y = story(n=200, n_inputs=2, n_voxels=20_000, dtype=np.float32)
     y[:, 9] = np.nan
     given = (

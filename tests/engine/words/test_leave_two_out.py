@@ -12,7 +12,7 @@ from neurill.engine.words.singles import rank_accuracy, voxel_scores
 from neurill.engine.words.stability import Stability
 from neurill.engine.words.trials import WordTrials
 from neurill.engine.words.vectors import mix_embeddings
-from neurill.sources.nouns import read_word_trials
+from neurill.sources.datasets.nouns import read_word_trials
 from neurill.sources.simulations.nouns import simulate_nouns
 
 DIRECTIONS = ["encode", "decode"]

@@ -1,0 +1,1 @@
+"""Ridge in its dual form, for many voxels and few volumes."""

@@ -1,0 +1,106 @@
+"""Where the arithmetic on blocks of voxels runs."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace, is_cupy_array, is_torch_array, to_device
+
+from ...streams import Array
+from ...threads import map_threads, n_threads
+from .volumes import Shelf
+
+# An array of whichever library the backend names.
+Tensor = Any
+# Takes a block of volumes, (n_rows, n_voxels), and those voxels' numbers. The last axis of each
+# output is the voxels, or some of them.
+Task = Callable[[Tensor, Tensor], Sequence[Tensor]]
+
+_BLOCK_VALUES = 2**21
+_STRIPE_VALUES = 2**26
+_LEAST_WIDTH = 256
+
+
+@dataclass(frozen=True)
+class Job:
+    """A task on the shelf. Its outcome depends on nothing but the voxels that it is given."""
+
+    task: Task
+    shelf: Shelf
+    rows: Array
+    width: int
+    backend: "Backend"
+
+    def __call__(self, voxels: Array) -> list[Array]:
+        stripe = self.shelf.read(self.rows, slice(voxels[0], voxels[-1] + 1))
+        if stripe.shape[1] > len(voxels):
+            stripe = stripe[:, voxels - voxels[0]]
+        stripe = stripe.astype(self.shelf.dtype, copy=False)
+        outputs = [
+            self._block(stripe[:, start : start + self.width], voxels[start : start + self.width])
+            for start in range(0, len(voxels), self.width)
+        ]
+        return [np.concatenate(parts, axis=-1) for parts in zip(*outputs, strict=True)]
+
+    def _block(self, y: Array, voxels: Array) -> list[Array]:
+        y = np.where(np.isfinite(y[0]), y, 0)  # in these rows, only a dead voxel is not finite
+        outputs = self.task(self.backend.put(y), self.backend.put(voxels))
+        return [fetched(output) for output in outputs]
+
+
+def fetched(array: Tensor) -> Array:
+    if is_cupy_array(array) or is_torch_array(array):
+        return np.asarray(to_device(array, "cpu"))
+    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
+
+
+def in_threads(job: Job, blocks: Sequence[Array]) -> Iterator[list[Array]]:
+    """A few blocks at a time, so that few outcomes wait in memory."""
+    step = 6 * n_threads()
+    for start in range(0, len(blocks), step):
+        yield from map_threads(job, blocks[start : start + step])
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An array library, and a way to run jobs.
+
+    Attributes:
+        library: The name of a module that follows the array API, directly or through
+            array-api-compat, such as "numpy", "torch" or "cupy".
+        device: As that library names it.
+        map: Calls a job on each block of voxel numbers, and yields the outcomes in order.
+    """
+
+    library: str = "numpy"
+    device: Any = None
+    map: Callable[[Job, Sequence[Array]], Iterable[list[Array]]] = in_threads
+
+    def on_gpu(self) -> "Backend":
+        """With the same `map`, on whichever of CuPy and PyTorch finds a GPU."""
+        for library, device in (("cupy", None), ("torch", "cuda")):
+            # CuPy raises RuntimeError where there is no driver.
+            with suppress(ImportError, RuntimeError):
+                if import_module(library).cuda.is_available():
+                    return replace(self, library=library, device=device)
+        raise ValueError(
+            "device='cuda' needs an NVIDIA GPU, and neither CuPy nor PyTorch finds one. Install "
+            "either with CUDA support, or use device='cpu'."
+        )
+
+    def put(self, array: Array, dtype: np.dtype | None = None) -> Tensor:
+        xp = array_namespace(import_module(self.library).zeros(0))
+        return xp.asarray(np.ascontiguousarray(array, dtype=dtype), device=self.device)
+
+    def run(
+        self, task: Task, shelf: Shelf, rows: Array, voxels: Array
+    ) -> Iterator[tuple[Array, list[Array]]]:
+        """Each block of the ascending voxel numbers, with the task's outputs for it."""
+        width = max(min(_BLOCK_VALUES // len(rows), 8 * _LEAST_WIDTH), _LEAST_WIDTH)
+        stripe = max(width, min(shelf.chunk_width, _STRIPE_VALUES // len(rows)))
+        blocks = np.split(voxels, np.flatnonzero(np.diff(voxels // stripe)) + 1)
+        job = Job(task, shelf, rows, width, Backend(self.library, self.device))
+        return zip(blocks, self.map(job, blocks), strict=True)

@@ -1,0 +1,225 @@
+"""The learner for many voxels and few volumes, and when to prefer it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...streams import Array
+from ..fit import Fit
+from ..lags import Design
+from ..learner import Learner
+from ..moments.gram import DENSE_LIMIT
+from ..quiet import fading, input_limits, testable
+from ..response import Equations, Response, refitted_gains
+from ..scores import Agreement, Scores
+from ..significance import block_freedom
+from ..solvers.base import Solver
+from ..solvers.basis import reciprocal
+from ..solvers.ridge import Ridge
+from ..validation import OnFold, OnSolved
+from .backend import Backend
+from .blocks import Crossing, Pairing, Scoring, dots
+from .samples import Rows, Samples, check_lag_matrix
+from .solving import Gathered, Problem, as_slice
+from .spectrum import Inputs, Spectrum
+
+# At this rate even a day in the scanner is few rows, so the length need not be known.
+_SLOW_HZ = 4.0
+_MANY_OUTPUTS = 256
+_MANY_WEIGHTS = 1000
+_N_SLOTS = 6
+_MOST_SIZED = 2**24
+
+
+def prefers_dual(solver: Solver, design: Design, n_outputs: int, half_life: float | None) -> bool:
+    """Whether keeping the samples will cost less than keeping the moments of every fold."""
+    if type(solver) is not Ridge or solver.form == "primal":
+        return False
+    if solver.form == "dual" or solver.bootstraps or solver.device == "cuda":
+        return True
+    large = n_outputs >= _MANY_OUTPUTS or design.n_weights >= _MANY_WEIGHTS
+    return large and design.sfreq <= _SLOW_HZ and half_life is None and not design.backward
+
+
+class VoxelwiseLearner(Learner):
+    """Gives the results of its parent from the samples, in memory that the voxels hardly affect.
+
+    Attributes:
+        backend: Where the blocks of voxels are computed.
+    """
+
+    backend = Backend()
+
+    @property
+    def ridge(self) -> Ridge:
+        assert isinstance(self.solver, Ridge)
+        return self.solver
+
+    @property
+    def samples(self) -> Samples:
+        assert isinstance(self.accumulator, Samples)
+        return self.accumulator
+
+    @property
+    def single(self) -> bool:
+        """Whether the outputs come from a scanner, whose precision float32 exceeds."""
+        return set(self.outputs.ch_types) == {"bold"}
+
+    def _start(self, half_life: float | None, pad: bool) -> Samples:
+        if half_life is not None or self.design.backward:
+            raise ValueError(
+                "form='dual', device='cuda' and bootstraps are for encoders that never forget. "
+                "Drop them, or use an Encoder without half_life."
+            )
+        if self.ridge.device == "cuda":
+            self.backend = self.backend.on_gpu()
+        design = self.design
+        self.memory = 4 * design.n_weights * self.outputs.n_channels
+        self._check_memory()
+        options = {"n_folds": self.cv, "gap": self.gap, "pad": pad, "single": self.single}
+        return Samples(design.first, design.last, n_nuisance=self.n_nuisance, **options)
+
+    def check_rows(self, n_rows: int) -> None:
+        check_lag_matrix(n_rows, self.design.n_weights)
+
+    def solve(self, data: Any) -> Fit:
+        data.shelf.check()
+        problem = self._tuned(self._validatable(data))
+        found = Gathered(problem.inputs, self._voxels)
+        for voxels, task in problem.weighings():
+            for block, outputs in self.backend.run(task, data.shelf, data.numbers, voxels):
+                found.take(block, *outputs)
+        notes = self._remarks(data.census.n_invalid, problem.inputs.variance > 0, found.varies)
+        notes += self.ridge.edge_notes(problem.choice.alpha[found.varies])
+        limits = input_limits(problem.inputs.variance, data.census.extent, self.design)
+        kernel = replace(found.kernel(self.design), x_limit=limits)
+        tuned = self.ridge.tuned(problem.choice, self.design)
+        streams = self.inputs, self.outputs
+        n_rows, _, _, repeated = data.census
+        return Fit(kernel, *streams, tuned, found.nuisance, None, n_rows, notes, repeated=repeated)
+
+    def _tuned(self, rows: Any) -> Problem:
+        problem = Problem(self.ridge, self.design, rows, self.outputs.n_channels, self.backend)
+        problem.tune(self.gap)
+        return problem
+
+    def score(
+        self,
+        data: Any,
+        *,
+        on_fold: OnFold | None = None,
+        watched: Array | Callable[[Array], Array] | None = None,
+        on_solved: OnSolved | None = None,
+    ) -> Scores:
+        """`watched` may also be a function of the p-values, which are known first."""
+        data.shelf.check()
+        data = self._validatable(data)
+        data.require_folds("score the model")
+        names, n_voxels = list(dict.fromkeys(self.design.predictors)), self.outputs.n_channels
+        sums, parts = np.zeros((3, len(data.folds), n_voxels)), np.zeros((len(names), n_voxels))
+        inputs = Inputs(data.lagged(), data.unpenalised, data.shelf.dtype)
+        p = self._p_values(data, inputs)
+        if watched is None:
+            watched = np.arange(n_voxels if on_fold else 0)
+        seen = watched if isinstance(watched, np.ndarray) else watched(p)
+        kept = self._voxels if on_solved else seen
+        shown, put = np.isin(self._voxels, kept), self.backend.put
+        membership = np.array(names)[:, None] == np.array(self.design.predictors)
+
+        def held_out(i: int, fold: int) -> None:
+            problem = self._tuned(data.without(fold))
+            places = [
+                np.searchsorted(data.numbers, r.numbers) for r in (problem.rows, data.only(fold))
+            ]
+            x, found = _centred(inputs.x[places[1]]), Gathered(problem.inputs, kept)
+            faded = fading(problem.inputs.variance, dots(x, x) / len(x)).astype(x.dtype)
+            x *= faded
+            matrices = [*map(put, places), *(put(m, x.dtype) for m in (inputs.q, x, membership))]
+            gains = put(data.only(fold).gains(), x.dtype)
+            for voxels, task in problem.weighings():
+                scoring = Scoring(task, *matrices, seen=put(shown), gains=gains)
+                outcomes = self.backend.run(scoring, data.shelf, data.numbers, voxels)
+                for block, (unit, own, shares, *trained) in outcomes:
+                    sums[:, i, block] = own * unit.astype(float) ** 2
+                    parts[:, as_slice(block)] += shares * (own[0] > 0) * unit.astype(float) ** 2
+                    found.take(block[shown[block]], *trained)
+            kernel = found.kernel(self.design)
+            if on_solved is not None:
+                on_solved(problem.rows, kernel.weights)
+            if on_fold is not None:
+                on_fold(fold, kernel.outputs(np.searchsorted(kept, seen)).scaled(faded))
+
+        for i, fold in enumerate(data.folds):
+            held_out(i, fold)
+        whole = Agreement(np.array([len(data.only(fold)) for fold in data.folds]), *sums)
+        total = whole.yy.sum(axis=0)
+        defined = np.where(total > 0, 1, np.nan)
+        parts *= reciprocal(total) * defined
+        return Scores(
+            r=whole.score("r") * defined,
+            r2=whole.score("r2") * defined,
+            p=p * defined,
+            shares=dict(zip(names, parts, strict=True)),
+        )
+
+    def _p_values(self, rows: Rows, inputs: Inputs) -> Array:
+        """The test of `validation.p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
+        dtype, put = rows.shelf.dtype, self.backend.put
+        slots = rows.spread([min(h.part) * _N_SLOTS + h.turn % _N_SLOTS for h in rows.hands])
+        slots[rows.spread([len(hand.part) > 1 for hand in rows.hands])] = -1
+        used, sizes = np.unique(slots[slots >= 0], return_counts=True)
+        folds = (_centred(inputs.x[slots // _N_SLOTS == fold]) for fold in rows.folds)
+        energies = np.array([dots(x, x) for x in folds], float)
+        basis = inputs.standardising(self.design).scaled(testable(energies, self.design))
+        spectrum, places = Spectrum.of(inputs, basis), [np.flatnonzero(slots == s) for s in used]
+        gains = np.sqrt(spectrum.values / (spectrum.values + 1)).astype(dtype)
+        freedom = 1.0
+        if self.n_nuisance:
+            blocks = [_centred(inputs.x[at]) * basis.gains.ravel().astype(dtype) for at in places]
+            leaks = np.array([inputs.q[at].T @ x for at, x in zip(places, blocks, strict=True)])
+            freedom = block_freedom(sum(float(dots(x, x).sum()) for x in blocks), leaks)
+        blocks = [(put(at), put(spectrum.vectors[at] * gains)) for at in places]
+        task = Pairing(put(inputs.q, dtype), blocks, used // _N_SLOTS, sizes, freedom)
+        outcomes = self.backend.run(task, rows.shelf, rows.numbers, self._voxels)
+        return np.concatenate([p for _, [p] in outcomes])
+
+    @property
+    def _has_errors(self) -> bool:
+        """Whether the weights are few enough to be held several times over."""
+        return self.design.n_weights * self.outputs.n_channels <= _MOST_SIZED
+
+    def _blocks(self, rows: Rows) -> Iterator[tuple[Array, Equations]]:
+        """Each block of voxels, with its normal equations."""
+        inputs, put = Inputs(rows.lagged(), rows.unpenalised, rows.shelf.dtype), self.backend.put
+        x, task = inputs.x, Crossing(put(inputs.q, inputs.x.dtype), put(inputs.x))
+        dense = partial(self._gram, rows) if self.design.n_weights <= DENSE_LIMIT else None
+        gains = rows.gains().astype(x.dtype)
+        for block, [cross] in self.backend.run(task, rows.shelf, rows.numbers, self._voxels):
+            cross = cross * gains[block]
+            yield block, Equations(cross, lambda w: x.T @ (x @ w.astype(x.dtype)), dense)
+
+    def _equations(self, data: Any) -> Equations:
+        blocks = [equations for _, equations in self._blocks(data)]
+        return blocks[0]._replace(cross=np.hstack([block.cross for block in blocks]))
+
+    def response(self, data: Any, weights: Array) -> Response | None:
+        if self._has_errors:
+            return super().response(data, weights)
+        blocks = self._blocks(data)
+        gains = [refitted_gains(weights[:, as_slice(at)], own, self.design) for at, own in blocks]
+        return Response(self.design.to_coef(weights), np.hstack(gains).T.astype(weights.dtype))
+
+    def _gram(self, data: Any) -> Array:
+        x = Inputs(data.lagged(), data.unpenalised, np.dtype(float)).x
+        return x.T @ x
+
+    @property
+    def _voxels(self) -> Array:
+        return np.arange(self.outputs.n_channels)
+
+
+def _centred(x: Array) -> Array:
+    return x - x.mean(axis=0, dtype=float).astype(x.dtype)

@@ -1,0 +1,1 @@
+"""The sums of lagged products from which most models are solved."""

@@ -1,0 +1,1 @@
+"""From moments to weights: ridge, adaptive ridge and boosting."""

@@ -1,0 +1,232 @@
+"""Ridge with a prior learned from the data: responses are local, smooth and shared."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+from scipy.fft import dct
+
+from ...streams import Array
+from ...threads import map_threads
+from ..lags import Design
+from ..moments.training import Training
+from ..scores import Agreement, Criterion
+from .base import Solution, Solver
+from .basis import Basis, reciprocal
+from .components import Components
+from .ridge import FAST_HZ, Ridge
+from .slopes import slopes
+from .systems import Preconditioner, System, column_dots
+
+# The second fit's penalty, as multiples of the first one's.
+_PENALTIES = np.array([0.01, 0.1, 0.3, 1, 3, 10])
+_THRESHOLDS = np.array([1e-3, 0.2, 1, 5])
+# How far a profile is blurred, as a share of its axis, and the least prior variance left anywhere.
+_BLUR = 0.12
+_FLOOR = 1e-3
+_MOST_TUNED = 64
+_POWER_STEPS = 6
+# Scores this close are tied. Otherwise rounding would decide between candidates that are the same.
+_TIE = 1e-7
+# Over this range of plain ridge's lead, in standard errors, one output goes back to it.
+_DISSENT = (1.5, 3.0)
+# Tolerances for comparing candidates, and for the final weights.
+_ROUGH, _FINE = 3e-3, 1e-7
+
+
+@dataclass(eq=False, repr=False)
+class AdaptiveRidge(Solver):
+    """Fits ridge, learns a prior from that fit, and fits again. It needs only the moments.
+
+    The first fit shows a few spatial components that carry the response, and at which lags and
+    frequencies their kernels have power. The second fits those components alone, with a prior
+    that fades elsewhere. Its variants and plain ridge are averaged by their held-out scores, so
+    where the structure does not hold, for all outputs or for one, plain ridge remains.
+
+    Args:
+        bands, criterion: As for `Ridge`.
+    """
+
+    _: KW_ONLY
+    bands: bool | Sequence[int | str] = False
+    criterion: Criterion = "balanced"
+
+    def check(self, design: Design) -> None:
+        Ridge(**self.get_params()).check(design)
+
+    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
+        return Ridge().memory(design, n_outputs, n_folds)
+
+    def solve(self, data: Training, design: Design) -> Solution:
+        living = data.centred.yy > 0
+        if living.all() or not living.any():
+            return self._solve(data, design)
+        # How the others are solved, and so their last digits, would depend on the flat outputs.
+        found, weights = (
+            self._solve(data.outputs(living), design),
+            np.zeros_like(data.centred.cross),
+        )
+        weights[:, living], like = found.weights, np.maximum(np.cumsum(living) - 1, 0)
+        tuned = {key: v if key == "plain_share" else v[like] for key, v in found.tuned.items()}
+        return Solution(weights, tuned)
+
+    def _solve(self, data: Training, design: Design) -> Solution:
+        plain = Ridge(**self.get_params()).tune(_sampled(data), design)
+        alphas = plain.get("input_alpha", plain["alpha"][:, None])[0]
+        alpha = float(alphas.min())
+        basis = Basis.standardising(data, design).scaled(np.sqrt(alpha / alphas / data.centred.n))
+        # Beyond the largest eigenvalue, every multiple of the penalty would give the same shape.
+        alpha = min(alpha, _largest_eigenvalue(data, basis))
+        shared = Preconditioner(data.gram, basis, len(data.folds) + 1)
+        tests = [data.only(fold) for fold in data.folds]
+
+        def validate(k: int) -> tuple[_Candidates, tuple[Array, Array]]:
+            candidates = _Candidates.of(data.without(data.folds[k]), shared, alpha, _ROUGH)
+            return candidates, candidates.agreement(tests[k])
+
+        folds, sums = zip(*map_threads(validate, range(len(tests))), strict=True)
+        overall, by_fold = _scores(tests, sums, self.criterion)
+        trust = _trust(overall.mean(axis=-1), by_fold.mean(axis=-1))
+        dissent = _dissent(_scores(tests, sums, "r")[1], trust)
+        weights = _Candidates.of(data, shared, alpha, _FINE).average(trust, dissent)
+        gain = np.ones(len(dissent))
+        if self.criterion == "balanced":
+            gain = _slopes(tests, lambda k: folds[k].average(trust, dissent))
+        tuned = {key: np.repeat(value[:1], len(gain), axis=0) for key, value in plain.items()}
+        return Solution(weights * gain, tuned | {"gain": gain, "plain_share": trust[:1]})
+
+
+def default_solver(sfreq: float, *, bands: bool = False) -> Solver:
+    """The few lags of slow signals have no shape to learn, and voxels share no few components."""
+    return AdaptiveRidge(bands=bands) if sfreq >= FAST_HZ else Ridge(bands=bands)
+
+
+def _largest_eigenvalue(data: Training, basis: Basis) -> float:
+    """Of BᵀGB, roughly, and at least 1."""
+    u = np.random.default_rng(0).standard_normal((basis.gains.size, 1))
+    for _ in range(_POWER_STEPS):
+        u = basis.project(data.gram.dot(basis.expand(u * reciprocal(np.linalg.norm(u, axis=0)))))
+    return max(float(np.linalg.norm(u)), 1.0)
+
+
+def _sampled(data: Training) -> Training:
+    """A shared penalty needs only a sample of many outputs, from the strongest to the weakest."""
+    sums = data.centred
+    if (n := np.count_nonzero(sums.yy)) <= _MOST_TUNED:
+        return data
+    power = reciprocal(data.gram.diagonal) @ sums.cross**2 * reciprocal(sums.yy)
+    chosen = np.argsort(-power)[: n : -(-n // _MOST_TUNED)]
+    return data.outputs(chosen)
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """Plain ridge, then the second fit at each penalty and threshold.
+
+    Attributes:
+        kernels: Of the components, (n_penalties, n_weights, n_components).
+    """
+
+    first: Array
+    components: Components
+    kernels: Array
+
+    @classmethod
+    def of(
+        cls, data: Training, shared: Preconditioner, alpha: float, tolerance: float
+    ) -> "_Candidates":
+        basis, plain = shared.basis, System(data.gram, data.centred.cross, shared.basis, shared)
+        first = basis.expand(plain.solutions(np.array([alpha]), tolerance))
+        components = Components.explained(data.centred, first)
+        leading = first @ components.filters * components.gains(1.0)
+        standardised = leading.reshape(*basis.gains.shape, -1) * reciprocal(basis.gains)[..., None]
+        learned = replace(basis, lags=_temporal_prior(standardised))
+        cross = data.centred.cross @ components.filters
+        system = System(data.gram, cross, learned, Preconditioner(shared.gram, learned))
+        kernels = learned.expand(system.solutions(alpha * _PENALTIES, tolerance))
+        kernels = kernels.reshape(len(first), len(_PENALTIES), -1).transpose(1, 0, 2)
+        return cls(first, components, np.ascontiguousarray(kernels))
+
+    @property
+    def _fields(self) -> Array:
+        """(n_thresholds, n_components, n_outputs)."""
+        gains = np.array([self.components.gains(threshold) for threshold in _THRESHOLDS])
+        return gains[:, :, None] * self.components.fields
+
+    def agreement(self, test: Training) -> tuple[Array, Array]:
+        """yᵀŷ and ŷᵀŷ, (n_candidates, n_outputs), from products with the components alone."""
+        cross, fields, first, n = test.centred.cross, self._fields, self.first, len(test.centred.yy)
+        images = test.gram.dot(np.hstack([first, *self.kernels]))
+        turned = self.kernels.transpose(0, 2, 1)
+        squares = turned @ np.array(np.split(images[:, n:], len(turned), axis=1))
+        product = ((turned @ cross)[:, None] * fields).sum(axis=2).reshape(-1, n)
+        power = (squares[:, None] @ fields * fields).sum(axis=2).reshape(-1, n)
+        plain = column_dots(first, cross), column_dots(first, images[:, :n])
+        return np.vstack([plain[0], product]), np.vstack([plain[1], power])
+
+    def average(self, trust: Array, dissent: Array) -> Array:
+        fields = np.tensordot(trust[1:].reshape(len(self.kernels), -1), self._fields, axes=1)
+        weights = trust[0] * self.first + np.hstack(list(self.kernels)) @ np.vstack(list(fields))
+        return weights + dissent * (self.first - weights)
+
+
+def _temporal_prior(kernels: Array) -> Array:
+    """The root of a covariance over lags with the kernels' power in time and in frequency."""
+    n_lags = len(kernels)
+    kernels, cosines = kernels.reshape(n_lags, -1), np.asarray(dct(np.eye(n_lags), norm="ortho"))
+    when, how_fast = _profile(kernels) ** 2, _profile(cosines.T @ kernels)
+    root = np.sqrt(when[:, None] + _FLOOR) * cosines * np.sqrt(how_fast + _FLOOR)
+    # The prior keeps the size that it gave the kernels themselves, and only moves it about.
+    size = np.sum((root.T @ kernels) ** 2) * reciprocal(np.sum(kernels**2))
+    return root / np.sqrt(size or 1)
+
+
+def _profile(values: Array) -> Array:
+    """The blurred power along the first axis, peaking at 1."""
+    places = np.arange(len(values)) / len(values)
+    blur = np.exp(-0.5 * ((places[:, None] - places) / _BLUR) ** 2)
+    power = blur @ (values**2).sum(axis=1) / blur.sum(axis=1)
+    return power * reciprocal(power.max())
+
+
+def _scores(
+    tests: Sequence[Training], sums: Sequence[tuple[Array, Array]], criterion: Criterion
+) -> tuple[Array, Array]:
+    """Held-out scores, (n_candidates, n_outputs): over all folds, and stacked for each."""
+    n, yy = np.array([t.centred.n for t in tests]), np.array([t.centred.yy[None] for t in tests])
+    product, power = np.array(sums).swapaxes(0, 1)
+
+    def score(k: slice) -> Array:
+        return Agreement(n[k], yy[k], product[k], power[k]).score(criterion)
+
+    return score(slice(None)), np.array([score(slice(k, k + 1)) for k in range(len(n))])
+
+
+def _slopes(tests: Sequence[Training], weights_of: Callable[[int], Array]) -> Array:
+    """Of each output on what the weights of each fold predict of it."""
+
+    def held_out(k: int) -> tuple[float, Array, Array, Array]:
+        sums, weights = tests[k].centred, weights_of(k)
+        power = column_dots(weights, tests[k].gram.dot(weights))
+        return sums.n, sums.yy, column_dots(weights, sums.cross), power
+
+    sums = zip(*map_threads(held_out, range(len(tests))), strict=True)
+    return slopes(Agreement(*map(np.array, sums)).totals, shared=True)
+
+
+def _trust(overall: Array, by_fold: Array) -> Array:
+    """Weights for the candidates, which fall off by standard errors behind the best."""
+    behind = by_fold - by_fold[:, [overall.argmax()]]
+    error = behind.std(axis=0, ddof=1) / np.sqrt(len(by_fold)) + _TIE * np.abs(overall).max()
+    trust = np.exp(-0.5 * ((overall.max() - overall) * reciprocal(error)) ** 2)
+    return trust / trust.sum()
+
+
+def _dissent(r: Array, trust: Array) -> Array:
+    """How far each output goes back to plain ridge, because its kernel is unlike the others'."""
+    lead = r[:, 0] - trust @ r
+    variance = lead.var(axis=0, ddof=1)
+    # A few folds give a poor variance, so half of it comes from the other outputs.
+    pooled = variance.sum() / max(np.count_nonzero(variance), 1)
+    error = np.sqrt((variance + pooled) / 2 / len(lead)) + _TIE
+    return np.interp(lead.mean(axis=0) * reciprocal(error), _DISSENT, (0, 1))

@@ -1,0 +1,92 @@
+"""Scaling, lag windows and priors, all as one change of basis on the weights."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from ...streams import Array
+from ..lags import Design
+
+if TYPE_CHECKING:
+    from ..moments.training import Training
+
+_LEAST_VARIANCE, _RAREST = 0.05, 0.02
+
+
+@dataclass(frozen=True)
+class Basis:
+    """weights = diag(gains) (lags ⊗ inputs) u, where a solver finds u and treats its entries alike.
+
+    Attributes:
+        gains: (n_lags, n_inputs), 0 for weights that stay out of the model.
+        lags: (n_lags, n_temporal) or None for the identity.
+        inputs: (n_inputs, n_mixed) or None for the identity.
+    """
+
+    gains: Array
+    lags: Array | None = None
+    inputs: Array | None = None
+
+    @classmethod
+    def standardising(cls, data: "Training", design: Design) -> Self:
+        """Give each column of the lag matrix unit variance; leave out the constant ones."""
+        variance = data.gram.diagonal / data.centred.n
+        return cls(standardising_gains(variance, design))
+
+    def scaled(self, factors: Array | float) -> Self:
+        return replace(self, gains=self.gains * factors)
+
+    def expand(self, u: Array) -> Array:
+        """Bu: (n_coordinates, n_columns) to (n_weights, n_columns)."""
+        n_temporal = len(self.gains) if self.lags is None else self.lags.shape[1]
+        blocks = _mix(u.reshape(n_temporal, -1, u.shape[1]), self.lags, self.inputs)
+        return (blocks * self.gains[:, :, None]).reshape(-1, u.shape[1])
+
+    def project(self, v: Array) -> Array:
+        """Bᵀv: (n_weights, n_columns) to (n_coordinates, n_columns)."""
+        blocks = v.reshape(*self.gains.shape, -1) * self.gains[:, :, None]
+        lags, inputs = (None if m is None else m.T for m in (self.lags, self.inputs))
+        return _mix(blocks, lags, inputs).reshape(-1, v.shape[1])
+
+    def transform(self, gram: Array) -> Array:
+        """BᵀGB, for which G may be overwritten."""
+        if self.lags is None and self.inputs is None:
+            gram *= self.gains.ravel()
+            gram *= self.gains.reshape(-1, 1)
+            return gram
+        return self.project(np.ascontiguousarray(self.project(gram).T))
+
+
+def standardising_gains(variance: Array, design: Design) -> Array:
+    """1 / SD of each column of the lag matrix, (n_lags, n_inputs), and 0 for one that stays out.
+
+    A lag that saw only the tail of an event would be blown up, so it is scaled like its input,
+    and a very rare label like a commoner one.
+    """
+    variance = variance.reshape(design.mask.shape) * design.mask
+    usual = np.sort(variance, axis=0)[3 * (design.n_lags - 1) // 4]
+    least, predictors = _LEAST_VARIANCE * usual, np.array(design.predictors)
+    for name in {design.predictors[i] for i in design.events}:
+        labels = design.is_event & (predictors == name)
+        least[labels] = np.maximum(least[labels], _RAREST * usual[labels].max())
+    floored = np.maximum(variance, least) * (variance > 0)
+    return reciprocal(np.sqrt(floored))
+
+
+def _mix(blocks: Array, lags: Array | None, inputs: Array | None) -> Array:
+    if lags is not None:
+        blocks = np.tensordot(lags, blocks, axes=1)
+    return blocks if inputs is None else inputs @ blocks
+
+
+def reciprocal(values: Array) -> Array:
+    """1 / values where they are positive, and 0 elsewhere."""
+    return np.divide(1, values, out=np.zeros_like(values, dtype=float), where=values > 0)
+
+
+def matrix_root(covariance: Array) -> Array:
+    """R with RRᵀ = covariance, and as many columns as its rank."""
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > 1e-12 * values[-1]
+    return vectors[:, kept] * np.sqrt(values[kept])

@@ -1,0 +1,239 @@
+"""Ridge regression from moments."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ...streams import Array
+from ...threads import map_threads
+from ..lags import Design
+from ..moments.gram import DENSE_LIMIT
+from ..moments.training import Training
+from ..scores import Agreement, Criterion, score_totals
+from .base import Solution, Solver
+from .basis import Basis, matrix_root, reciprocal
+from .slopes import slopes
+from .systems import Preconditioner, System, column_dots
+from .tuning import Choice, Judge, search_bands
+
+# Signals from this rate on are MEG or EEG rather than fMRI.
+FAST_HZ = 10.0
+
+_PATH_VALUES = 2**21
+
+
+@dataclass(eq=False, repr=False)
+class Ridge(Solver):
+    """Minimises mean((y - Xw)²) + α‖w‖², with each column of X standardised.
+
+    So α depends on neither the units nor the length of the recording.
+
+    Args:
+        alpha: A penalty, a grid to choose from, or None for a grid that adapts to the data.
+        per_target: Choose for each output, rather than for their mean score.
+        bands: True gives each predictor a penalty of its own (banded ridge). A sequence names the
+            band of each input instead.
+        smoothness: Seconds. Adds (smoothness × sfreq)² times the squared differences between
+            neighbouring lags to ‖w‖². Nothing is smoothed across inputs.
+        prior: The (n_inputs, n_inputs) prior covariance of the weights at one lag. It speaks of
+            the data's own units, so inputs then share one scale instead of being standardised.
+        criterion: The held-out score to choose by. "r" ignores the prediction's size, so it may
+            shrink the weights to nothing; "r2" gives up some r to get the size right. "balanced"
+            is r|r| + 0.03 R², which follows r. With no `alpha`, it then scales the weights
+            until the held-out targets have a slope of 1 on their predictions.
+        bootstraps: Choose the penalty on this many random splits instead of the folds. Each holds
+            out a fifth of the blocks of `block_length` samples, by default 40.
+        form: "primal" keeps moments and "dual" keeps the samples; their results agree. None takes
+            the dual for encoders at up to 4 Hz with at least 256 outputs or 1,000 weights.
+        device: "cuda" takes the dual, and runs its blocks of outputs on a GPU through CuPy or
+            PyTorch.
+    """
+
+    alpha: float | Sequence[float] | Array | None = None
+    per_target: bool = False
+    _: KW_ONLY
+    bands: bool | Sequence[int | str] = False
+    smoothness: float = 0.0
+    prior: Sequence[Sequence[float]] | Array | None = None
+    criterion: Criterion = "balanced"
+    bootstraps: int = 0
+    block_length: int | None = None
+    form: Literal["primal", "dual"] | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+
+    def check(self, design: Design) -> None:
+        grid = self.grid
+        if grid is not None and not (grid.size and np.all((grid >= 0) & (grid < np.inf))):
+            raise ValueError(f"alpha={self.alpha} must be finite and not negative, or None.")
+        if self.criterion not in ("balanced", "r", "r2"):
+            raise ValueError(f"criterion={self.criterion!r} must be 'balanced', 'r' or 'r2'.")
+        if not 0 <= self.smoothness < np.inf:
+            raise ValueError(f"smoothness={self.smoothness} must be 0 or more seconds.")
+        if self.form not in (None, "primal", "dual"):
+            raise ValueError(f"form={self.form!r} must be 'primal', 'dual' or None.")
+        if self.device not in ("cpu", "cuda"):
+            raise ValueError(f"device={self.device!r} must be 'cpu' or 'cuda'.")
+        if self.device == "cuda" and self.form == "primal":
+            raise ValueError("device='cuda' needs the dual. Drop it, or drop form='primal'.")
+        self._check_bootstraps()
+        n = design.n_inputs
+        if len(self.band_numbers(design)) != n:
+            raise ValueError(f"bands={self.bands} must name a band for each of the {n} inputs.")
+        if self.prior is not None:
+            _check_covariance(np.asarray(self.prior, dtype=float), n)
+
+    def _check_bootstraps(self) -> None:
+        if self.bootstraps not in range(1001) or isinstance(self.bootstraps, bool | float):
+            raise ValueError(f"bootstraps={self.bootstraps!r} must be a count from 0 to 1,000.")
+        if self.bootstraps and self.form == "primal":
+            raise ValueError("bootstraps need the samples, which form='primal' does not keep.")
+        length = self.block_length
+        if length is not None and not (isinstance(length, int | np.integer) and length > 0):
+            raise ValueError(f"block_length={length!r} must be a positive number of samples.")
+
+    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
+        size = design.n_weights
+        iterative = size > DENSE_LIMIT and 20 * n_outputs < size
+        return 8 * n_folds * size * (12 * design.n_inputs if iterative else 2 * size)
+
+    @property
+    def grid(self) -> Array | None:
+        return None if self.alpha is None else np.unique(np.asarray(self.alpha, dtype=float))
+
+    def band_numbers(self, design: Design) -> Array:
+        """The band of each input, counted from 0."""
+        if self.bands is False:
+            return np.zeros(design.n_inputs, dtype=int)
+        labels = design.predictors if self.bands is True else self.bands
+        return np.unique(np.asarray(labels), return_inverse=True)[1]
+
+    def tune(self, data: Training, design: Design) -> dict[str, Array]:
+        """What `solve` would choose, without its weights."""
+        return self.tuned(self._choose(data, self._basis(data, design), design), design)
+
+    def solve(self, data: Training, design: Design) -> Solution:
+        basis, bands = self._basis(data, design), self.band_numbers(design)
+        choice = self._choose(data, basis, design)
+        weights = np.empty_like(data.centred.cross)
+        for candidate in np.unique(choice.candidate):
+            chosen = choice.candidate == candidate
+            scaled = basis.scaled(np.sqrt(choice.gains[candidate][bands]))
+            system = System(data.gram, data.centred.cross[:, chosen], scaled)
+            weights[:, chosen] = system.weights(choice.alpha[chosen])
+        notes = self.edge_notes(choice.alpha[data.centred.yy > 0])
+        weights *= self.sizes(choice)
+        return Solution(weights, self.tuned(choice, design), notes)
+
+    def judged(self, totals: Array) -> Array:
+        """What a `Judge` gives, from an `Agreement`'s totals."""
+        scores = score_totals(totals, self.criterion)
+        return np.array([scores, slopes(totals, shared=not self.per_target)])
+
+    @property
+    def resizes(self) -> bool:
+        """Whether weights are scaled. A penalty or criterion of the user's is left be."""
+        return self.alpha is None and self.criterion == "balanced"
+
+    def sizes(self, choice: Choice) -> Array:
+        """The factor on each output's weights."""
+        return choice.slope if self.resizes else np.ones_like(choice.slope)
+
+    def tuned(self, choice: Choice, design: Design) -> dict[str, Array]:
+        tuned = {"alpha": choice.alpha, "gain": self.sizes(choice)}
+        if self.bands is not False:
+            gains = np.array(choice.gains)[choice.candidate]
+            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, self.band_numbers(design)]
+        return tuned
+
+    def edge_notes(self, alphas: Array) -> list[str]:
+        grid = self.grid
+        if grid is None or len(grid) < 2 or not (n := np.isin(alphas, grid[[0, -1]]).sum()):
+            return []
+        return [
+            f"The penalty chosen for {n} of {len(alphas)} outputs is at the edge of its grid, "
+            f"{grid[0]:g} to {grid[-1]:g}. Widen the grid, or leave alpha unset so that it adapts."
+        ]
+
+    def _basis(self, data: Training, design: Design) -> Basis:
+        def scatter() -> Array:
+            removed = data.gram.removed[: design.n_inputs]
+            return data.gram.first[: design.n_inputs] - removed @ removed.T
+
+        basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
+        return self.with_priors(basis, design, scatter)
+
+    def with_priors(self, basis: Basis, design: Design, scatter: Callable[[], Array]) -> Basis:
+        """Change a standardising basis; `scatter` gives the centred XᵀX at one lag."""
+        if self.prior is not None:
+            prior = np.asarray(self.prior, dtype=float)
+            power = np.sum(scatter() * prior)
+            gain = np.sqrt(reciprocal(np.asarray(power / design.n_inputs)))
+            basis = Basis(design.mask * gain, inputs=matrix_root(prior))
+        if self.smoothness:
+            steps = np.diff(np.eye(design.n_lags), axis=0) * self.smoothness * design.sfreq
+            precision = np.eye(design.n_lags) + steps.T @ steps
+            basis = replace(basis, lags=matrix_root(np.linalg.inv(precision)))
+        return basis
+
+    def _choose(self, data: Training, basis: Basis, design: Design) -> Choice:
+        bands = self.band_numbers(design)
+        # Only fast signals have a stopband.
+        n_rows = data.centred.n if design.sfreq >= FAST_HZ else np.inf
+        n_outputs, n_bands, grid = len(data.centred.yy), bands.max() + 1, self.grid
+        choice = Choice(n_outputs, per_target=self.per_target)
+        if grid is not None and len(grid) == 1 and n_bands == 1:
+            choice.fix(grid)
+            return choice
+        data.require_folds("choose the penalty")
+        splits = [(data.without(fold), data.only(fold)) for fold in data.folds]
+
+        def attempt(gains: Array) -> bool:
+            judge = _judge(data, splits, basis.scaled(np.sqrt(gains[bands])), self)
+            tried = choice.adapt_grid(judge, n_rows) if grid is None else (grid, judge(grid))
+            return choice.offer(gains, *tried)
+
+        search_bands(n_bands, attempt)
+        return choice
+
+
+def _judge(
+    data: Training, splits: list[tuple[Training, Training]], basis: Basis, ridge: Ridge
+) -> Judge:
+    """Scales and the summed penalty come from all the rows, so that α means the same in the end."""
+    shared = Preconditioner(data.gram, basis, len(splits))
+    gain = reciprocal(np.sqrt(data.centred.yy))
+    trains, tests = (
+        [System(rows.gram, rows.centred.cross * gain, basis, shared) for rows in side]
+        for side in zip(*splits, strict=True)
+    )
+    n = np.array([test.centred.n for _, test in splits])
+    yy = np.array([test.centred.yy[None] * gain**2 for _, test in splits])
+    step = max(_PATH_VALUES // data.centred.cross.size, 1)
+
+    def judge(alphas: Array) -> Array:
+        sums = np.empty((2, len(splits), len(alphas), len(gain)))
+
+        def held_out(fold: int) -> None:
+            trains[fold].prepare(len(alphas))
+            for start in range(0, len(alphas), step):
+                u, test = trains[fold].path(alphas[start : start + step]), tests[fold]
+                product, power = sums[:, fold, start : start + step]
+                rhs = test.rhs.astype(u.dtype, copy=False)
+                product[:] = np.einsum("iac,ic->ac", u.reshape(len(u), *product.shape), rhs)
+                power[:] = column_dots(u, test.dot(u)).reshape(power.shape)
+
+        map_threads(held_out, range(len(splits)))
+        return ridge.judged(Agreement(n, yy, *sums).totals)
+
+    return judge
+
+
+def _check_covariance(prior: Array, n: int) -> None:
+    if prior.shape != (n, n):
+        raise ValueError(f"prior has shape {prior.shape}, but {n} inputs need ({n}, {n}).")
+    tolerance = 1e-6 * np.abs(prior).max()
+    symmetric = np.isfinite(prior).all() and np.abs(prior - prior.T).max() <= tolerance
+    if not symmetric or not np.linalg.eigvalsh(prior)[0] > -n * tolerance:
+        raise ValueError("prior must be a covariance: symmetric and positive semi-definite.")

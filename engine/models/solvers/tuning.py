@@ -1,0 +1,111 @@
+"""Choosing ridge penalties by cross-validation: a grid that adapts, and a search over bands."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...streams import Array
+
+# Takes (n_alphas,) penalties; gives their held-out scores and slopes, (2, n_alphas, n_outputs).
+Judge = Callable[[Array], Array]
+
+_LOWEST, _TINY, _LIGHT, _HIGHEST = -8, -2, 0, 6
+_CHARGE, _LUCK = 0.005, 3.0
+# A response is weak while its r² times the rows is under this.
+_WEAK = 100.0
+
+
+class Choice:
+    """The best penalty and band gains that have been tried, shared or for each output.
+
+    Attributes:
+        slope: Of each output on its held-out predictions.
+    """
+
+    def __init__(self, n_outputs: int, *, per_target: bool) -> None:
+        self.per_target = per_target
+        self.score = np.full(n_outputs, -np.inf)
+        self.alpha, self.slope = np.ones((2, n_outputs))
+        self.candidate = np.zeros(n_outputs, dtype=int)
+        self.gains: list[Array] = []
+
+    def best(self, scores: Array) -> Array:
+        """For each output, the row of (n_alphas, n_outputs) scores to take."""
+        if self.per_target:
+            return scores.argmax(axis=0)
+        return np.full(scores.shape[1], scores.mean(axis=1).argmax())
+
+    def offer(self, gains: Array, alphas: Array, judged: Array) -> bool:
+        """Adopt what is better; say whether that was a real gain."""
+        rows, before = self.best(judged[0]), self.score.mean()
+        score, slope = judged[:, rows, np.arange(len(rows))]
+        better = score > self.score if self.per_target else score.mean() > before
+        self.score = np.where(better, score, self.score)
+        self.alpha = np.where(better, alphas[rows], self.alpha)
+        self.slope = np.where(better, slope, self.slope)
+        self.candidate = np.where(better, len(self.gains), self.candidate)
+        self.gains.append(gains)
+        # Where each output takes its own best, chance alone brings small gains.
+        least = 1e-2 if self.per_target else 2e-3
+        return bool(self.score.mean() - before > least * abs(self.score.mean()))
+
+    def fix(self, alpha: Array) -> None:
+        """Take the only penalty there is, untried."""
+        self.offer(np.ones(1), alpha, np.ones((2, 1, len(self.alpha))))
+
+    def adapt_grid(self, judge: Judge, n_rows: float) -> tuple[Array, Array]:
+        """Widen a grid of decades until the best lie inside, then try half-decades beside them."""
+        centre = np.rint(np.log10(np.median(self.alpha)))
+        reach = 1 if self.gains else 2
+        untried = np.unique(np.clip(centre + np.arange(-reach, reach + 1), _LOWEST, _HIGHEST))
+        powers, judged = np.empty(0), np.empty((2, 0, len(self.alpha)))
+        while len(untried):
+            powers = np.append(powers, untried)
+            judged = np.concatenate([judged, _charged(judge, untried, n_rows)], axis=1)
+            best = np.unique(powers[self.best(judged[0])])
+            ends = best[best == np.rint(best)]
+            wider = np.setdiff1d(np.clip([ends - 1, ends + 1], _LOWEST, _HIGHEST), powers)
+            finer = np.setdiff1d(np.clip([ends - 0.5, ends + 0.5], _LOWEST, _HIGHEST), powers)
+            untried = wider if len(wider) else finer
+        return 10**powers, judged
+
+
+def _charged(judge: Judge, powers: Array, n_rows: float) -> Array:
+    """Scores, less a charge for each decade of a light penalty.
+
+    Such penalties free the weights in a filter's stopband. That barely moves the score, so chance
+    would decide, but it makes the kernel ring. One part of the charge is a share of the score, and
+    the other is about what chance adds to the score of a weak response.
+    """
+    scores, slopes = judge(10**powers)
+    tiny, light = (np.maximum(edge - powers, 0)[:, None] for edge in (_TINY, _LIGHT))
+    charge = _CHARGE * tiny * np.minimum(np.abs(scores), 1 - scores)
+    living = scores.any(axis=0)
+    if n_rows < np.inf:
+        evidence = n_rows * scores.sum(axis=1, keepdims=True) / max(living.sum(), 1)
+        charge += _LUCK / n_rows * light * living / (1 + (evidence / _WEAK) ** 2)
+    return np.array([scores - charge, slopes])
+
+
+def search_bands(n_bands: int, attempt: Callable[[Array], bool]) -> None:
+    """Move one band's prior variance at a time, for as long as `attempt` reports a gain."""
+    powers = np.zeros(n_bands)
+    tried = {tuple(powers)}
+    attempt(10**powers)
+    for step in (1.0, 1.0, 0.5) if n_bands > 1 else ():
+        before = powers
+        for band in range(n_bands):
+            start = powers
+            for direction in (-step, step):
+                trial = start
+                while True:
+                    trial = trial + direction * np.eye(n_bands)[band]
+                    trial -= trial.max()
+                    if tuple(trial) in tried or trial.min() < _LOWEST:
+                        break
+                    tried.add(tuple(trial))
+                    if not attempt(10**trial):
+                        break
+                    powers = trial
+        if powers is before:
+            return

@@ -1,0 +1,1 @@
+"""From the timestamps and trigger lines of devices to one clock."""

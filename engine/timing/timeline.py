@@ -1,0 +1,119 @@
+"""From what several devices sent to deliveries on one clock. Live and replay share this."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..pipeline import RESPONSE
+from ..streams import Array, Chunk, Stream
+from .batches import ALLOWANCE, Batch, marker_events
+from .clock import Clock
+
+if TYPE_CHECKING:
+    from ..run import Delivery
+
+# Seconds by which a stimulus signal may trail the response before the rows stop waiting for it.
+_PATIENCE = 3.0
+# Seconds by which it may lead a silent response, which is longer than LSL buffers one.
+_LEAD = 130.0
+
+
+class SignalTrack:
+    """One signal's batches as chunks. Each connection starts a segment."""
+
+    def __init__(self, stream: Stream, origin: float) -> None:
+        self.clock, self._connection = Clock(stream, origin), 0
+
+    def push(self, batch: Batch) -> list[Chunk]:
+        out = self.clock.flush() if batch.connection != self._connection else []
+        self._connection = batch.connection
+        return out + self.clock.push(batch.data, batch.stamps + batch.correction)
+
+
+class Timeline:
+    """Turns batches into deliveries, as a function of their order and content alone.
+
+    The first batch must be the response's, whose first sample is time 0. Markers are complete
+    until the response's time less the allowance. A stimulus signal that falls silent is delivered
+    as None, which releases the waiting rows, and may resume afterwards. One that runs far ahead of
+    a silent response is not delivered, so that nothing piles up.
+
+    Args:
+        streams: By role, with all their channels.
+        inputs: By role, the channels to deliver.
+
+    Attributes:
+        origin: The recording machine's clock at time 0; NaN before the first batch.
+        time: That of the newest response sample.
+    """
+
+    def __init__(
+        self,
+        streams: Mapping[str, Stream],
+        inputs: Mapping[str, Stream],
+        *,
+        allowance: float = ALLOWANCE,
+    ) -> None:
+        self.origin, self.time, self.tracks = np.nan, 0.0, dict[str, SignalTrack]()
+        self._streams, self._allowance = {role: streams[role] for role in inputs}, allowance
+        self._markers: dict[str, list[Batch]] = {}
+        self._columns: dict[str, Array | None] = {}
+        self._silent: set[str] = set()
+        for role, stream in self._streams.items():
+            if stream.kind == "events":
+                self._markers[role] = []
+            else:
+                columns = stream.indices(inputs[role].ch_names)
+                whole = columns == list(range(stream.n_channels))
+                self._columns[role] = None if whole else np.array(columns, np.intp)
+
+    def push(self, batch: Batch) -> "list[Delivery]":
+        if not self.tracks:
+            self.origin = float(batch.stamps[0] + batch.correction)
+            self.tracks = {r: SignalTrack(self._streams[r], self.origin) for r in self._columns}
+        out: list[Delivery] = []
+        for role, stream in self._streams.items():
+            if stream.name != batch.name:
+                continue
+            if role in self._markers:
+                self._markers[role].append(batch)
+                continue
+            columns = self._columns[role]
+            picked = batch if columns is None else batch._replace(data=batch.data.take(columns, 1))
+            if chunks := self.tracks[role].push(picked):
+                self._silent.discard(role)
+                ahead = np.inf if role == RESPONSE else self.time + _LEAD
+                out += [(role, chunk) for chunk in chunks if chunk.times[0] < ahead]
+        if (time := self.tracks[RESPONSE].clock.time) > self.time:
+            self.time = time
+            return self._events(time - self._allowance) + out + self._give_up()
+        return out
+
+    def flush(self) -> "list[Delivery]":
+        """End every stream."""
+        out: list[Delivery] = []
+        for role, track in self.tracks.items():
+            out += [(role, chunk) for chunk in track.clock.flush()]
+        if self.tracks:  # centred stages look a little beyond the response's end
+            out += self._events(self.tracks[RESPONSE].clock.time + 2.0)
+        return out + [(role, None) for role in self._streams]
+
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(n for t in self.tracks.values() for n in t.clock.notes()))
+
+    def _events(self, until: float) -> "list[Delivery]":
+        out: list[Delivery] = []
+        for role, batches in self._markers.items():
+            out.append((role, marker_events(batches, self.origin, until)))
+            batches.clear()
+        return out
+
+    def _give_up(self) -> "list[Delivery]":
+        late = [
+            role
+            for role, track in self.tracks.items()
+            if max(track.clock.time, 0) < self.time - _PATIENCE and role not in self._silent
+        ]
+        self._silent.update(late)
+        return [(role, None) for role in late]

@@ -1,0 +1,1 @@
+"""Recording and publishing a live run, and standing in for a device."""

@@ -1,0 +1,2 @@
+from .result import SECTIONS as SECTIONS
+from .result import Section as Section

@@ -1,0 +1,251 @@
+"""A methods paragraph, written from the pipeline that ran."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...engine.fmri import is_fmri
+from ...engine.models.solvers.adaptive import AdaptiveRidge
+from ...engine.pipeline.description import describe
+from ...engine.results.abridging import abridged
+from ...engine.results.result import FDR, Result
+from ..terminal.summary import call
+
+Table = Mapping[str, Any]
+
+_TYPES = {"mag": "magnetometer", "grad": "gradiometer", "eeg": "EEG channel", "misc": "channel"}
+_CRITERIA = {"balanced": "r|r| + 0.03 R²", "r": "r", "r2": "R²"}
+
+
+def _band(stage: Table) -> str:
+    low, high = stage["l_freq"], stage["h_freq"]
+    if low and high:
+        return f"band-pass filtered at {low:g}–{high:g} Hz"
+    return f"high-pass filtered at {low:g} Hz" if low else f"low-pass filtered at {high:g} Hz"
+
+
+def _trim(stage: Table) -> str:
+    ends = [f"{stage[end]:g} s at the {end}" for end in ("start", "end") if stage[end]]
+    return f"trimmed by {_series(ends)} of each run" if ends else ""
+
+
+def _detrend(stage: Table) -> str:
+    kind = "Hann-weighted local polynomial" if stage["taper"] else "Savitzky–Golay filter"
+    return (
+        f"detrended ({'causal ' * stage['causal']}{kind} of order {stage['order']} over "
+        f"{stage['window']:g} s)"
+    )
+
+
+def _at_words(stage: Table) -> str:
+    place = {0: "onset", 0.5: "middle", 1: "end"}.get(stage["position"], "interval")
+    kernel = "3-lobe Lanczos" if stage["kernel"] == "lanczos" else stage["kernel"]
+    return f"at each word's {place}, resampled with a {kernel} kernel"
+
+
+# A stage that is not named here is quoted as the call that builds it.
+_PHRASES: dict[str, Callable[[Table], str]] = {
+    "Pick": lambda s: "",
+    "Resample": lambda s: f"resampled to {s['sfreq']:g} Hz",
+    "IIRFilter": lambda s: f"{_band(s)} (causal Butterworth filter of order {s['order']})",
+    "FIRFilter": lambda s: f"{_band(s)} (zero-phase Hamming-window FIR filter)",
+    "Notch": lambda s: (
+        f"notch filtered at {s['freq']:g} Hz" + " and harmonics" * (s["harmonics"] > 1)
+    ),
+    "Rereference": lambda s: f"re-referenced to {_series(s['channels']) or 'the common average'}",
+    "Silence": lambda s: "cleared of bad channels",
+    "TSPCA": lambda s: "denoised by time-shift PCA",
+    "SNS": lambda s: "denoised by sensor noise suppression",
+    "Envelope": lambda s: "reduced to its broadband envelope",
+    "Gammatone": lambda s: f"turned into a gammatone spectrogram of {s['n_bands']} bands",
+    "Filterbank": lambda s: "turned into the Hilbert envelopes of a bank of band-pass filters",
+    "Smooth": lambda s: f"smoothed (binomial filter of order {s['order']})",
+    "Onsets": lambda s: "reduced to its onsets (half-wave rectified derivative)",
+    "Decibels": lambda s: "converted to decibels",
+    "PowerLaw": lambda s: f"raised to the power {s['exponent']:g}",
+    "Impulses": lambda s: (
+        "coded as an impulse at each event's onset"
+        + (f", scaled by {_series(s['weights'])}" if s["weights"] else "")
+    ),
+    "Boxcars": lambda s: "coded as a boxcar for the duration of each event",
+    "WordRate": lambda s: f"coded as an impulse {_at_words(s)}",
+    "Embed": lambda s: f"coded as a word embedding (zero for unknown words) {_at_words(s)}",
+    "SliceTiming": lambda s: "corrected for slice timing",
+    "Realign": lambda s: (
+        f"rigidly realigned to {'a template' if s['template'] else 'its first volume'}"
+    ),
+    "Mask": lambda s: "restricted to a mask",
+    "RegionMeans": lambda s: "averaged within each region of an atlas",
+    "Detrend": _detrend,
+    "Trim": _trim,
+    "ZScore": lambda s: "z-scored within each run",
+}
+
+
+def methods_paragraph(result: Result) -> str:
+    """What was done to the data, in sentences for a paper."""
+    sentences = [*_data(result), *_features(result), *_model(result), *_validation(result)]
+    return " ".join([*sentences, f"The analysis used neurill {result.version}."])
+
+
+def _series(words: Sequence[str]) -> str:
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 2 else words)
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def _steps(stages: Sequence[Table]) -> str:
+    phrases = (
+        _PHRASES.get(s["type"], lambda s: f"processed with {call(abridged(s))}")(s) for s in stages
+    )
+    return _series([phrase for phrase in phrases if phrase])
+
+
+def _site(result: Result) -> str:
+    grid = result.brain.grid
+    return "channel" if not grid else "voxel" if grid.is_volume else "vertex"
+
+
+def _data(result: Result) -> list[str]:
+    kinds = Counter(result.brain.ch_types).items()
+    channels = _series([_count(n, _TYPES.get(kind, f"{kind} channel")) for kind, n in kinds])
+    if result.brain.grid:
+        channels = _count(result.brain.n_channels, _site(result)).replace("vertexs", "vertices")
+    sfreq = result.brain.sfreq
+    rate = f"TR {1 / sfreq:g} s" if is_fmri(result.brain) else f"{sfreq:g} Hz"
+    runs = f" from {_count(len(result.runs), 'run')}" if result.runs else ""
+    steps = _steps(result.description["response"])
+    return [
+        f"We analysed {result.fit.n_rows / sfreq:,.0f} s of data{runs} ({channels}, {rate}).",
+        *([f"The recording was {steps}."] if steps else []),
+        *_artefacts(result),
+    ]
+
+
+def _artefacts(result: Result) -> list[str]:
+    if not (threshold := result.description.get("reject")) or result.trace is None:
+        return []
+    quality = result.trace.quality
+    own = quality.masked_channels(result.brain.ch_names)
+    return [
+        f"Dropouts, and deflections beyond {threshold:g} robust standard deviations that did not "
+        "follow the stimulus reliably, were left out with a margin of up to 0.2 s: "
+        f"{quality.artefact_seconds:,.1f} s in all channels, and {sum(own.values()):,.1f} s "
+        f"more in total in {_count(len(own), 'single channel')}."
+    ]
+
+
+def _features(result: Result) -> list[str]:
+    description, sentences = result.description, []
+    for feature in description["features"]:
+        if steps := _steps(feature["stages"]):
+            named = f"For the feature “{feature['name']}”, the"
+            opening = named if len(description["features"]) > 1 else "The"
+            sentences.append(f"{opening} {feature['stream']} was {steps}.")
+    if steps := _steps(description["filters"]):
+        sentences.append(f"Brain signals and stimulus features were both {steps}.")
+    if n := result.fit.nuisance_coef.shape[1]:
+        own = description["nuisance"]
+        delayed = any(stage["type"] == "Delays" for f in own for stage in f["stages"])
+        which = f" ({_series([f['name'] for f in own])})" if is_fmri(result.brain) else ""
+        sentences.append(
+            f"We regressed out {_count(n, 'nuisance signal')}{which}, without "
+            f"{'' if delayed else 'lags or '}penalty."
+        )
+    return sentences
+
+
+def _model(result: Result) -> list[str]:
+    model, design = result.description["model"], result.fit.kernel.design
+    features = _count(result.stimulus.n_channels, "stimulus feature")
+    task = f"A linear forward model predicted each {_site(result)} from {features}"
+    if result.backward:
+        task = f"A linear backward model reconstructed {features} from all channels"
+    lags = f"at lags of {1000 * design.times[0]:,.0f} to {1000 * design.times[-1]:,.0f} ms"
+    if is_fmri(result.brain):
+        lags = f"at delays of {design.times[0]:g} to {design.times[-1]:g} s"
+    lags = lags.replace("-", "\N{MINUS SIGN}")
+    own = "" if design.mask.all() else ", with a window for each predictor"
+    sentences = [f"{task}, {lags} (positive: brain after stimulus){own}.", _solver(result)]
+    if model["pad"]:
+        sentences.append("Inputs beyond the edges of a trial were taken as zero.")
+    if model["half_life"]:
+        sentences.append(f"Older samples were down-weighted (half-life {model['half_life']:g} s).")
+    return [*sentences, *_kernels(result)]
+
+
+def _kernels(result: Result) -> list[str]:
+    if result.fit.response is None:
+        patterns = "Weights were transformed to activation patterns (Haufe et al., 2014)."
+        return [patterns] * result.backward
+    source = "come from a forward model of the same data, and " * result.backward
+    firsts = [f["stages"][0] for f in result.description["features"] if f["stages"]]
+    events = any(s["type"] in ("Impulses", "Boxcars") and not s["weights"] for s in firsts)
+    sentence = f"The kernels shown {source}were rescaled by least squares to undo the penalty"
+    sentence += ", and those of events were refitted with a light one" * events
+    errors = "; their standard errors are jackknife estimates over the folds"
+    return [f"{sentence}{errors * (result.kernel_errors is not None)}."]
+
+
+def _solver(result: Result) -> str:
+    sized = " Weights whose held-out predictions were too small or too large were then rescaled."
+    return _fitting(result) + sized * bool((result.fit.tuned.get("gain", np.ones(1)) != 1).any())
+
+
+def _fitting(result: Result) -> str:
+    solver = result.description["model"]["solver"] or {}
+    if not solver and "plain_share" in result.fit.tuned:  # an older store does not name the default
+        solver = describe(AdaptiveRidge())
+    if solver.get("type") == "WarmStart":
+        start = "The fit started from the mean kernel of earlier listeners, scaled to these data."
+        return f"{start} {_describe_solver(solver['solver']).replace('It was', 'The rest was', 1)}"
+    return _describe_solver(solver)
+
+
+def _describe_solver(solver: Table) -> str:
+    if solver.get("type") == "Boosting":
+        basis = f", {1000 * solver['basis']:g} ms Hamming basis" if solver["basis"] else ""
+        return (
+            f"It was fitted by boosting ({solver['error'].upper()} error, step {solver['delta']:g}"
+            f"{basis}), with {'selective' if solver['selective_stopping'] else 'early'} stopping "
+            "on validation folds."
+        )
+    if solver.get("type") == "AdaptiveRidge":
+        return (
+            f"It was fitted by {'banded ' * bool(solver['bands'])}ridge regression on standardised "
+            "inputs, then refitted on the leading spatial components with a prior over lags and "
+            "frequencies learned from the first fit. Variants of the second fit and the first were "
+            f"averaged by their cross-validated {_CRITERIA[solver['criterion']]}."
+        )
+    if solver.get("type", "Ridge") != "Ridge":
+        return f"It was fitted with {call(solver)}."
+    method = "banded ridge regression" if solver.get("bands") else "ridge regression"
+    method += " with a prior over the inputs" if solver.get("prior") else " on standardised inputs"
+    if smoothness := solver.get("smoothness"):
+        method += f", smoothed across lags ({1000 * smoothness:g} ms)"
+    if (alpha := solver.get("alpha")) is not None and np.size(alpha) == 1:
+        return f"It was fitted by {method}, with a penalty of {np.ravel(alpha)[0]:g}."
+    scope = "for each output" if solver.get("per_target") else "for all outputs together"
+    criterion = _CRITERIA[solver.get("criterion", "balanced")]
+    splits = f" over {n} random splits into blocks" if (n := solver.get("bootstraps")) else ""
+    return (
+        f"It was fitted by {method}, with the penalty chosen {scope} to maximise the "
+        f"cross-validated {criterion}{splits}."
+    )
+
+
+def _validation(result: Result) -> list[str]:
+    n_folds = result.description["model"]["cv"]
+    scored = any(stage["type"] == "ZScore" for stage in result.description["response"])
+    scaling = "" if scored else "scaling, "  # a run's z-scores rest on all of it
+    return [
+        f"Accuracy is Pearson's r between prediction and data in {n_folds}-fold "
+        f"cross-validation, in which no held-out sample took part in {scaling}tuning or "
+        "training the model, and folds within a trial were separated by a gap.",
+        "P-values come from a sign-flip test on blocks of time, and were corrected for a false "
+        f"discovery rate of {FDR:.0%} (Benjamini and Hochberg, 1995).",
+    ]

@@ -1,0 +1,194 @@
+"""The report of a result, section by section."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+
+from ...engine.mosaic import has_slices
+from ...engine.pipeline.named_features import has_words
+from ...engine.results.result import FDR, Result
+from .. import plots, scan_plots
+from ..drawing import MOST_KERNELS, feature_groups, shown_features
+from ..showing import kernel_noun, noisy_channels, sites
+from ..terminal.summary import best_rows, pipeline_lines, verdict
+from .methods import methods_paragraph
+from .page import Section, check_report, write_page
+
+_BEST = 10
+_MOST_FAULTS = 30
+_MOST_WORDS = 120
+
+
+def _notes(result: Result) -> Section | None:
+    return Section("Notes", result.notes) if result.notes else None
+
+
+def _scores(result: Result) -> Section:
+    caption = (
+        "Each score is of data that the model never saw. Blue marks a significant response "
+        f"(q < {FDR})."
+    )
+    if trace := result.trace:
+        caption += " The curve is the mean r of short blocks so far, for the best output."
+        if trace.coverage < 1:
+            caption += (
+                f" It samples {trace.coverage:.0%} of the recording, so its chance band is wider "
+                "than that of the scores, which use all of it."
+            )
+    figures = [(plots.plot_scores(result), caption)]
+    return Section("Scores", figures=figures, table=best_rows(result, _BEST))
+
+
+def _kernels(result: Result) -> Section:
+    caption = "One line for each channel. A positive lag is brain after stimulus."
+    if (errors := result.kernel_errors) is not None:
+        caption += " The band is the orange channel's 95% interval."
+        caption += " The design cannot separate the hatched lags." * bool(np.isinf(errors).any())
+    caption += " Noisy channels are not drawn." * bool(noisy_channels(result).any())
+    if result.backward and result.fit.response:
+        caption += " A decoder's weights are no response, so these come from an encoder."
+    elif result.backward:
+        caption += " Unlike a decoder's weights, its patterns show where the response lies."
+    n_shown, n = min(len(shown_features(result)), MOST_KERNELS), int(result.estimable.sum())
+    if n_shown < n:
+        caption += f" These are {n_shown} of the {n:,} features."
+    figures = [(plots.plot_kernels(result), caption)]
+    if n_shown < n or max(map(len, feature_groups(result))) > 3:
+        but = "" if result.estimable.all() else " but the rare labels"
+        figures.append((plots.plot_strf(result), f"All features{but}, in the best channel."))
+    return Section("Patterns" if kernel_noun(result) == "Pattern" else "Kernels", figures=figures)
+
+
+def _slices(result: Result) -> Section | None:
+    if not has_slices(result.brain):
+        return None
+    caption = "Axial slices, front up and the subject's left on the left."
+    if not result.backward and result.responsive.any():
+        caption += f" Voxels without a significant response (q < {FDR}) are grey."
+    elif not result.backward:
+        caption += " No voxel is significant, so all are shown."
+    return Section("Slices", figures=[(scan_plots.plot_slices(result), caption)])
+
+
+def _story(result: Result) -> Section | None:
+    if not (result.trace and has_words(result.stimulus) and (words := result.trace.events.labels)):
+        return None
+    return Section("Story", [" ".join(words[:_MOST_WORDS]) + " …" * (len(words) > _MOST_WORDS)])
+
+
+def _motion(result: Result) -> Section | None:
+    if result.motion is None:
+        return None
+    caption = "As measured against the template, and then corrected."
+    return Section("Head motion", figures=[(scan_plots.plot_motion(result.motion), caption)])
+
+
+def _maps(result: Result) -> Section | None:
+    if has_slices(result.brain):
+        return None
+    mapped = plots.plot_maps(result)
+    placed = any(axes.images for axes in mapped.axes)
+    caption = "Seen from above, nose up." if placed else "The leading channels, as there is no map."
+    return Section("Channels", figures=[(mapped, f"{caption} The lag is that of the peak.")])
+
+
+def _prediction(result: Result) -> Section | None:
+    if result.trace is None:
+        return None
+    caption = "An excerpt of the recording, predicted by models that were not trained on it."
+    caption += " Shaded spans were left out." * bool(np.isnan(result.trace.responses).any())
+    title = "Reconstruction" if result.backward else "Prediction"
+    return Section(title, figures=[(plots.plot_prediction(result), caption)])
+
+
+def _quality(result: Result) -> Section | None:
+    if result.trace is None:
+        return None
+    quality, names = result.trace.quality, result.brain.ch_names
+    facts = [
+        ("Recorded", f"{quality.seconds:,.1f} s"),
+        ("Used by the model", f"{quality.used_seconds:,.1f} s"),
+        ("Bad or not finite", f"{quality.bad_seconds:,.1f} s"),
+    ]
+    if quality.masked_seconds is not None:
+        own = [f"{name} ({s:,.1f} s)" for name, s in quality.masked_channels(names).items()]
+        facts.append(("Artefacts in all channels", f"{quality.artefact_seconds:,.1f} s"))
+        facts.append(("Artefacts in single channels", _some(own)))
+    for fault, mask in () if result.brain.grid else quality.faults.items():
+        facts.append((f"{fault.title()} channels", _some([*compress(names, mask)])))
+    if any(stage["type"] == "ZScore" for stage in result.description["response"]):
+        return Section("Data quality", facts=facts)  # every SD is 1
+    caption = "Each channel after filtering. A cross marks one that is flat, saturated or noisy."
+    return Section("Data quality", figures=[(plots.plot_quality(result), caption)], facts=facts)
+
+
+def _some(texts: Sequence[str]) -> str:
+    more = f" and {len(texts) - _MOST_FAULTS:,} more" if len(texts) > _MOST_FAULTS else ""
+    return ", ".join(texts[:_MOST_FAULTS]) + more or "none"
+
+
+def _pipeline(result: Result) -> Section:
+    # Folders are left out, as they often name people.
+    runs = [
+        (
+            f"run {i}",
+            "; ".join(f"{role}: {PureWindowsPath(name).name}" for role, name in run.items()),
+        )
+        for i, run in enumerate(result.runs, 1)
+    ]
+    return Section("Pipeline", facts=[*runs, *pipeline_lines(result.description)])
+
+
+def _methods(result: Result) -> Section:
+    return Section("Methods", [methods_paragraph(result)])
+
+
+# Each gives its part of the report, or None where it does not apply.
+SECTIONS: tuple[Callable[[Result], Section | None], ...] = (
+    _notes,
+    _scores,
+    _slices,
+    _kernels,
+    _maps,
+    _story,
+    _prediction,
+    _motion,
+    _quality,
+    _pipeline,
+    _methods,
+)
+
+
+def write_report(
+    result: plots.Fitted,
+    path: Path | str,
+    *,
+    title: str | None = None,
+    overwrite: bool = False,
+    sections: Sequence[Callable[[Result], Section | None]] = SECTIONS,
+) -> None:
+    """Write the report of a result or a fitted estimator; its title defaults to the file's name."""
+    check_report(path, overwrite)
+    result = Result.of(result)
+    write_page(
+        path,
+        verdict(result),
+        [section for make in sections if (section := make(result))],
+        found=bool(result.responsive.any()),
+        figures=_headline(result),
+        headline=result.headline,
+        title=title,
+    )
+
+
+def _headline(result: Result) -> list[tuple[str, str]]:
+    design = result.fit.kernel.design
+    return [
+        ("Model", "Decoder" if result.backward else "Encoder"),
+        ("Data", f"{result.fit.n_rows / design.sfreq:,.0f} s"),
+        (sites(result.brain).capitalize(), f"{result.brain.n_channels:,}"),
+        ("Features", f"{result.stimulus.n_channels:,}"),
+        ("Lags", f"{design.times[0]:.3g} to {design.times[-1]:.3g} s"),
+    ]

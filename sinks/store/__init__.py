@@ -1,0 +1,1 @@
+"""Writing zarr stores: recordings and results."""

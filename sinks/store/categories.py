@@ -1,0 +1,58 @@
+"""Saving decoders of trials, and their scores."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import zarr
+
+from ...engine import layout
+from ...engine.decoding.classifier import Classifier
+from ...engine.decoding.evaluation import Evaluation
+from ...engine.decoding.scoreboard import Scoreboard
+from ...engine.streams import Array
+from ...engine.words.decoder import WordDecoder
+from .writing import create_store, write_group
+
+KIND = "categories"
+
+
+def save_classifier(
+    classifier: Classifier,
+    path: Path | str,
+    *,
+    evaluations: Iterable[Evaluation] = (),
+    attrs: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a store that `load_classifier`, `load_evaluations` or plain zarr reads."""
+    with create_store(path, overwrite=overwrite, kind=KIND, attrs=attrs) as root:
+        write_group(root, layout.CLASSIFIER, *classifier.to_stored())
+        for evaluation in evaluations:
+            write_group(
+                root.require_group(layout.EVALUATIONS), evaluation.design, *evaluation.to_stored()
+            )
+
+
+def save_word_decoder(
+    decoder: WordDecoder,
+    path: Path | str,
+    *,
+    coordinates: Array | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write a store that `load_word_decoder` reads, with each voxel's (i, j, k) if given."""
+    arrays = decoder.to_arrays() | ({} if coordinates is None else {"coordinates": coordinates})
+    texts = {key: arrays.pop(key).tolist() for key in [*arrays] if arrays[key].dtype.kind == "U"}
+    with create_store(path, overwrite=overwrite, kind="words") as root:
+        write_group(root, layout.WORD_DECODER, texts, arrays)
+
+
+def write_session(
+    root: zarr.Group, board: Scoreboard, learned: Classifier | None, notes: Sequence[str]
+) -> None:
+    """Add a live or replayed run's decoded trials to a store."""
+    write_group(root, layout.SCOREBOARD, *board.to_stored())
+    if learned:
+        write_group(root, layout.CLASSIFIER, *learned.to_stored())
+    root.attrs[layout.NOTES] = list(notes)

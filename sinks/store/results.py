@@ -1,0 +1,26 @@
+"""Saving a result."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import zarr
+
+from ...engine import layout
+from ...engine.results.result import Result
+from .writing import create_store, write_group
+
+if TYPE_CHECKING:
+    from ...engine.models.estimators import Decoder, Encoder
+
+
+def save_result(
+    result: "Result | Encoder | Decoder", path: Path | str, *, overwrite: bool = False
+) -> None:
+    """Write a store that `load_result`, or plain zarr, reads."""
+    result = Result.of(result)
+    with create_store(path, overwrite=overwrite, kind="result") as root:
+        write_result(root, result)
+
+
+def write_result(root: zarr.Group, result: Result) -> None:
+    write_group(root, layout.RESULT, *result.to_stored())

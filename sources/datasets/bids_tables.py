@@ -1,0 +1,96 @@
+"""The tables of BIDS that describe channels, hold continuous stimuli and name sounds."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...engine.streams import Events, Stream, listed
+from ..base import ReadOptions, Recording, Signal
+from ..formats.arrays import ArraySignal, settled_rate
+from ..formats.lsl_headers import distinct
+from ..opening import AUDIO_SUFFIXES
+from ..tables.cells import Table
+from ..tables.reader import read_table
+from .bids import data_set
+from .sidecars import read_sidecar
+
+_SLOWEST_SOUND = 4000  # Hz; anything slower is a feature of a sound, not its waveform
+# The sensors of MEG are left as their file describes them.
+_TYPES = {
+    **{kind.upper(): kind for kind in ("eeg", "ecog", "seeg", "dbs", "eog", "ecg", "emg", "resp")},
+    **dict.fromkeys(["MISC", "AUDIO", "REF", "PD", "EYEGAZE", "PUPIL", "OTHER", "ADC"], "misc"),
+    **dict.fromkeys(["GSR", "TEMP", "PPG", "SYSCLOCK", "DAC"], "misc"),
+    **{"HEOG": "eog", "VEOG": "eog", "TRIG": "stim"},
+}
+
+
+def apply_channels(raw: Any, path: Path, encoding: str | None = None) -> list[str]:
+    """Give a Raw the types and the bad channels of a channels.tsv. Returns notes."""
+    table = read_table(
+        path, encoding=encoding, is_heading=lambda name: name.lower() in ("name", "type")
+    )
+    columns = {name.lower(): table.text(name).tolist() for name in table.names}
+    if "name" not in columns:
+        raise ValueError(f"{path} needs a column 'name'. It has {listed(table.names)}.")
+    names, present = columns["name"], set(raw.ch_names)
+    types, statuses = (
+        {n: cell.upper() for n, cell in zip(names, columns.get(key, ()), strict=False)}
+        for key in ("type", "status")
+    )
+    changed = {
+        name: _TYPES[types[name]]
+        for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True)
+        if _TYPES.get(types.get(name, ""), kind) != kind
+    }
+    raw.set_channel_types(changed, on_unit_change="ignore", verbose="error")
+    bads = {*raw.info["bads"], *(name for name, status in statuses.items() if status == "BAD")}
+    raw.info["bads"] = [name for name in raw.ch_names if name in bads]
+    absent = [name for name in names if name not in present]
+    return [f"{path.name} lists channels that its recording lacks: {listed(absent)}."] * bool(
+        absent
+    )
+
+
+def read_continuous(path: Path, options: ReadOptions) -> Recording:
+    """A _stim or _physio table, whose sidecar gives its rate, start and columns."""
+    table, sidecar = read_table(path, decimal=".", encoding=options.encoding), read_sidecar(path)
+    sfreq = settled_rate(sidecar.get("SamplingFrequency"), options.sfreq, str(path))
+    names = sidecar.get("Columns", table.names)
+    if not isinstance(names, list) or len(names) != len(table.names):
+        raise ValueError(
+            f"{path} has {len(table.names)} columns, but its sidecar has Columns {names!r}."
+        )
+    data = table.matrix(table.names)
+    stream = Stream("data", sfreq, tuple(distinct([*map(str, names)])))
+    if "recording-audio" in path.name and sfreq >= _SLOWEST_SOUND:
+        data, stream = data.mean(axis=1), Stream("data", sfreq, ("audio",), kind="audio")
+    signal = ArraySignal(data, stream)
+    signal.offset, signal.timed = sidecar.get("StartTime", 0.0), True
+    return Recording({"data": [signal]})
+
+
+def sound_files(table: Table) -> dict[str, Path]:
+    """The sounds in `stim_file`, unless the data set comes without its stimuli."""
+    if "stim_file" not in table.names:
+        return {}
+    names = [
+        n for n in dict.fromkeys(table.text("stim_file")) if n.lower().endswith(AUDIO_SUFFIXES)
+    ]
+    folder = data_set(table.path) / "stimuli"
+    files = {name: folder / name.removeprefix("stimuli/") for name in names}
+    return files if any(file.exists() for file in files.values()) else {}
+
+
+def sound_track(events: Events, files: dict[str, Path], notes: list[str]) -> list[Signal]:
+    """The sounds, each from the onsets of the events that are labelled with it."""
+    from ..sounds import SoundTrack, open_sounds
+
+    sounds, own = open_sounds(files)
+    notes += own
+    events = events.take([i for i, label in enumerate(events.labels) if label in sounds])
+    lengths = np.array([sounds[label].span[1] for label in events.labels])
+    # A second of silence keeps the response to the last sound.
+    end = float((events.onsets + lengths).max()) + 1
+    return [SoundTrack(replace(events, values={}), sounds, end)]

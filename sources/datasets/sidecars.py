@@ -1,0 +1,88 @@
+"""BIDS sidecars, and the timing that they and an image's header state."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..base import MissingRateError, reading
+
+_TRS = (0.02, 60.0)  # seconds that a repetition time can be
+_DEPTH = 4  # folders from a run up to its data set: func, session, subject, root
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """The image's JSON settings, with those that it inherits from further up its data set."""
+    path = path.absolute()
+    folders = list(path.parents[:_DEPTH])
+    roots = (i for i, f in enumerate(folders) if (f / "dataset_description.json").exists())
+    stem = path.name.removesuffix(".gz").rpartition(".")[0].removesuffix(".func")
+    parts, settings = stem.split("_"), {}
+    for folder in reversed(folders[: next(roots, 0) + 1]):
+        for file in sorted(folder.glob("*.json"), key=lambda file: file.stem.count("_")):
+            own = file.stem.removesuffix(".func").split("_")
+            if own[-1] == parts[-1] and set(own) <= set(parts):
+                with reading(file, "a BIDS sidecar"):
+                    settings |= _checked(json.loads(file.read_bytes()))
+    return settings
+
+
+def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+    numbers = {k: float(settings[k]) for k in ("RepetitionTime", "StartTime") if k in settings}
+    if not all(map(math.isfinite, numbers.values())):
+        raise ValueError(f"its times must be finite, not {numbers}")
+    lists = {
+        k: [*map(float, settings[k])] for k in ("SliceTiming", "VolumeTiming") if k in settings
+    }
+    return settings | numbers | lists
+
+
+def settle_rate(
+    name: str, header: float | None, sidecar: dict[str, Any], given: float | None, notes: list[str]
+) -> float:
+    """Volumes per second: as `given`, or as the header's TR in seconds and the sidecar agree."""
+    stated = {"header": header, "sidecar": sidecar.get("RepetitionTime")}
+    if len(onsets := sidecar.get("VolumeTiming", ())) > 1:  # a header cannot hold such timing
+        stated = {"sidecar's VolumeTiming": _even_step(name, onsets, lenient=bool(given))}
+    stated = {place: tr for place, tr in stated.items() if tr}
+    claims = " and ".join(f"{tr:g} s in its {place}" for place, tr in stated.items())
+    trs = list(stated.values())
+    if given:
+        if not all(math.isclose(tr * given, 1, rel_tol=1e-3) for tr in trs):
+            notes.append(f"{name} is read at a TR of {1 / given:g} s, despite {claims}.")
+        return given
+    if not trs:
+        raise MissingRateError(
+            f"{name} states no TR: its header has {header or 0:g} or a default, and no sidecar has "
+            "RepetitionTime. Give it with --tr SECONDS."
+        )
+    if not _TRS[0] <= trs[-1] <= _TRS[1] or not math.isclose(trs[0], trs[-1], rel_tol=1e-3):
+        raise ValueError(
+            f"The TR of {name} is {claims}, but it must be one value from {_TRS[0]:g} to "
+            f"{_TRS[1]:g} s. Settle it with --tr SECONDS."
+        )
+    return 1 / trs[-1]
+
+
+def _even_step(name: str, onsets: list[float], *, lenient: bool) -> float:
+    steps, step = np.diff(onsets), (onsets[-1] - onsets[0]) / (len(onsets) - 1)
+    even = abs(onsets - np.linspace(onsets[0], onsets[-1], len(onsets))).max() <= 0.02 * step
+    if not (even or lenient):
+        raise ValueError(
+            f"By its sidecar's VolumeTiming, the volumes of {name} are {steps.min():g} to "
+            f"{steps.max():g} s apart, but a model needs evenly spaced ones. Fit each even "
+            "stretch as a run of its own."
+        )
+    return step
+
+
+def start_time(sidecar: dict[str, Any], notes: list[str]) -> float:
+    """Seconds from the start of the scan to the moment that its first volume stands for."""
+    parts = {"VolumeTiming": (sidecar.get("VolumeTiming") or [0.0])[0]}
+    parts["StartTime"] = sidecar.get("StartTime", 0.0)
+    if seconds := sum(parts.values()):
+        source = " and ".join(filter(parts.get, parts))
+        notes.append(f"The first volume stands for {seconds:g} s into the scan ({source}).")
+    return seconds

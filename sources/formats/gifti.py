@@ -1,0 +1,41 @@
+"""GIFTI time series."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...engine.geometry import Grid
+from ...engine.streams import Stream
+from ..base import ReadOptions, Recording, reading
+from ..datasets.sidecars import read_sidecar, settle_rate, start_time
+from .arrays import ArraySignal
+
+_STRUCTURE = "AnatomicalStructurePrimary"
+
+
+def read_gifti(path: Path, options: ReadOptions) -> Recording:
+    """One hemisphere, stored as an array per volume or as one (n_vertices, n_times) array."""
+    import nibabel
+
+    with reading(path, "a GIFTI time series"):
+        image: Any = nibabel.load(path)
+        if image.get_arrays_from_intent("pointset"):
+            raise ValueError("it is a mesh")
+        data = np.vstack([array.data.T for array in image.darrays], dtype=np.float32)
+        meta = {**image.darrays[0].meta, **image.meta}
+        step = float(meta.get("TimeStep", 0))
+    if len(data) < 2:
+        raise ValueError(f"{path} holds one map, not a time series.")
+    notes: list[str] = []
+    sidecar, grid = read_sidecar(path), Grid(data.shape[1:], structure=meta.get(_STRUCTURE, ""))
+    # TimeStep has no unit. FreeSurfer writes milliseconds, and others seconds.
+    sfreq = settle_rate(path.name, step / 1e3 if step > 60 else step, sidecar, options.sfreq, notes)
+    names = grid.names()
+    bads = tuple(names[i] for i in np.flatnonzero(~np.isfinite(data).any(axis=0)))
+    stream = Stream(
+        "bold", sfreq, names, bads=bads, grid=grid, start_time=start_time(sidecar, notes)
+    )
+    signal = ArraySignal(data, stream)
+    signal.timed = True
+    return Recording({"bold": [signal]}, notes)

@@ -1,0 +1,1 @@
+"""LSL streams and scanners, while they send."""

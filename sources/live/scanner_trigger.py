@@ -1,0 +1,81 @@
+"""An LSL marker stream that carries the scanner's trigger among the stimulus's markers."""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ...engine.streams import listed
+from ...engine.timing.batches import Batch, marker_events
+from .device import StreamStatus
+from .lsl import Directory, Inlet
+
+# Trigger boxes type 5 or t.
+USUAL_TRIGGERS = ("trigger", "scanner", "tr", "5", "t")
+_WAIT = 2.0
+
+
+class ScannerMarkers:
+    """Collects markers from now on, tells when the scan began, and passes on the other markers."""
+
+    def __init__(self, name: str, trigger: str | None, *, timeout: float = 10.0) -> None:
+        self._directory, self._trigger = Directory(), trigger
+        self._inlet = Inlet(self._directory.find([name.removeprefix("lsl:")], timeout)[0])
+        self.stream = self._inlet.stream
+        if self.stream.kind != "events":
+            self._inlet.close()
+            raise ValueError(f"{name} is a signal, but the scanner's trigger must be a marker.")
+        self._batches: deque[Batch] = deque()
+        self._closed = threading.Event()
+        self._listener = threading.Thread(target=self._listen, name="markers", daemon=True)
+        self._listener.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._listener.join()
+        self._inlet.close()
+
+    def status(self) -> StreamStatus:
+        inlet = self._inlet
+        return StreamStatus(self.stream.name, inlet.state, time.monotonic() - inlet.arrival, 0, 0)
+
+    def scan_start(self, tr: float) -> float:
+        """The stamp of the first trigger of the latest train. Ask once the scan is under way."""
+        wanted, deadline = (
+            [self._trigger] if self._trigger else USUAL_TRIGGERS,
+            time.monotonic() + _WAIT,
+        )
+        while True:
+            heard = marker_events(list(self._batches.copy()), 0.0)
+            labels = {label.lower(): label for label in heard.labels} | {n: n for n in heard.labels}
+            if found := [labels[label] for label in wanted if label in labels]:
+                break
+            if time.monotonic() > deadline:
+                raise ValueError(
+                    f"The scan began, but {self.stream.name!r} sent no trigger {listed(wanted)}. "
+                    f"It sent {listed(sorted(set(heard.labels)))}. Name it with --stimulus-start."
+                )
+            time.sleep(0.02)
+        self._trigger = found[0]
+        others = tuple(name for name in self.stream.ch_names if name != self._trigger)
+        self.stream = replace(self.stream, ch_names=others, ch_types=(), units=(), positions=())
+        stamps = heard.onsets[np.array(heard.labels) == self._trigger]
+        # One lost trigger does not end a train.
+        return float(stamps[np.diff(stamps, prepend=-np.inf) > 2.5 * tr][-1])
+
+    def take(self) -> list[Batch]:
+        """The markers since the last call, without the triggers."""
+        batches = [self._batches.popleft() for _ in range(len(self._batches))]
+        kept = [(batch, batch.data != self._trigger) for batch in batches]
+        return [b._replace(data=b.data[k], stamps=b.stamps[k]) for b, k in kept if k.any()]
+
+    def _listen(self) -> None:
+        while not self._closed.is_set():
+            if batch := self._inlet.pull(0.05):
+                self._batches.append(batch)
+                continue
+            with suppress(RuntimeError, ConnectionError):  # it is tried again
+                self._inlet.watch(self._directory.outlets())

@@ -1,0 +1,1 @@
+"""Reading zarr stores: recordings, live runs and results."""

@@ -1,0 +1,35 @@
+"""Reading a saved result."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ...engine import layout
+from ...engine.results.result import Result
+from ..base import reading
+from .chunk_files import complete
+from .reading import open_store
+
+
+def trial_groups(path: Path | str) -> set[str]:
+    """The groups of a store that are about trials; a model of continuous data has none."""
+    root = open_store(path)
+    names = layout.CLASSIFIER, layout.WORD_DECODER, layout.EVALUATIONS, layout.SCOREBOARD
+    return {name for name in names if name in root}
+
+
+def load_result(path: Path | str) -> Result:
+    """The result in a store that `neurill fit` or `save_result` wrote."""
+    group: Any = open_store(path).get(layout.RESULT)
+    if group is None or not group.attrs:
+        raise ValueError(f"{path} holds no fitted model. Make one with `neurill fit --out`.")
+    with reading(path, "a result"):
+        return Result.from_stored(group.attrs, read_arrays(group))
+
+
+def read_arrays(group: zarr.Group) -> dict[str, np.ndarray]:
+    """Every array under a finished group. A missing chunk is refused, never filled in."""
+    arrays = {key: a for key, a in group.members(max_depth=1) if isinstance(a, zarr.Array)}
+    return {key: np.asarray(complete(array)[...]) for key, array in arrays.items()}

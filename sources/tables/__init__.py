@@ -1,0 +1,1 @@
+"""Tables as text or spreadsheets, and the events, signals and confounds in them."""

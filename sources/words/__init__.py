@@ -1,0 +1,1 @@
+"""Embeddings, ratings and corpora of words."""

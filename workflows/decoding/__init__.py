@@ -1,0 +1,1 @@
+"""Decoding the categories of trials, and single words."""

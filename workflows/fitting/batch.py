@@ -1,0 +1,117 @@
+"""Running a pipeline over whole runs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...engine.fmri.recipe import motion_extras
+from ...engine.models.dual.learner import VoxelwiseLearner
+from ...engine.models.moments.training import TooLittleData
+from ...engine.pipeline import RESPONSE, STIMULUS, Pipeline
+from ...engine.pipeline.defaults import default_pipeline
+from ...engine.results.result import Result
+from ...engine.run import Engine
+from ...engine.streams import Array, Chunk
+from ...sinks.store.scratch_file import Spill
+from ...sinks.terminal import progress, say
+from ...sources.base import Signal
+from ...sources.runs import Run, common_streams
+from ..cleaning import calibrated
+from ..empty_channels import silenced, zero_empty_channels
+from .execution import Execution, voxel_blocks
+from .shards import learn_portions, learn_runs
+
+
+def fit_runs(runs: Run | Sequence[Run], pipeline: Pipeline | None = None) -> Result:
+    """What `neurill fit` gives for opened runs; by default with the pipeline that suits them."""
+    runs = [runs] if isinstance(runs, Run) else runs
+    engine = engine_for(pipeline or default_pipeline(common_streams(runs)), runs)
+    engine, runs = prepared(engine, runs)
+    return _solved(engine, runs, _read(engine, runs))
+
+
+def engine_for(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
+    """This reads no sample, so whatever is refused is refused at once."""
+    engine = Engine(pipeline, common_streams(runs), extras=motion_extras(pipeline))
+    check_length(engine, runs)
+    return engine
+
+
+def check_length(engine: Engine, runs: Sequence[Run]) -> None:
+    """Refuse more rows than a solver that keeps them can take, and a channel fitted to itself."""
+    engine.learner.check_rows(int(sum(map(overlap, runs)) * engine.learner.design.sfreq))
+    for run in runs:
+        run.check_apart(engine.frontend.inputs)
+
+
+def overlap(run: Run) -> float:
+    """The seconds that have both response and stimulus. Between events there is silence."""
+    spans = [
+        s.span for role in (RESPONSE, STIMULUS) if isinstance(s := run.sources.get(role), Signal)
+    ]
+    starts, stops = zip(*spans, strict=True)
+    return max(min(stops) - max(starts), 0.0)
+
+
+def prepared(engine: Engine, runs: Sequence[Run]) -> tuple[Engine, Sequence[Run]]:
+    """The engine and the runs, after the passes that have to precede the model's own."""
+    runs = zero_empty_channels(runs, engine.frontend.inputs[RESPONSE])
+    stages = tuple(calibrated(silenced(engine.pipeline, runs).response, runs))
+    if stages != engine.pipeline.response:
+        engine = engine_for(replace(engine.pipeline, response=stages), runs)
+    return engine, runs
+
+
+def execute(engine: Engine, runs: Sequence[Run], execution: Execution) -> Result:
+    """A fit that resumes and spreads, so `engine` may serve only as a pattern."""
+    checkpoint = execution.checkpoint(engine, runs)
+    if saved := checkpoint.load("result"):
+        say("Resuming with the finished fit.")
+        return Result.from_stored(*saved)
+    if learned := learn_portions(engine, runs, execution, checkpoint):
+        result = _solved(learned, runs, [])
+    else:
+        motion = _read(engine, runs)
+        with voxel_blocks(engine, execution, checkpoint):
+            result = _solved(engine, runs, motion)
+    if execution.among_others and checkpoint.long:
+        checkpoint.clear()
+        checkpoint.save("result", result.to_stored())
+    return result
+
+
+def annotated(result: Result, runs: Sequence[Run], notes: Iterable[str] = ()) -> Result:
+    """The result with the runs' names and notes, and any further notes."""
+    result.runs = [run.names for run in runs]
+    result.notes = [
+        *dict.fromkeys([*(n for run in runs for n in run.notes), *result.notes, *notes])
+    ]
+    return result
+
+
+def _read(engine: Engine, runs: Sequence[Run]) -> list[Array]:
+    """Learn the runs in turn, and return the head's motion."""
+    if isinstance(engine.learner, VoxelwiseLearner):
+        engine.learner.samples.shelf.keeper = Spill()
+    motion = list[Array]()
+    with progress("Reading", sum(run.duration for run in runs)) as update:
+        for origin, rows in learn_runs(engine, runs):
+            motion += _motion(engine, rows, origin)
+            update(origin + rows[-1].times[-1])
+    return motion
+
+
+def _solved(engine: Engine, runs: Sequence[Run], motion: Sequence[Array]) -> Result:
+    with progress("Solving and scoring", None):
+        try:
+            result = engine.result()
+        except TooLittleData as error:
+            raise TooLittleData(" ".join([str(error), *engine.notes()])) from None
+    result.motion = np.concatenate(motion) if motion else None
+    return annotated(result, runs)
+
+
+def _motion(engine: Engine, chunks: Sequence[Chunk], origin: float) -> list[Array]:
+    extras = ((rows.times, engine.extras(rows)) for rows in chunks)
+    return [np.column_stack([origin + times, own]) for times, own in extras if own.size]

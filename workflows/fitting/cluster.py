@@ -1,0 +1,136 @@
+"""Running jobs on the workers of a Dask scheduler."""
+
+import uuid
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ...sinks.terminal import say
+
+if TYPE_CHECKING:
+    from ...engine.models.dual.backend import Job
+    from ...engine.streams import Array
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+# A `distributed.Client`. Dask is an extra, so nothing imports it until it is asked for.
+Client = Any
+
+_CONNECT_SECONDS = 10
+# The options that name files in plain text, because a stream's name may follow.
+_SPECS = ("response", "stimulus", "confounds", "embeddings")
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Client | None]:
+    """A client of the scheduler at this address, if there is an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        distributed = import_module("distributed")
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OSError(
+            f"No Dask scheduler answers at {address} ({error}). Give the address that "
+            "`dask scheduler` prints, such as tcp://HOST:8786."
+        ) from None
+    with client:
+        if not client.nthreads():
+            say(f"{address} has no workers yet. The job waits for one.")
+        yield client
+
+
+def spread(
+    client: Client, job: Callable[[Item], Outcome], items: Iterable[Item]
+) -> Iterator[Outcome]:
+    """As `map`, on the workers. `partial(spread, client)` serves wherever `map_jobs` is asked for.
+
+    The job travels once, and few outcomes wait at a time. The scheduler keeps the job and the
+    items, so it repeats whatever a lost worker held.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # Inside a partial, Dask neither takes a value apart nor hashes it.
+        held = client.submit(partial(_itself, job), pure=False)
+    waiting = deque[Any]()
+    try:
+        for i, item in enumerate(items):
+            # Left to itself, Dask would queue everything on the worker that holds the job.
+            seats = [worker for worker, n in sorted(client.nthreads().items()) for _ in range(n)]
+            seat = (
+                {"workers": [seats[i % len(seats)]], "allow_other_workers": True} if seats else {}
+            )
+            waiting.append(client.submit(partial(_call, item), held, pure=False, **seat))
+            while len(waiting) > 2 * max(len(seats), 1):
+                yield _outcome(waiting.popleft())
+        while waiting:
+            yield _outcome(waiting.popleft())
+    finally:
+        for future in [held, *waiting]:
+            future.release()
+
+
+def _itself(job: Item) -> Item:
+    return job
+
+
+def _call(item: Item, job: Callable[[Item], Outcome]) -> Outcome:
+    return job(item)
+
+
+def _outcome(future: Any) -> Any:
+    try:
+        return future.result()
+    except (CancelledError, import_module("distributed").KilledWorker) as error:
+        raise OSError(
+            f"The cluster gave up a piece of the job ({error}). Check the scheduler and the "
+            "workers' memory, then run the same command again."
+        ) from None
+
+
+@dataclass
+class SpreadBlocks:
+    """A `Backend.map` whose workers read the volumes from a copy in `folder`, which all share."""
+
+    client: Client
+    folder: Path
+    _copies: dict[Any, Any] = field(default_factory=dict)
+
+    def __call__(self, job: "Job", blocks: "Sequence[Array]") -> "Iterator[list[Array]]":
+        from ...sinks.store.shared_volumes import SharedShelf
+
+        if job.shelf not in self._copies:
+            path = self.folder / f"{uuid.uuid4().hex}.volumes"
+            self._copies[job.shelf] = SharedShelf(job.shelf, path)
+        return spread(self.client, replace(job, shelf=self._copies[job.shelf]), blocks)
+
+    def close(self) -> None:
+        while self._copies:
+            self._copies.popitem()[1].path.unlink(missing_ok=True)
+
+
+def _names_files(option: str, value: Any) -> bool:
+    return option in _SPECS or (option == "montage" and bool(value) and Path(value).is_file())
+
+
+def absolute(options: Any, *, names_files: bool = False) -> Any:
+    """Options that mean the same in another working directory."""
+    if is_dataclass(options) and not isinstance(options, type):
+        own = ((f.name, getattr(options, f.name)) for f in fields(options))
+        return replace(options, **{k: absolute(v, names_files=_names_files(k, v)) for k, v in own})
+    if isinstance(options, list):
+        return [absolute(item, names_files=names_files) for item in options]
+    if isinstance(options, Path):
+        return options.expanduser().absolute()
+    return str(absolute(Path(options))) if names_files and isinstance(options, str) else options

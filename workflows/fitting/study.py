@@ -1,0 +1,143 @@
+"""`neurill fit` for many subjects: a job for each, and then the group."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...engine.group import MOST_TESTED, GroupTest, Kernels, cluster_test
+from ...engine.streams import listed
+from ...sinks.group import FILES, check_group_file, show_group, write_group
+from ...sinks.terminal import progress, say
+from ...sinks.terminal.summary import verdict
+from ..errors import explained
+from ..outputs import check_stores, print_json, save, summary_of
+from ..settings import Analysis, Output, Study
+from .execution import Execution
+from .jobs import Job
+from .subjects import SUBJECT, Subject
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the group needs of one subject. Kernels that are too large to test are left out."""
+
+    summary: dict[str, Any] | None = None
+    kernels: Kernels | None = None
+    error: str | None = None
+
+
+def study_jobs(
+    subjects: Sequence[Subject], analysis: Analysis, study: Study, execution: Execution
+) -> list[Job]:
+    """Each saves into the folder --out. What an interrupted attempt wrote may be replaced."""
+    output, execution, jobs = analysis.output, replace(execution, among_others=True), []
+    for option, path in replace(output, out=None).paths.items():
+        if SUBJECT not in str(path):
+            raise ValueError(f"{option} {path} needs {SUBJECT}, as each subject has their own.")
+    if folder := output.out:
+        _check_folder(folder)
+        for path in (folder / name for name in FILES):
+            check_group_file(path, output.overwrite or execution.wrote([path]))
+    for subject in subjects:
+        own = replace(output, out=folder / f"{subject.name}.zarr" if folder else None)
+        options = subject.analysis(replace(analysis, output=own))
+        own = options.output
+        own = replace(own, overwrite=own.overwrite or execution.wrote(own.paths.values()))
+        check_stores(own)
+        jobs.append(Job(subject, replace(options, output=own), study.earlier, execution))
+    return jobs
+
+
+def fit_subjects(
+    jobs: Sequence[Job],
+    output: Output,
+    n_permutations: int,
+    *,
+    map_jobs: Callable[[Callable[[Job], Outcome], Sequence[Job]], Iterable[Outcome]],
+) -> dict[str, Any]:
+    """Fit and save each subject through `map_jobs`, then test, show and save the group."""
+    outcomes = [*map_jobs(_fit_subject, jobs)]
+    fitted = {job.subject.name: o for job, o in zip(jobs, outcomes, strict=True) if o.summary}
+    test, notes = _test([o.kernels for o in fitted.values()], n_permutations if fitted else 0)
+    if summaries := {name: o.summary or {} for name, o in fitted.items()}:
+        say("")
+        show_group(summaries, test)
+        for note in notes:
+            say(f"Note: {note}", "yellow")
+        if output.out:
+            write_group(output.out, summaries, test)
+            say(f"Saved {output.out}")
+            jobs[0].execution.note_written(output.out / name for name in FILES)
+    clusters = [*map(asdict, test.clusters)] if test else None
+    return _finish(jobs, outcomes, {"clusters": clusters, "notes": notes}, output)
+
+
+def rehearse_subjects(jobs: Sequence[Job], output: Output, pipeline_file: Path | None) -> None:
+    def rehearse(job: Job) -> Outcome:
+        return Outcome(job.rehearse(pipeline_file if job is jobs[0] else None))
+
+    _finish(jobs, [_attempt(job, rehearse) for job in jobs], {}, output)
+
+
+def _fit_subject(job: Job) -> Outcome:
+    return _attempt(job, _fit_and_save)
+
+
+def _attempt(job: Job, work: Callable[[Job], Outcome]) -> Outcome:
+    """A failure is an outcome too."""
+    say(job.subject.name, "bold")
+    try:
+        return work(job)
+    except Exception as error:
+        say(f"Failed: {(message := explained(error))}", "red")
+        return Outcome(error=message)
+
+
+def _fit_and_save(job: Job) -> Outcome:
+    (result, runs), output = job.fit(), job.analysis.output
+    for note in result.notes:
+        say(f"Note: {note}", "yellow")
+    say(verdict(result))
+    save(result, runs, output)
+    job.execution.note_written(output.paths.values())
+    small = result.kernels.size <= MOST_TESTED
+    return Outcome(summary_of(result), Kernels.of(result) if small else None)
+
+
+def _check_folder(folder: Path) -> None:
+    taken = folder.is_file() or (folder / "zarr.json").exists()
+    if taken or folder.suffix == ".zarr" or SUBJECT in str(folder):
+        raise ValueError(
+            f"--out {folder} must be a plain folder, which gets a result for each subject. "
+            "Rename it, or choose one --subject."
+        )
+
+
+def _test(kernels: Sequence[Kernels | None], n: int) -> tuple[GroupTest | None, list[str]]:
+    if not n:
+        return None, []
+    if not all(kernels):
+        return None, [f"A cluster test takes kernels of at most {MOST_TESTED:,} weights."]
+    try:
+        with progress("Testing clusters", None):
+            test = cluster_test([*filter(None, kernels)], n_permutations=n)
+        return test, test.notes
+    except ValueError as error:
+        return None, [str(error)]
+
+
+def _finish(
+    jobs: Sequence[Job], outcomes: Sequence[Outcome], group: dict[str, Any], output: Output
+) -> dict[str, Any]:
+    own = {job.subject.label: outcome for job, outcome in zip(jobs, outcomes, strict=True)}
+    failed = {label: o.error for label, o in own.items() if o.error is not None}
+    subjects = {label: o.summary for label, o in own.items() if o.summary}
+    print_json(facts := {"subjects": subjects, "failed": failed, **group}, output)
+    if failed:
+        label, error = next(iter(failed.items()))
+        raise ValueError(
+            f"{len(failed)} of {len(jobs)} subjects failed: {listed([*failed])}. "
+            f"For {label!r}: {error}"
+        )
+    return facts

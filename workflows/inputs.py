@@ -1,0 +1,48 @@
+"""From the options that name files to opened runs."""
+
+import math
+from copy import copy
+from functools import cache, partial
+
+from ..engine.fmri import is_fmri
+from ..engine.pipeline import RESPONSE
+from ..sources.pairing import open_runs
+from ..sources.runs import Run
+from .settings import Inputs
+
+
+def open_inputs(inputs: Inputs) -> list[Run]:
+    if not inputs.response:
+        raise ValueError("Name the brain recording with --response.")
+    runs = open_runs(
+        inputs.response,
+        inputs.stimulus,
+        starts=inputs.stimulus_start,
+        ends=inputs.stimulus_end,
+        sounds=inputs.sounds,
+        delay=inputs.audio_delay,
+        tr=inputs.tr,
+        **inputs.reading,
+    )
+    if inputs.tr and not math.isclose(sfreq := runs[0].response.stream.sfreq, 1 / inputs.tr):
+        raise ValueError(f"The response states its own rate, {sfreq:g} Hz. Leave out --tr.")
+    if inputs.montage:
+        _place_sensors(runs, inputs.montage)
+    if inputs.confounds or inputs.confound_columns:
+        from ..sources.tables.confounds import add_confounds
+
+        if not is_fmri(runs[0].response.stream):
+            raise ValueError("--confounds is for fMRI. For MEG and EEG, use --nuisance.")
+        text = {"decimal": inputs.decimal, "encoding": inputs.encoding}
+        add_confounds(runs, inputs.confounds, inputs.confound_columns, **text)
+    return runs
+
+
+def _place_sensors(runs: list[Run], montage: str) -> None:
+    from ..sources.montage import with_positions
+
+    placed = cache(partial(with_positions, montage=montage))
+    for run in runs:
+        run.sources[RESPONSE] = response = copy(run.response)
+        response.stream = placed(response.stream)
+        run.notes = [note for note in run.notes if "no sensor positions" not in note]

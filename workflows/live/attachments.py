@@ -1,0 +1,24 @@
+"""The sinks that options add to a session, whichever command runs it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ...sinks.terminal import say
+from ..settings import Online
+from .loop import Attachment, Loop
+from .viewer import Viewer
+
+
+def attachments(online: Online, viewer: Viewer) -> list[Attachment]:
+    return [viewer.attach, *[_outlets] * online.outlet]
+
+
+@contextmanager
+def _outlets(session: Loop) -> Iterator[Callable[[Any], object]]:
+    from ...sources.live.liblsl import load_lsl
+
+    # A live run has loaded it already, with the user's settings.
+    outlets = session.outlets(load_lsl(local=True))
+    say(f"Publishing {', '.join(f'lsl:{name}' for name in outlets.names)}")
+    yield outlets

@@ -1,0 +1,264 @@
+"""What every live run does with its devices: find them, record them, and deliver their pieces."""
+
+import os
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import zarr
+
+from ...engine import layout
+from ...engine.pipeline import RESPONSE
+from ...engine.results.result import Result
+from ...engine.streams import Stream
+from ...sinks.claims import Claim
+from ...sinks.live.recorder import Recorder
+from ...sinks.protection import check_room
+from ...sinks.store.results import write_result
+from ...sinks.store.writing import claim_store, extend_store, inner_store
+from ...sinks.terminal import say
+from ...sources.base import Source
+from ...sources.live.acquisition import Acquisition
+from ...sources.live.device import Device
+from ...sources.live.playback import Heard
+from ...sources.live.stimulus_file import Prepared
+from ...sources.opening import split_spec
+from ..errors import worded
+from ..outputs import check_out
+from ..settings import LiveInputs, Online, Output
+from . import scanner
+from .intake import Intake
+from .loop import Loop
+from .viewer import Viewer
+
+_BACKLOG_SECONDS = 1.0
+_LSL_TIMEOUT = 10.0
+# A run without --duration needs room for this much.
+_LEAST_SECONDS = 60.0
+
+
+@contextmanager
+def capturing(
+    inputs: LiveInputs, online: Online, output: Output, viewer: Viewer
+) -> Iterator["Capture"]:
+    """The devices are open while the block runs.
+
+    A scan is under way by then, so it is recorded even if the block fails to set up its analysis.
+    """
+    path = output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
+    check_out(path, output.overwrite, maker="device")
+    if not inputs.response:
+        raise ValueError("Name the brain signal with --response lsl:NAME or FOLDER.")
+    scanned = scanner.watches_a_folder(inputs)
+    viewer.title, viewer.duration = "Scanner" if scanned else inputs.response, inputs.duration or 0
+    viewer.recording = str(path)
+    stimulus = scanner.stimulus_file(inputs) if scanned else None
+    with claim_store(path, output.overwrite, "device") as claim, ExitStack() as stack:
+        if scanned:
+            device = stack.enter_context(scanner.await_scan(inputs, markers=stimulus is None))
+        else:
+            device = stack.enter_context(_subscribe(inputs, online))
+            rate = sum(own.sfreq * own.n_channels for own in {*device.streams.values()})
+            check_room(path, rate * (inputs.duration or _LEAST_SECONDS))
+        capture = Capture(device, stimulus, inputs, path, claim, output.overwrite)
+        try:
+            yield capture
+        except Exception as error:
+            if capture.has_run or not scanned:
+                raise
+            capture.run_without_analysis(error)
+            raise capture.without_result(error) from error
+
+
+class Capture:
+    """Open devices, and the recording that is made of them.
+
+    Attributes:
+        failure: What ended the recording early. The caller saves what it can before it raises this.
+        breakdown: What ended the analysis early, while the recording went on.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        stimulus: Source | None,
+        inputs: LiveInputs,
+        path: Path,
+        claim: Claim,
+        overwrite: bool,
+    ) -> None:
+        self.path, self._claim, self._overwrite = path, claim, overwrite
+        self._device, self._stimulus, self._inputs = device, stimulus, inputs
+        self._recorder: Recorder | None = None
+        self._intake: Intake | None = None
+        self.failure: Exception | None = None
+        self.breakdown = ""
+
+    @property
+    def has_run(self) -> bool:
+        return self._intake is not None
+
+    @property
+    def streams(self) -> dict[str, Stream]:
+        """By role, as an engine gets them."""
+        return self._heard.streams
+
+    @cached_property
+    def _prepared(self) -> Prepared:
+        return Prepared(self._device.streams, self._stimulus)
+
+    @cached_property
+    def _heard(self) -> Heard:
+        own, streams = self._inputs, self._prepared.streams
+        return Heard(streams, sounds=own.sounds, delay=own.audio_delay, encoding=own.encoding)
+
+    def recorder(
+        self, attrs: Mapping[str, Any] | None = None, start: Result | None = None
+    ) -> Recorder:
+        """A new recording, which also holds any stimulus file and the model to start from."""
+
+        def fill(root: zarr.Group) -> None:
+            if self._stimulus:
+                scanner.keep_stimulus(self._stimulus, root)
+            if start:
+                write_result(inner_store(root, layout.START, layout.RESULT), start)
+
+        streams, overwrite = self._device.streams, self._overwrite
+        self._recorder = Recorder(self._claim, streams, overwrite=overwrite, attrs=attrs, fill=fill)
+        return self._recorder
+
+    def run(self, session: Loop) -> list[str]:
+        """Record until the run ends, deliver for as long as the session works, and return notes."""
+        notes, wanted, stop = list[str](), session.inputs, self._device.stop
+        with self._recording(wanted) as intake, ExitStack() as stack:
+            with self._analysing():
+                stack.enter_context(session)
+                session.run([self._heard(self._prepared.join(intake, wanted))], stop=stop)
+            if session.stopped:
+                stop()
+            intake.drain()
+            with self._analysing():
+                stack.close()
+        with self._analysing():
+            notes = session.notes()
+        troubles = filter(None, [self.breakdown, self.failure])
+        return [*notes, *self._device.notes(), *map(str, troubles)]
+
+    def run_without_analysis(self, cause: Exception) -> None:
+        """Only record."""
+        with self._recording(self._device.streams) as intake:
+            self._break_down(cause)
+            intake.drain()
+
+    @contextmanager
+    def _recording(self, wanted: Mapping[str, Stream]) -> Iterator[Intake]:
+        device, recorder = self._device, self._recorder or self.recorder()
+        pieces = device.deliveries(wanted, duration=self._inputs.duration, record=recorder.write)
+        lsl = isinstance(device, Acquisition)  # a scanner's volumes wait in their folder for good
+        self._intake = intake = Intake(pieces, self._waiting if lsl else float)
+        _tell(f"Recording to {self.path}. Ctrl-C ends the run and saves it.")
+        try:
+            with recorder, device.stopped_by_signals(), intake:
+                yield intake
+        except OSError as error:
+            self.failure = error
+        self.failure = intake.failure or self.failure
+
+    @contextmanager
+    def _analysing(self) -> Iterator[None]:
+        """Whatever fails in the block ends the analysis alone."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            self._break_down(error)
+
+    def _break_down(self, cause: BaseException) -> None:
+        assert self._intake
+        if self.breakdown or self._intake.failure:
+            return
+        if os.environ.get("NEURILL_DEBUG"):
+            _tell("".join(traceback.format_exception(cause)))
+        seconds = self._device.timeline.time
+        self.breakdown = f"The live analysis stopped at {seconds:,.1f} s. {worded(cause)}"
+        if not self._intake.ended:
+            _tell(f"{self.breakdown} The recording goes on until the run ends.", "red")
+
+    def add(self, write: Callable[[zarr.Group], object]) -> None:
+        """Write what was found into the finished recording."""
+        try:
+            with extend_store(self.path) as root:
+                write(root)
+            say(f"Saved {self.path}")
+        except Exception as error:
+            self.failure = self.failure or self.without_result(error)
+
+    def without_result(self, cause: Exception) -> ValueError:
+        """The error of a run that leaves a recording and no more."""
+        kept = f"{self.path} keeps the recording, but no model. {worded(cause)}"
+        return ValueError(f"{worded(self.failure)} {kept}" if self.failure else kept)
+
+    def origin(self) -> float:
+        """LSL's clock at the run's time 0."""
+        return self._device.timeline.origin
+
+    def backlog(self) -> float:
+        """The seconds of the response that the analysis has yet to take."""
+        return self._waiting() + (self._intake.held if self._intake else 0.0)
+
+    def _waiting(self) -> float:
+        return self._device.status()[RESPONSE].backlog
+
+    def alerts(self) -> Iterator[str]:
+        for role, status in self._device.status().items():
+            sfreq = self._device.streams[role].sfreq or 1.0
+            backlog = self.backlog() if role == RESPONSE else status.backlog
+            if status.state != "ok":
+                yield f"{status.name!r} is {status.state}."
+            if status.n_lost:
+                yield f"{status.name!r} has lost {status.n_lost:,} samples."
+            if backlog > max(_BACKLOG_SECONDS, 2 / sfreq):
+                yield f"{status.name!r} has a backlog of {backlog:.0f} s."
+        if self.breakdown:
+            yield f"{self.breakdown} The recording goes on."
+
+
+def _tell(text: str, style: str = "") -> None:
+    """A terminal that has gone, at which rich exits, must not end the recording either."""
+    with suppress(OSError, SystemExit):
+        say(text, style)
+
+
+def _subscribe(inputs: LiveInputs, online: Online) -> Acquisition:
+    return Acquisition(
+        _lsl_names(inputs, online),
+        timeout=inputs.timeout or _LSL_TIMEOUT,
+        montage=inputs.montage,
+        triggers=inputs.triggers,
+        or_own_triggers=not (inputs.stimulus or online.talkers),
+    )
+
+
+def _lsl_names(inputs: LiveInputs, online: Online) -> dict[str, str]:
+    """The LSL stream in each role. A talker's role is its own name."""
+    talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
+    stimulus = (
+        inputs.stimulus or [*talkers, inputs.response if inputs.triggers else "lsl:Markers"][0]
+    )
+    if not inputs.response.startswith("lsl:") and not split_spec(inputs.response)[0].exists():
+        raise FileNotFoundError(
+            f"There is no folder {inputs.response}. Make the scanner's export folder first, or "
+            "write lsl:NAME for a stream."
+        )
+    for name in (inputs.response, stimulus):
+        if not name.startswith("lsl:"):
+            raise ValueError(
+                f"{name!r} is no live stream; write lsl:NAME, or name a scanner's folder. Sound "
+                "files that markers start go in --sounds, and `neurill replay` takes recordings."
+            )
+    if inputs.stimulus_start or inputs.tr:
+        raise ValueError("--stimulus-start and --tr are for a scanner's folder, not for LSL.")
+    return {"response": inputs.response, "stimulus": stimulus, **{t: t for t in talkers}}

@@ -1,0 +1,171 @@
+"""`replay` and `live` with a classifier or a word decoder."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+
+import zarr
+
+from ...engine import layout
+from ...engine.decoding.live import LearnedClasses, NearestWords, SavedClasses, TrialDecoder
+from ...engine.decoding.scoreboard import Findings, Guess
+from ...engine.fmri import is_fmri
+from ...engine.pipeline import RESPONSE, STIMULUS
+from ...engine.streams import Stream, listed
+from ...gui.trials import findings_messages
+from ...sinks.store.categories import KIND, write_session
+from ...sinks.store.writing import create_store
+from ...sinks.terminal import say
+from ...sinks.terminal.guesses import show_confusion, show_guess
+from ...sources.opening import spec_name
+from ...sources.runs import common_streams
+from ...sources.store.categories import load_classifier, load_word_decoder
+from ...sources.store.results import trial_groups
+from ..decoding.settings import Estimation
+from ..decoding.trials import described, recipe_for
+from ..inputs import open_inputs
+from ..outputs import check_paths
+from ..settings import Analysis, Inputs, LiveInputs, Online, Output
+from .attachments import attachments
+from .pacing import Pacer, parse_speed
+from .trial_session import TrialSession
+from .viewer import Viewer
+
+_RECIPE = ("tmin", "tmax", "channels", "exclude", "reference", "resample", "band")
+_ALWAYS = ("saved", "freeze", "classify", "outlet", "no_gui", "labels", "out", "overwrite", "json")
+
+Maker = Callable[[Mapping[str, Stream]], TrialDecoder]
+Sinks = Sequence[Callable[[Guess], object]]
+
+
+def decoder_maker(online: Online, analysis: Analysis) -> Maker:
+    """Read the decoder and check the options, before any stream is awaited."""
+    groups = (online, *(getattr(analysis, field.name) for field in fields(analysis)))
+    given = {k: v for own in groups for k, v in vars(own).items() if v != vars(type(own)())[k]}
+    saved, labels, mask = online.saved, analysis.preparation.labels, analysis.scan.mask
+    if online.classify and (saved or online.freeze):
+        raise ValueError("--classify learns a new classifier, so it takes no --model or --freeze.")
+    words = (
+        load_word_decoder(saved) if saved and layout.WORD_DECODER in trial_groups(saved) else None
+    )
+    classifier = load_classifier(saved) if saved and not words else None
+    allowed = _ALWAYS if classifier else (*_ALWAYS, *_RECIPE, "mask")
+    if others := [f"--{key.replace('_', '-')}" for key in given if key not in allowed]:
+        cause = "A saved classifier brings its own recipe, and" if classifier else "Decoding trials"
+        raise ValueError(f"{cause} takes no {', '.join(others)}.")
+    options = Estimation(**{key: given[key] for key in _RECIPE if key in given})
+
+    def choose(streams: Mapping[str, Stream]) -> TrialDecoder:
+        response, stimulus = streams[RESPONSE], streams[STIMULUS]
+        if stimulus.kind != "events":
+            raise ValueError(f"{stimulus.name!r} holds no events. Give markers or a table of them.")
+        if stimulus.ch_names and (unknown := sorted(set(labels) - set(stimulus.ch_names))):
+            raise ValueError(
+                f"No event has the label {listed(unknown)}. They have {listed(stimulus.ch_names)}."
+            )
+        if classifier:
+            return SavedClasses(classifier, response, labels=labels)
+        windowed = is_fmri(response) and given.keys() & {"tmin", "tmax"}
+        recipe = recipe_for(streams, mask, replace(options, method="average" if windowed else None))
+        if words:
+            recipe = replace(recipe, shifts=(0.0,))
+            return NearestWords(words[0], recipe, response, coordinates=words[1], labels=labels)
+        return LearnedClasses(recipe, response, labels=labels)
+
+    def make(streams: Mapping[str, Stream]) -> TrialDecoder:
+        decoder = choose(streams)
+        say(f"{decoder.trials.stream.n_channels:,} channels: {described(decoder.trials.recipe)}.")
+        return decoder
+
+    return make
+
+
+def run_replay(
+    recording: Path | None,
+    speed: str,
+    inputs: Inputs,
+    online: Online,
+    analysis: Analysis,
+    viewer: Viewer,
+    sinks: Sinks,
+) -> Findings:
+    make, pace, output = decoder_maker(online, analysis), parse_speed(speed), analysis.output
+    if inputs.confounds or inputs.confound_columns:
+        raise ValueError("Decoding trials takes no --confounds.")
+    inputs = inputs.with_recording(recording)
+    check_paths(inputs, output)
+    runs = open_inputs(inputs)
+    streams, viewer.title = common_streams(runs), ", ".join(map(spec_name, inputs.response))
+    viewer.duration, attach = sum(run.duration for run in runs), attachments(online, viewer)
+
+    def play(pacer: Pacer) -> TrialSession:
+        shown = [*sinks, show_guess]
+        with TrialSession(
+            make(streams), streams[STIMULUS], shown, attach=attach, pacer=pacer
+        ) as session:
+            session.replay(runs)
+        return session
+
+    session = viewer.replay(play, pace)
+    notes = [*dict.fromkeys(note for run in runs for note in run.notes), *session.notes()]
+    if output.out:
+        with create_store(output.out, overwrite=output.overwrite, kind=KIND) as root:
+            _save(session.decoder, notes, root)
+        say(f"Saved {output.out}")
+    return _conclude(session.decoder, notes, output, viewer)
+
+
+def run_live(
+    inputs: LiveInputs, online: Online, analysis: Analysis, viewer: Viewer, sinks: Sinks
+) -> Findings:
+    """Whatever ends the run, its guesses are saved before any error is raised."""
+    from .capture import capturing
+
+    make = decoder_maker(online, analysis)
+    if inputs.sounds or inputs.audio_delay:
+        raise ValueError("--sounds and --audio-delay cannot be used to decode trials live.")
+    with capturing(inputs, online, analysis.output, viewer) as capture:
+        decoder, recorder = make(capture.streams), capture.recorder()
+        session = TrialSession(
+            decoder,
+            capture.streams[STIMULUS],
+            [*sinks, show_guess, lambda guess: recorder.record(layout.GUESSES, guess._asdict())],
+            attach=attachments(online, viewer),
+            origin=capture.origin,
+            alerts=capture.alerts,
+        )
+        notes = capture.run(session)
+    capture.add(partial(_save, decoder, notes))
+    if capture.failure:
+        raise capture.failure
+    if capture.breakdown:
+        raise ValueError(
+            f"{capture.breakdown} {capture.path} keeps the whole recording, whose trials "
+            "`neurill replay` can decode."
+        )
+    return _conclude(decoder, notes, analysis.output, viewer)
+
+
+def _save(decoder: TrialDecoder, notes: Sequence[str], root: zarr.Group) -> None:
+    learned = decoder.classifier() if isinstance(decoder, LearnedClasses) else None
+    write_session(root, decoder.scoreboard(), learned, notes)
+
+
+def _conclude(decoder: TrialDecoder, notes: list[str], output: Output, viewer: Viewer) -> Findings:
+    findings = Findings(decoder.scoreboard(), notes=notes)
+    for note in notes:
+        say(note)
+    if not decoder.guesses:
+        raise ValueError(
+            "No trial was decoded. That takes events with their whole window in the recording "
+            "and, to learn from, two labels or more."
+        )
+    show_confusion(findings.board.classes, findings.board.confusion)
+    say(findings.verdict())
+    if output.json:
+        guesses = [guess._asdict() for guess in decoder.guesses]
+        print(json.dumps(findings.board.summary() | {"guesses": guesses, "notes": notes}))
+    viewer.keep(lambda: findings_messages(findings, viewer.title), wait=not output.json)
+    return findings

@@ -1,0 +1,114 @@
+"""From the options of a live or replayed run to what its engine does."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from sklearn.base import clone
+
+from ...engine.fmri import provisional
+from ...engine.online.attention import Attention, attending
+from ...engine.online.engine import OnlineEngine
+from ...engine.online.updates import Change
+from ...engine.pipeline import Pipeline
+from ...engine.pipeline.description import build_pipeline, describe
+from ...engine.results.result import Result
+from ...engine.streams import Stream
+from ...sources.runs import Run
+from ..pipelines import check_maps_of, make_pipeline
+from ..settings import Analysis, Online
+from ..unused import check_online, check_streams
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings of an `OnlineEngine`, with the whole result that it starts from."""
+
+    pipeline: Pipeline
+    start: Result | None = None
+    frozen: bool = False
+    attention: Attention | None = None
+    history: Iterable[Change] | None = None
+
+    def to_stored(self) -> dict[str, Any]:
+        """As JSON values, without `start` and `history`."""
+        attention = asdict(self.attention) if self.attention else None
+        return {"pipeline": describe(self.pipeline), "frozen": self.frozen, "attention": attention}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        attention = Attention(**stored["attention"]) if stored["attention"] else None
+        return cls(build_pipeline(stored["pipeline"]), None, stored["frozen"], attention)
+
+    def engine(self, streams: Mapping[str, Stream]) -> OnlineEngine:
+        pipeline = self.pipeline
+        pipeline = _with_saved_labels(pipeline, self.start, streams) if self.start else pipeline
+        return OnlineEngine(
+            provisional(pipeline),
+            streams,
+            start=self.start.fit if self.start else None,
+            frozen=self.frozen,
+            history=self.history,
+            attention=self.attention,
+        )
+
+
+def load_start(online: Online) -> Result | None:
+    """The saved model, if there is one."""
+    if online.saved is None:
+        if online.freeze:
+            raise ValueError("--freeze needs a saved model. Name one with --model.")
+        return None
+    from ...sources.store.results import load_result
+
+    return load_result(online.saved)
+
+
+def make_plan(
+    analysis: Analysis,
+    online: Online,
+    streams: Mapping[str, Stream],
+    start: Result | None,
+    runs: Sequence[Run] = (),
+    encoding: str | None = None,
+) -> Plan:
+    check_online(online, analysis)
+    attention = Attention(tuple(online.talkers), online.window) if online.talkers else None
+    if start:
+        pipeline = _saved_pipeline(analysis, start)
+        check_streams(pipeline, streams)
+        check_maps_of(pipeline, streams, analysis.output)
+    else:
+        model = replace(analysis.model, backward=analysis.model.backward or bool(attention))
+        pipeline = make_pipeline(replace(analysis, model=model), streams, runs, encoding)
+    if attended := online.target:
+        pipeline = attending(pipeline, attended, streams)
+    return Plan(pipeline, start, online.freeze, attention)
+
+
+def _saved_pipeline(analysis: Analysis, start: Result) -> Pipeline:
+    if replace(analysis, model=replace(analysis.model, half_life=None)).shapes_the_pipeline:
+        raise ValueError(
+            "A saved model brings its own pipeline. Leave out the options of preparation and "
+            "model, except --half-life."
+        )
+    model: Any = clone(start.pipeline.model)
+    model.half_life = analysis.model.half_life or model.half_life
+    return replace(start.pipeline, model=model)
+
+
+def _with_saved_labels(
+    pipeline: Pipeline, start: Result, streams: Mapping[str, Stream]
+) -> Pipeline:
+    """Live markers do not announce their labels, so take those that the saved model knows."""
+    names = (start.fit.outputs if pipeline.model.backward else start.fit.inputs).ch_names
+    features = []
+    for feature in pipeline.features:
+        first: Any = feature.stages[0] if feature.stages else None
+        prefix = "" if feature.name == "stimulus" else f"{feature.name}/"
+        labels = tuple(name.removeprefix(prefix) for name in names if name.startswith(prefix))
+        unlabelled = feature.stream in streams and not streams[feature.stream].ch_names
+        if unlabelled and getattr(first, "labels", ()) is None and len(labels) > 1:
+            feature = replace(feature, stages=(replace(first, labels=labels), *feature.stages[1:]))
+        features.append(feature)
+    return replace(pipeline, features=features)

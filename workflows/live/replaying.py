@@ -1,0 +1,111 @@
+"""Replaying finished recordings as if they were live."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...engine import layout
+from ...engine.denoising.calibration import Calibrated
+from ...engine.fmri import Provisional
+from ...engine.online.attention import Attention
+from ...engine.online.updates import Change
+from ...engine.pipeline import RESPONSE, Pipeline
+from ...engine.pipeline.defaults import default_pipeline
+from ...engine.results.result import Result
+from ...sources.runs import Run, common_streams, first_seconds
+from ..empty_channels import silenced, zero_empty_channels
+from ..fitting.batch import annotated, check_length, fit_runs
+from .loop import Attachment
+from .pacing import Pacer
+from .plans import Plan
+from .refits import LearnerLostError
+from .session import Session, Sink
+
+
+def replay_runs(
+    runs: Run | Sequence[Run],
+    pipeline: Pipeline | None = None,
+    *,
+    speed: float | Pacer = 1.0,
+    sinks: Sequence[Sink] = (),
+    attach: Sequence[Attachment] = (),
+    start: Result | None = None,
+    frozen: bool = False,
+    attention: Attention | None = None,
+    history: Iterable[Change] | None = None,
+    status: bool = False,
+) -> Result:
+    """Predict, score and learn as the data arrive; return what `fit_runs` gives for them.
+
+    Args:
+        pipeline: By default that of `start`, or else the one that suits the data.
+        speed: 1 is the pace of the recording. `math.inf` never waits, and is deterministic. A
+            `Pacer` can be paused or sped up from another thread.
+        sinks: Each gets every `Update`, in the real-time loop, so it must be quick.
+        attach: See `Loop`.
+        start, frozen, attention, history: See `OnlineEngine`.
+        status: Show the terminal status.
+    """
+    runs = [runs] if isinstance(runs, Run) else runs
+    pacer, streams = speed if isinstance(speed, Pacer) else Pacer(speed), common_streams(runs)
+    pipeline = pipeline or (start.pipeline if start else default_pipeline(streams))
+    plan = Plan(pipeline, start, frozen, attention, history)
+    online = plan.engine(streams)
+    check_length(online.engine, runs)
+    runs = zero_empty_channels(runs, online.inputs[RESPONSE])
+    if (mended := silenced(pipeline, runs)) != pipeline:
+        pipeline, online = mended, replace(plan, pipeline=mended).engine(streams)
+    waits = (isinstance(stage, Calibrated | Provisional) for stage in pipeline.response)
+    provisional = attention or any(waits)
+    with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
+        session.replay(runs)
+        try:
+            result = None if provisional else online.result()
+        except LearnerLostError:
+            result = None
+    runs = _played(runs, session, pacer)
+    return annotated(result or fit_runs(runs, pipeline), runs, session.notes())
+
+
+def rerun(
+    path: Path | str,
+    *,
+    speed: float | Pacer = 1.0,
+    sinks: Sequence[Sink] = (),
+    attach: Sequence[Attachment] = (),
+    sounds: Path | None = None,
+    status: bool = False,
+) -> Result:
+    """Repeat a live run: the same pieces meet the same models, and give the same predictions.
+
+    Args:
+        sounds: The run's table of sounds, if it has moved since.
+    """
+    from ...sources.live.playback import Heard
+    from ...sources.live.stimulus_file import Prepared
+    from ...sources.store.recorded import LiveRecording, recorded_run
+    from ...sources.store.results import load_result
+
+    path, recording = Path(path).resolve(), LiveRecording(path)
+    settings, history = recording.attrs[layout.SESSION], recording.array(layout.HISTORY)
+    if settings["sounds"] and not sounds:
+        sounds = (path / settings["sounds"]).resolve()
+    plan = replace(
+        Plan.from_stored(settings),
+        start=load_result(path / layout.START) if (path / layout.START).exists() else None,
+        history=[] if history is None else [Change(*change) for change in history.tolist()],
+    )
+    prepared = Prepared.kept_in(path, recording.streams)
+    heard = Heard(prepared.streams, sounds=sounds, delay=settings["audio_delay"])
+    online, pacer = plan.engine(heard.streams), speed if isinstance(speed, Pacer) else Pacer(speed)
+    with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
+        pieces = recording.deliveries(prepared.others(online.inputs))
+        session.run([pacer.pace(heard(prepared.join(pieces, online.inputs)))])
+    whole = recorded_run(path, sounds=sounds, delay=settings["audio_delay"])
+    runs = _played([whole], session, pacer)
+    pipeline = load_result(path).pipeline if recording.has_result else plan.pipeline
+    return annotated(fit_runs(runs, pipeline), runs, session.notes())
+
+
+def _played(runs: Sequence[Run], session: Session, pacer: Pacer) -> Sequence[Run]:
+    return first_seconds(runs, pacer.position) if session.stopped or pacer.stopped else runs

@@ -1,0 +1,53 @@
+"""How well a frozen model predicts new data. The result of a run is a new fit, and cannot say."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from ...engine.models.solvers.basis import reciprocal
+from ...engine.results.result import Result
+from ...engine.streams import Array
+from .loop import Loop
+from .session import Session
+
+
+class SavedScores:
+    """Correlates each output with its predictions, over all the rows that a session scores."""
+
+    def __init__(self) -> None:
+        self._sums: Array | None = None
+
+    def attach(self, session: Loop) -> "nullcontext[Callable[[object], None]]":
+        """The `Attachment`. A replay that starts again is scored anew.
+
+        Updates are of no use to it, as they come before their artefacts are known.
+        """
+        assert isinstance(session, Session)
+        self._sums, session.online.on_scored = None, self._add
+        return nullcontext(lambda _: None)
+
+    def _add(self, predictions: Array, targets: Array, masked: Array | None) -> None:
+        if not len(targets):
+            return
+        rows = np.stack([targets, predictions], dtype=float)
+        if self._sums is None:  # less the first row, an offset costs no precision
+            self._first, self._sums = rows[:, :1].copy(), np.zeros((6, rows.shape[2]))
+        kept = np.ones(targets.shape, bool) if masked is None else ~masked
+        y, p = np.where(kept, rows - self._first, 0)
+        self._sums += np.sum([kept, y, p, y * y, p * p, y * p], axis=1)
+
+    def report(self, result: Result) -> dict[str, Any]:
+        """Add a note to the result, and return what --json prints beside it."""
+        if self._sums is None:
+            return {}
+        y, p, yy, pp, yp = self._sums[1:] * reciprocal(self._sums[0])
+        spread = np.sqrt(np.maximum(yy - y**2, 0) * np.maximum(pp - p**2, 0))
+        r, defined = (yp - y * p) * reciprocal(spread), spread > 0
+        if defined.any():
+            result.notes.append(
+                f"The saved model's r on these data: mean {r[defined].mean():.3f}, best "
+                f"{r[defined].max():.3f}. The other scores are those of a new fit to them."
+            )
+        return {"saved_r": [float(own) if ok else None for own, ok in zip(r, defined, strict=True)]}

@@ -1,0 +1,72 @@
+"""What `live` and `play` do with a scanner's folder."""
+
+from pathlib import Path
+
+import zarr
+
+from ...engine import layout
+from ...sinks.live.scanner import copied_volumes, export, next_series, nifti_volumes
+from ...sinks.store.writing import StreamWriter, inner_store
+from ...sinks.terminal import say
+from ...sources.base import EventList, Recording, Signal, Source
+from ...sources.formats.scanner import SeriesSignal
+from ...sources.live.scanning import ScannerAcquisition
+from ...sources.opening import is_scanner_folder, select, split_spec
+from ...sources.pairing import rate_of
+from ...sources.placement import Placer
+from ..settings import LiveInputs
+
+_SCAN_TIMEOUT = 600.0
+
+
+def watches_a_folder(inputs: LiveInputs) -> bool:
+    return is_scanner_folder(split_spec(inputs.response)[0])
+
+
+def stimulus_file(inputs: LiveInputs) -> Source | None:
+    """The stimulus, timed from the start of the scan, unless it comes over LSL."""
+    if not inputs.stimulus or inputs.stimulus.startswith("lsl:"):
+        return None
+    trials, _ = select(
+        inputs.stimulus, role="stimulus", sfreq=rate_of(inputs.tr), encoding=inputs.encoding
+    )
+    if len(trials) > 1:
+        raise ValueError(f"{inputs.stimulus} holds {len(trials)} trials, and a scan takes one.")
+    return Placer(Recording({}), 0).place(trials[0], inputs.stimulus_start, None, 0.0)
+
+
+def await_scan(inputs: LiveInputs, *, markers: bool) -> ScannerAcquisition:
+    folder, series = split_spec(inputs.response)
+    if series and not series.isdecimal():
+        raise ValueError(f"A series goes by its number, as in FOLDER:13, not by {series!r}.")
+    trigger = inputs.stimulus_start if markers else None
+    say("Waiting for the scan.")
+    return ScannerAcquisition(
+        folder,
+        markers=(inputs.stimulus or "lsl:Markers") if markers else None,
+        trigger=trigger and trigger.removeprefix("trigger:"),
+        series=int(series) if series else None,
+        sfreq=rate_of(inputs.tr),
+        timeout=inputs.timeout or _SCAN_TIMEOUT,
+    )
+
+
+def keep_stimulus(stimulus: Source, recording: zarr.Group) -> None:
+    """Store it inside the recording, which then needs no other file."""
+    root = inner_store(recording, layout.PREPARED, layout.RECORDING)
+    with StreamWriter(root, stimulus.stream, timed=getattr(stimulus, "timed", True)) as writer:
+        for piece in [stimulus.events] if isinstance(stimulus, EventList) else stimulus.chunks():
+            writer.append(piece)
+
+
+def play_scan(spec: Path, folder: Path, *, speed: float, sfreq: float | None) -> None:
+    """Write a series' own files, or the volumes of a 4-D image, at the pace of the scan."""
+    (scan, *_), _ = select(spec, role="response", sfreq=sfreq)
+    assert isinstance(scan, Signal)
+    series, tr = next_series(folder), 1 / scan.stream.sfreq
+    if isinstance(scan, SeriesSignal):
+        volumes = copied_volumes(scan.files(), series)
+    else:
+        volumes = nifti_volumes(scan.stream, scan.chunks(), series)
+    say(f"Writing {scan.n_times:,} volumes, one every {tr / speed:.3g} s. Ctrl-C stops.")
+    export(volumes, folder, tr, speed=speed)

@@ -1,0 +1,133 @@
+"""Where a fit goes: refusing before the work what would fail after it, and handing it over."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..engine.results.abridging import abridged
+from ..engine.results.result import Result
+from ..engine.streams import Stream
+from ..sinks.protection import Maker, check_originals, check_room, check_store
+from ..sinks.terminal import say
+from ..sinks.terminal.summary import show_result
+from .settings import Files, ModelOutput, Output
+
+if TYPE_CHECKING:
+    from ..engine.run import Engine
+    from ..sources.runs import Run
+
+_OTHER_FORMATS = (".html", ".csv", ".tsv", ".json", ".fif", ".nii", ".gz", ".npy", ".npz", ".mat")
+# A result keeps this much of the inputs, the outputs and their predictions.
+_EXCERPT_SECONDS = 60.0
+
+
+def check_paths(inputs: Files, output: ModelOutput, others: Sequence[Path | None] = ()) -> None:
+    """Refuse outputs that would replace an input, each other, or anything unasked."""
+    check_apart([*inputs.response, *inputs.stimulus, *others], output.paths)
+    check_stores(output)
+
+
+def check_apart(inputs: Iterable[Path | str | None], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse outputs, by option, that would replace an input or each other."""
+    from ..sources.opening import split_spec
+
+    taken = {split_spec(spec)[0].resolve(): "an input" for spec in inputs if spec}
+    for option, path in ((option, path) for option, path in outputs.items() if path):
+        place = path.resolve()
+        if what := taken.get(place):
+            raise ValueError(f"{path} is {what}, which {option} would replace. Change {option}.")
+        if inner := next((other for other in taken if place in other.parents), None):
+            raise ValueError(f"{option} {path} would replace {inner}, inside it. Change {option}.")
+        taken[place] = f"also {option}"
+
+
+def check_stores(output: ModelOutput) -> None:
+    check_out(output.out, output.overwrite)
+    check_out(output.cleaned, output.overwrite, maker="cleaning")
+
+
+def check_out(path: Path | None, overwrite: bool, *, maker: Maker | None = None) -> None:
+    """`check_store`, for a path that was typed."""
+    if path is None:
+        return
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(
+            f"{path} would be a zarr store, not a {path.suffix} file. Name it "
+            f"{path.with_suffix('.zarr').name}; `neurill report` writes pages, tables and maps."
+        )
+    check_store(path, overwrite, maker=maker)
+
+
+def check_outcome(engine: "Engine", runs: "Sequence[Run]", output: ModelOutput) -> None:
+    """Refuse what shows only once the runs are open and the model's size is known."""
+    from ..engine.results.tracer import MOST_CHANNELS, MOST_VALUES
+
+    design, n_outputs = engine.learner.design, engine.learner.outputs.n_channels
+    seconds = sum(run.duration for run in runs)
+    if output.out:
+        n_traced = design.n_inputs + 2 * min(n_outputs, MOST_CHANNELS)
+        n_excerpt = min(min(seconds, _EXCERPT_SECONDS) * design.sfreq * n_traced, MOST_VALUES)
+        check_room(output.out, design.n_weights * n_outputs + n_excerpt)
+    if output.cleaned:
+        from .cleaning import originals
+
+        check_originals(output.cleaned, originals(runs))
+        response = engine.frontend.response
+        check_room(output.cleaned, seconds * response.sfreq * response.n_channels)
+
+
+def check_maps(path: Path | None, brain: Stream, *, backward: bool, overwrite: bool) -> None:
+    if path is None:
+        return
+    from ..sinks.maps import check_map
+
+    if backward or not brain.grid:
+        raise ValueError("--maps needs an encoder of voxels or vertices. Leave it out.")
+    check_map(path, brain, overwrite)
+
+
+def deliver(
+    result: Result,
+    runs: "Sequence[Run]",
+    output: ModelOutput,
+    facts: Mapping[str, Any] | None = None,
+) -> None:
+    """Show and save the result. --json prints any further facts with it."""
+    show_result(result)
+    save(result, runs, output)
+    if output.json:
+        print_json({**summary_of(result), **(facts or {})}, output)
+
+
+def save(result: Result, runs: "Sequence[Run]", output: ModelOutput) -> None:
+    if output.out:
+        from ..sinks.store.results import save_result
+
+        save_result(result, output.out, overwrite=output.overwrite)
+        say(f"Saved {output.out}")
+    save_maps(output.maps, result, overwrite=output.overwrite)
+    if output.cleaned:
+        from .cleaning import save_cleaned
+
+        save_cleaned(result.pipeline.response, runs, output.cleaned, overwrite=output.overwrite)
+        say(f"Saved {output.cleaned}")
+
+
+def save_maps(path: Path | None, result: Result, *, overwrite: bool) -> None:
+    if path:
+        from ..sinks.maps import write_map
+
+        write_map(path, result.brain, np.nan_to_num(result.scores.r), overwrite=overwrite)
+        say(f"Saved {path}")
+
+
+def summary_of(result: Result) -> dict[str, Any]:
+    return result.summary() | {"pipeline": abridged(result.description)}
+
+
+def print_json(facts: dict[str, Any], output: Output) -> None:
+    if output.json:
+        print(json.dumps(facts, allow_nan=False))
