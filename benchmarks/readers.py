@@ -32,8 +32,8 @@ from scipy.io import savemat
 
 from neurill.engine.geometry import Grid
 from neurill.engine.models.fit import Fit
-from neurill.engine.models.kernel import Kernel
-from neurill.engine.models.lags import Design
+from neurill.engine.models.kernel import LaggedWeights
+from neurill.engine.models.lags import Lags
 from neurill.engine.models.scores import Scores
 from neurill.engine.results.result import Result
 from neurill.engine.streams import Chunk, Stream
@@ -181,11 +181,14 @@ def store(path, n):
 @cache
 def result(n):
     """Of `n` voxels, 20 features and 4 delays."""
-    grid, design = (
+    grid, lags = (
         Grid((n // 100, 10, 10), np.eye(4)),
-        Design(1, -4, np.ones((4, 20), bool), ("x",) * 20),
+        Lags(1, -4, np.ones((4, 20), bool), ("x",) * 20),
     )
-    kernel, r = Kernel(design, samples(80, n), np.zeros(n), np.zeros(20)), samples(80, n)[0] / 9
+    kernel, r = (
+        LaggedWeights(lags, samples(80, n), np.zeros(n), np.zeros(20)),
+        samples(80, n)[0] / 9,
+    )
     sides = Stream("x", 1, tuple(words(20))), Stream("bold", 1, grid.names(), grid=grid)
     scores = Scores(r, r**2, abs(r), {"x": r**2})
     return Result(Fit(kernel, *sides, {}, np.zeros((n, 0)), None, 300, scores=scores), {})

@@ -30,7 +30,7 @@ from neurill.sinks.live.journal import Journal
 from neurill.sinks.live.recorder import Recorder
 from neurill.sources.base import EventList
 from neurill.sources.live.scanning import ScannerAcquisition
-from neurill.sources.live.stimulus_file import Prepared
+from neurill.sources.live.stimulus_file import StimulusFile
 from neurill.sources.nifti import read_volume
 from neurill.workflows.live.plans import Plan
 from neurill.workflows.live.session import Session
@@ -76,7 +76,7 @@ def engine_for(prepared, folder, words, size, rng):
         scan=ScanChoices(mask=Volume(ranks < n_voxels, volume.affine)),
     )
     engine = Plan(default_pipeline(prepared.streams, choices)).engine(prepared.streams)
-    x = rng.standard_normal((n_seen, engine.design.n_weights))
+    x = rng.standard_normal((n_seen, engine.lags.n_weights))
     engine._follower.model.preload(x, rng.standard_normal((n_seen, n_voxels), "f4"))
     return engine
 
@@ -105,7 +105,7 @@ def latencies(root, size):
         published.put((update.times[-1], time.perf_counter()))
 
     with ScannerAcquisition(folder) as scanner:
-        prepared = Prepared(scanner.streams, story)
+        prepared = StimulusFile(scanner.streams, story)
         engine = engine_for(prepared, folder, words, size, rng)
         with (
             Recorder(root / "run.zarr", scanner.streams) as recorder,

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from neurill.gui.display import has_display
-from neurill.gui.messages import Reading, Rows, Setup, Standing, Weights
+from neurill.gui.messages import Rows, ScorePoint, Setup, Standing, Weights
 
 from .harness import heading, row
 from .live import N_BANDS, N_CHANNELS, named, paced, w7
@@ -44,7 +44,7 @@ def frame_rate(sfreq, seconds=5.0):
             yield Rows(np.arange(sent, stop) / sfreq, part[:, :N_BANDS], part, part[:, ::-1])
         if stop // sfreq > sent // sfreq:
             r = rng.uniform(0, 0.3, N_CHANNELS)
-            yield from (Reading(stop / sfreq, r, r / 3), Standing(r, r > 0.2))
+            yield from (ScorePoint(stop / sfreq, r, r / 3), Standing(r, r > 0.2))
         sent = stop
 
     class Counter(QObject):

@@ -31,7 +31,7 @@ from neurill.engine.models.dual.backend import Backend, in_threads
 from neurill.engine.models.dual.learner import VoxelwiseLearner
 from neurill.engine.models.dual.live import LiveRidge
 from neurill.engine.models.dual.splits import bootstrap_splits, fold_splits
-from neurill.engine.models.lags import Design
+from neurill.engine.models.lags import Lags
 from neurill.engine.models.scores import correlations
 from neurill.sinks.store.writing import StreamWriter, create_store
 
@@ -239,8 +239,8 @@ def timed_steps(step, x, y):
 
 def live(n, n_features, n_voxels):
     x, y = Story(n_features, n_voxels).run(n + 32)
-    x, y, design = lagged(x), y[4:], Design.of(2, 8, SFREQ, ["words"] * n_features)
-    model = LiveRidge(design, Ridge(per_target=True), n_voxels, gap=8, block=16)
+    x, y, lags = lagged(x), y[4:], Lags.of(2, 8, SFREQ, ["words"] * n_features)
+    model = LiveRidge(lags, Ridge(per_target=True), n_voxels, gap=8, block=16)
     model.preload(x[:n], y[:n])
     return timed_steps(model.step, x[n:], y[n:])[model.gap :]  # by then each step also learns
 

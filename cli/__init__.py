@@ -2,7 +2,15 @@
 
 from .. import workflows
 
-__all__ = [*dir(workflows), "fit", "fit_study", "live", "live_trials", "replay", "replay_trials"]  # pyright: ignore[reportUnsupportedDunderAll]
+__all__ = [
+    *vars(workflows)["__all__"],
+    "fit",
+    "fit_study",
+    "live",
+    "live_trials",
+    "replay",
+    "replay_trials",
+]  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> object:
@@ -10,4 +18,4 @@ def __getattr__(name: str) -> object:
         raise AttributeError(name)
     from . import functions
 
-    return getattr(workflows if name in dir(workflows) else functions, name)
+    return getattr(workflows if name in vars(workflows)["__all__"] else functions, name)

@@ -25,9 +25,8 @@ def info(
             PATH:STREAM shows that stream alone.
         json: Print one JSON object.
     """
-    from json import dumps
 
-    from ..sinks.terminal import say
+    from ..sinks.terminal import print_json, say
     from ..sources.datasets.bids import is_bids
 
     if is_bids(path):
@@ -37,7 +36,7 @@ def info(
     else:
         streams, notes = _stored_streams(path, **read.reading)
     if json:
-        print(dumps({"streams": streams, "notes": notes}))
+        print_json({"streams": streams, "notes": notes})
     elif streams:
         _show(streams)
     for note in notes:

@@ -1,12 +1,15 @@
 """The `neurill` command."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from inspect import BoundArguments
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
+from ..sinks.terminal import say, speaking
 from ..workflows.decoding.settings import categories
 from ..workflows.errors import explained
 from .commands import demo, fit, live, replay
@@ -64,14 +67,38 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. NEURILL_DEBUG=1 shows the traceback of an error."""
     if arguments is None:
         tune_process()
-    try:
-        run(arguments)
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return 130
-    except Exception as error:
-        from ..sinks.terminal import say
-
-        say(f"Error: {explained(error)}", "red")
-        return 1
+    with speaking(spell=as_options):
+        try:
+            run(arguments)
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            return 130
+        except Exception as error:
+            say(f"Error: {explained(error)}", "red")
+            return 1
     return 0
+
+
+def as_options(message: str) -> str:
+    """A message names settings as Python does: `n_bands`, `reject=0` or `realign=False`."""
+
+    def option(match: re.Match[str]) -> str:
+        name, value = match[1].replace("_", "-"), match[2]
+        if f"--{name}" not in _options():
+            return match[0]
+        return {None: f"--{name}", "True": f"--{name}", "False": f"--no-{name}"}.get(
+            value, f"--{name} {value}"
+        )
+
+    return re.sub(r"`(\w+)(?:=([^`]*))?`", option, message)
+
+
+@cache
+def _options() -> set[str]:
+    return {
+        name
+        for c in app
+        if c[0] != "-"
+        for a in app[c].assemble_argument_collection()
+        for name in a.names
+    }

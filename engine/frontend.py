@@ -221,7 +221,7 @@ class Frontend:
             notes.append(f"{self.n_invalid:,} samples are marked bad or not finite; left out.")
         if self._faults.min() < (most := self._faults.max()):
             worst = list(compress(self.inputs[RESPONSE].ch_names, self._faults == most))
-            notes.append(f"{listed(worst)} alone cost {most:,} of them; --exclude drops a channel.")
+            notes.append(f"{listed(worst)} alone cost {most:,} of them; `exclude` drops a channel.")
         if seconds := self._aligner.n_unmatched / self._aligner.stream.sfreq:
             notes.append(f"{seconds:,.2f} s of the response have no stimulus; left out.")
         return list(dict.fromkeys(notes))

@@ -46,7 +46,7 @@ class Kernels:
         fit, errors = result.fit, result.kernel_errors
         # The errors also show features that are confused at one lag, but large models have none.
         unresolved = fit.unresolved if errors is None else np.isinf(errors).sum(axis=0) > 0
-        axes = result.brain, result.stimulus.ch_names, fit.kernel.design.times
+        axes = result.brain, result.stimulus.ch_names, fit.kernel.lags.times
         return cls(result.kernels, *axes, fit.rare, unresolved)
 
     @property
@@ -83,16 +83,16 @@ def _mean(stack: Array) -> Array:
 
 def earlier_weights(results: dict[str, Result], learner: Learner) -> Array:
     """The mean of named results' weights, each at unit size, shaped like the learner's `coef_`."""
-    design, stack = learner.design, []
+    lags, stack = learner.lags, []
     sides = [learner.outputs, learner.inputs]
-    brain, stimulus = sides[::-1] if design.backward else sides
-    axes = (1, 0, 2) if design.backward else (0, 1, 2)
+    brain, stimulus = sides[::-1] if lags.backward else sides
+    axes = (1, 0, 2) if lags.backward else (0, 1, 2)
     for name, result in results.items():
-        if result.backward != design.backward:
+        if result.backward != lags.backward:
             raise ValueError(f"{name} and this model must both be encoders, or both decoders.")
         own = Kernels.of(result)
         own = Kernels(result.fit.kernel.coef.transpose(axes), own.brain, own.features, own.times)
-        stack.append(own.matched(brain, stimulus.ch_names, design.times))
+        stack.append(own.matched(brain, stimulus.ch_names, lags.times))
         if not _same_places(own.brain, brain):
             raise ValueError(f"The voxels of {name} lie on another grid. Resample to one grid.")
         if np.isnan(stack[-1]).all():

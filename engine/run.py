@@ -28,7 +28,7 @@ _MIRROR_WEIGHTS, _MIRROR_VALUES = 2500, 2**20
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingRows:
     """Consecutive rows as a learner takes them: inputs x, and nuisance then targets in y."""
 
     x: Array
@@ -114,12 +114,12 @@ class Engine:
     def _add_mirror(self, features: Stream, predictors: Sequence[str]) -> None:
         """A decoder's weights are no response, so an encoder learns beside it if that is cheap."""
         model, learner = self.model, self.learner
-        n_weights = features.n_channels * learner.design.n_lags
+        n_weights = features.n_channels * learner.lags.n_lags
         if n_weights <= _MIRROR_WEIGHTS and n_weights * learner.inputs.n_channels <= _MIRROR_VALUES:
             solver = default_solver(features.sfreq, bands=len(set(predictors)) > 1)
             solver = solver.set_params(form="primal") if isinstance(solver, Ridge) else solver
             options = {key: getattr(model, key) for key in ("cv", "gap", "half_life", "pad")}
-            encoder = Encoder(*learner.design.times[[0, -1]], solver=solver, **options)
+            encoder = Encoder(*learner.lags.times[[0, -1]], solver=solver, **options)
             sides = features, learner.inputs, predictors, learner.n_nuisance
             learner.mirror = encoder.start(*sides, events=self.labels.events)
             learner.accumulator.mirror = learner.mirror.accumulator
@@ -147,13 +147,13 @@ class Engine:
     def extras(self, rows: Chunk) -> Array:
         return self.frontend.split(rows)[1][:, self._n_features :]
 
-    def lesson(self, rows: Chunk) -> Lesson:
+    def lesson(self, rows: Chunk) -> TrainingRows:
         """The next rows that the front end has finished, for the learner."""
         x, y, nuisance = self.sides(rows)
         new_trial, self._segment = rows.segment != self._segment, rows.segment
         self._tracer.keep(rows, x, y, new_trial=new_trial)
         y = np.hstack([nuisance, y]) if nuisance.size else y
-        return Lesson(x, y, rows.start, new_trial, rows.masked)
+        return TrainingRows(x, y, rows.start, new_trial, rows.masked)
 
     def learn(self, chunks: Iterable[Chunk]) -> None:
         for rows in chunks:

@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 
 from .messages import Attended, Standing, Verdict, Vitals
 from .scene import Scene
-from .text import Choice, Label, Line, brief, clock, tooltip
+from .text import ComboBox, Label, Line, brief, clock, tooltip
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, math.inf)
 _STEPS = 10_000
@@ -96,7 +96,7 @@ class Transport(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.pause, self.stop, self.time = button("Pause"), button("End run"), Label(role="detail")
-        self.slider, self.speed = QSlider(Qt.Orientation.Horizontal), Choice()
+        self.slider, self.speed = QSlider(Qt.Orientation.Horizontal), ComboBox()
         self._style = _JumpToClick("Fusion")
         self.slider.setStyle(self._style)
         self.slider.setRange(0, _STEPS)

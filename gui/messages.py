@@ -25,8 +25,8 @@ class Setup:
         duration: Seconds in all, or 0 if that is not known.
         realigned: Whether `Motion` will come.
         trials: Whether trials are decoded, so that a `Tally` comes instead of rows and weights.
-        traced: The outputs that `Rows` and `Reading` hold, followed by a column of NaN that stands
-            for the others. None if they hold all.
+        traced: The outputs that `Rows` and `ScorePoint` hold, followed by a column of NaN that
+            stands for the others. None if they hold all.
     """
 
     mode: Literal["replay", "live", "result"]
@@ -93,7 +93,7 @@ class Motion(NamedTuple):
     displacement: Array
 
 
-class Reading(NamedTuple):
+class ScorePoint(NamedTuple):
     """Each output's held-out r after so many seconds of data, and the 95% band of chance."""
 
     seconds: float

@@ -13,8 +13,8 @@ from .messages import (
     Artefact,
     Marks,
     Motion,
-    Reading,
     Rows,
+    ScorePoint,
     Setup,
     Standing,
     Verdict,
@@ -26,18 +26,18 @@ _MOST_STRETCH = 4  # by gaps, of the excerpt
 
 
 def result_messages(result: Result, title: str) -> Iterator[object]:
-    trace, scores, design = result.trace, result.scores, result.fit.kernel.design
+    trace, scores, lags = result.trace, result.scores, result.fit.kernel.lags
     some = trace is not None and len(trace.outputs) < len(scores.r)
     traced = trace.outputs if trace and some else None
     sides = result.brain, result.stimulus
     moved = result.motion is not None
     yield Setup(
-        "result", title, *sides, design.times, result.backward, traced=traced, realigned=moved
+        "result", title, *sides, lags.times, result.backward, traced=traced, realigned=moved
     )
     if result.motion is not None:
         yield Motion(result.motion[:, 0], result.motion[:, -1])
     if trace:
-        yield from _excerpt(trace, design.sfreq)
+        yield from _excerpt(trace, lags.sfreq)
     yield Standing(scores.r, result.responsive)
     kernels = result.kernels
     if not result.estimable.all():
@@ -45,8 +45,8 @@ def result_messages(result: Result, title: str) -> Iterator[object]:
     channels = np.arange(result.brain.n_channels)
     yield Weights(channels, kernels, kernel_noun(result), result.kernel_errors)
     yield Verdict(result.headline, verdict(result), bool(result.responsive.any()))
-    seconds = result.fit.n_rows / design.sfreq
-    facts = [title, f"Fitted on {seconds:,.0f} s at {design.sfreq:g} Hz"]
+    seconds = result.fit.n_rows / lags.sfreq
+    facts = [title, f"Fitted on {seconds:,.0f} s at {lags.sfreq:g} Hz"]
     if trace:
         facts.append(f"{trace.quality.bad_seconds:,.1f} s bad or lost")
         if trace.quality.artefact_seconds:
@@ -63,7 +63,7 @@ def _excerpt(trace: Trace, sfreq: float) -> Iterator[object]:
         if masked.any():
             yield Artefact(times[:n], masked if trace.backward else _padded(masked * 1.0) > 0)
     yield Marks(trace.events.onsets.tolist(), list(trace.events.labels))
-    yield from map(Reading, trace.r_times.tolist(), _padded(trace.r), _padded(trace.chance))
+    yield from map(ScorePoint, trace.r_times.tolist(), _padded(trace.r), _padded(trace.chance))
 
 
 def _padded(values: Array) -> Array:

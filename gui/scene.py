@@ -14,9 +14,9 @@ from .messages import (
     Attended,
     Marks,
     Motion,
-    Reading,
     Request,
     Rows,
+    ScorePoint,
     Setup,
     Standing,
     Weights,
@@ -48,7 +48,7 @@ class Scene:
     def __init__(self, setup: Setup, send: Callable[[Request], object]) -> None:
         self.setup, self._send, sfreq = setup, send, setup.brain.sfreq
         self.changed: set[object] = set()
-        self.readings: list[Reading] = []
+        self.readings: list[ScorePoint] = []
         self.marks: deque[tuple[float, str]] = deque(maxlen=_MOST_MARKS)
         self.motion = Motion(np.empty(0), np.empty(0))
         self.decisions: deque[Attended] = deque(maxlen=_MOST_DECISIONS)
@@ -91,7 +91,7 @@ class Scene:
                 self.motion = Motion(*map(np.append, self.motion, message))
             case Attended():
                 self.decisions.append(message)
-            case Reading():
+            case ScorePoint():
                 self._remember(message)
             case Standing():
                 self._rank(message.r)
@@ -114,7 +114,7 @@ class Scene:
     def _rows_in(self, rows: Rows) -> int:
         return round(np.ptp(rows.times) * self._tape.sfreq) + 2
 
-    def _remember(self, reading: Reading) -> None:
+    def _remember(self, reading: ScorePoint) -> None:
         """Keep the newest reading, and evenly spaced ones before it."""
         if self.readings and self.readings[-1].seconds > self._last_kept:
             self.readings.pop()

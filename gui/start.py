@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
 from ..engine.streams import Stream
 from .bars import button
 from .preferences import Preferences
-from .text import Choice, Label
+from .text import ComboBox, Label
 from .theme import THEMES
 
 _LSL = "lsl:"
@@ -48,7 +48,7 @@ class StartDialog(QDialog):
         self.stimulus = _source("A sound, an events table or lsl:NAME; by default, the triggers")
         self.start = QLineEdit(placeholderText="Seconds into the recording, or a trigger's name")
         self.out = QLineEdit(placeholderText="Optional; a live run gets a dated name")
-        self.model = Choice()
+        self.model = ComboBox()
         self.model.addItems(
             ["Encoder: predict the brain from the stimulus", "Decoder: reconstruct the stimulus"]
         )
@@ -115,7 +115,7 @@ class StartDialog(QDialog):
         self.arguments = arguments
         self.accept()
 
-    def _browse(self, box: Choice) -> None:
+    def _browse(self, box: ComboBox) -> None:
         if path := QFileDialog.getOpenFileName(self, "Choose a file")[0]:
             box.setCurrentText(path)
 
@@ -155,8 +155,8 @@ class StartDialog(QDialog):
                 box.setCurrentText(typed)
 
 
-def _source(hint: str) -> Choice:
-    box = Choice()
+def _source(hint: str) -> ComboBox:
+    box = ComboBox()
     box.setLineEdit(QLineEdit(placeholderText=hint))
     return box
 

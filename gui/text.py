@@ -32,7 +32,7 @@ class Line(Label):
             painter.drawText(self.rect(), self.alignment(), text)
 
 
-class Choice(QComboBox):
+class ComboBox(QComboBox):
     """A style sheet can give a combo box its arrow only as an image file, so this writes one."""
 
     def paintEvent(self, event: QPaintEvent, /) -> None:

@@ -77,7 +77,7 @@ def channel_groups(stream: Stream) -> list[tuple[str, Array]]:
 
 def feature_groups(result: Result) -> list[Array]:
     """The features of each predictor."""
-    names = result.fit.kernel.design.predictors
+    names = result.fit.kernel.lags.predictors
     if result.backward:
         names = [name.rpartition("/")[0] for name in result.stimulus.ch_names]
     return [np.flatnonzero(np.array(names) == name) for name in dict.fromkeys(names)]

@@ -99,14 +99,14 @@ def check_maps(folder: Path | str, stream: Stream, overwrite: bool) -> None:
         raise ValueError(f"Maps need NIfTI or GIFTI data, and {stream.name!r} has no grid.")
     check_table(Path(folder) / _CLUSTERS, overwrite=True)
     if Path(folder).exists() and any(Path(folder).glob("[!.]*")) and not overwrite:
-        raise FileExistsError(f"{folder} is not empty. Choose another --maps, or add --overwrite.")
+        raise FileExistsError(f"{folder} is not empty. Choose another `maps`, or add `overwrite`.")
 
 
 def write_maps(
     folder: Path | str, stream: Stream, maps: Mapping[str, Array], *, overwrite: bool = False
 ) -> None:
     """Write an image for each map and, for volumes, all their clusters to clusters.tsv."""
-    from ..engine.decoding.maps import Cluster, clusters
+    from ..engine.decoding.maps import VoxelCluster, clusters
 
     check_maps(folder, stream, overwrite)
     files: dict[str, Array] = {}
@@ -122,4 +122,4 @@ def write_maps(
             for stem, values in files.items()
             for cluster in clusters(stream, values)
         )
-        write_table(Path(folder) / _CLUSTERS, ["map", *Cluster._fields], rows)
+        write_table(Path(folder) / _CLUSTERS, ["map", *VoxelCluster._fields], rows)

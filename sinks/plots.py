@@ -181,7 +181,7 @@ def plot_maps(
     """
     result = Result.of(fitted)
     feature = shown_features(result)[0] if feature is None else index_of(result.stimulus, feature)
-    groups, times = channel_groups(result.brain), result.fit.kernel.design.times
+    groups, times = channel_groups(result.brain), result.fit.kernel.lags.times
     if lag is not None and not times[0] <= lag <= times[-1]:
         raise ValueError(f"lag={lag} must be from {times[0]:g} to {times[-1]:g} seconds.")
     figure, grid = panels(len(groups), 2 - result.backward, 3.3 * len(groups))
@@ -280,7 +280,7 @@ def _ranked(result: Result, trace: Trace) -> list[int]:
 
 
 def _lags(result: Result) -> tuple[Array, str]:
-    times = result.fit.kernel.design.times
+    times = result.fit.kernel.lags.times
     return (times, "Lag (s)") if np.abs(times).max() >= 2 else (1000 * times, "Lag (ms)")
 
 

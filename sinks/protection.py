@@ -14,7 +14,7 @@ import numpy as np
 from ..engine import layout
 from .claims import check_unclaimed, failures_named
 
-# What makes a recording: a device, `neurill import` or --cleaned.
+# What makes a recording: a device, `neurill import` or `cleaned`.
 Maker = Literal["device", "import", "cleaning"]
 
 _BLOCK_BYTES = 2**12
@@ -126,7 +126,7 @@ def _check_replaceable(path: Path | str, overwrite: bool, maker: Maker | None) -
         if maker in (None, "device") or maker != maker_of(attrs):
             raise _refusal(path, "which is never replaced")
         if not overwrite:
-            raise _refusal(path, "which even --overwrite replaces only with the same recording")
+            raise _refusal(path, "which even `overwrite` replaces only with the same recording")
     own = [path / layout.START, path / layout.PREPARED] if layout.ROLES in attrs else []
     if stranger := next((entry for entry in _strangers(path) if entry not in own), None):
         raise FileExistsError(
@@ -141,7 +141,7 @@ def _check_wanted(path: Path, overwrite: bool) -> None:
     if not os.access(path, os.W_OK):
         raise PermissionError(f"{path} is read-only. Choose another name.")
     if not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or add --overwrite.")
+        raise FileExistsError(f"{path} exists. Choose another name, or add `overwrite`.")
 
 
 def _nearest_folder(path: Path | str) -> Path:

@@ -86,7 +86,7 @@ def read_mask(spec: Path | str, note: Callable[[str], object], *, advice: str = 
         if len(labels) > 1:
             note(
                 f"The mask {spec_name(path)} looks like an atlas, and all its {len(labels):,} "
-                f"regions are kept as one. To keep some, write --mask {spec_name(path)}:"
+                f"regions are kept as one. To keep some, write `mask` {spec_name(path)}:"
                 f"{','.join(labels[:2])}. {advice}".strip()
             )
         return Volume(data, affine)

@@ -96,12 +96,12 @@ def open_recording(
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
     if sfreq is not None and not 0 < sfreq < float("inf"):
-        raise ValueError(f"--sfreq {sfreq} must be a positive rate in Hz.")
+        raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
     name = ".zarr" if is_zarr(path) else path.name.lower()
     if name.endswith(("-eve.fif", "_eve.fif", "-eve.txt", ".eve")):
         raise ValueError(
             f"{path} counts MNE's samples, whose rate and start only the recording knows. Leave "
-            "out --stimulus to use its triggers, or save the events as the recording's annotations."
+            "out `stimulus` to use its triggers, or save the events as the recording's annotations."
         )
     readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
     module, function = next(readers, ("formats.raw", "read_raw"))
@@ -126,13 +126,13 @@ def unused_options(
     """Notes on the options that these recordings did not need, once their streams are open.
 
     Args:
-        rates: Those of the signals in use. A --sfreq that agrees with one counts as used.
+        rates: Those of the signals in use. A `sfreq` that agrees with one counts as used.
     """
     used = {name for recording in recordings for name in recording.used}
     if any(math.isclose(rate, options.get("sfreq") or 0, rel_tol=1e-6) for rate in rates if rate):
         used.add("sfreq")
     return [
-        f"--{name.replace('_', '-')} has no effect on the recordings and stimuli: {reason}."
+        f"`{name}` has no effect on the recordings and stimuli: {reason}."
         for name, reason in _UNUSED.items()
         if options.get(name) and name not in used
     ]
@@ -255,7 +255,7 @@ def _obvious(recording: Recording, role: Role) -> str | None:
     if matches := [name for name in names if name.lower() in usual]:
         return matches[0] if len(matches) == 1 else None
     if role == "stimulus" and {*names} != {"data", TRIGGERS}:  # a table's columns stay features
-        for name in ("events", "triggers", "annotations", "formats.audio"):
+        for name in ("events", "triggers", "annotations", "audio"):
             if _is_filled(recording.streams.get(name, [])):
                 return name
         if name := own_triggers(recording):

@@ -55,9 +55,9 @@ def open_runs(
     stimuli = stimuli or [own_stimulus(p) if isinstance(p, Path) else p for p in paths]
     each = zip(
         responses,
-        _for_each(stimuli, len(responses), "--stimulus", "--response"),
-        _for_each(starts or [None], len(responses), "--stimulus-start", "--response"),
-        _for_each(ends or [None], len(responses), "--stimulus-end", "--response"),
+        _for_each(stimuli, len(responses), "`stimulus`", "`response`"),
+        _for_each(starts or [None], len(responses), "`stimulus_start`", "`response`"),
+        _for_each(ends or [None], len(responses), "`stimulus_end`", "`response`"),
         strict=True,
     )
     runs, tables, rate, opened = [], {}, rate_of(tr), []
@@ -73,7 +73,7 @@ def open_runs(
     if as_recorded and (lone := next((run for run in runs if run.shared), None)):
         raise ValueError(
             f"{lone.names[RESPONSE]} holds no events, and a signal cannot be its own stimulus. "
-            "Name one with --stimulus: another file, or one of its channels as FILE:CHANNEL."
+            "Name one with `stimulus`: another file, or one of its channels as FILE:CHANNEL."
         )
     runs[0].notes += [note for _, notes in tables.values() for note in notes]
     rates = [source.stream.sfreq for run in runs for source in run.sources.values()]
@@ -106,7 +106,7 @@ def _live_playback(recording: Any) -> tuple[Path | None, float]:
 
 def rate_of(tr: float | None) -> float | None:
     if tr is not None and not 0 < tr < np.inf:
-        raise ValueError(f"--tr {tr} must be a positive number of seconds.")
+        raise ValueError(f"`tr={tr}` must be a positive number of seconds.")
     return tr and 1 / tr
 
 
@@ -190,7 +190,7 @@ def _told_apart(
     """Within one file, the stimulus is its triggers, or channels that the response leaves out."""
     response, stimulus = trials[0].stream, stimuli[0].stream
     if stimulus.grid:
-        raise ValueError(f"{name} holds only volumes. Name a stimulus with --stimulus.")
+        raise ValueError(f"{name} holds only volumes. Name a stimulus with `stimulus`.")
     if stimulus.name != response.name:
         return trials, stimuli
     if stimulus.ch_names == response.ch_names:
@@ -243,7 +243,7 @@ def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> 
     try:
         common_length(lengths, f"At {sfreq:g} Hz, {names[RESPONSE]} and {names[STIMULUS]}")
     except ValueError as error:
-        raise ValueError(f"{error} To use their overlap, give --stimulus-start.") from None
+        raise ValueError(f"{error} To use their overlap, give `stimulus_start`.") from None
     extra = max(lengths) - min(lengths)
     return [f"Response and stimulus differ in length; {extra} samples were trimmed."] * (extra > 0)
 
@@ -259,7 +259,7 @@ def _start_notes(
         return []
     return [
         f"{names[STIMULUS]} is taken to start with {names[RESPONSE]}, which is {extra:,.0f} s "
-        f"longer. If one of its {marks[0]} marks the start, name it with --stimulus-start."
+        f"longer. If one of its {marks[0]} marks the start, name it with `stimulus_start`."
     ]
 
 
@@ -287,6 +287,6 @@ def _check_overlap(response: Signal, stimulus: Source, names: dict[str, str]) ->
     if not (first < stop and last >= start):
         raise ValueError(
             f"{names[STIMULUS]} runs from {first:g} to {last:g} s and {names[RESPONSE]} from "
-            f"{start:g} to {stop:g} s, so they do not overlap. Check --stimulus-start, and that "
+            f"{start:g} to {stop:g} s, so they do not overlap. Check `stimulus_start`, and that "
             "times are in seconds."
         )

@@ -32,14 +32,14 @@ class Placer:
     ) -> Source:
         """A copy of the source, on the recording's clock. `delay` is added to its times."""
         if not math.isfinite(delay):
-            raise ValueError(f"--audio-delay {delay} must be a number of seconds.")
+            raise ValueError(f"`audio_delay={delay}` must be a number of seconds.")
         matched = isinstance(start, str) and start.startswith(_CHANNEL)
         if isinstance(source, EventList):
             if matched or end is not None:
-                raise ValueError("--stimulus-end and channel:NAME need a sound, not events.")
+                raise ValueError("`stimulus_end` and channel:NAME need a sound, not events.")
             return replace(source, events=source.events.shifted(self._start(start) + delay))
         if matched and end is not None:
-            raise ValueError(f"{start} measures the drift itself. Leave out --stimulus-end.")
+            raise ValueError(f"{start} measures the drift itself. Leave out `stimulus_end`.")
         if matched:
             seconds, stretch = self._match(source, str(start).removeprefix(_CHANNEL))
         else:
@@ -56,11 +56,11 @@ class Placer:
         return source
 
     def _start(self, start: Moment | None) -> float:
-        times = self._times(start or 0.0, "--stimulus-start")
+        times = self._times(start or 0.0, "`stimulus_start`")
         if len(times) > 1:
             self.notes.append(
                 f"{start} occurs {len(times)} times; the stimulus starts at the first, at "
-                f"{times[0]:g} s. To start a sound at each, use --sounds."
+                f"{times[0]:g} s. To start a sound at each, use `sounds`."
             )
         return times[0]
 
@@ -68,12 +68,12 @@ class Placer:
         from .matching import MOST_DRIFT
 
         length = source.n_times / source.rate
-        stop = min(self._times(end, "--stimulus-end"), key=lambda t: abs(t - start - length))
+        stop = min(self._times(end, "`stimulus_end`"), key=lambda t: abs(t - start - length))
         if abs((stop - start) / length - 1) > MOST_DRIFT:
             raise ValueError(
                 f"The stimulus lasts {length:.3f} s, but its start and end, at {start:g} and "
                 f"{stop:g} s, are {stop - start:.3f} s apart. Clocks drift by less than "
-                f"{MOST_DRIFT:.1%}; check the file and --stimulus-end."
+                f"{MOST_DRIFT:.1%}; check the file and `stimulus_end`."
             )
         return (stop - start) / length
 
@@ -132,15 +132,15 @@ class Placer:
         from .sounds import SoundTrack
 
         if not isinstance(source, EventList):
-            raise ValueError("--sounds needs events to start them, but --stimulus is a signal.")
+            raise ValueError("`sounds` needs events to start them, but `stimulus` is a signal.")
         labels = sorted(set(source.events.labels))
         if not sounds.keys() & labels:
             raise ValueError(
-                f"The triggers of --sounds, {listed([*sounds])}, never occur. "
+                f"The triggers of `sounds`, {listed([*sounds])}, never occur. "
                 f"Found: {listed(labels, 30)}."
             )
         if silent := [label for label in labels if label not in sounds]:
             self.notes.append(f"The triggers {listed(silent)} have no sound; taken as silence.")
         if unused := [label for label in sounds if label not in labels]:
-            self.notes.append(f"The triggers {listed(unused)} of --sounds never occur.")
+            self.notes.append(f"The triggers {listed(unused)} of `sounds` never occur.")
         return SoundTrack(source.events, sounds, duration)

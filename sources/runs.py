@@ -52,8 +52,8 @@ class Run:
         if both := [name for name in heard if name in used[RESPONSE].ch_names]:
             raise ValueError(
                 f"{self.names[RESPONSE]} cannot be its own stimulus, but {listed(both, 4)} would "
-                "be on both sides. Name another file with --stimulus, or a channel that is not "
-                "among --channels, as FILE:CHANNEL."
+                "be on both sides. Name another file with `stimulus`, or a channel that is not "
+                "among `channels`, as FILE:CHANNEL."
             )
 
     def deliveries(

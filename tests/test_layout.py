@@ -43,7 +43,8 @@ def test_imports_point_one_way(layer):
 def test_every_package_is_installed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = {path.parent for layer in ALLOWED for path in (ROOT / layer).rglob("*.py")}
-    assert set(listed) == {".".join(["neurill", *f.relative_to(ROOT).parts]) for f in folders}
+    inner = {".".join(["neurill", *f.relative_to(ROOT).parts]) for f in folders}
+    assert set(listed) == {"neurill", *inner}
 
 
 def test_help_imports_nothing_heavy():

@@ -13,7 +13,7 @@ from .settings import Inputs
 
 def open_inputs(inputs: Inputs) -> list[Run]:
     if not inputs.response:
-        raise ValueError("Name the brain recording with --response.")
+        raise ValueError("Name the brain recording with `response`.")
     runs = open_runs(
         inputs.response,
         inputs.stimulus,
@@ -25,14 +25,14 @@ def open_inputs(inputs: Inputs) -> list[Run]:
         **inputs.reading,
     )
     if inputs.tr and not math.isclose(sfreq := runs[0].response.stream.sfreq, 1 / inputs.tr):
-        raise ValueError(f"The response states its own rate, {sfreq:g} Hz. Leave out --tr.")
+        raise ValueError(f"The response states its own rate, {sfreq:g} Hz. Leave out `tr`.")
     if inputs.montage:
         _place_sensors(runs, inputs.montage)
     if inputs.confounds or inputs.confound_columns:
         from ..sources.tables.confounds import add_confounds
 
         if not is_fmri(runs[0].response.stream):
-            raise ValueError("--confounds is for fMRI. For MEG and EEG, use --nuisance.")
+            raise ValueError("`confounds` is for fMRI. For MEG and EEG, use `nuisance`.")
         text = {"decimal": inputs.decimal, "encoding": inputs.encoding}
         add_confounds(runs, inputs.confounds, inputs.confound_columns, **text)
     return runs

@@ -1,6 +1,5 @@
 """Where a fit goes: refusing before the work what would fail after it, and handing it over."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import numpy as np
 from ..engine.results.abridging import abridged
 from ..engine.results.result import Result
 from ..engine.streams import Stream
+from ..sinks import terminal
 from ..sinks.protection import Maker, check_originals, check_room, check_store
 from ..sinks.terminal import say
 from ..sinks.terminal.summary import show_result
@@ -65,12 +65,12 @@ def check_outcome(engine: "Engine", runs: "Sequence[Run]", output: ModelOutput) 
     """Refuse what shows only once the runs are open and the model's size is known."""
     from ..engine.results.tracer import MOST_CHANNELS, MOST_VALUES
 
-    design, n_outputs = engine.learner.design, engine.learner.outputs.n_channels
+    lags, n_outputs = engine.learner.lags, engine.learner.outputs.n_channels
     seconds = sum(run.duration for run in runs)
     if output.out:
-        n_traced = design.n_inputs + 2 * min(n_outputs, MOST_CHANNELS)
-        n_excerpt = min(min(seconds, _EXCERPT_SECONDS) * design.sfreq * n_traced, MOST_VALUES)
-        check_room(output.out, design.n_weights * n_outputs + n_excerpt)
+        n_traced = lags.n_inputs + 2 * min(n_outputs, MOST_CHANNELS)
+        n_excerpt = min(min(seconds, _EXCERPT_SECONDS) * lags.sfreq * n_traced, MOST_VALUES)
+        check_room(output.out, lags.n_weights * n_outputs + n_excerpt)
     if output.cleaned:
         from .cleaning import originals
 
@@ -85,7 +85,7 @@ def check_maps(path: Path | None, brain: Stream, *, backward: bool, overwrite: b
     from ..sinks.maps import check_map
 
     if backward or not brain.grid:
-        raise ValueError("--maps needs an encoder of voxels or vertices. Leave it out.")
+        raise ValueError("`maps` needs an encoder of voxels or vertices. Leave it out.")
     check_map(path, brain, overwrite)
 
 
@@ -95,7 +95,7 @@ def deliver(
     output: ModelOutput,
     facts: Mapping[str, Any] | None = None,
 ) -> None:
-    """Show and save the result. --json prints any further facts with it."""
+    """Show and save the result. `json` prints any further facts with it."""
     show_result(result)
     save(result, runs, output)
     if output.json:
@@ -130,4 +130,4 @@ def summary_of(result: Result) -> dict[str, Any]:
 
 def print_json(facts: dict[str, Any], output: Output) -> None:
     if output.json:
-        print(json.dumps(facts, allow_nan=False))
+        terminal.print_json(facts)

@@ -1,4 +1,4 @@
-"""What a fit will do: in brief before it starts, and in full for --dry-run."""
+"""What a fit will do: in brief before it starts, and in full for `dry_run`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ def introduce(engine: Engine, runs: Sequence[Run]) -> None:
     data = (
         f"{sum(run.duration for run in runs):,.0f} s in {_count(len(runs), unit)}; "
         f"{_count(n_channels, 'channel')}, {_count(n_features, 'feature')} and "
-        f"{_count(n_lags, 'lag')} at {engine.learner.design.sfreq:g} Hz"
+        f"{_count(n_lags, 'lag')} at {engine.learner.lags.sfreq:g} Hz"
     )
     show_lines([("data", data), *pipeline_lines(describe(engine.pipeline))])
 
@@ -30,12 +30,12 @@ def introduce(engine: Engine, runs: Sequence[Run]) -> None:
 def understand(engine: Engine, runs: Sequence[Run]) -> dict[str, Any]:
     """Print what a fit would do, and return the same facts as JSON values."""
     pipeline = describe(engine.pipeline)
-    front, design = engine.frontend, engine.learner.design
+    front, lags = engine.frontend, engine.learner.lags
     described = [_run(run) for run in runs]
     facts = {
         "runs": described,
         **dict(zip(("n_channels", "n_features", "n_lags"), _sizes(engine), strict=True)),
-        "sfreq": design.sfreq,
+        "sfreq": lags.sfreq,
         "lookahead": front.lookahead if front.lookahead < float("inf") else None,
         **_memory(engine, sum(run["overlap"] for run in described)),
         "pipeline": abridged(pipeline),
@@ -51,8 +51,8 @@ def _sizes(engine: Engine) -> tuple[int, int, int]:
     """The model's channels, features and lags."""
     learner = engine.learner
     sides = learner.outputs.n_channels, learner.inputs.n_channels
-    n_channels, n_features = sides[::-1] if learner.design.backward else sides
-    return n_channels, n_features, learner.design.n_lags
+    n_channels, n_features = sides[::-1] if learner.lags.backward else sides
+    return n_channels, n_features, learner.lags.n_lags
 
 
 def _run(run: Run) -> dict[str, Any]:
@@ -75,11 +75,11 @@ def _stream(source: Source) -> dict[str, Any]:
 
 def _memory(engine: Engine, seconds: float) -> dict[str, int]:
     """Bytes for the model, and for the samples if its solver keeps them."""
-    learner, n_rows = engine.learner, seconds * engine.learner.design.sfreq
+    learner, n_rows = engine.learner, seconds * engine.learner.lags.sfreq
     kept = n_rows * (learner.inputs.n_channels + learner.outputs.n_channels)
     if isinstance(learner, VoxelwiseLearner):
         # The lagged inputs, and the volumes' kernel matrix with its eigenvectors.
-        n_weights = learner.design.n_weights
+        n_weights = learner.lags.n_weights
         dual = 8 * n_rows * (2 * n_weights + 3 * min(n_rows, n_weights))
         return {
             "memory": round(learner.memory + dual),

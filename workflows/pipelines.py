@@ -95,7 +95,7 @@ def make_pipeline(
 
 def check_maps_of(pipeline: Pipeline, streams: Mapping[str, Stream], output: ModelOutput) -> None:
     if output.maps and any(isinstance(stage, RegionMeans) for stage in pipeline.response):
-        raise ValueError("--maps needs voxels, and --atlas averages them. Leave out one.")
+        raise ValueError("`maps` needs voxels, and `atlas` averages them. Leave out one.")
     backward = pipeline.model.backward
     check_maps(output.maps, streams[RESPONSE], backward=backward, overwrite=output.overwrite)
 
@@ -105,16 +105,16 @@ def _require_events(runs: Sequence[Run]) -> None:
     if lists and (n := sum(len(source.events) for source in lists)) < _FEWEST_EVENTS:
         raise ValueError(
             f"{lists[0].stream.name!r} has {n} events, too few to train, tune and score a model. "
-            "If one marks the start of a sound, give --stimulus FILE and --stimulus-start."
+            "If one marks the start of a sound, give `stimulus=FILE` and `stimulus_start`."
         )
 
 
 def _check_against_length(model: Model, runs: Sequence[Run]) -> None:
     durations = [run.duration for run in runs] or [math.inf]
     for option, seconds, most in [
-        ("--tmin", model.tmin or 0, max(durations)),
-        ("--tmax", -(model.tmax or 0), max(durations)),
-        ("--gap", model.gap or 0, sum(durations)),
+        ("`tmin`", model.tmin or 0, max(durations)),
+        ("`tmax`", -(model.tmax or 0), max(durations)),
+        ("`gap`", model.gap or 0, sum(durations)),
     ]:
         if seconds >= most:
             raise ValueError(
@@ -135,7 +135,7 @@ def _from_file(path: Path, default: Pipeline, given: Mapping[str, Any]) -> Pipel
     for part in table.keys() & _PARTS.keys():
         if clashing := [key for key in _PARTS[part] if key in given]:
             option = clashing[0].replace("_", "-")
-            raise ValueError(f"--{option} and [{part}] in {path} both set the {part}. Keep one.")
+            raise ValueError(f"`{option}` and [{part}] in {path} both set the {part}. Keep one.")
     try:
         return build_pipeline(describe(default) | table)
     except ValueError as error:
@@ -150,11 +150,11 @@ def _scan_choices(scan: Scan, note: Callable[[str], object]) -> ScanChoices:
     given: dict[str, Any] = _given(scan) | {"realign": scan.realign}
     given.pop("regress_rate", None)
     if scan.template and scan.realign is False:
-        raise ValueError("--template is for motion correction, which --no-realign turns off.")
+        raise ValueError("`template` is for motion correction, which `realign=False` turns off.")
     for key in given.keys() & {"mask", "atlas", "template"}:
         from ..sources.nifti import read_mask, read_volume
 
-        advice = "To fit the mean of each region, give it as --atlas."
+        advice = "To fit the mean of each region, give it as `atlas`."
         path = given[key]
         given[key] = read_mask(path, note, advice=advice) if key == "mask" else read_volume(path)
     return ScanChoices(**given)
@@ -165,7 +165,7 @@ def _vectors(spec: str, stimulus: Stream, encoding: str | None) -> dict[str, Arr
     from ..sources.words.embeddings import read_embeddings
 
     if stimulus.kind != "events":
-        raise ValueError(f"--embeddings needs words, but {stimulus.name!r} is {stimulus.kind}.")
+        raise ValueError(f"`embeddings` needs words, but {stimulus.name!r} is {stimulus.kind}.")
     if stimulus.ch_names:
         return read_embeddings(spec, stimulus.ch_names, encoding=encoding)
     return read_embeddings(spec, limit=_LIVE_WORDS, encoding=encoding)
@@ -179,7 +179,7 @@ def _solver(model: Model, response: Stream, *, banded: bool) -> Solver | None:
     }
     name = model.solver or next((name for name in options if options[name]), None)
     if foreign := [key for other in options.keys() - {name} for key in options[other]]:
-        raise ValueError(f"--{foreign[0].replace('_', '-')} is no option of the {name} solver.")
+        raise ValueError(f"`{foreign[0]}` is no option of the {name} solver.")
     if name == "boosting":
         return Boosting(**options[name])
     if name == "adaptive":

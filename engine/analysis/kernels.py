@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..models.lags import Design
+from ..models.lags import Lags
 from ..streams import Array, finite_rows
 
 # Where each auditory component is sought, in seconds, and its sign relative to the others.
@@ -86,7 +86,7 @@ def evoked_average(
     Returns:
         (n_lags,) seconds, and (..., n_lags) like a kernel.
     """
-    y, times = np.asarray(response), Design.of(tmin, tmax, sfreq, ["onset"], backward=False).times
+    y, times = np.asarray(response), Lags.of(tmin, tmax, sfreq, ["onset"], backward=False).times
     starts = np.rint(np.ravel(onsets) * sfreq).astype(int) + round(times[0] * sfreq)
     valid, n = finite_rows(y.reshape(len(y), -1)), len(times)
     starts = [i for i in starts if i >= 0 and valid[i : i + n].sum() == n]

@@ -108,7 +108,7 @@ def _fitted(model: Encoder, stimulus: Any, y: Array) -> Encoder:
 def _folds(whole: Encoder, stimulus: Any, y: Array) -> Iterator[tuple[slice, Array, Array]]:
     """Each block, the targets without it and its surroundings, and what they predict."""
     learner = whole.learner_
-    gap = max(learner.gap, round(_LEAST_GAP * learner.design.sfreq))
+    gap = max(learner.gap, round(_LEAST_GAP * learner.lags.sfreq))
     valid = np.flatnonzero(finite_rows(y))
     borders = [0, *(int(block[0]) for block in np.array_split(valid, whole.cv)[1:]), len(y)]
     for start, stop in pairwise(borders):

@@ -50,7 +50,7 @@ class Classifier:
         if recipe.method == "epochs" and abs(trials.stream.sfreq / self.stream.sfreq - 1) > 1e-4:
             raise ValueError(
                 f"The classifier reads epochs at {self.stream.sfreq:g} Hz, but {stream.name!r} "
-                f"gives {trials.stream.sfreq:g} Hz. Train it with --resample."
+                f"gives {trials.stream.sfreq:g} Hz. Train it with `resample`."
             )
         return trials
 

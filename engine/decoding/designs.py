@@ -80,7 +80,7 @@ def _folds(
     if design not in DESIGNS:
         raise ValueError(f"The design {design!r} is none of {listed(DESIGNS)}.")
     if design != "within" and len(subjects) < 2:
-        raise ValueError(f"The design {design!r} needs two subjects or more. Give --subject.")
+        raise ValueError(f"The design {design!r} needs two subjects or more. Give `subject`.")
     if design == "average-items":
         subjects = {name: trials.average() for name, trials in subjects.items()}
     if design == "average-subjects":

@@ -85,7 +85,7 @@ def check_training(classes: Sequence[object], present: Array, held_out: str) -> 
     if missing := [name for name in classes if name not in present]:
         raise ValueError(
             f"With {held_out} held out, no trial of {listed(missing)} is left to train on. "
-            "Add data with that class, or choose the others with --labels."
+            "Add data with that class, or choose the others with `labels`."
         )
 
 

@@ -22,7 +22,7 @@ _NEAREST = 5
 _MOST_CLASSES = 100
 
 
-class TrialDecoder(ABC):
+class TrialClassifier(ABC):
     """Takes a recording piece by piece, and guesses each trial. Cutting changes no guess.
 
     Attributes:
@@ -71,7 +71,7 @@ class TrialDecoder(ABC):
         """Best first; none while there is no model."""
 
 
-class SavedClasses(TrialDecoder):
+class SavedClasses(TrialClassifier):
     """A classifier that stays as it is. An event whose label is no class is decoded, not scored.
 
     Args:
@@ -88,7 +88,7 @@ class SavedClasses(TrialDecoder):
         return _ranked(self.classes, self._classifier.scores(trial.data))
 
 
-class NearestWords(TrialDecoder):
+class NearestWords(TrialClassifier):
     """A word decoder that stays as it is. The scores are the cosines of the five nearest words.
 
     Args:
@@ -114,8 +114,8 @@ class NearestWords(TrialDecoder):
         if trials.n_features != decoder.n_features_in_:
             raise ValueError(
                 f"The word decoder reads patterns of {decoder.n_features_in_:,} values, but a "
-                f"trial of {stream.name!r} has {trials.n_features:,}. Give the --mask, "
-                "--channels, --tmin and --tmax that made its patterns."
+                f"trial of {stream.name!r} has {trials.n_features:,}. Give the `mask`, "
+                "`channels`, `tmin` and `tmax` that made its patterns."
             )
         super().__init__(trials, decoder.classes_.tolist(), labels)
         self._decoder = decoder
@@ -125,7 +125,7 @@ class NearestWords(TrialDecoder):
         return _ranked(self.classes, self._decoder.decision_function(trial.data)[0], _NEAREST)
 
 
-class LearnedClasses(TrialDecoder):
+class LearnedClasses(TrialClassifier):
     """An `OnlineSVM` that predicts each trial, and learns from those that ended before it began.
 
     Args:
@@ -155,7 +155,7 @@ class LearnedClasses(TrialDecoder):
         if len(self._known) > _MOST_CLASSES:
             raise ValueError(
                 f"The events have over {_MOST_CLASSES} labels, such as "
-                f"{listed(sorted(self._known), 4)}. Choose the classes with --labels."
+                f"{listed(sorted(self._known), 4)}. Choose the classes with `labels`."
             )
         model = self._classifier
         return _ranked(model.classes, model.scores(trial.data)) if model else {}
@@ -180,6 +180,6 @@ def _voxels_at(stream: Stream, coordinates: Array) -> tuple[str, ...]:
     if missing := [place for place in places if place not in names]:
         raise ValueError(
             f"{stream.name!r} lacks {len(missing):,} of the word decoder's voxels, such as "
-            f"{missing[0]}. It must be on the same grid, and inside any --mask."
+            f"{missing[0]}. It must be on the same grid, and inside any `mask`."
         )
     return tuple(names[place] for place in places)

@@ -58,7 +58,7 @@ def conjunction_map(*maps: Array) -> Array:
     return np.min(maps, axis=0)
 
 
-class Cluster(NamedTuple):
+class VoxelCluster(NamedTuple):
     """Touching voxels: their number, their centre in millimetres and their highest value."""
 
     n_voxels: int
@@ -68,7 +68,7 @@ class Cluster(NamedTuple):
     peak: float
 
 
-def clusters(stream: Stream, values: Array) -> list[Cluster]:
+def clusters(stream: Stream, values: Array) -> list[VoxelCluster]:
     """The groups of voxels above 0 that share faces, largest first."""
     if not stream.grid or not stream.grid.is_volume:
         raise ValueError(f"Clusters need a volume, and {stream.name!r} is none.")
@@ -81,4 +81,4 @@ def clusters(stream: Stream, values: Array) -> list[Cluster]:
     np.maximum.at(peaks, own, values)
     centres = [np.bincount(own, axis)[1:] / sizes[1:] for axis in places.T]
     columns = [column.tolist() for column in (sizes[1:], *centres, peaks[1:])]
-    return sorted(map(Cluster, *columns), key=lambda c: (-c.n_voxels, -c.peak))
+    return sorted(map(VoxelCluster, *columns), key=lambda c: (-c.n_voxels, -c.peak))

@@ -46,7 +46,7 @@ class Trials:
         if not (trials := [trial for run in runs for trial in run]):
             raise ValueError(
                 f"No event has its whole window inside {stream.name!r}. Check the events' times, "
-                "--tmin and --tmax."
+                "`tmin` and `tmax`."
             )
         data, labels, onsets, times = map(np.array, zip(*trials, strict=True))
         numbers = np.repeat(np.arange(len(runs)) + 1, [len(run) for run in runs])
@@ -120,5 +120,5 @@ def common_channels(subjects: Mapping[str, Trials]) -> dict[str, Trials]:
     picked = {name: trials.pick(names) for name, trials in subjects.items()}
     if len({trials.data.shape[1] for trials in picked.values()}) > 1:
         rates = ", ".join(f"{name!r} {t.stream.sfreq:g} Hz" for name, t in picked.items())
-        raise ValueError(f"The subjects' epochs differ in length ({rates}). Give --resample.")
+        raise ValueError(f"The subjects' epochs differ in length ({rates}). Give `resample`.")
     return picked

@@ -113,7 +113,7 @@ class Embed(Stage):
         except ValueError:
             raise ValueError(
                 f"{self.vectors[:40]!r} is not a packed vector for each of {len(self.words)} "
-                "words. Give a file with --embeddings."
+                "words. Give a file with `embeddings`."
             ) from None
 
     def bind(self, stream: Stream) -> Processor:

@@ -105,7 +105,7 @@ class _Realigner(SignalProcessor):
         if 2 * self._n_failed > (n := len(self._displacements)):
             raise ValueError(
                 f"{self._n_failed:,} of {n:,} volumes of {self.source.name!r} could not be matched "
-                "to the template. Give a clear one with --template, or add --no-realign."
+                "to the template. Give a clear one with `template`, or add `realign=False`."
             )
         return out
 

@@ -89,7 +89,7 @@ def fmri_nuisance(
     found = [Feature(CONFOUNDS, stream=CONFOUNDS)] if CONFOUNDS in streams else []
     if motion:
         if not (measured := head_motion(response, MOTION[:6])):
-            raise ValueError("No motion is measured here. Add --realign, or give --confounds.")
+            raise ValueError("No motion is measured here. Add `realign`, or give `confounds`.")
         found.append(measured)
     alike = [stage for stage in response if isinstance(stage, Detrend)]
     return [Feature(f.name, [*f.stages, *alike], stream=f.stream) for f in found]

@@ -39,7 +39,7 @@ class Volume(NamedTuple):
             return cls(np.load(buffer), np.load(buffer))
         except (ValueError, EOFError, zlib.error):
             raise ValueError(
-                f"{text[:40]!r} is not a packed volume. Give a file with --mask or --template."
+                f"{text[:40]!r} is not a packed volume. Give a file with `mask` or `template`."
             ) from None
 
 

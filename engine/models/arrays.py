@@ -13,7 +13,7 @@ from ..streams import Array, Stream, listed
 
 
 @dataclass(frozen=True)
-class Trials:
+class TrialArrays:
     """Arrays that share their columns.
 
     Attributes:
@@ -151,7 +151,7 @@ def _numbered(name: str, n: int) -> tuple[str, ...]:
     return (name,) if n == 1 else tuple(f"{name}{i}" for i in range(n))
 
 
-def pair_up(*sides: Trials) -> list[tuple[Array, ...]]:
+def pair_up(*sides: TrialArrays) -> list[tuple[Array, ...]]:
     """The arrays of each trial. One that was passed alone is repeated for every trial."""
     n = max(len(side.arrays) for side in sides)
     if any(side.several and len(side.arrays) != n for side in sides):

@@ -12,11 +12,11 @@ from sklearn.exceptions import NotFittedError
 
 from ..mne_objects import make_evoked
 from ..streams import Array, Stream, finite_rows, listed, match_names
-from .arrays import Trials, common_length, pair_up
+from .arrays import TrialArrays, common_length, pair_up
 from .dual.learner import VoxelwiseLearner, prefers_dual
 from .dual.volumes import living_voxels, stand_ins
 from .fit import Fit
-from .lags import Design, Seconds
+from .lags import Lags, Seconds
 from .learner import Learner
 from .moments.training import Training
 from .rarity import EventCounter, rare, rare_notes
@@ -113,7 +113,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         Inputs that are NaN or beyond the edges count as their training mean (with `pad`, those
         beyond the edges as zero). Named channels are matched by name.
         """
-        inputs = self._conform(Trials.of(X, "X"), 0, self.fit_.inputs)
+        inputs = self._conform(TrialArrays.of(X, "X"), 0, self.fit_.inputs)
         predictions = [self.fit_.kernel.predict(x, pad=self.pad) for x in inputs.arrays]
         predictions = [p[:, 0] for p in predictions] if self._vector else predictions
         return predictions if inputs.several else predictions[0]
@@ -167,12 +167,12 @@ class LaggedModel(RegressorMixin, BaseEstimator):
     @property
     def times_(self) -> Array:
         """The lags in seconds. A positive lag is brain after stimulus."""
-        return (self._learner or self.fit_.kernel).design.times
+        return (self._learner or self.fit_.kernel).lags.times
 
     @property
     def kernels_(self) -> dict[str, Array]:
         """`coef_` by predictor."""
-        names = np.array(self.fit_.kernel.design.predictors)
+        names = np.array(self.fit_.kernel.lags.predictors)
         return {name: self.coef_[:, names == name] for name in dict.fromkeys(names.tolist())}
 
     @property
@@ -230,18 +230,18 @@ class LaggedModel(RegressorMixin, BaseEstimator):
 
         Args:
             named: Whether the user named the predictors, so that each gets its own penalty.
-            events: As for `Design`.
+            events: As for `Lags`.
         """
-        design = Design.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
-        design = replace(design, events=tuple(events))
+        lags = Lags.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
+        lags = replace(lags, events=tuple(events))
         bands = named and len(set(predictors)) > 1
         solver = default_solver(inputs.sfreq, bands=bands) if self.solver is None else self.solver
         if not isinstance(solver, Solver):
             raise ValueError(f"solver={solver!r} must be from neurill.engine, such as its Ridge().")
         options = {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
-        dual = prefers_dual(solver, design, outputs.n_channels, self.half_life)
+        dual = prefers_dual(solver, lags, outputs.n_channels, self.half_life)
         kind = VoxelwiseLearner if dual else Learner
-        self._learner = kind(design, solver, inputs, outputs, n_nuisance=n_nuisance, **options)
+        self._learner = kind(lags, solver, inputs, outputs, n_nuisance=n_nuisance, **options)
         self._groups: dict[object, int] | None = None
         self._counter = None
         self.expire()
@@ -266,8 +266,8 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         self, X: Any, y: Any, groups: Any, nuisance: Any, *, whole: bool, new_trial: bool = False
     ) -> list[str]:
         shaped, stored = stand_ins(y) if whole else (y, [])
-        sides = [Trials.of(X, "X"), Trials.of(shaped, "y")]
-        sides += [] if nuisance is None else [Trials.of(nuisance, "nuisance")]
+        sides = [TrialArrays.of(X, "X"), TrialArrays.of(shaped, "y")]
+        sides += [] if nuisance is None else [TrialArrays.of(nuisance, "nuisance")]
         if whole:
             _refuse_transposed(sides)
         if self._learner is None:
@@ -275,7 +275,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         learner = self.learner_
         lender = learner.samples if whole and isinstance(learner, VoxelwiseLearner) else None
         if stored and lender is None:
-            sides[1] = Trials.of(y, "y")
+            sides[1] = TrialArrays.of(y, "y")
         for i, stream in enumerate((learner.inputs, learner.outputs)):
             sides[i] = self._conform(sides[i], i, stream)
         if sum(side.stream.n_channels for side in sides[2:]) != learner.n_nuisance:
@@ -289,7 +289,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         lengths = [
             common_length([*map(len, t)], what, exact=not (whole or several)) for t in trials
         ]
-        notes = _length_notes(trials, lengths, 1 if self.pad else learner.design.n_lags)
+        notes = _length_notes(trials, lengths, 1 if self.pad else learner.lags.n_lags)
         labels = self._number_groups(groups, lengths, several)
         self.expire()
         targets = stored if stored and lender else sides[1].arrays
@@ -309,18 +309,18 @@ class LaggedModel(RegressorMixin, BaseEstimator):
 
     def _refuse_unseen_lags(self) -> None:
         """An event near the start of each epoch would leave its early lags silently at zero."""
-        design = self.learner_.design
-        if self.pad or design.n_inputs > _FEW_INPUTS:
+        lags = self.learner_.lags
+        if self.pad or lags.n_inputs > _FEW_INPUTS:
             return
-        seen = (self._data.gram.diagonal.reshape(design.mask.shape) > 0).any(axis=1)
+        seen = (self._data.gram.diagonal.reshape(lags.mask.shape) > 0).any(axis=1)
         if seen.any() and (n := np.count_nonzero(~seen)):
             self._learner = None
             raise ValueError(
-                f"X never varies at {n} of the {design.n_lags} lags, because rows whose lag window "
+                f"X never varies at {n} of the {lags.n_lags} lags, because rows whose lag window "
                 "passes a trial's edge are left out. Set pad=True, as short epochs need."
             )
 
-    def _start_on(self, sides: list[Trials], *, grouped: bool) -> None:
+    def _start_on(self, sides: list[TrialArrays], *, grouped: bool) -> None:
         sfreq = self.sfreq or next((side.stream.sfreq for side in sides if side.timed), None)
         if sfreq is None:
             raise ValueError("Arrays do not state their rate. Give it as sfreq, in Hz.")
@@ -335,7 +335,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         self._groups = {} if grouped else None
         self._counter = EventCounter((outputs if self.backward else inputs).n_channels, sfreq)
 
-    def _conform(self, side: Trials, which: int, stream: Stream) -> Trials:
+    def _conform(self, side: TrialArrays, which: int, stream: Stream) -> TrialArrays:
         if side.timed and not np.isclose(side.stream.sfreq, stream.sfreq):
             raise ValueError(
                 f"{side.stream.name} is sampled at {side.stream.sfreq:g} Hz and the model at "
@@ -365,8 +365,8 @@ class LaggedModel(RegressorMixin, BaseEstimator):
 
     def _compare(self, X: Any, y: Any) -> tuple[Array, Array]:
         """Targets and predictions, without the rows whose target is NaN."""
-        inputs = self._conform(Trials.of(X, "X"), 0, self.fit_.inputs)
-        targets = self._conform(Trials.of(y, "y"), 1, self.fit_.outputs).without_dead_columns()
+        inputs = self._conform(TrialArrays.of(X, "X"), 0, self.fit_.inputs)
+        targets = self._conform(TrialArrays.of(y, "y"), 1, self.fit_.outputs).without_dead_columns()
         pairs = []
         for x, target in pair_up(inputs, targets):
             n = common_length([len(x), len(target)], "X and y")
@@ -378,7 +378,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return target[valid], prediction[valid]
 
 
-def _refuse_transposed(sides: list[Trials]) -> None:
+def _refuse_transposed(sides: list[TrialArrays]) -> None:
     lengths = [max(map(len, side.arrays)) for side in sides]
     widths = [side.stream.n_channels for side in sides]
     if min(lengths) < 2 or (widths[0] > lengths[0] and widths[0] in (widths[1], lengths[1])):
@@ -407,10 +407,10 @@ def _mask_notes(kept: Array, names: Sequence[str]) -> list[str]:
 
 
 def _layout(learner: Learner) -> tuple[object, ...]:
-    design = learner.design
+    lags = learner.lags
     channels = (learner.inputs.ch_names, learner.outputs.ch_names, learner.n_nuisance)
-    lags = (design.sfreq, design.first, design.mask.tobytes())
-    return (*channels, *lags, learner.cv, learner.solver.needs_samples, type(learner))
+    shape = (lags.sfreq, lags.first, lags.mask.tobytes())
+    return (*channels, *shape, learner.cv, learner.solver.needs_samples, type(learner))
 
 
 class Encoder(LaggedModel):

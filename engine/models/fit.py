@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..streams import Array, Stream
-from .kernel import Kernel
+from .kernel import LaggedWeights
 from .response import Response
 from .scores import Scores
 
@@ -25,7 +25,7 @@ class Fit:
         rare: (n_features,) True for a label that is too rare to estimate.
     """
 
-    kernel: Kernel
+    kernel: LaggedWeights
     inputs: Stream
     outputs: Stream
     tuned: dict[str, Array]

@@ -23,7 +23,7 @@ _GAPS_PER_BLOCK = 5
 
 
 @dataclass(frozen=True)
-class Hand:
+class AssignedSpan:
     """A span, its part, and how many blocks its fold had been dealt before this one."""
 
     span: Span
@@ -31,7 +31,7 @@ class Hand:
     turn: int = 0
 
 
-class Dealer:
+class FoldAssigner:
     """Assigns spans to folds as they arrive.
 
     Blocks start at five gaps and lengthen, so that half a minute and eight hours both fill every
@@ -62,9 +62,9 @@ class Dealer:
         twin._borders = self._borders.copy()
         return twin
 
-    def push(self, span: Span) -> list[Hand]:
+    def push(self, span: Span) -> list[AssignedSpan]:
         if self.n_folds == 1:
-            return [Hand(span, frozenset([0]))]
+            return [AssignedSpan(span, frozenset([0]))]
         if span.groups is not None:
             return self._by_group(span, span.groups % self.n_folds)
         if span.trial == self._long_trial:
@@ -81,7 +81,7 @@ class Dealer:
             hands += [h for s in waiting if s.trial == span.trial for h in self._by_block(s)]
         return hands
 
-    def finish(self) -> list[Hand]:
+    def finish(self) -> list[AssignedSpan]:
         """Deal what is still waiting, as no more will come."""
         deal = self._whole if self._enough_trials() else self._evenly
         return deal(self._take_waiting()) if self._waiting else []
@@ -131,16 +131,18 @@ class Dealer:
         waiting, self._waiting, self._started = self._waiting, [], True
         return waiting
 
-    def _hand(self, span: Span, fold: int, block: object) -> Hand:
+    def _hand(self, span: Span, fold: int, block: object) -> AssignedSpan:
         if self._block != (span.trial, fold, block):
             self._block = (span.trial, fold, block)
             self._turns[fold] += 1
-        return Hand(span, frozenset([fold]), self._turns[fold])
+        return AssignedSpan(span, frozenset([fold]), self._turns[fold])
 
-    def _guarded(self, span: Span, fold: int, block: int, before: int, n: int) -> list[Hand]:
+    def _guarded(
+        self, span: Span, fold: int, block: int, before: int, n: int
+    ) -> list[AssignedSpan]:
         """Deal a span of one block, whose first n rows border on the fold `before`."""
         n = min(max(n, 0), len(span)) if before != fold else 0
-        hands = [Hand(span.cut(0, n), frozenset([before, fold]))] if n else []
+        hands = [AssignedSpan(span.cut(0, n), frozenset([before, fold]))] if n else []
         if n < len(span):
             hands.append(self._hand(span.cut(n, len(span)), fold, block))
         return hands
@@ -152,7 +154,7 @@ class Dealer:
             self._borders.append(self._borders[-1] + int(max(length, self._shortest)))
         return _cut_at(span, self._borders, span.start)
 
-    def _by_block(self, span: Span) -> list[Hand]:
+    def _by_block(self, span: Span) -> list[AssignedSpan]:
         hands = []
         for block, piece in self._blocks(span):
             guard = self._borders[block] + self.gap - piece.start if block else 0
@@ -160,12 +162,12 @@ class Dealer:
             hands += self._guarded(piece, fold, block, before, guard)
         return hands
 
-    def _whole(self, spans: list[Span]) -> list[Hand]:
+    def _whole(self, spans: list[Span]) -> list[AssignedSpan]:
         trials = {trial: i for i, trial in enumerate(dict.fromkeys(s.trial for s in spans))}
         first, self._n_whole = self._n_whole, self._n_whole + len(trials)
         return [self._hand(s, (first + trials[s.trial]) % self.n_folds, 0) for s in spans]
 
-    def _evenly(self, spans: list[Span]) -> list[Hand]:
+    def _evenly(self, spans: list[Span]) -> list[AssignedSpan]:
         """All the data are less than one round: cut them into one block per fold."""
         length = -(-sum(map(len, spans)) // self.n_folds)
         borders = [length * fold for fold in range(self.n_folds + 1)]
@@ -177,7 +179,7 @@ class Dealer:
                 position += len(piece)
         return hands
 
-    def _by_group(self, span: Span, folds: np.ndarray) -> list[Hand]:
+    def _by_group(self, span: Span, folds: np.ndarray) -> list[AssignedSpan]:
         hands = []
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(folds)) + 1), len(span)]):
             run, fold = span.cut(int(start), int(stop)), int(folds[start])

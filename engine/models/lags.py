@@ -20,7 +20,7 @@ MAX_WEIGHTS = 100_000
 
 
 @dataclass(frozen=True)
-class Design:
+class Lags:
     """The lag windows of a model's inputs.
 
     Attributes:

@@ -10,8 +10,8 @@ import psutil
 
 from ..streams import Array, Stream, listed
 from .fit import Fit
-from .kernel import Kernel
-from .lags import Design
+from .kernel import LaggedWeights
+from .lags import Lags
 from .moments.accumulator import Accumulator, check_kept
 from .moments.gram import DENSE_LIMIT
 from .moments.training import TooLittleData, Training, inverse_root
@@ -36,7 +36,7 @@ class Learner:
 
     def __init__(
         self,
-        design: Design,
+        lags: Lags,
         solver: Solver,
         inputs: Stream,
         outputs: Stream,
@@ -47,40 +47,40 @@ class Learner:
         half_life: float | None,
         pad: bool,
     ) -> None:
-        self.design, self.solver, self.inputs, self.outputs = design, solver, inputs, outputs
+        self.lags, self.solver, self.inputs, self.outputs = lags, solver, inputs, outputs
         self.n_nuisance, self.cv = n_nuisance, cv
         self.mirror: Learner | None = None
         self._check(gap, half_life)
-        least = max(design.n_lags, round(_LEAST_GAP_SECONDS * design.sfreq), _LEAST_GAP_SAMPLES)
-        self.gap = max(least, round((gap or 0) * design.sfreq))
+        least = max(lags.n_lags, round(_LEAST_GAP_SECONDS * lags.sfreq), _LEAST_GAP_SAMPLES)
+        self.gap = max(least, round((gap or 0) * lags.sfreq))
         self.accumulator = self._start(half_life, pad)
 
     def _start(self, half_life: float | None, pad: bool) -> Accumulator:
-        design, solver, outputs = self.design, self.solver, self.outputs
+        lags, solver, outputs = self.lags, self.solver, self.outputs
         n_nuisance, cv = self.n_nuisance, self.cv
-        slot = 8 * design.n_weights * (1 + n_nuisance + outputs.n_channels)
+        slot = 8 * lags.n_weights * (1 + n_nuisance + outputs.n_channels)
         n_slots = int(np.clip(_SLOT_BYTES // (slot * cv), 3, 6))
         self.memory = (
             slot * cv * (n_slots + 4)
-            + 8 * design.n_weights * design.n_inputs * 3 * cv
-            + solver.memory(design, outputs.n_channels, cv)
+            + 8 * lags.n_weights * lags.n_inputs * 3 * cv
+            + solver.memory(lags, outputs.n_channels, cv)
         )
         self._check_memory()
         return Accumulator(
-            design.first,
-            design.last,
+            lags.first,
+            lags.last,
             n_folds=cv,
             gap=self.gap,
             n_nuisance=n_nuisance,
             n_slots=n_slots,
-            half_life=np.inf if half_life is None else half_life * design.sfreq,
+            half_life=np.inf if half_life is None else half_life * lags.sfreq,
             pad=pad,
-            backward=design.backward,
+            backward=lags.backward,
             keep_samples=solver.needs_samples,
         )
 
     def _check(self, gap: float | None, half_life: float | None) -> None:
-        self.solver.check(self.design)
+        self.solver.check(self.lags)
         if not isinstance(self.cv, int | np.integer) or not 3 <= self.cv <= 100:
             raise ValueError(
                 f"cv={self.cv!r} must be a number of folds from 3 to 100: one to score, one to "
@@ -88,7 +88,7 @@ class Learner:
             )
         if gap is not None and not 0 <= gap < np.inf:
             raise ValueError(f"gap={gap} must be 0 or more seconds.")
-        window = self.design.n_lags / self.design.sfreq
+        window = self.lags.n_lags / self.lags.sfreq
         if half_life is not None and not window <= half_life:
             raise ValueError(f"half_life={half_life} s must exceed the lag window, {window:g} s.")
         if half_life is not None and self.solver.needs_samples:
@@ -97,7 +97,7 @@ class Learner:
     def _check_memory(self) -> None:
         if self.memory > (installed := psutil.virtual_memory().total):
             raise ValueError(
-                f"{self.design.n_inputs:,} inputs × {self.design.n_lags:,} lags for "
+                f"{self.lags.n_inputs:,} inputs × {self.lags.n_lags:,} lags for "
                 f"{self.outputs.n_channels:,} outputs need about {self.memory / 1e9:,.0f} GB with "
                 f"{self.solver}, and this machine has {installed / 1e9:.0f} GB. Shorten the lag "
                 "window, resample, or pick fewer channels."
@@ -110,11 +110,11 @@ class Learner:
 
     def solve(self, data: Training) -> Fit:
         """Fit a snapshot of the accumulator."""
-        solution = self.solver.solve(self._validatable(data), self.design)
+        solution = self.solver.solve(self._validatable(data), self.lags)
         weights = solution.weights
-        kernel = Kernel.through(self.design, weights, data.x_mean, data.y_mean)
-        limits = input_limits(data.gram.diagonal, data.census.extent, self.design)
-        patterns = self.design.to_coef(_patterns(data, weights)) if self.design.backward else None
+        kernel = LaggedWeights.through(self.lags, weights, data.x_mean, data.y_mean)
+        limits = input_limits(data.gram.diagonal, data.census.extent, self.lags)
+        patterns = self.lags.to_coef(_patterns(data, weights)) if self.lags.backward else None
         notes = self._remarks(data.census.n_invalid, data.gram.diagonal > 0, data.centred.yy > 0)
         return Fit(
             replace(kernel, x_limit=limits),
@@ -138,12 +138,12 @@ class Learner:
     ) -> Scores:
         """Nested scores. `on_fold` sees the kernels of the `watched` outputs, by default all."""
 
-        def narrowed(fold: int, kernel: Kernel) -> None:
+        def narrowed(fold: int, kernel: LaggedWeights) -> None:
             if on_fold is not None:
                 on_fold(fold, kernel if watched is None else kernel.outputs(watched))
 
         data = self._validatable(data)
-        return cross_validate(self.solver, data, self.design, narrowed, on_solved)
+        return cross_validate(self.solver, data, self.lags, narrowed, on_solved)
 
     def evaluate(
         self, data: Training, *, on_fold: OnFold | None = None, watched: Any = None
@@ -162,7 +162,7 @@ class Learner:
             with suppress(TooLittleData):
                 rows = self.mirror._validatable(data.mirror)
                 for train in map(rows.without, rows.folds):
-                    weights = self.mirror.solver.solve(train, self.mirror.design).weights
+                    weights = self.mirror.solver.solve(train, self.mirror.lags).weights
                     jackknife.add(self.mirror._sized(train, weights))
         return self.explain(data, fit, jackknife)
 
@@ -173,7 +173,7 @@ class Learner:
         encoder, rows = (self.mirror, data.mirror) if self.mirror else (self, data)
         found = encoder.confusion(rows)
         if jackknife:
-            errors = jackknife.errors(encoder.design.window).astype(response.shape.dtype)
+            errors = jackknife.errors(encoder.lags.window).astype(response.shape.dtype)
             # A kernel that was never fitted does not move either, which is no sign of precision.
             errors[~(response.shape.any(axis=2) & errors.any(axis=2))] = np.nan
             response = replace(response, errors=np.where(found.mixed, np.inf, errors))
@@ -182,7 +182,7 @@ class Learner:
 
     def response(self, data: Training, weights: Array) -> Response | None:
         """The brain's response, without errors. A decoder has one only through its `mirror`."""
-        if not self.design.backward:
+        if not self.lags.backward:
             return Response(self._sized(data, weights))
         with suppress(TooLittleData):
             if self.mirror and data.mirror:
@@ -193,37 +193,37 @@ class Learner:
 
     @property
     def _has_errors(self) -> bool:
-        return not self.design.backward
+        return not self.lags.backward
 
     def _equations(self, data: Any) -> Equations:
-        dense = data.gram.dense if self.design.n_weights <= DENSE_LIMIT else None
+        dense = data.gram.dense if self.lags.n_weights <= DENSE_LIMIT else None
         return Equations(data.centred.cross, data.gram.dot, dense)
 
     def _sized(self, data: Any, weights: Array) -> Array:
-        sized = true_size(weights, self._equations(data), self.design)
-        return self.design.to_coef(sized.astype(weights.dtype, copy=False))
+        sized = true_size(weights, self._equations(data), self.lags)
+        return self.lags.to_coef(sized.astype(weights.dtype, copy=False))
 
     def confusion(self, data: Any) -> Confusion:
         """What an encoder's design cannot separate, if it is small enough to search."""
-        design = self.design
-        if design.backward or design.n_inputs > MOST_INPUTS or design.n_weights > DENSE_LIMIT:
-            return Confusion(none := np.zeros_like(design.window), none, [])
+        lags = self.lags
+        if lags.backward or lags.n_inputs > MOST_INPUTS or lags.n_weights > DENSE_LIMIT:
+            return Confusion(none := np.zeros_like(lags.window), none, [])
         gram, n_rows = self._gram(data), data.census.n_rows
-        return confusion(gram, design, self.inputs.ch_names, n_rows)
+        return confusion(gram, lags, self.inputs.ch_names, n_rows)
 
     def _gram(self, data: Any) -> Array:
         return data.gram.dense()
 
     def _validatable(self, data: Training) -> Training:
         """Folds shorter than the lag window would validate nothing, so they do not count."""
-        enough = data.census.n_rows >= self.cv * max(self.design.n_lags, 2 * _LEAST_GAP_SAMPLES)
+        enough = data.census.n_rows >= self.cv * max(self.lags.n_lags, 2 * _LEAST_GAP_SAMPLES)
         return data if enough else data.unfolded()
 
     def _remarks(self, n_invalid: int, columns_vary: Array, outputs_vary: Array) -> list[str]:
         notes = []
         if n_invalid:
             notes.append(f"{n_invalid:,} samples hold NaN or infinity and were left out.")
-        varies = (columns_vary.reshape(self.design.mask.shape) & self.design.mask).any(axis=0)
+        varies = (columns_vary.reshape(self.lags.mask.shape) & self.lags.mask).any(axis=0)
         if flat := list(compress(self.inputs.ch_names, np.ravel(~varies))):
             notes.append(f"Constant inputs get no weight: {listed(flat)}.")
         if flat := list(compress(self.outputs.ch_names, ~outputs_vary)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..streams import Array
-from .lags import Design
+from .lags import Lags
 from .solvers.basis import reciprocal, standardising_gains
 
 # More predictors than this share one gain, unless some have several columns, as named ones do.
@@ -52,17 +52,17 @@ class Equations(NamedTuple):
     dense: Callable[[], Array] | None
 
 
-def refitted_gains(weights: Array, equations: Equations, design: Design) -> Array:
+def refitted_gains(weights: Array, equations: Equations, lags: Lags) -> Array:
     """(n_inputs, n_outputs): the least-squares size of each predictor's kernel, given its shape."""
-    names, groups = np.unique(design.predictors, return_inverse=True)
-    if len(names) > (_FEW_COLUMNS if len(names) == design.n_inputs else _MOST_PREDICTORS):
+    names, groups = np.unique(lags.predictors, return_inverse=True)
+    if len(names) > (_FEW_COLUMNS if len(names) == lags.n_inputs else _MOST_PREDICTORS):
         groups = np.zeros_like(groups)
     members = (np.arange(groups.max() + 1)[:, None] == groups).astype(weights.dtype)
 
     def by_predictor(side: Array) -> Array:
-        return members @ (weights * side).reshape(*design.mask.shape, -1).sum(axis=0)
+        return members @ (weights * side).reshape(*lags.mask.shape, -1).sum(axis=0)
 
-    parts = (weights * np.tile(own, design.n_lags)[:, None] for own in members)
+    parts = (weights * np.tile(own, lags.n_lags)[:, None] for own in members)
     power = np.array([by_predictor(equations.dot(part)) for part in parts], float).T
     scale = reciprocal(np.sqrt(np.abs(np.diagonal(power, axis1=1, axis2=2))))
     alike = power * scale[:, :, None] * scale[:, None] + 1e-9 * np.eye(len(members))
@@ -72,17 +72,17 @@ def refitted_gains(weights: Array, equations: Equations, design: Design) -> Arra
     return gains.T[groups]
 
 
-def true_size(weights: Array, equations: Equations, design: Design) -> Array:
+def true_size(weights: Array, equations: Equations, lags: Lags) -> Array:
     """Weights with refitted gains. Those of events then take up all that is left for them.
 
     Events have energy at every frequency, so least squares can resolve their whole response. That
     is the overlap-corrected average, which is what an ERP is expected to be.
     """
-    weights = weights * np.tile(refitted_gains(weights, equations, design), (design.n_lags, 1))
-    if not design.events or equations.dense is None:
+    weights = weights * np.tile(refitted_gains(weights, equations, lags), (lags.n_lags, 1))
+    if not lags.events or equations.dense is None:
         return weights
     gram = equations.dense()
-    scale = standardising_gains(np.maximum(np.diagonal(gram), 0), design) * design.is_event
+    scale = standardising_gains(np.maximum(np.diagonal(gram), 0), lags) * lags.is_event
     own = np.flatnonzero(scale := scale.ravel())
     matrix = gram[np.ix_(own, own)] * np.outer(scale[own], scale[own])
     matrix.flat[:: len(own) + 1] += _LIGHT_PENALTY

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..streams import Array, listed
-from .lags import Design
+from .lags import Lags
 from .solvers.basis import reciprocal
 
 MOST_INPUTS = 64
@@ -38,29 +38,29 @@ class Confusion(NamedTuple):
     notes: list[str]
 
 
-def confusion(gram: Array, design: Design, names: Sequence[str], n_rows: int) -> Confusion:
+def confusion(gram: Array, lags: Lags, names: Sequence[str], n_rows: int) -> Confusion:
     """Look for inputs that are copies of others within the lag window.
 
     Args:
         gram: The centred XᵀX.
     """
-    shifted, mixed = np.zeros((2, *design.mask.shape), bool)
+    shifted, mixed = np.zeros((2, *lags.mask.shape), bool)
     notes: dict[object, str] = {}
-    if n_rows >= _ROWS_PER_INPUT * design.n_inputs:
-        owners = np.where(design.is_event, names, design.predictors)
-        for shift, first, then in _copies(gram.reshape(*design.mask.shape, *design.mask.shape)):
-            found, n = np.zeros_like(mixed), design.n_lags - shift
+    if n_rows >= _ROWS_PER_INPUT * lags.n_inputs:
+        owners = np.where(lags.is_event, names, lags.predictors)
+        for shift, first, then in _copies(gram.reshape(*lags.mask.shape, *lags.mask.shape)):
+            found, n = np.zeros_like(mixed), lags.n_lags - shift
             for i, j in product(first, then):
                 if shift or owners[i] != owners[j]:
-                    both = design.mask[:n, i] & design.mask[shift:, j]
+                    both = lags.mask[:n, i] & lags.mask[shift:, j]
                     found[:n, i] |= both
                     found[shift:, j] |= both
             if (found & ~mixed).any() or (shift and (found & ~shifted).any()):
                 leaders, followers = ([names[int(i)] for i in side] for side in (first, then))
-                note = _note(leaders, followers, shift / design.sfreq)
+                note = _note(leaders, followers, shift / lags.sfreq)
                 notes.setdefault(frozenset(leaders + followers), note)
             mixed, shifted = mixed | found, shifted | (found & (shift > 0))
-    shifted, mixed = design.to_coef(np.column_stack([shifted.ravel(), mixed.ravel()]))
+    shifted, mixed = lags.to_coef(np.column_stack([shifted.ravel(), mixed.ravel()]))
     return Confusion(shifted, mixed, list(notes.values()))
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..streams import Array
 from ..threads import map_threads
-from .kernel import Kernel
-from .lags import Design
+from .kernel import LaggedWeights
+from .lags import Lags
 from .moments.sums import Cell, Sums
 from .moments.training import Centred, Training
 from .quiet import fading, testable
@@ -19,7 +19,7 @@ from .solvers.basis import Basis
 from .solvers.systems import System
 
 # Sees each fold with the model that it is scored by.
-OnFold = Callable[[int, Kernel], None]
+OnFold = Callable[[int, LaggedWeights], None]
 # Sees the rows that such a model was trained on, and all its weights.
 OnSolved = Callable[[Any, Array], None]
 
@@ -29,7 +29,7 @@ _BLOCK_VALUES = 2**21
 def cross_validate(
     solver: Solver,
     data: Training,
-    design: Design,
+    lags: Lags,
     on_fold: OnFold | None = None,
     on_solved: OnSolved | None = None,
 ) -> Scores:
@@ -38,16 +38,16 @@ def cross_validate(
 
     def held_out(fold: int) -> tuple[float, Array, Array, Array]:
         train, test = data.without(fold), data.only(fold)
-        weights = solver.solve(train, design).weights
+        weights = solver.solve(train, lags).weights
         if on_solved is not None:
             on_solved(train, weights)
         variances = (rows.gram.diagonal / rows.centred.n for rows in (train, test))
         weights = weights * fading(*variances)[:, None]
         if on_fold is not None:
-            on_fold(fold, Kernel.through(design, weights, train.x_mean, train.y_mean))
+            on_fold(fold, LaggedWeights.through(lags, weights, train.x_mean, train.y_mean))
         # Each input's part of yᵀŷ and of ŷᵀŷ.
         product, power = (
-            (weights * side).reshape(*design.mask.shape, -1).sum(axis=0)
+            (weights * side).reshape(*lags.mask.shape, -1).sum(axis=0)
             for side in (test.centred.cross, test.gram.dot(weights))
         )
         return test.centred.n, test.centred.yy, product, power
@@ -58,39 +58,39 @@ def cross_validate(
     def score(inputs: Array | slice) -> Agreement:
         return Agreement(n, yy, product[:, inputs].sum(axis=1), power[:, inputs].sum(axis=1))
 
-    predictors, whole = np.array(design.predictors), score(slice(None))
+    predictors, whole = np.array(lags.predictors), score(slice(None))
     return Scores(
         r=whole.score("r") * defined,
         r2=whole.score("r2") * defined,
-        p=p_values(data, design) * defined,
+        p=p_values(data, lags) * defined,
         shares={
             name: score(predictors == name).score("r2") * defined
-            for name in dict.fromkeys(design.predictors)
+            for name in dict.fromkeys(lags.predictors)
         },
     )
 
 
-def p_values(data: Training, design: Design) -> Array:
+def p_values(data: Training, lags: Lags) -> Array:
     """Test each output for any linear dependence on the lagged inputs; see `significance`."""
     cells = [cell for cell in data.moments.cells if len(cell[0]) == 1 and cell[0] in data.parts]
     cells.sort(key=lambda cell: (*cell[0], cell[1]))  # threads made them in any order
     folds = np.array([min(part) for part, _ in cells])
     sizes = np.array([data.moments.cells[cell].tt[0] for cell in cells])
     energies = np.array([data.only(fold).gram.diagonal for fold in data.folds])
-    basis = Basis.standardising(data, design).scaled(testable(energies, design))
+    basis = Basis.standardising(data, lags).scaled(testable(energies, lags))
     basis = basis.scaled(data.centred.n**-0.5)
     freedom = _freedom(data, cells, energies, basis) if data.moments.n_nuisance else 1.0
     n_outputs = len(data.centred.yy)
-    step = max(_BLOCK_VALUES // (len(cells) * design.n_weights), design.n_weights // 50, 1)
+    step = max(_BLOCK_VALUES // (len(cells) * lags.n_weights), lags.n_weights // 50, 1)
 
     def test(start: int) -> Array:
         outputs = slice(start, start + step)
         whole = Centred(data.centred.sums.outputs(outputs)) if data.moments.n_nuisance else None
         blocks = (data.moments.cells[cell].outputs(outputs) for cell in cells)
         crosses = np.stack([Centred(sums, whole).cross * sums.kept for sums in blocks])
-        flat = crosses.transpose(1, 2, 0).reshape(design.n_weights, -1)
+        flat = crosses.transpose(1, 2, 0).reshape(lags.n_weights, -1)
         solved = System(data.gram, flat, basis).weights(1.0)
-        left, right = (a.T.reshape(-1, len(cells), design.n_weights) for a in (flat, solved))
+        left, right = (a.T.reshape(-1, len(cells), lags.n_weights) for a in (flat, solved))
         pairs = np.ascontiguousarray(left) @ np.ascontiguousarray(right).transpose(0, 2, 1)
         return agreement_test(pairs, folds, sizes, freedom)
 

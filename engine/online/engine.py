@@ -9,7 +9,7 @@ import numpy as np
 from ..fmri.motion import MOTION
 from ..fmri.recipe import motion_extras
 from ..models.dual.learner import VoxelwiseLearner
-from ..models.dual.running import Follower
+from ..models.dual.running import RunningRidge
 from ..models.fit import Fit
 from ..pipeline import RESPONSE, Pipeline
 from ..results.result import Result
@@ -17,10 +17,10 @@ from ..run import Engine
 from ..stages.backlog import Backlog
 from ..streams import Array, Chunk, Events, Stream, join_masks, true_spans
 from .attention import Attention, Decision, Listener
-from .evidence import Scoreboard
+from .evidence import RunningScores
 from .prediction import Predictor
 from .quality import ArtefactWatch, ChannelWatch
-from .schedule import Succession
+from .schedule import RefitSchedule
 from .training import Refitter, Trainer
 from .updates import Change, LeftOut, State, Update
 from .waiting import Waiting
@@ -71,34 +71,36 @@ class OnlineEngine:
         self.engine = Engine(pipeline, streams, extras=[*self.extras, *motion])
         self.realigned = bool(motion)
         learner, front = self.engine.learner, self.engine.frontend
-        self.design, n_outputs = learner.design, learner.outputs.n_channels
-        sfreq = self.design.sfreq
+        self.lags, n_outputs = learner.lags, learner.outputs.n_channels
+        sfreq = self.lags.sfreq
         if front.features.n_channels != n_outputs * (1 + len(self.extras)) and attention:
             raise ValueError("Each talker needs as many channels as the decoder reconstructs.")
         self.refitter: Refitter = Trainer(learner)
         voxelwise = learner if isinstance(learner, VoxelwiseLearner) else None
         history = () if voxelwise else history  # it learns row by row, and needs no refits
-        self._models = Succession(learner, start, frozen, history)
+        self._models = RefitSchedule(learner, start, frozen, history)
         self._repeating = history is not None
         block = max(round(_BLOCK_SECONDS * sfreq), learner.gap, _LEAST_BLOCK)
-        self._board = Scoreboard(n_outputs, sfreq, block, half_life=learner.accumulator.half_life)
+        self._board = RunningScores(
+            n_outputs, sfreq, block, half_life=learner.accumulator.half_life
+        )
         self.on_scored: Callable[[Array, Array, Array | None], None] | None = None
-        self._follower: Follower | None = None
+        self._follower: RunningRidge | None = None
         if voxelwise and not frozen:
             saved_rows = start.n_rows if start else 0
-            self._follower = Follower(voxelwise, self._models.gap, block, saved_rows)
+            self._follower = RunningRidge(voxelwise, self._models.gap, block, saved_rows)
         self._watch = ChannelWatch(front.inputs[RESPONSE])
         # Voxels in and around the head differ too much for a sensor's faults to apply.
         self._watching = not front.inputs[RESPONSE].grid
         self.artefacts = ArtefactWatch(front.response)
         self._listener = Listener(attention, sfreq, n_outputs) if attention else None
-        self._before, self._after = max(-self.design.first, 0), max(self.design.last, 0)
+        self._before, self._after = max(-self.lags.first, 0), max(self.lags.last, 0)
         self.lookahead = front.lookahead + self._after / sfreq
         self._waiting: Waiting | None = None
         if rejection := front.rejection:
             seconds = np.add([rejection.lookahead, rejection.opening], rejection.filters.lookahead)
             delay, opening = np.ceil(seconds * sfreq).astype(int).tolist()
-            if self.design.backward or voxelwise:  # their predictions rest on the brain
+            if self.lags.backward or voxelwise:  # their predictions rest on the brain
                 self.lookahead, delay, opening = self.lookahead + rejection.lookahead, 0, 0
             else:
                 front.early = []
@@ -112,7 +114,7 @@ class OnlineEngine:
         n_motion = len(MOTION) * self.realigned
         n_own = n_features - n_outputs * len(self.extras) - n_motion
         sides = [slice(0, n_brain), slice(n_brain, n_brain + n_own)]
-        self._x, self._y = sides if self.design.backward else sides[::-1]
+        self._x, self._y = sides if self.lags.backward else sides[::-1]
         self._talkers = slice(n_brain + n_own, n_brain + n_features - n_motion)
         self._motion = slice(self._talkers.stop, n_brain + n_features)
         self._nuisance = slice(n_brain + n_features, None)
@@ -214,7 +216,7 @@ class OnlineEngine:
             spans = true_spans(masked.sum(axis=1) < masked.shape[1])
         for start, stop in spans:
             own = slice(start, stop)
-            outputs = None if masked is None or self.design.backward else masked[own]
+            outputs = None if masked is None or self.lags.backward else masked[own]
             self._board.push(predictions[own], targets[own], row + start, outputs)
             if self.on_scored:
                 self.on_scored(predictions[own], targets[own], outputs)
@@ -250,7 +252,7 @@ class OnlineEngine:
             own[:, self._talkers],
         )
         decisions: list[Decision] = []
-        window = held[first + self.design.first : stop + self.design.last]
+        window = held[first + self.lags.first : stop + self.lags.last]
         if kernel is None:
             predictions = np.full(y.shape, np.nan)
         else:

@@ -47,7 +47,7 @@ class Score:
     seconds: float = 0.0
 
 
-class Scoreboard:
+class RunningScores:
     """Scores predictions block by block.
 
     Args:

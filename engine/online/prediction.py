@@ -8,7 +8,7 @@ take turns: each reads its older weights once for the next few rows, and only it
 import numpy as np
 
 from ..compiling import njit
-from ..models.kernel import Kernel
+from ..models.kernel import LaggedWeights
 from ..streams import Array
 
 _MOST_DOUBLES = 2**15  # more weights than this are kept in single precision
@@ -16,13 +16,13 @@ _AHEAD = 8
 
 
 class Predictor:
-    """`Kernel.apply` for a stream. Each row is summed in the same order, however rows arrive."""
+    """Applies weights to a stream. Each row is summed in the same order, however rows arrive."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: LaggedWeights) -> None:
         self.kernel, (n_weights, n_outputs) = kernel, kernel.weights.shape
         precision = np.float32 if kernel.weights.size > _MOST_DOUBLES else np.float64
-        ahead = _AHEAD if kernel.design.n_lags >= 2 * _AHEAD else 1
-        n_older = n_weights - (ahead - 1) * kernel.design.n_inputs
+        ahead = _AHEAD if kernel.lags.n_lags >= 2 * _AHEAD else 1
+        n_older = n_weights - (ahead - 1) * kernel.lags.n_inputs
         older, newer = (
             np.array(w.T, precision, order="C") for w in np.split(kernel.weights, [n_older])
         )

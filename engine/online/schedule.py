@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from ..models.fit import Fit
-from ..models.kernel import Kernel
+from ..models.kernel import LaggedWeights
 from ..models.learner import Learner
 from ..streams import Array
 from .saved import blend, conform, conform_response
@@ -18,7 +18,7 @@ _GROWTH = 0.1
 _PER_HALF_LIFE = 4
 
 
-class Succession:
+class RefitSchedule:
     """Asks for refits, and puts each to work once its training rows are old enough.
 
     A refit is due every 5 s, or when the data have grown by a tenth, so eight hours take under 80.
@@ -36,12 +36,12 @@ class Succession:
     ) -> None:
         if frozen and saved is None:
             raise ValueError("Only a saved model can be frozen. Give one to start from.")
-        design, self._half_life = learner.design, learner.accumulator.half_life
-        self.gap = design.n_lags + learner.gap + round(_NOISE_SECONDS * design.sfreq)
-        self._least = max(round(_LEAST_SECONDS * design.sfreq), learner.gap)
+        lags, self._half_life = learner.lags, learner.accumulator.half_life
+        self.gap = lags.n_lags + learner.gap + round(_NOISE_SECONDS * lags.sfreq)
+        self._least = max(round(_LEAST_SECONDS * lags.sfreq), learner.gap)
         self._saved = None if saved is None else conform(saved, learner)
         self._saved_rows = 0 if saved is None else saved.n_rows
-        self.kernel: Kernel | None = self._saved
+        self.kernel: LaggedWeights | None = self._saved
         self.response = None if saved is None else conform_response(saved, learner)
         self._saved_response, self.repeated = self.response, False
         self.filters: Array | None = None

@@ -8,11 +8,11 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg
 
-from ..models.kernel import Kernel
+from ..models.kernel import LaggedWeights
 from ..models.learner import Learner
 from ..models.moments.accumulator import Accumulator
 from ..models.moments.training import TooLittleData, Training
-from ..run import Lesson
+from ..run import TrainingRows
 from ..streams import Array, finite_rows
 from .evidence import N_COMPONENTS
 
@@ -32,7 +32,7 @@ class Refit:
         repeated: Whether trials have repeated a stimulus.
     """
 
-    kernel: Kernel | None = None
+    kernel: LaggedWeights | None = None
     filters: Array | None = None
     response: Array | None = None
     repeated: bool = False
@@ -48,7 +48,7 @@ class Refitter(Protocol):
 
     answers: deque[Refit]
 
-    def learn(self, lesson: Lesson) -> None: ...
+    def learn(self, lesson: TrainingRows) -> None: ...
 
     def request(self) -> None: ...
 
@@ -66,7 +66,7 @@ class Trainer:
         n = learner.outputs.n_channels
         self._scatter = np.zeros((n, n)) if 1 < n <= _MOST_FILTERED else None
 
-    def learn(self, lesson: Lesson) -> None:
+    def learn(self, lesson: TrainingRows) -> None:
         accumulator = self._learner.accumulator
         lesson.teach(accumulator)
         before, self._trained = self._trained, self._trained + len(lesson.y)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..models.kernel import Kernel
+from ..models.kernel import LaggedWeights
 from ..streams import Array
 from .attention import Decision
 from .evidence import Score
@@ -38,7 +38,7 @@ class State:
     """
 
     score: Score
-    kernel: Kernel | None = None
+    kernel: LaggedWeights | None = None
     since: int = 0
     alerts: tuple[str, ...] = ()
     decision: Decision | None = None

@@ -7,7 +7,7 @@ import numpy as np
 from ..models.dual.learner import VoxelwiseLearner
 from ..models.dual.live import compile_solves
 from ..models.fit import Fit
-from ..models.kernel import Kernel
+from ..models.kernel import LaggedWeights
 from ..streams import Chunk, Events, Stream
 from .engine import OnlineEngine
 
@@ -20,12 +20,12 @@ def warm_up(online: OnlineEngine) -> None:
 
     A stage may refuse noise, as `Realign` does. That says nothing about the data to come.
     """
-    engine, design = online.engine, online.design
+    engine, lags = online.engine, online.lags
     inputs, outputs = engine.learner.inputs, engine.learner.outputs
-    weights = np.broadcast_to(np.float32(1), (design.n_weights, outputs.n_channels))
-    kernel = Kernel(design, weights, np.ones(outputs.n_channels), np.zeros(design.n_inputs))
+    weights = np.broadcast_to(np.float32(1), (lags.n_weights, outputs.n_channels))
+    kernel = LaggedWeights(lags, weights, np.ones(outputs.n_channels), np.zeros(lags.n_inputs))
     blank = Fit(kernel, inputs, outputs, {}, np.empty(0), None, 1)
-    seconds = online.lookahead + design.n_lags / design.sfreq + _SECONDS
+    seconds = online.lookahead + lags.n_lags / lags.sfreq + _SECONDS
     for dtype in (np.float32, np.float64):
         twin = OnlineEngine(
             engine.pipeline, engine.streams, start=blank, frozen=True, attention=online.attention

@@ -37,7 +37,7 @@ def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = No
     options = vars(choices.scan) | {"regress_rate": choices.regress_rate}
     if given := [key for key, value in options.items() if value]:
         raise ValueError(
-            f"--{given[0].replace('_', '-')} is for fMRI, which {response.name!r} at "
+            f"`{given[0]}` is for fMRI, which {response.name!r} at "
             f"{response.sfreq:g} Hz is not. Leave it out."
         )
     needed = max(_RATE, 2.5 * (choices.band or _BAND)[1])
@@ -58,9 +58,9 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
     response, scan = streams[RESPONSE], choices.scan
     for key in ("reference", "denoise", "notch", "resample", "reject"):
         if getattr(choices, key):
-            raise ValueError(f"--{key} is for MEG and EEG, but {response.name!r} is fMRI.")
+            raise ValueError(f"`{key}` is for MEG and EEG, but {response.name!r} is fMRI.")
     if scan.dummies < 0:
-        raise ValueError(f"--dummies {scan.dummies} must be a number of volumes, 0 or more.")
+        raise ValueError(f"`dummies={scan.dummies}` must be a number of volumes, 0 or more.")
     stages = fmri_response_stages(
         response,
         pick=_data_channels(response, choices),
@@ -83,7 +83,7 @@ def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
     nuisance += _nuisance_channels(response, choices, alike)
     if choices.regress_rate:
         if not choices.embeddings:
-            raise ValueError("--regress-rate leaves only the words' meaning. Add --embeddings.")
+            raise ValueError("`regress_rate` leaves only the words' meaning. Add `embeddings`.")
         lags: Any = model.tmin, model.tmax
         nuisance.append(Feature(f"delayed {RATE}", [WordRate(), *alike, Delays(*lags)]))
     features = stimulus_features(streams[STIMULUS], choices, fmri=True)

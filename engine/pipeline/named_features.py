@@ -47,7 +47,7 @@ def _compression(choice: str | float | None, decibels: Decibels) -> list[Stage]:
     try:
         return [named.get(str(choice).lower()) or PowerLaw(float(choice))]
     except ValueError:
-        raise ValueError(f"--compress {choice} must be none, db, power or an exponent.") from None
+        raise ValueError(f"`compress={choice}` must be none, db, power or an exponent.") from None
 
 
 def stimulus_features(stimulus: Stream, choices: Choices, *, fmri: bool) -> list[Feature]:
@@ -81,11 +81,11 @@ def stimulus_features(stimulus: Stream, choices: Choices, *, fmri: bool) -> list
     named = choices.features or _word_features(stimulus, choices, fmri)
     chosen = named or ["boxcars" if fmri and stimulus.kind == "events" else next(iter(offered))]
     if choices.embeddings and MEANING not in chosen:
-        raise ValueError(f"--embeddings gives the feature {MEANING!r}. Add it to --features.")
+        raise ValueError(f"`embeddings` gives the feature {MEANING!r}. Add it to `features`.")
     if choices.compress is not None and not any(
         offered.get(name, [])[-1:] == heard[name][-1:] for name in chosen if name in heard
     ):
-        raise ValueError(f"--compress needs a feature of a sound, not {listed(chosen)}.")
+        raise ValueError(f"`compress` needs a feature of a sound, not {listed(chosen)}.")
     if not named:
         return [Feature(chosen[0] if stimulus.kind == "audio" else STIMULUS, offered[chosen[0]])]
     if unknown := [name for name in named if name not in offered]:

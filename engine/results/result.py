@@ -11,8 +11,8 @@ import numpy as np
 
 from .. import layout
 from ..models.fit import Fit
-from ..models.kernel import Kernel
-from ..models.lags import Design
+from ..models.kernel import LaggedWeights
+from ..models.lags import Lags
 from ..models.response import Response
 from ..models.scores import Scores
 from ..streams import Array, Stream, listed
@@ -51,7 +51,7 @@ class Result:
     version: str = field(default_factory=lambda: metadata.version("neurill"))
 
     def __repr__(self) -> str:
-        times, r = self.fit.kernel.design.times, self.scores.r
+        times, r = self.fit.kernel.lags.times, self.scores.r
         return (
             f"<Result: {'decoder' if self.backward else 'encoder'} of {self.brain.n_channels:,} "
             f"channels and {listed(self.stimulus.ch_names, 3)}, lags {times[0]:g} to "
@@ -67,14 +67,14 @@ class Result:
         from ..pipeline.description import describe
 
         fit = model.evaluated()
-        names = [STIMULUS] if model.backward else dict.fromkeys(fit.kernel.design.predictors)
+        names = [STIMULUS] if model.backward else dict.fromkeys(fit.kernel.lags.predictors)
         pipeline = Pipeline(model.resolved(), response=(), features=[Feature(n) for n in names])
         return cls(fit, describe(pipeline), notes=list(fit.notes))
 
     @property
     def backward(self) -> bool:
         """Whether the model is a decoder."""
-        return self.fit.kernel.design.backward
+        return self.fit.kernel.lags.backward
 
     @property
     def brain(self) -> Stream:
@@ -114,7 +114,7 @@ class Result:
         if unresolved is None:
             if self.estimable.all():
                 return kernel.peak_latency
-            unresolved = np.zeros((self.stimulus.n_channels, kernel.design.n_lags), bool)
+            unresolved = np.zeros((self.stimulus.n_channels, kernel.lags.n_lags), bool)
         if self.backward:
             return np.where(unresolved.any(axis=1) | ~self.estimable, np.nan, kernel.peak_latency)
         variance = self.estimable * (1.0 if self.trace is None else self.trace.feature_std**2)
@@ -124,7 +124,7 @@ class Result:
         )
         # A response that two weights share has only a quarter of its power in each.
         certain = clear.max(axis=1) > 4 * shared.max(axis=1)
-        return np.where(certain, kernel.design.times[clear.argmax(axis=1)], np.nan)
+        return np.where(certain, kernel.lags.times[clear.argmax(axis=1)], np.nan)
 
     @cached_property
     def pipeline(self) -> "Pipeline":
@@ -169,7 +169,7 @@ class Result:
             **{key: _nullable(values) for key, values in columns.items()},
             "peak_latency": _nullable(self.peak_latency),
             "shares": {name: _nullable(share) for name, share in scores.shares.items()},
-            "sfreq": kernel.design.sfreq,
+            "sfreq": kernel.lags.sfreq,
             "n_rows": self.fit.n_rows,
             "left_out": {
                 "seconds": quality.artefact_seconds if quality else 0.0,
@@ -181,7 +181,7 @@ class Result:
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """JSON attributes and named arrays, which `from_stored` turns back."""
-        fit, scores, design = self.fit, self.scores, self.fit.kernel.design
+        fit, scores, lags = self.fit, self.scores, self.fit.kernel.lags
         attrs = {
             "pipeline": self.description,
             layout.VERSION: self.version,
@@ -189,8 +189,8 @@ class Result:
             "notes": self.notes,
             "inputs": fit.inputs.to_dict(),
             "outputs": fit.outputs.to_dict(),
-            "predictors": list(design.predictors),
-            "backward": design.backward,
+            "predictors": list(lags.predictors),
+            "backward": lags.backward,
             "n_rows": fit.n_rows,
             "repeated": fit.repeated,
         }
@@ -208,8 +208,8 @@ class Result:
         arrays = {
             "coef": fit.kernel.coef,
             "intercept": fit.kernel.intercept,
-            "times": design.times,
-            "window": design.window,
+            "times": lags.times,
+            "window": lags.window,
             "input_mean": fit.kernel.x_mean,
             "nuisance_coef": fit.nuisance_coef,
             **{key: values for key, values in optional.items() if values is not None},
@@ -225,14 +225,14 @@ class Result:
     @classmethod
     def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         inputs, outputs = Stream(**attrs["inputs"]), Stream(**attrs["outputs"])
-        lags, window = np.rint(arrays["times"] * inputs.sfreq), arrays["window"].T
+        steps, window = np.rint(arrays["times"] * inputs.sfreq), arrays["window"].T
         backward, predictors = attrs["backward"], tuple(attrs["predictors"])
-        first, mask = (lags[0], window) if backward else (-lags[-1], window[::-1])
-        design = Design(inputs.sfreq, int(first), mask, predictors, backward)
-        weights = design.to_weights(arrays["coef"])
+        first, mask = (steps[0], window) if backward else (-steps[-1], window[::-1])
+        lags = Lags(inputs.sfreq, int(first), mask, predictors, backward)
+        weights = lags.to_weights(arrays["coef"])
         shares = dict(zip(dict.fromkeys(predictors), arrays["shares"].T, strict=True))
         levels = arrays["intercept"], arrays["input_mean"], arrays.get("input_limit")
-        kernel, response = Kernel(design, weights, *levels), None
+        kernel, response = LaggedWeights(lags, weights, *levels), None
         if "kernels" in arrays or "kernel_gains" in arrays:
             shape = arrays.get("kernels", kernel.coef)
             response = Response(shape, arrays.get("kernel_gains"), arrays.get("kernel_errors"))

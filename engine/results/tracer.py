@@ -9,9 +9,9 @@ import numpy as np
 
 from ..denoising.health import ChannelHealth
 from ..models.dual.learner import VoxelwiseLearner
-from ..models.dual.volumes import Shelf
-from ..models.folds import Hand, Part
-from ..models.kernel import Kernel
+from ..models.dual.volumes import VolumeStore
+from ..models.folds import AssignedSpan, Part
+from ..models.kernel import LaggedWeights
 from ..models.learner import Learner
 from ..models.scores import correlations
 from ..streams import Array, Chunk, Events, Stream, true_spans
@@ -36,7 +36,7 @@ class Ledger:
     def __init__(self) -> None:
         self.trials: dict[int, list[tuple[int, int, Part]]] = {}
 
-    def __call__(self, hand: Hand) -> None:
+    def __call__(self, hand: AssignedSpan) -> None:
         entries, start = self.trials.setdefault(hand.span.trial, []), hand.span.start
         if entries and entries[-1][1:] == (start, hand.part):
             start = entries.pop()[0]
@@ -70,14 +70,14 @@ class Tracer:
     """
 
     def __init__(self, learner: Learner, raw: Stream, *, rejects: bool) -> None:
-        self._learner, design = learner, learner.design
+        self._learner, lags = learner, learner.lags
         learner.accumulator.on_deal = Ledger()
         n_outputs = learner.outputs.n_channels
-        n_kept = n_outputs if design.backward else min(n_outputs, MOST_CHANNELS)
+        n_kept = n_outputs if lags.backward else min(n_outputs, MOST_CHANNELS)
         self._outputs = np.arange(n_kept) * n_outputs // n_kept
         self._deferred = n_kept < n_outputs and isinstance(learner, VoxelwiseLearner)
-        self._page = max(round(_PAGE_SECONDS * design.sfreq), 4 * design.n_lags, 4 * _LEAST_BLOCK)
-        self._most_pages = max(MOST_VALUES // (self._page * (design.n_inputs + n_kept + 2)), 2)
+        self._page = max(round(_PAGE_SECONDS * lags.sfreq), 4 * lags.n_lags, 4 * _LEAST_BLOCK)
+        self._most_pages = max(MOST_VALUES // (self._page * (lags.n_inputs + n_kept + 2)), 2)
         self._n_first = min(_EXCERPT_PAGES, self._most_pages // 2)
         self._pages: dict[int, list[_Piece]] = {}
         self._every, self._n_rows, self._trial = 1, 0, 0
@@ -87,7 +87,7 @@ class Tracer:
         self._origins: dict[int, float] = {}
         self._health, self._n_raw = ChannelHealth(raw), 0
         self._absorbed_health = np.zeros((3, raw.n_channels))
-        self._brain = learner.inputs if design.backward else learner.outputs
+        self._brain = learner.inputs if lags.backward else learner.outputs
         self._rejects = rejects
         # The rows that were masked in each channel, and then those in all at once.
         self._n_masked = np.zeros(self._brain.n_channels * rejects + 1, int)
@@ -143,7 +143,7 @@ class Tracer:
                 else:
                     kept = y[cut, self._outputs].astype(np.float32)
                 sides = x[cut].astype(np.float32), kept
-                if rows.masked is not None and self._learner.design.backward:
+                if rows.masked is not None and self._learner.lags.backward:
                     sides[0][rows.masked[cut]] = np.nan
                 elif rows.masked is not None and not self._deferred:
                     kept[rows.masked[cut, self._outputs]] = np.nan
@@ -154,7 +154,7 @@ class Tracer:
 
     def follow(self, seconds: float, duration: float) -> None:
         """Count the pages from this time on, and skip those that all runs have no room for."""
-        sfreq = self._learner.design.sfreq
+        sfreq = self._learner.lags.sfreq
         self._first_row = round(seconds * sfreq)
         while duration * sfreq / (2 * self._every) > self._most_pages * self._page:
             self._every *= 2
@@ -209,11 +209,11 @@ class Tracer:
     def _wants(self, page: int) -> bool:
         return page < self._n_first or page % self._every == 0
 
-    def trace(self, data: Any, kernels: dict[int, Kernel], n_invalid: int) -> Trace:
+    def trace(self, data: Any, kernels: dict[int, LaggedWeights], n_invalid: int) -> Trace:
         """Predict the kept rows with each fold's model of the kept outputs."""
         learner, ledger = self._learner, self._ledger
-        design, excerpt, blocks = learner.design, [], []
-        size = max(round(design.sfreq), learner.gap, _LEAST_BLOCK)
+        lags, excerpt, blocks = learner.lags, [], []
+        size = max(round(lags.sfreq), learner.gap, _LEAST_BLOCK)
         shown = self._excerpt_pages()
         pieces = [*self._stretches(shown)]
         for piece in _read(pieces, data.shelf, self._outputs) if self._deferred else pieces:
@@ -223,14 +223,14 @@ class Tracer:
                 excerpt.append((piece.times, piece.x, piece.y, predictions))
             blocks += _blocks(piece, predictions, np.where(scored, folds, -1), size)
         times, x, y, predictions = map(np.concatenate, zip(*excerpt, strict=True))
-        channels = np.arange(design.n_inputs) if design.backward else self._outputs
+        channels = np.arange(lags.n_inputs) if lags.backward else self._outputs
         coverage = sum(len(p.y) for page in self._pages.values() for p in page) / self._n_rows
-        squares = data.gram.diagonal.reshape(design.mask.shape).max(axis=0), data.centred.yy
+        squares = data.gram.diagonal.reshape(lags.mask.shape).max(axis=0), data.centred.yy
         x_std, y_std = (np.sqrt(np.maximum(side, 0) / data.centred.n) for side in squares)
-        brain_std, feature_std = (x_std, y_std) if design.backward else (y_std, x_std)
+        brain_std, feature_std = (x_std, y_std) if lags.backward else (y_std, x_std)
         return Trace(
             times,
-            *((y, x) if design.backward else (x, y)),
+            *((y, x) if lags.backward else (x, y)),
             predictions,
             channels,
             self._events_during(times[0], times[-1]),
@@ -238,12 +238,12 @@ class Tracer:
             coverage=coverage,
             quality=self._quality(brain_std, data.census.n_rows, n_invalid),
             feature_std=feature_std,
-            backward=design.backward,
+            backward=lags.backward,
         )
 
     def _excerpt_pages(self) -> list[int]:
         """The first ones, unless the stimulus only begins after them."""
-        backward = self._learner.design.backward
+        backward = self._learner.lags.backward
 
         def varies(page: int) -> bool:
             stimulus = np.vstack([piece.y if backward else piece.x for piece in self._pages[page]])
@@ -273,8 +273,8 @@ class Tracer:
         return Events(onsets, durations, [str(e[2]) for e in kept])
 
     def _quality(self, std: Array, n_rows: int, n_invalid: int) -> Quality:
-        brain, health, design = self._brain, self._health, self._learner.design
-        used, bad = n_rows / design.sfreq, n_invalid / health.stream.sfreq
+        brain, health, lags = self._brain, self._health, self._learner.lags
+        used, bad = n_rows / lags.sfreq, n_invalid / health.stream.sfreq
         if brain.grid:  # voxels in and around the head differ too much for a sensor's faults
             unknown = np.full(len(std), np.nan)
             return Quality(std, unknown, unknown, unknown, self._end, used, bad)
@@ -290,12 +290,12 @@ class Tracer:
         quality = Quality(std, noise, flat, saturated, self._end, used, bad)
         if not self._rejects:
             return quality
-        whole = float(self._n_masked[-1]) / design.sfreq
-        own = (self._n_masked[:-1] - self._n_masked[-1]) / design.sfreq
+        whole = float(self._n_masked[-1]) / lags.sfreq
+        own = (self._n_masked[:-1] - self._n_masked[-1]) / lags.sfreq
         return replace(quality, artefact_seconds=whole, masked_seconds=own)
 
 
-def _read(pieces: list[_Piece], shelf: Shelf, voxels: Array) -> list[_Piece]:
+def _read(pieces: list[_Piece], shelf: VolumeStore, voxels: Array) -> list[_Piece]:
     """The same pieces with these voxels' values in place of the rows' numbers."""
     rows = np.concatenate([piece.y[:, 0] for piece in pieces])
     width = max(shelf.chunk_width, MOST_VALUES // len(rows))
@@ -307,10 +307,10 @@ def _read(pieces: list[_Piece], shelf: Shelf, voxels: Array) -> list[_Piece]:
     return [replace(piece, y=part) for piece, part in zip(pieces, parts, strict=True)]
 
 
-def _held_out(piece: _Piece, folds: Array, kernels: dict[int, Kernel]) -> Array:
+def _held_out(piece: _Piece, folds: Array, kernels: dict[int, LaggedWeights]) -> Array:
     predictions = np.full(piece.y.shape, np.nan, np.float32)
     for fold, kernel in kernels.items():
-        first, last = kernel.design.first, kernel.design.last
+        first, last = kernel.lags.first, kernel.lags.last
         for start, stop in true_spans(folds == fold):
             start, stop = max(start, -first), min(stop, len(folds) - last)
             if start < stop:

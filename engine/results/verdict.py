@@ -24,7 +24,7 @@ def headline(fit: Fit, r: Array, responsive: Array) -> str:
         return LOCKED if fit.repeated else FOUND
     if not len(r := r[np.isfinite(r)]):
         return NONE
-    sfreq = fit.kernel.design.sfreq
+    sfreq = fit.kernel.lags.sfreq
     error = (fit.n_rows * min(_INDEPENDENT_HZ / sfreq, 1)) ** -0.5
     best_of_many = NormalDist().inv_cdf(1 - _LEVEL / len(r))
     strong = _STRONG_R if sfreq > _SLOW_HZ else _STRONG_SLOW_R

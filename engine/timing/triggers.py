@@ -228,7 +228,7 @@ class TriggerReader:
         if rules.code(self._first):
             found.append(f"the {self._first} at its first sample is no event")
         text = f"Assumed of the trigger channel {self._channel!r}: {'; '.join(found)}."
-        return [f"{text} --triggers overrides this."] if found else []
+        return [f"{text} `triggers` overrides this."] if found else []
 
     def _change(self, level: int, onset: float) -> None:
         if self._open and _on_the_way(self._settled, self._level, level):

@@ -16,7 +16,7 @@ from .vectors import Embedding, stacked_vectors
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class EmbeddingScores:
     """One embedding in one subject: `leave_two_out`, `rank_accuracy` and `voxel_scores`.
 
     Only an encoder predicts voxels, so a decoder's are None.
@@ -41,10 +41,10 @@ class Comparison:
     words: tuple[str, ...]
     direction: Direction
     subjects: Mapping[str, WordTrials]
-    outcomes: Mapping[str, Mapping[str, Outcome]]
+    outcomes: Mapping[str, Mapping[str, EmbeddingScores]]
     notes: tuple[str, ...]
 
-    def _of(self, name: str, subject: str | None) -> list[Outcome]:
+    def _of(self, name: str, subject: str | None) -> list[EmbeddingScores]:
         for key, known in [(name, self.outcomes), (subject, self.subjects)]:
             if key is not None and key not in known:
                 raise ValueError(f"{key!r} is not among {listed(list(known))}.")
@@ -151,8 +151,8 @@ def compare_embeddings(
     matrices = {name: stacked_vectors(own, words) for name, own in embeddings.items()}
     options: dict[str, Any] = {"direction": direction, "model": model, "n_voxels": n_voxels}
 
-    def outcome(vectors: Array, trials: WordTrials) -> Outcome:
-        return Outcome(
+    def outcome(vectors: Array, trials: WordTrials) -> EmbeddingScores:
+        return EmbeddingScores(
             leave_two_out(vectors, trials, **options, n_permutations=n_permutations, seed=seed),
             rank_accuracy(vectors, trials, **options),
             voxel_scores(vectors, trials, model=model) if direction == "encode" else None,

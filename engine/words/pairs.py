@@ -10,7 +10,7 @@ import numpy as np
 from ..streams import Array
 from ..threads import map_threads
 from .folds import Direction, Model, Task, pick
-from .ridge import Spectrum, WordRidge
+from .ridge import GramSpectrum, WordRidge
 from .stability import VoxelCount
 from .trials import WordTrials
 from .vectors import unit
@@ -132,7 +132,7 @@ class _ClosedForm:
         self.task, self.ridge = task, ridge
         self.word_gram = task.vectors @ task.vectors.T
         self.brain_gram = task.patterns @ task.patterns.T
-        self.spectrum = Spectrum.of(task.sides(self.word_gram, self.brain_gram)[0])
+        self.spectrum = GramSpectrum.of(task.sides(self.word_gram, self.brain_gram)[0])
 
     def margins(self, pairs: Array, orders: Sequence[Array]) -> Iterator[Array]:
         """Shuffles move the vectors alone, so a fold's voxels and Gram matrix serve for all."""

@@ -43,7 +43,7 @@ class WordRidge:
         system = gram + np.where(alpha > 0, alpha, 1) * np.eye(n)
         return np.linalg.solve(system, cross.swapaxes(-1, -2)).swapaxes(-1, -2)
 
-    def pair_weights(self, spectrum: "Spectrum", pairs: Array) -> Array:
+    def pair_weights(self, spectrum: "GramSpectrum", pairs: Array) -> Array:
         """The weights of all words' targets in the predictions for held-out pairs, (n_pairs, 2, n).
 
         With A = U diag(1 / (s + α)) Uᵀ, the residual of rows B under the model fitted without
@@ -61,17 +61,17 @@ class WordRidge:
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class GramSpectrum:
     """The eigenvalues s, (n - 1,), and vectors U, (n, n - 1), of a centred Gram matrix."""
 
     values: Array
     vectors: Array
 
     @classmethod
-    def of(cls, gram: Array) -> "Spectrum":
+    def of(cls, gram: Array) -> "GramSpectrum":
         contrasts = helmert(len(gram))
         values, vectors = np.linalg.eigh(contrasts @ gram @ contrasts.T)
         return cls(np.maximum(values, 0), contrasts.T @ vectors)
 
-    def reordered(self, order: Array) -> "Spectrum":
-        return Spectrum(self.values, self.vectors[order])
+    def reordered(self, order: Array) -> "GramSpectrum":
+        return GramSpectrum(self.values, self.vectors[order])

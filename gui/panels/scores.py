@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pyqtgraph as pg
 
-from ..messages import Reading
+from ..messages import ScorePoint
 from ..scene import CHOICE
 from ..theme import faded
 from .base import Panel, largest
@@ -13,7 +13,7 @@ from .base import Panel, largest
 
 class ScorePanel(Panel):
     share = 5
-    watches: ClassVar = {Reading, CHOICE}
+    watches: ClassVar = {ScorePoint, CHOICE}
 
     def build(self) -> None:
         theme, several = self.theme, self.setup.outputs.n_channels > 1

@@ -123,7 +123,7 @@ class Recorder:
         if self._failure:
             raise OSError(
                 f"Recording to {self.path} has stopped: {self._failure}. What was saved before "
-                "can be read. Free some space, or choose another --out."
+                "can be read. Free some space, or choose another `out`."
             )
 
     def _send(self) -> None:

@@ -160,17 +160,17 @@ def _features(result: Result) -> list[str]:
 
 
 def _model(result: Result) -> list[str]:
-    model, design = result.description["model"], result.fit.kernel.design
+    model, lags = result.description["model"], result.fit.kernel.lags
     features = _count(result.stimulus.n_channels, "stimulus feature")
     task = f"A linear forward model predicted each {_site(result)} from {features}"
     if result.backward:
         task = f"A linear backward model reconstructed {features} from all channels"
-    lags = f"at lags of {1000 * design.times[0]:,.0f} to {1000 * design.times[-1]:,.0f} ms"
+    span = f"at lags of {1000 * lags.times[0]:,.0f} to {1000 * lags.times[-1]:,.0f} ms"
     if is_fmri(result.brain):
-        lags = f"at delays of {design.times[0]:g} to {design.times[-1]:g} s"
-    lags = lags.replace("-", "\N{MINUS SIGN}")
-    own = "" if design.mask.all() else ", with a window for each predictor"
-    sentences = [f"{task}, {lags} (positive: brain after stimulus){own}.", _solver(result)]
+        span = f"at delays of {lags.times[0]:g} to {lags.times[-1]:g} s"
+    span = span.replace("-", "\N{MINUS SIGN}")
+    own = "" if lags.mask.all() else ", with a window for each predictor"
+    sentences = [f"{task}, {span} (positive: brain after stimulus){own}.", _solver(result)]
     if model["pad"]:
         sentences.append("Inputs beyond the edges of a trial were taken as zero.")
     if model["half_life"]:

@@ -184,11 +184,11 @@ def write_report(
 
 
 def _headline(result: Result) -> list[tuple[str, str]]:
-    design = result.fit.kernel.design
+    lags = result.fit.kernel.lags
     return [
         ("Model", "Decoder" if result.backward else "Encoder"),
-        ("Data", f"{result.fit.n_rows / design.sfreq:,.0f} s"),
+        ("Data", f"{result.fit.n_rows / lags.sfreq:,.0f} s"),
         (sites(result.brain).capitalize(), f"{result.brain.n_channels:,}"),
         ("Features", f"{result.stimulus.n_channels:,}"),
-        ("Lags", f"{design.times[0]:.3g} to {design.times[-1]:.3g} s"),
+        ("Lags", f"{lags.times[0]:.3g} to {lags.times[-1]:.3g} s"),
     ]

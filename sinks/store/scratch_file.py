@@ -13,7 +13,7 @@ from ...engine.streams import Array
 _TILE = 256
 
 
-class Spill:
+class ScratchFile:
     """A `Keeper` whose file has no name, so it vanishes however the process ends.
 
     Slabs are written voxel by voxel, so a block of voxels is one read. They are not mapped,
@@ -50,7 +50,7 @@ class Spill:
 
 @dataclass(frozen=True)
 class SpilledSlab:
-    spill: Spill
+    spill: ScratchFile
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype

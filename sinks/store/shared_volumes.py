@@ -4,19 +4,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ...engine.models.dual.volumes import Shelf
+from ...engine.models.dual.volumes import VolumeStore
 from ...engine.streams import Array
 
 _STRIPE_VALUES = 2**23
 
 
-class SharedShelf(Shelf):
+class SharedVolumes(VolumeStore):
     """A copy of a shelf for reading, of which only the path travels.
 
     It is written voxel by voxel, so a block of voxels is one read.
     """
 
-    def __init__(self, shelf: Shelf, path: Path) -> None:
+    def __init__(self, shelf: VolumeStore, path: Path) -> None:
         super().__init__()
         self.path, self.n_rows, self.dtype = path, shelf.n_rows, shelf.dtype
         rows, step = np.arange(self.n_rows), max(_STRIPE_VALUES // self.n_rows, 1)
@@ -29,7 +29,7 @@ class SharedShelf(Shelf):
     def read(self, rows: Array, voxels: slice) -> Array:
         if not self.path.exists():
             raise FileNotFoundError(
-                f"A worker cannot see {self.path}. Put --out on a file system that all share."
+                f"A worker cannot see {self.path}. Put `out` on a file system that all share."
             )
         count, first = (voxels.stop - voxels.start) * self.n_rows, voxels.start * self.n_rows
         values = np.fromfile(self.path, self.dtype, count, offset=first * self.dtype.itemsize)

@@ -16,7 +16,7 @@ _USUAL = [("criterion", "balanced"), ("device", "cpu")]
 _REMARKS = {
     TOO_EARLY: (
         " So short a run can neither show a response nor rule one out. Record more, or check the "
-        "stimulus's timing (--stimulus-start)."
+        "stimulus's timing (`stimulus_start`)."
     ),
     LOCKED: (
         " Trials repeat a stimulus, so this shows a response that is locked to it, and not that "

@@ -14,7 +14,7 @@ _RECORDING = re.compile(
 )
 _DATATYPES = ("meg", "eeg", "ieeg", "func")
 _OF_ONE_MODEL = ("sub", "run", "split", "dir")
-_OPTIONS = {"sub": "--subject", "task": "--task", "ses": "--session"}
+_OPTIONS = {"sub": "`subject`", "task": "`task`", "ses": "`session`"}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class BidsRun:
         if len(found := [file for file in own if file]) > 1:
             raise ValueError(
                 f"{self.response.name} has several stimuli: {listed([f.name for f in found])}. "
-                "Choose one with --stimulus."
+                "Choose one with `stimulus`."
             )
         return next(iter(found), None)
 
@@ -128,7 +128,7 @@ def find_runs(
         groups = [runs] if key in ("task", "datatype") else by_subject.values()
         for own in groups if key not in _OF_ONE_MODEL and not chosen.get(key) else ():
             if len(labels := _labels(own, key)) > 1:
-                option = _OPTIONS.get(key, "--entity") + " " + f"{key}-" * (key not in _OPTIONS)
+                option = _OPTIONS.get(key, "`entity`") + " " + f"{key}-" * (key not in _OPTIONS)
                 raise ValueError(
                     f"The runs of {root} differ in their {key}: {listed(labels, 30)}. "
                     f"Choose, as with {option}{labels[-1]}."
@@ -143,7 +143,7 @@ def _having(runs: list[BidsRun], key: str, labels: list[str], root: Path | str) 
         if len(alike) != 1:
             raise ValueError(
                 f"No chosen run of {root} has {key}-{label}. Give "
-                f"{_OPTIONS.get(key, '--entity')} one of {listed(present, 30)}."
+                f"{_OPTIONS.get(key, '`entity`')} one of {listed(present, 30)}."
             )
         wanted.add(alike[0])
     return [run for run in runs if run.entities.get(key, "") in wanted]

@@ -56,12 +56,12 @@ def settle_rate(
     if not trs:
         raise MissingRateError(
             f"{name} states no TR: its header has {header or 0:g} or a default, and no sidecar has "
-            "RepetitionTime. Give it with --tr SECONDS."
+            "RepetitionTime. Give it with `tr=SECONDS`."
         )
     if not _TRS[0] <= trs[-1] <= _TRS[1] or not math.isclose(trs[0], trs[-1], rel_tol=1e-3):
         raise ValueError(
             f"The TR of {name} is {claims}, but it must be one value from {_TRS[0]:g} to "
-            f"{_TRS[1]:g} s. Settle it with --tr SECONDS."
+            f"{_TRS[1]:g} s. Settle it with `tr=SECONDS`."
         )
     return 1 / trs[-1]
 

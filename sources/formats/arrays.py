@@ -161,7 +161,7 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
 def settled_rate(stated: Any, given: float | None, where: str) -> float:
     if stated is None:
         if given is None:
-            raise MissingRateError(f"{where} states no sampling rate. Give it with --sfreq HZ.")
+            raise MissingRateError(f"{where} states no sampling rate. Give it with `sfreq=HZ`.")
         return given
     rate = np.ravel(stated)
     if rate.size != 1 or rate.dtype.kind not in "fiu" or not 0 < rate[0] < np.inf:

@@ -49,7 +49,7 @@ def _fif(path: Path, options: ReadOptions, notes: list[str]) -> Any:
         fact = "was recorded with active shielding (MaxShield), which distorts its MEG channels"
         if not options.allow_maxshield:
             raise RefusalError(
-                f"{path} {fact}. Run MaxFilter on it, or give --allow-maxshield to use it as it is."
+                f"{path} {fact}. Run MaxFilter on it, or give `allow_maxshield` to use it as it is."
             )
         options.used.add("allow_maxshield")
         notes.append(f"{path.name} {fact}.")
@@ -69,7 +69,7 @@ def _edf(path: Path, options: ReadOptions, notes: list[str]) -> Any:
             raise
         raise RefusalError(
             f"The annotations of {path} are not {encoding} text. Name their encoding, as with "
-            "--encoding latin1."
+            "`encoding` latin1."
         ) from None
 
 

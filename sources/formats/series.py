@@ -161,11 +161,11 @@ class Series:
         if abs(times - times[0] - tr * (numbers - numbers[0])).max() > 0.1 * tr + n * slack:
             raise ValueError(
                 f"{claim} unevenly, {steps.min():g} to {steps.max():g} s apart. A model needs "
-                "evenly spaced volumes. If they are, give --tr SECONDS."
+                "evenly spaced volumes. If they are, give `tr=SECONDS`."
             )
         if stated and abs((whole := stated * round(tr / stated)) - tr) < _TICK / n:
             tr = whole
-        notes.append(f"{claim} {tr:g} s apart, which is used. --tr SECONDS overrides it.")
+        notes.append(f"{claim} {tr:g} s apart, which is used. `tr=SECONDS` overrides it.")
         return float(f"{tr:.6g}")
 
     def notes(self, missing: list[int]) -> list[str]:

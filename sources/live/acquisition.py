@@ -74,8 +74,8 @@ class Acquisition(Device):
             self._narrow(role, named_channel(name, outlet), triggers)
         if triggers and all(own.stream.kind != "events" for own in self._channels):
             raise ValueError(
-                "--triggers needs a trigger channel. Name it with --stimulus lsl:NAME:CHANNEL, "
-                "and add auto to --triggers unless its type or its name marks it as one."
+                "`triggers` needs a trigger channel. Name it with `stimulus=lsl:NAME:CHANNEL`, "
+                "and add auto to `triggers` unless its type or its name marks it as one."
             )
         self.timeline = Timeline(self.streams, self.streams)
         self._closed = threading.Event()
@@ -105,7 +105,7 @@ class Acquisition(Device):
             if len(own := trigger_channels(stream)) != 1:
                 raise ValueError(
                     f"{stream.name!r} cannot be its own stimulus. Name another stream with "
-                    f"--stimulus, or one of its channels as lsl:{stream.name}:CHANNEL."
+                    f"`stimulus`, or one of its channels as lsl:{stream.name}:CHANNEL."
                 )
             channel = own[0]
         elif role != RESPONSE and is_declared(stream, rules):

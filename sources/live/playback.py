@@ -11,7 +11,7 @@ from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events, Stream
 
 
-class Heard:
+class LivePlayback:
     """Does to deliveries what `open_runs` does to files with the same options.
 
     Attributes:
@@ -27,13 +27,13 @@ class Heard:
         encoding: str | None = None,
     ) -> None:
         if not isfinite(delay):
-            raise ValueError(f"--audio-delay {delay} must be a number of seconds.")
+            raise ValueError(f"`audio_delay={delay}` must be a number of seconds.")
         self.streams, self._delay, self._playback = dict(streams), delay, None
         if sounds is not None:
             from ..sounds import read_sounds
 
             if streams[STIMULUS].kind != "events":
-                raise ValueError("--sounds needs markers to start them; --stimulus is a signal.")
+                raise ValueError("`sounds` needs markers to start them; `stimulus` is a signal.")
             played, _ = read_sounds(sounds, encoding=encoding)
             self._playback = Playback(played, next(iter(played.values())).stream.sfreq)
             self.streams[STIMULUS] = self._playback.stream

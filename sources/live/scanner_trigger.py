@@ -56,7 +56,7 @@ class ScannerMarkers:
             if time.monotonic() > deadline:
                 raise ValueError(
                     f"The scan began, but {self.stream.name!r} sent no trigger {listed(wanted)}. "
-                    f"It sent {listed(sorted(set(heard.labels)))}. Name it with --stimulus-start."
+                    f"It sent {listed(sorted(set(heard.labels)))}. Name it with `stimulus_start`."
                 )
             time.sleep(0.02)
         self._trigger = found[0]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _LEAD = 30.0
 
 
-class Prepared:
+class StimulusFile:
     """Adds a stimulus that is timed from the scan's start, if there is one, to live streams.
 
     Attributes:

@@ -57,7 +57,7 @@ class LiveRecording:
         self._path = Path(path)
         root: Any = open_store(path)
         if layout.ROLES not in root.attrs:
-            raise ValueError(f"{path} is not a live recording. Give it as --response instead.")
+            raise ValueError(f"{path} is not a live recording. Give it as `response` instead.")
         self.attrs, self._live = dict(root.attrs), root[layout.LIVE]
         self.has_result = layout.RESULT in root and bool(root[layout.RESULT].attrs)
         with reading(path, "a neurill store"):

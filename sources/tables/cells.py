@@ -143,7 +143,7 @@ class Table:
             text = text.str.replace("−", "-")
             if decimal is None:
                 unclear = text.str.fullmatch(_grouped(",", ".")).to_numpy(bool)
-                self.refuse(name, unclear, "may hold decimals or thousands. Give --decimal , or .")
+                self.refuse(name, unclear, "may hold decimals or thousands. Give `decimal` , or .")
             grouped = text.str.fullmatch(_grouped(marks, decimal or "."))
             text = text.mask(grouped, text.str.replace(f"[{marks}]", "", regex=True))
             text = text.str.replace(",", ".") if self.decimal != "." else text

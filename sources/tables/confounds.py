@@ -65,7 +65,7 @@ def add_confounds(
     """
     if len(paths) != len(runs):
         raise ValueError(
-            f"There are {len(paths)} of --confounds for {len(runs)} runs; give one each."
+            f"There are {len(paths)} of `confounds` for {len(runs)} runs; give one each."
         )
     sfreq = runs[0].response.stream.sfreq
     tables = [read_confounds(path, sfreq, names or ("motion",), **options) for path in paths]
@@ -82,7 +82,7 @@ def add_confounds(
         if table.n_times != run.response.n_times:
             raise ValueError(
                 f"{path} has {table.n_times:,} rows, but its run has {run.response.n_times:,} "
-                "volumes. Check the order of --confounds, and drop the same volumes from both."
+                "volumes. Check the order of `confounds`, and drop the same volumes from both."
             )
         data = np.zeros((table.n_times, len(columns)))
         data[:, stream.indices(names)] = table.read(0, table.n_times)

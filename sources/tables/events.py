@@ -36,7 +36,7 @@ _UNITS = {
 }
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words}
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 60, "0.1 ms": 1e4}
-NO_UNIT = "names no unit, so it may not be in seconds. Give --time-unit s, ms or samples."
+NO_UNIT = "names no unit, so it may not be in seconds. Give `time_unit` s, ms or samples."
 
 Note = Callable[[str], None]
 
@@ -198,7 +198,7 @@ def _durations(table: Table, onsets: Array, read: ReadOptions, note: Note) -> tu
 def seconds(table: Table, name: str, options: ReadOptions) -> Array:
     """A column of times, given in the header's unit, the option's, seconds or [h:]m:s."""
     if options.time_unit not in (None, *_UNITS):
-        raise ValueError(f"--time-unit {options.time_unit!r} is none of {listed(list(_UNITS))}.")
+        raise ValueError(f"`time_unit={options.time_unit!r}` is none of {listed(list(_UNITS))}.")
     if _has_colons(table, name):
         parts = table.text(name).str.extract(r"^(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)$")
         wrong = parts[2].isna().to_numpy() & ~table.missing(name)
@@ -212,7 +212,7 @@ def seconds(table: Table, name: str, options: ReadOptions) -> Array:
         return table.numbers(name) / _PER_SECOND[unit]
     options.used.add("sfreq")
     if options.sfreq is None:
-        raise ValueError(f"{name!r} in {table.path} counts samples. Give their rate with --sfreq.")
+        raise ValueError(f"{name!r} in {table.path} counts samples. Give their rate with `sfreq`.")
     return table.numbers(name) / options.sfreq
 
 

@@ -47,7 +47,7 @@ def read_table(
     """
     path = Path(path)
     if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal {decimal!r} must be '.' or ','.")
+        raise ValueError(f"`decimal={decimal!r}` must be '.' or ','.")
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     workbook = path.suffix.lower() == ".xlsx"

@@ -61,7 +61,7 @@ def read_embeddings(
         if vector is not None:
             found.setdefault(word, vector)
     if n_garbled > n_rows / 1000 and not encoding:  # a few are cut short in published files
-        advice = "Name its encoding, as with --encoding cp1252."
+        advice = "Name its encoding, as with `encoding` cp1252."
         warnings.warn(f"{path.name} has words that are not UTF-8. {advice}", stacklevel=2)
     if asked is not None:
         found = {str(word): found[entry] for word in asked if (entry := find_word(word, found))}
@@ -94,7 +94,7 @@ def _rows(
             elif binary:
                 raise ValueError(
                     "it is neither UTF-8 nor word2vec's binary form. Of fastText, use the .vec; "
-                    "for other text, give --encoding"
+                    "for other text, give `encoding`"
                 )
             if suffix != ".txt" or (_ROW_END.search(first) and not re.search(rb"\d[,;] ", first)):
                 yield from _text_rows(chain([first], file), needs)

@@ -86,7 +86,7 @@ def test_a_scan_is_recorded_whole_and_fitted(scan, tmp_path, monkeypatch, fault)
 
 
 def test_a_scan_outlasts_its_decoder(scan, tmp_path, monkeypatch):
-    monkeypatch.setattr("neurill.engine.decoding.live.TrialDecoder.push", fail)
+    monkeypatch.setattr("neurill.engine.decoding.live.TrialClassifier.push", fail)
     with pytest.raises(ValueError, match=r"out of order.*keeps the whole recording"):
         live_trials(**scan, classify=True, out=tmp_path / "x.zarr")
     assert n_recorded(tmp_path / "x.zarr") == N_VOLUMES

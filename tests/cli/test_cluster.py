@@ -100,7 +100,7 @@ def calls(monkeypatch):
 
     counted.made, counted.limit = [], None
     monkeypatch.setattr(shards._Reader, "read", counted(shards._Reader.read))
-    monkeypatch.setattr(backend.Job, "__call__", counted(backend.Job.__call__))
+    monkeypatch.setattr(backend.BlockJob, "__call__", counted(backend.BlockJob.__call__))
     monkeypatch.setattr(backend, "n_threads", lambda: 1)
     return counted
 

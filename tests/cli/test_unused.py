@@ -24,21 +24,21 @@ def _files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("stimulus", "options", "unused"),
     [
-        ("a_raw.fif", {"sfreq": 250, "triggers": "idle=0"}, ["--sfreq"]),
+        ("a_raw.fif", {"sfreq": 250, "triggers": "idle=0"}, ["`sfreq`"]),
         (
             "a_raw.fif",
             {"sfreq": 100, "decimal": ",", "encoding": "latin1"},
-            ["--decimal", "--encoding"],
+            ["`decimal`", "`encoding`"],
         ),
         (
             "x.npy",
             {"sfreq": 100, "triggers": "idle=0", "time_unit": "s"},
-            ["--time-unit", "--triggers"],
+            ["`time_unit`", "`triggers`"],
         ),
-        ("open.csv", {"sfreq": 250, "time_unit": "ms", "decimal": "."}, ["--sfreq"]),
+        ("open.csv", {"sfreq": 250, "time_unit": "ms", "decimal": "."}, ["`sfreq`"]),
         ("open.csv", {"sfreq": 250, "time_unit": "samples", "encoding": "latin1"}, []),
-        ("stated.csv", {"time_unit": "ms"}, ["--time-unit"]),
-        ("stated.csv", {"allow_maxshield": True}, ["--allow-maxshield"]),
+        ("stated.csv", {"time_unit": "ms"}, ["`time_unit`"]),
+        ("stated.csv", {"allow_maxshield": True}, ["`allow_maxshield`"]),
         ("counted.csv", {"sfreq": 250}, []),
     ],
 )

@@ -15,9 +15,9 @@ from neurill.gui.messages import (
     Artefact,
     Attended,
     Marks,
-    Reading,
     Request,
     Rows,
+    ScorePoint,
     Setup,
     Standing,
     Verdict,
@@ -47,7 +47,7 @@ def rows(start, stop, n=N, n_features=8):
 
 
 def running(setup=SETUP):
-    readings = [Reading(t, R * t / 10, np.full(N, 1 / t)) for t in (5.0, 10.0)]
+    readings = [ScorePoint(t, R * t / 10, np.full(N, 1 / t)) for t in (5.0, 10.0)]
     model = Standing(R, R > 0.3), Weights(np.arange(N), COEF)
     return [setup, rows(0, 10), *readings, *model, Vitals(10)]
 
@@ -230,7 +230,7 @@ def test_the_tape_keeps_the_latest_rows_and_shows_gaps():
 def test_hours_of_readings_are_thinned_evenly():
     scene = Scene(SETUP, lambda _: None)
     for second in range(1, 30_001):
-        scene.take(Reading(second, R, R))
+        scene.take(ScorePoint(second, R, R))
     seconds = np.array([reading.seconds for reading in scene.readings])
     assert len(seconds) <= 1000 and seconds[-1] == 30_000
     assert np.diff(seconds, prepend=0).max() < 100

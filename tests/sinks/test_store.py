@@ -59,7 +59,7 @@ def test_any_text_names_a_stream(tmp_path):
 def test_a_failure_or_a_refusal_leaves_the_earlier_store(tmp_path):
     path, chunk = tmp_path / "a.zarr", Chunk.regular(DATA[:5], 100)
     write(path, [chunk])
-    with pytest.raises(FileExistsError, match="--overwrite"):
+    with pytest.raises(FileExistsError, match="`overwrite`"):
         write(path, [])
     with pytest.raises(ValueError, match="in order"):
         write(path, [chunk, chunk], overwrite=True)

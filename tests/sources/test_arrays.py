@@ -26,7 +26,7 @@ def test_every_shape_and_type_reads_back(tmp_path, shape, dtype):
 
 def test_missing_rate_names_the_option(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros(9))
-    with pytest.raises(ValueError, match="--sfreq"):
+    with pytest.raises(ValueError, match="`sfreq"):
         select(tmp_path / "a.npy", role="response")
 
 

@@ -28,9 +28,9 @@ def test_every_ambiguity_names_its_choices_and_its_option(tmp_path, neurill):
         stem = f"sub-0{s}/ses-{day}/eeg/sub-0{s}_ses-{day}_task-{'ab'[task]}"
         touch(tmp_path, f"{stem}_eeg.vhdr", f"{stem}_eeg.eeg", f"{stem}_eeg.json")
     for options, message in [
-        ({}, "'a', 'b'.*--task"),
-        ({"tasks": ["a"]}, "'0', '1'.*--session"),
-        ({"subjects": ["7"]}, "--subject one of '00', '01'"),
+        ({}, "'a', 'b'.*`task"),
+        ({"tasks": ["a"]}, "'0', '1'.*`session"),
+        ({"subjects": ["7"]}, "`subject`?.one of '00', '01'"),
     ]:
         with pytest.raises(ValueError, match=message):
             find_runs(tmp_path, **options)
@@ -48,7 +48,7 @@ def test_preprocessed_runs_find_the_events_of_their_raw_data(tmp_path):
             touch(root, f"{stem}1_space-{space}_desc-{end}.nii.gz")
     touch(root, f"{stem}1_desc-confounds_timeseries.tsv", f"{stem}2_desc-confounds_timeseries.tsv")
     touch(tmp_path, f"{stem}01_events.tsv", f"{stem}02_events.tsv")
-    with pytest.raises(ValueError, match=r"'MNI', 'T1w'.*--entity space-T1w"):
+    with pytest.raises(ValueError, match=r"'MNI', 'T1w'.*`entity`?.space-T1w"):
         find_runs(root)
     (run,) = find_runs(root, entities=["space-MNI"])["01"]
     assert run.stimulus == str(tmp_path / f"{stem}01_events.tsv")
@@ -106,5 +106,5 @@ def test_a_labelled_continuous_stimulus_is_the_runs_own(tmp_path):
     assert (signal.stream.kind, signal.offset) == ("audio", 2)
     assert_allclose(signal.read(0, 8000)[:, 0], sound)
     touch(tmp_path, "task-a_recording-video_stim.tsv.gz")
-    with pytest.raises(ValueError, match=r"several stimuli.*--stimulus"):
+    with pytest.raises(ValueError, match=r"several stimuli.*`stimulus"):
         assert first.stimulus

@@ -99,7 +99,7 @@ def test_matrices_and_cells_in_either_orientation(tmp_path, version):
 
 def test_unclear_matlab_files_name_the_cause(tmp_path, neurill):
     path = save_mat(tmp_path / "a.mat", {"eeg": np.ones((4, 50, 3)), "envelope": np.ones(50)})
-    with pytest.raises(ValueError, match="--sfreq"):
+    with pytest.raises(ValueError, match="`sfreq"):
         select(path, role="response")
     with pytest.raises(ValueError, match=r"\(4, 50, 3\).*which axis"):
         select(path, role="response", sfreq=100)

@@ -28,14 +28,14 @@ def test_other_text_needs_its_encoding(tmp_path, name, encoding):
     soundfile.write(tmp_path / "a.wav", np.zeros(9), 8000)
     (tmp_path / name).write_text(text, encoding)
     assert list(read(tmp_path / name, encoding=encoding)) == ["née"]
-    with pytest.raises(ValueError, match=f"{name}.*--encoding"):
+    with pytest.raises(ValueError, match=f"{name}.*`encoding"):
         read(tmp_path / name)
 
 
 def test_word_vectors_in_another_encoding_do_not_lose_words_in_silence(tmp_path):
     (path := tmp_path / "a.vec").write_text("née 1.0 2.0\nle 3.0 4.0\n", "cp1252")
     assert list(read_embeddings(path, ["née", "le"], encoding="cp1252")) == ["née", "le"]
-    with pytest.warns(UserWarning, match=r"a\.vec.*--encoding"):
+    with pytest.warns(UserWarning, match=r"a\.vec.*`encoding"):
         read_embeddings(path, ["née", "le"])
 
 

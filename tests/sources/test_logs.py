@@ -50,7 +50,7 @@ def test_bids_means_seconds_and_allows_unknown_onsets(saved):
     events, notes = events_of(saved("sub-1_task-a_events.tsv", *rows, "n/a\tn/a\tmissed"))
     assert_array_equal([events.onsets, events.durations], [300 * np.arange(6), [300] * 6])
     assert "1 row " in notes and "'8'" in notes
-    with pytest.raises(ValueError, match="--time-unit"):
+    with pytest.raises(ValueError, match="`time_unit"):
         events_of(saved("blocks.tsv", *rows))
 
 
@@ -176,7 +176,7 @@ def test_an_e_prime_export_is_in_milliseconds(saved):
     ]
     lines = [line.replace(" ", "\t") for line in (header + " Probe.OnsetTime", *rows)]
     path = saved("a.txt", r"C:\faces-1-1.edat2", *lines, encoding="utf-16")
-    with pytest.raises(ValueError, match="--encoding utf-16"):
+    with pytest.raises(ValueError, match="`encoding=utf-16`"):
         open_recording(path)
     face, go, probe = (
         events_of(f"{path}:{name}.OnsetTime", encoding="utf-16")[0]

@@ -52,7 +52,7 @@ def test_each_voxel_is_a_channel_at_the_headers_rate(tmp_path, header):
 )
 def test_a_doubtful_tr_must_be_settled(tmp_path, step, unit, sidecar, message):
     path = save(tmp_path, step, unit, **sidecar)
-    with pytest.raises(ValueError, match=f"{message}.*--tr"):
+    with pytest.raises(ValueError, match=f"{message}.*`tr"):
         bold(path)
     assert bold(path, 0.5).stream.sfreq == 0.5
 

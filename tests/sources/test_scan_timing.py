@@ -105,7 +105,7 @@ def test_the_tr_is_checked_against_the_acquisition_times(tmp_path, stated, times
 @pytest.mark.parametrize("times", [[100] * 4, [100.5, 102.5, 106.5, 108.5]])
 def test_a_shots_tr_that_no_even_times_replace_must_be_settled(tmp_path, times):
     save_volumes(tmp_path, times, RepetitionTime=55, MRAcquisitionType="3D")
-    with pytest.raises(ValueError, match="--tr"):
+    with pytest.raises(ValueError, match="`tr"):
         stream_of(tmp_path)
     assert stream_of(tmp_path, sfreq=0.5)[0].sfreq == 0.5
 

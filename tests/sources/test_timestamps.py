@@ -48,7 +48,7 @@ def test_a_changing_rate_is_interpolated_but_not_across_a_gap(tmp_path):
 
 def test_milliseconds_without_a_unit_are_not_taken_for_seconds(tmp_path):
     columns = {"time": 4 * KEPT, "Cz": KEPT}
-    with pytest.raises(ValueError, match="--time-unit"):
+    with pytest.raises(ValueError, match="`time_unit"):
         signal_of(tmp_path, **columns)
     assert signal_of(tmp_path, {"time_unit": "ms"}, **columns)[0].rate == 250
 

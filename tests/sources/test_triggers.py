@@ -230,7 +230,7 @@ def test_a_table_beside_another_response_keeps_its_columns_as_features(tmp_path)
 )
 def test_a_signal_is_never_its_own_stimulus(tmp_path, neurill, suffix, name, line):
     path = write(tmp_path / f"a{suffix}", line, name)
-    with pytest.raises(ValueError, match=r"own stimulus.*--stimulus"):
+    with pytest.raises(ValueError, match=r"own stimulus.*`stimulus"):
         open_runs(path)
     for command in (["fit"], ["replay", "--no-gui"]):
         refusal = neurill(*command, "--response", path, "--stimulus", path, fails=True)

@@ -1,6 +1,5 @@
 """Running a decoding study from the command line, and writing what it found."""
 
-import json
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -20,7 +19,7 @@ from ...engine.decoding.trials import Trials, common_channels
 from ...engine.streams import Array, Stream, listed
 from ...sinks.maps import check_maps, write_maps
 from ...sinks.store.categories import save_classifier
-from ...sinks.terminal import console, plain, progress, say
+from ...sinks.terminal import console, plain, print_json, progress, say
 from ...sinks.terminal.guesses import show_confusion
 from ...sources.opening import spec_name
 from ..compiling import announce_compiling
@@ -31,8 +30,8 @@ from .trials import choose_recipe, described, open_subjects, read_trials
 
 
 def run_study(files: Recordings, estimation: Estimation, testing: Testing, output: Output) -> None:
-    check_apart([*files.response, *files.stimulus, files.mask], {"--out": output.out})
-    check_apart([], {"--maps": testing.maps, "--out": output.out})
+    check_apart([*files.response, *files.stimulus, files.mask], {"`out`": output.out})
+    check_apart([], {"`maps`": testing.maps, "`out`": output.out})
     check_out(output.out, output.overwrite)
     announce_compiling()
     runs = open_subjects(files)
@@ -78,17 +77,17 @@ def run_study(files: Recordings, estimation: Estimation, testing: Testing, outpu
         write_maps(testing.maps, stream, maps, overwrite=output.overwrite)
         say(f"Saved {len(maps)} map{'s' * (len(maps) > 1)} in {testing.maps}")
     if output.json:
-        print(json.dumps(summary | {"notes": notes}))
+        print_json(summary | {"notes": notes})
 
 
 def _check_maps(stream: Stream, testing: Testing, output: Output) -> None:
     if testing.selective and not testing.maps:
-        raise ValueError("--selective needs a folder for its maps. Give --maps.")
+        raise ValueError("`selective` needs a folder for its maps. Give `maps`.")
     if testing.maps:
         check_maps(testing.maps, stream, output.overwrite)
         if testing.classifier not in ("rfe", "plda"):
             raise ValueError(
-                f"--maps shows selected voxels, and {testing.classifier} selects none."
+                f"`maps` shows selected voxels, and {testing.classifier} selects none."
             )
 
 

@@ -25,21 +25,21 @@ from .settings import Estimation, Recordings
 def open_subjects(files: Recordings) -> dict[str, list[Run]]:
     """Each subject's runs, all on one grid."""
     if not files.response:
-        raise ValueError("Name the brain recordings with --response.")
+        raise ValueError("Name the brain recordings with `response`.")
     specs = Counter((path.resolve(), name) for path, name in map(split_spec, files.response))
     if twice := [path.name for (path, _), n in specs.items() if n > 1]:
         raise ValueError(f"{listed(twice)} is given twice, so it would both train and test.")
     n, inputs = len(files.response), Inputs(**{f.name: vars(files)[f.name] for f in fields(Files)})
     names = files.subject or [_entity("sub", response) or "subject" for response in files.response]
     each = {
-        "--subject": names,
-        "--stimulus": files.stimulus,
-        "--stimulus-start": files.stimulus_start,
+        "`subject`": names,
+        "`stimulus`": files.stimulus,
+        "`stimulus_start`": files.stimulus_start,
     }
     for option, given in each.items():
         if len(given) not in (0, 1, n):
             raise ValueError(
-                f"There are {len(given)} of {option} for {n} of --response. "
+                f"There are {len(given)} of {option} for {n} of `response`. "
                 "Give one for all, or one for each."
             )
     subjects: dict[str, list[Run]] = {}
@@ -88,7 +88,7 @@ def recipe_for(
     recipe = default_recipe(streams, options.method, choices=choices, mask=volume, **settings)
     glm_only = ("hrf", "high_pass", "acquisition")
     for key in settings.keys() & (("tmin", "tmax") if recipe.is_glm else glm_only):
-        raise ValueError(f"--{key.replace('_', '-')} is no option of --method {recipe.method}.")
+        raise ValueError(f"`{key}` is no option of `method={recipe.method}`.")
     return recipe
 
 

@@ -55,7 +55,7 @@ def read_word_study(
         say(note.message)
     for mixture in mixtures:
         if not set(parts := mixture.split("+")) <= set(vectors):
-            raise ValueError(f"--mix {mixture} must join some of {listed(list(vectors))} with +.")
+            raise ValueError(f"`mix={mixture}` must join some of {listed(list(vectors))} with +.")
         vectors[mixture] = mix_embeddings([vectors[part] for part in parts], shown)
     return vectors, subjects
 

@@ -13,7 +13,7 @@ from ...engine.pipeline.defaults import default_pipeline
 from ...engine.results.result import Result
 from ...engine.run import Engine
 from ...engine.streams import Array, Chunk
-from ...sinks.store.scratch_file import Spill
+from ...sinks.store.scratch_file import ScratchFile
 from ...sinks.terminal import progress, say
 from ...sources.base import Signal
 from ...sources.runs import Run, common_streams
@@ -40,7 +40,7 @@ def engine_for(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
 
 def check_length(engine: Engine, runs: Sequence[Run]) -> None:
     """Refuse more rows than a solver that keeps them can take, and a channel fitted to itself."""
-    engine.learner.check_rows(int(sum(map(overlap, runs)) * engine.learner.design.sfreq))
+    engine.learner.check_rows(int(sum(map(overlap, runs)) * engine.learner.lags.sfreq))
     for run in runs:
         run.check_apart(engine.frontend.inputs)
 
@@ -93,7 +93,7 @@ def annotated(result: Result, runs: Sequence[Run], notes: Iterable[str] = ()) ->
 def _read(engine: Engine, runs: Sequence[Run]) -> list[Array]:
     """Learn the runs in turn, and return the head's motion."""
     if isinstance(engine.learner, VoxelwiseLearner):
-        engine.learner.samples.shelf.keeper = Spill()
+        engine.learner.samples.shelf.keeper = ScratchFile()
     motion = list[Array]()
     with progress("Reading", sum(run.duration for run in runs)) as update:
         for origin, rows in learn_runs(engine, runs):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ...sinks.terminal import say
 
 if TYPE_CHECKING:
-    from ...engine.models.dual.backend import Job
+    from ...engine.models.dual.backend import BlockJob
     from ...engine.streams import Array
 
 Item = TypeVar("Item")
@@ -37,7 +37,7 @@ def connected(address: str | None) -> Iterator[Client | None]:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
+        raise ValueError("`scheduler` needs Dask: pip install 'dask[distributed]'.") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -107,12 +107,12 @@ class SpreadBlocks:
     folder: Path
     _copies: dict[Any, Any] = field(default_factory=dict)
 
-    def __call__(self, job: "Job", blocks: "Sequence[Array]") -> "Iterator[list[Array]]":
-        from ...sinks.store.shared_volumes import SharedShelf
+    def __call__(self, job: "BlockJob", blocks: "Sequence[Array]") -> "Iterator[list[Array]]":
+        from ...sinks.store.shared_volumes import SharedVolumes
 
         if job.shelf not in self._copies:
             path = self.folder / f"{uuid.uuid4().hex}.volumes"
-            self._copies[job.shelf] = SharedShelf(job.shelf, path)
+            self._copies[job.shelf] = SharedVolumes(job.shelf, path)
         return spread(self.client, replace(job, shelf=self._copies[job.shelf]), blocks)
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from ...engine.models.dual.backend import Job
+from ...engine.models.dual.backend import BlockJob
 from ...engine.models.dual.learner import VoxelwiseLearner
 from ...engine.pipeline.description import describe
 from ...engine.run import Engine
@@ -49,7 +49,7 @@ class Execution:
 
     @classmethod
     def of(cls, inputs: Inputs, analysis: Analysis, study: Study) -> Self:
-        """Its checkpoints lie beside --out, or else here."""
+        """Its checkpoints lie beside `out`, or else here."""
         inputs, analysis, study = absolute(inputs), absolute(analysis), absolute(study)
         out = analysis.output.out
         command = _digest(inputs, replace(analysis, output=ModelOutput()), study)
@@ -103,7 +103,7 @@ def voxel_blocks(engine: Engine, execution: Execution, checkpoint: Checkpoint) -
         yield
         return
     backend, n_rows = learner.backend, learner.samples.shelf.n_rows
-    work = n_rows * min(n_rows, learner.design.n_weights) * learner.outputs.n_channels
+    work = n_rows * min(n_rows, learner.lags.n_weights) * learner.outputs.n_channels
     with closing(SpreadBlocks(execution.client, execution.folder)) as spreading:
         if execution.client or work >= LEAST_VOXEL_WORK:
             resuming = _Resuming(spreading if execution.client else backend.map, checkpoint)
@@ -118,17 +118,17 @@ def voxel_blocks(engine: Engine, execution: Execution, checkpoint: Checkpoint) -
 class _Resuming:
     """A `Backend.map` that skips finished blocks. A fit makes its passes in a fixed order."""
 
-    map: Callable[[Job, Sequence[Array]], Iterable[list[Array]]]
+    map: Callable[[BlockJob, Sequence[Array]], Iterable[list[Array]]]
     checkpoint: Checkpoint
     n_passes: int = 0
     resumed: bool = False
 
-    def __call__(self, job: Job, blocks: Sequence[Array]) -> Iterator[list[Array]]:
+    def __call__(self, job: BlockJob, blocks: Sequence[Array]) -> Iterator[list[Array]]:
         self.n_passes += 1
         task = _digest(self.n_passes, type(job.task).__name__, job.rows.tobytes())
         return self._outcomes(job, {_digest(task, block.tobytes()): block for block in blocks})
 
-    def _outcomes(self, job: Job, blocks: dict[str, Array]) -> Iterator[list[Array]]:
+    def _outcomes(self, job: BlockJob, blocks: dict[str, Array]) -> Iterator[list[Array]]:
         missing = {name: block for name, block in blocks.items() if not self.checkpoint.has(name)}
         if len(missing) < len(blocks) and not self.resumed:
             self.resumed = True

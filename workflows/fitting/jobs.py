@@ -19,9 +19,10 @@ from ..unused import gap_notes
 from .batch import engine_for, execute, prepared
 from .execution import Execution
 from .subjects import Subject
+from .warm_start import EarlierResults
 
 if TYPE_CHECKING:
-    from .warm_start import Earlier
+    pass
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,12 @@ class Job:
             say(f"Saved {pipeline_file}")
         return facts
 
-    def _open(self, inputs: Inputs) -> "tuple[Engine, list[Run], Earlier | None]":
+    def _open(self, inputs: Inputs) -> "tuple[Engine, list[Run], EarlierResults | None]":
         output, scan = self.analysis.output, self.analysis.scan
         check_paths(inputs, output, [*self.earlier, scan.mask, scan.template])
         earlier = None
         if self.earlier:
-            from .warm_start import Earlier
-
-            earlier = Earlier(self.earlier)
+            earlier = EarlierResults(self.earlier)
         runs = open_inputs(inputs)
         pipeline = make_pipeline(self.analysis, common_streams(runs), runs, inputs.encoding)
         engine = engine_for(pipeline, runs)

@@ -36,7 +36,7 @@ class Request:
 
     @property
     def is_single(self) -> bool:
-        """Whether --out is the result itself, rather than a folder of results."""
+        """Whether `out` is the result itself, rather than a folder of results."""
         out = self.analysis.output.out
         named = out.suffix == ".zarr" if out else bool(self.study.subject)
         return len(self.subjects) == 1 and (named or not self.subjects[0].label)
@@ -47,7 +47,7 @@ class Request:
                 f"There are {len(self.subjects)} subjects. Choose one subject, or call fit_study."
             )
         if self.study.permutations not in (0, Study().permutations):
-            say("Note: --permutations has no effect, since one subject makes no group.", "yellow")
+            say("Note: `permutations` has no effect, since one subject makes no group.", "yellow")
         with self._execution(client) as execution:
             job = self._job(execution)
             result, runs = job.fit()

@@ -53,7 +53,7 @@ def _in_turn(items: Iterator[Item], depth: int) -> Iterator[Item]:
 
 
 @dataclass(frozen=True)
-class Portion:
+class Shard:
     """Runs `start:stop`, the seconds before them, and the fold of their first short trial."""
 
     start: int
@@ -66,14 +66,14 @@ class Portion:
         return slice(self.start, self.stop)
 
 
-def portions_of(engine: Engine, runs: Sequence[Run]) -> list[Portion]:
-    learner, design = engine.learner, engine.learner.design
-    n_columns = 2 * design.n_inputs + 7 * learner.outputs.n_channels
-    least = max(LEAST_VALUES, VALUES_PER_MOMENT * learner.cv * design.n_weights * n_columns)
-    portions, n_values, seconds = list[Portion](), least, 0.0
+def portions_of(engine: Engine, runs: Sequence[Run]) -> list[Shard]:
+    learner, lags = engine.learner, engine.learner.lags
+    n_columns = 2 * lags.n_inputs + 7 * learner.outputs.n_channels
+    least = max(LEAST_VALUES, VALUES_PER_MOMENT * learner.cv * lags.n_weights * n_columns)
+    portions, n_values, seconds = list[Shard](), least, 0.0
     for i, run in enumerate(runs):
         if n_values >= least:
-            portions.append(Portion(i, i, seconds))
+            portions.append(Shard(i, i, seconds))
             n_values = 0
         portions[-1], seconds = replace(portions[-1], stop=i + 1), seconds + run.duration
         for role, stream in engine.frontend.inputs.items():
@@ -98,7 +98,7 @@ class _Reader:
     n_runs: int
     empty: Sequence[str]
 
-    def __call__(self, portion: Portion) -> Totals:
+    def __call__(self, portion: Shard) -> Totals:
         """On a worker, which opens only the portion's files if each holds one run."""
         if len(self.inputs.response) == self.n_runs:
             runs = open_inputs(self.inputs.of_runs(portion.runs))
@@ -110,7 +110,7 @@ class _Reader:
         return self.read(zeroed(runs, self.empty), portion)
 
     def read(
-        self, runs: Sequence[Run], portion: Portion, update: Callable[[float], None] | None = None
+        self, runs: Sequence[Run], portion: Shard, update: Callable[[float], None] | None = None
     ) -> Totals:
         engine = Engine(for_runs(self.pipeline, portion.runs), self.streams)
         engine.follow(portion.seconds, self.duration, portion.phase)
@@ -165,10 +165,10 @@ def _learned(
     reader: _Reader,
     engine: Engine,
     runs: Sequence[Run],
-    portions: Sequence[Portion],
+    portions: Sequence[Shard],
     client: Client | None,
     update: Callable[[float], None],
-) -> Iterator[tuple[Portion, Totals]]:
+) -> Iterator[tuple[Shard, Totals]]:
     """The caller absorbs each before it asks for the next, which sets that one's phase."""
     dealer = engine.learner.accumulator.dealer
     ahead = spread(client, reader, portions) if client else iter(())

@@ -30,7 +30,7 @@ class Outcome:
 def study_jobs(
     subjects: Sequence[Subject], analysis: Analysis, study: Study, execution: Execution
 ) -> list[Job]:
-    """Each saves into the folder --out. What an interrupted attempt wrote may be replaced."""
+    """Each saves into the folder `out`. What an interrupted attempt wrote may be replaced."""
     output, execution, jobs = analysis.output, replace(execution, among_others=True), []
     for option, path in replace(output, out=None).paths.items():
         if SUBJECT not in str(path):
@@ -109,8 +109,8 @@ def _check_folder(folder: Path) -> None:
     taken = folder.is_file() or (folder / "zarr.json").exists()
     if taken or folder.suffix == ".zarr" or SUBJECT in str(folder):
         raise ValueError(
-            f"--out {folder} must be a plain folder, which gets a result for each subject. "
-            "Rename it, or choose one --subject."
+            f"`out={folder}` must be a plain folder, which gets a result for each subject. "
+            "Rename it, or choose one `subject`."
         )
 
 

@@ -42,7 +42,7 @@ class Subject:
             stimulus = [*map(str, own)]
         if self.bids and given.confound_columns and not confounds:
             if lacking := [run.response.name for run in self.bids if not run.confounds]:
-                raise ValueError(f"{listed(lacking)} has no confounds table. Give --confounds.")
+                raise ValueError(f"{listed(lacking)} has no confounds table. Give `confounds`.")
             confounds = [str(run.confounds) for run in self.bids]
         sounds = self._path(given.sounds)
         return replace(given, stimulus=stimulus, confounds=confounds, sounds=sounds)
@@ -71,14 +71,14 @@ def find_subjects(inputs: Inputs, study: Study) -> list[Subject]:
         return _bids_subjects(folder, inputs, study)
     for option in ("task", "session", "entity"):
         if getattr(study, option):
-            raise ValueError(f"--{option} is for a BIDS folder. Name one with --response.")
+            raise ValueError(f"`{option}` is for a BIDS folder. Name one with `response`.")
     homes = [folder, folder / "dataCND"] if folder else []
     if home := next((home for home in homes if any(home.glob("dataSub*.mat"))), None):
         return _chosen(_cnd_subjects(home, inputs), study.subject)
     if any(map(_BLANKS.search, inputs.response)):
         return _chosen(_pattern_subjects(inputs), study.subject)
     if study.subject:
-        raise ValueError(f"--subject needs a BIDS or CND folder, or {SUBJECT} in --response.")
+        raise ValueError(f"`subject` needs a BIDS or CND folder, or {SUBJECT} in `response`.")
     return [Subject("", inputs)]
 
 
@@ -115,9 +115,9 @@ def _cnd_subjects(folder: Path, inputs: Inputs) -> list[Subject]:
 def _pattern_subjects(inputs: Inputs) -> list[Subject]:
     patterns = [str(Path(spec).expanduser()) for spec in inputs.response]
     if len({SUBJECT in pattern for pattern in patterns}) > 1:
-        raise ValueError(f"Every --response needs {SUBJECT}, or subjects would share a recording.")
+        raise ValueError(f"Every `response` needs {SUBJECT}, or subjects would share a recording.")
     if len(patterns) > 1 and any(RUN in pattern for pattern in patterns):
-        raise ValueError(f"With {RUN}, give --response once.")
+        raise ValueError(f"With {RUN}, give `response` once.")
     found: dict[str, list[str]] = {}
     for blanks in (blanks for pattern in patterns for blanks in _matches(pattern)):
         runs = found.setdefault(blanks.get("subject", ""), [])
@@ -164,7 +164,7 @@ def _chosen(subjects: list[Subject], labels: Sequence[str]) -> list[Subject]:
     known = {key for subject in subjects for key in (subject.label, subject.name)}
     if unknown := [label for label in labels if label not in known]:
         raise ValueError(
-            f"There is no subject {listed(unknown)}. Give --subject any of "
+            f"There is no subject {listed(unknown)}. Give `subject` any of "
             f"{listed([subject.label for subject in subjects], 30)}."
         )
     return [s for s in subjects if not labels or {s.label, s.name} & {*labels}]

@@ -1,4 +1,4 @@
-"""The option --earlier: a new listener starts from the kernels of others."""
+"""The option `earlier`: a new listener starts from the kernels of others."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from ...engine.streams import listed
 from ...sources.store.results import load_result
 
 
-class Earlier:
+class EarlierResults:
     """The saved results of other listeners."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
@@ -43,7 +43,7 @@ class Earlier:
             if namesake if likeness is None else likeness > (0.7 if namesake else 0.999):
                 raise ValueError(
                     f"{name} was fitted to this recording, so the scores would not be held out. "
-                    "Leave it out of --earlier."
+                    "Leave it out of `earlier`."
                 )
 
 

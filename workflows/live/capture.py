@@ -24,8 +24,8 @@ from ...sinks.terminal import say
 from ...sources.base import Source
 from ...sources.live.acquisition import Acquisition
 from ...sources.live.device import Device
-from ...sources.live.playback import Heard
-from ...sources.live.stimulus_file import Prepared
+from ...sources.live.playback import LivePlayback
+from ...sources.live.stimulus_file import StimulusFile
 from ...sources.opening import split_spec
 from ..errors import worded
 from ..outputs import check_out
@@ -37,7 +37,7 @@ from .viewer import Viewer
 
 _BACKLOG_SECONDS = 1.0
 _LSL_TIMEOUT = 10.0
-# A run without --duration needs room for this much.
+# A run without `duration` needs room for this much.
 _LEAST_SECONDS = 60.0
 
 
@@ -52,7 +52,7 @@ def capturing(
     path = output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
     check_out(path, output.overwrite, maker="device")
     if not inputs.response:
-        raise ValueError("Name the brain signal with --response lsl:NAME or FOLDER.")
+        raise ValueError("Name the brain signal with `response=lsl:NAME` or FOLDER.")
     scanned = scanner.watches_a_folder(inputs)
     viewer.title, viewer.duration = "Scanner" if scanned else inputs.response, inputs.duration or 0
     viewer.recording = str(path)
@@ -108,13 +108,15 @@ class Capture:
         return self._heard.streams
 
     @cached_property
-    def _prepared(self) -> Prepared:
-        return Prepared(self._device.streams, self._stimulus)
+    def _prepared(self) -> StimulusFile:
+        return StimulusFile(self._device.streams, self._stimulus)
 
     @cached_property
-    def _heard(self) -> Heard:
+    def _heard(self) -> LivePlayback:
         own, streams = self._inputs, self._prepared.streams
-        return Heard(streams, sounds=own.sounds, delay=own.audio_delay, encoding=own.encoding)
+        return LivePlayback(
+            streams, sounds=own.sounds, delay=own.audio_delay, encoding=own.encoding
+        )
 
     def recorder(
         self, attrs: Mapping[str, Any] | None = None, start: Result | None = None
@@ -257,8 +259,8 @@ def _lsl_names(inputs: LiveInputs, online: Online) -> dict[str, str]:
         if not name.startswith("lsl:"):
             raise ValueError(
                 f"{name!r} is no live stream; write lsl:NAME, or name a scanner's folder. Sound "
-                "files that markers start go in --sounds, and `neurill replay` takes recordings."
+                "files that markers start go in `sounds`, and `neurill replay` takes recordings."
             )
     if inputs.stimulus_start or inputs.tr:
-        raise ValueError("--stimulus-start and --tr are for a scanner's folder, not for LSL.")
+        raise ValueError("`stimulus_start` and `tr` are for a scanner's folder, not for LSL.")
     return {"response": inputs.response, "stimulus": stimulus, **{t: t for t in talkers}}

@@ -9,7 +9,7 @@ from pathlib import Path
 import zarr
 
 from ...engine import layout
-from ...engine.decoding.live import LearnedClasses, NearestWords, SavedClasses, TrialDecoder
+from ...engine.decoding.live import LearnedClasses, NearestWords, SavedClasses, TrialClassifier
 from ...engine.decoding.scoreboard import Findings, Guess
 from ...engine.fmri import is_fmri
 from ...engine.pipeline import RESPONSE, STIMULUS
@@ -36,7 +36,7 @@ from .viewer import Viewer
 _RECIPE = ("tmin", "tmax", "channels", "exclude", "reference", "resample", "band")
 _ALWAYS = ("saved", "freeze", "classify", "outlet", "no_gui", "labels", "out", "overwrite", "json")
 
-Maker = Callable[[Mapping[str, Stream]], TrialDecoder]
+Maker = Callable[[Mapping[str, Stream]], TrialClassifier]
 Sinks = Sequence[Callable[[Guess], object]]
 
 
@@ -46,18 +46,18 @@ def decoder_maker(online: Online, analysis: Analysis) -> Maker:
     given = {k: v for own in groups for k, v in vars(own).items() if v != vars(type(own)())[k]}
     saved, labels, mask = online.saved, analysis.preparation.labels, analysis.scan.mask
     if online.classify and (saved or online.freeze):
-        raise ValueError("--classify learns a new classifier, so it takes no --model or --freeze.")
+        raise ValueError("`classify` learns a new classifier, so it takes no `model` or `freeze`.")
     words = (
         load_word_decoder(saved) if saved and layout.WORD_DECODER in trial_groups(saved) else None
     )
     classifier = load_classifier(saved) if saved and not words else None
     allowed = _ALWAYS if classifier else (*_ALWAYS, *_RECIPE, "mask")
-    if others := [f"--{key.replace('_', '-')}" for key in given if key not in allowed]:
+    if others := [f"`{key}`" for key in given if key not in allowed]:
         cause = "A saved classifier brings its own recipe, and" if classifier else "Decoding trials"
         raise ValueError(f"{cause} takes no {', '.join(others)}.")
     options = Estimation(**{key: given[key] for key in _RECIPE if key in given})
 
-    def choose(streams: Mapping[str, Stream]) -> TrialDecoder:
+    def choose(streams: Mapping[str, Stream]) -> TrialClassifier:
         response, stimulus = streams[RESPONSE], streams[STIMULUS]
         if stimulus.kind != "events":
             raise ValueError(f"{stimulus.name!r} holds no events. Give markers or a table of them.")
@@ -74,7 +74,7 @@ def decoder_maker(online: Online, analysis: Analysis) -> Maker:
             return NearestWords(words[0], recipe, response, coordinates=words[1], labels=labels)
         return LearnedClasses(recipe, response, labels=labels)
 
-    def make(streams: Mapping[str, Stream]) -> TrialDecoder:
+    def make(streams: Mapping[str, Stream]) -> TrialClassifier:
         decoder = choose(streams)
         say(f"{decoder.trials.stream.n_channels:,} channels: {described(decoder.trials.recipe)}.")
         return decoder
@@ -93,7 +93,7 @@ def run_replay(
 ) -> Findings:
     make, pace, output = decoder_maker(online, analysis), parse_speed(speed), analysis.output
     if inputs.confounds or inputs.confound_columns:
-        raise ValueError("Decoding trials takes no --confounds.")
+        raise ValueError("Decoding trials takes no `confounds`.")
     inputs = inputs.with_recording(recording)
     check_paths(inputs, output)
     runs = open_inputs(inputs)
@@ -125,7 +125,7 @@ def run_live(
 
     make = decoder_maker(online, analysis)
     if inputs.sounds or inputs.audio_delay:
-        raise ValueError("--sounds and --audio-delay cannot be used to decode trials live.")
+        raise ValueError("`sounds` and `audio_delay` cannot be used to decode trials live.")
     with capturing(inputs, online, analysis.output, viewer) as capture:
         decoder, recorder = make(capture.streams), capture.recorder()
         session = TrialSession(
@@ -148,12 +148,14 @@ def run_live(
     return _conclude(decoder, notes, analysis.output, viewer)
 
 
-def _save(decoder: TrialDecoder, notes: Sequence[str], root: zarr.Group) -> None:
+def _save(decoder: TrialClassifier, notes: Sequence[str], root: zarr.Group) -> None:
     learned = decoder.classifier() if isinstance(decoder, LearnedClasses) else None
     write_session(root, decoder.scoreboard(), learned, notes)
 
 
-def _conclude(decoder: TrialDecoder, notes: list[str], output: Output, viewer: Viewer) -> Findings:
+def _conclude(
+    decoder: TrialClassifier, notes: list[str], output: Output, viewer: Viewer
+) -> Findings:
     findings = Findings(decoder.scoreboard(), notes=notes)
     for note in notes:
         say(note)

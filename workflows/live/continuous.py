@@ -148,7 +148,7 @@ def _introduce(engine: OnlineEngine) -> None:
     show_lines(pipeline_lines(describe(pipeline)))
     unknown = (f for f in pipeline.features if not engine.inputs[f.stream].ch_names)
     if any(getattr(stage, "labels", ()) is None for f in unknown for stage in f.stages[:1]):
-        say("All markers count alike until the run ends. --labels tells them apart from the start.")
+        say("All markers count alike until the run ends. `labels` tells them apart from the start.")
 
 
 def _playback(inputs: LiveInputs, recording: Path) -> dict[str, object]:

@@ -94,7 +94,7 @@ def _scan(duration: float, seed: int, analysis: Analysis, folder: Path) -> tuple
 
 
 def _report_path(output: Output) -> Path:
-    """Beside --out or else in the present folder, under a name that replaces nothing unasked."""
+    """Beside `out` or else in the present folder, under a name that replaces nothing unasked."""
     from ...sinks.report.page import check_report
 
     stem = str(output.out or "neurill-demo").removesuffix(".zarr")

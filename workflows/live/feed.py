@@ -17,8 +17,8 @@ from ...gui.messages import (
     Attended,
     Marks,
     Motion,
-    Reading,
     Rows,
+    ScorePoint,
     Setup,
     Standing,
     Verdict,
@@ -40,13 +40,13 @@ class Feed:
 
     def __init__(self, session: Session, title: str, duration: float, recording: str) -> None:
         online, front = session.online, session.online.engine.frontend
-        learner, backward = online.engine.learner, online.design.backward
+        learner, backward = online.engine.learner, online.lags.backward
         self.setup = Setup(
             "replay" if session.pacer else "live",
             title,
             front.response,
             learner.outputs if backward else learner.inputs,
-            online.design.times,
+            online.lags.times,
             backward,
             tuple(online.attention.talkers) if online.attention else (),
             duration,
@@ -63,8 +63,8 @@ class Feed:
 
     def __call__(self, update: Update) -> None:
         self._updates.append((self._origin, update))
-        with suppress(IndexError):  # the other thread has just emptied it
-            while self._updates[0][1].row < update.row - self._capacity:
+        with suppress(IndexError):  # there is only one, or the other thread has just emptied it
+            while self._updates[1][1].row <= update.row - self._capacity:
                 self._updates.popleft()
 
     def watch(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
@@ -97,7 +97,7 @@ class Feed:
                 yield Attended(origin + each.time, talker, each.confidence, each.r)
             if (score := update.state.score) is not self._score:
                 self._score = score
-                yield Reading(score.seconds, score.r.astype("f4"), score.chance.astype("f4"))
+                yield ScorePoint(score.seconds, score.r.astype("f4"), score.chance.astype("f4"))
         if (state := self._session.online.state) is not self._state:
             yield from self._news(state)
 

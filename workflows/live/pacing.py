@@ -75,13 +75,13 @@ class Pacer:
 
 
 def parse_speed(text: str) -> float:
-    """The value of --speed; `max` is infinity."""
+    """The value of `speed`; `max` is infinity."""
     try:
         speed = math.inf if text == "max" else float(text)
     except ValueError:
         speed = 0
     if not speed > 0:
-        raise ValueError(f"--speed {text} must be a number above 0, or max.")
+        raise ValueError(f"`speed={text}` must be a number above 0, or max.")
     return speed
 
 

@@ -57,7 +57,7 @@ def load_start(online: Online) -> Result | None:
     """The saved model, if there is one."""
     if online.saved is None:
         if online.freeze:
-            raise ValueError("--freeze needs a saved model. Name one with --model.")
+            raise ValueError("`freeze` needs a saved model. Name one with `model`.")
         return None
     from ...sources.store.results import load_result
 
@@ -90,7 +90,7 @@ def _saved_pipeline(analysis: Analysis, start: Result) -> Pipeline:
     if replace(analysis, model=replace(analysis.model, half_life=None)).shapes_the_pipeline:
         raise ValueError(
             "A saved model brings its own pipeline. Leave out the options of preparation and "
-            "model, except --half-life."
+            "model, except `half_life`."
         )
     model: Any = clone(start.pipeline.model)
     model.half_life = analysis.model.half_life or model.half_life

@@ -20,7 +20,7 @@ import psutil
 from ...engine.models.learner import Learner
 from ...engine.models.moments.accumulator import Accumulator
 from ...engine.online.training import Refit, Trainer
-from ...engine.run import Lesson
+from ...engine.run import TrainingRows
 
 _QUEUED_LESSONS = 256
 _THREAD_LIMITS = (
@@ -64,7 +64,7 @@ class BackgroundRefitter:
     def wait_until_ready(self) -> None:
         self._ready.wait()
 
-    def learn(self, lesson: Lesson) -> None:
+    def learn(self, lesson: TrainingRows) -> None:
         self._queue.put(lesson)
 
     def wait_for_answer(self, timeout: float) -> None:

@@ -81,8 +81,8 @@ def rerun(
     Args:
         sounds: The run's table of sounds, if it has moved since.
     """
-    from ...sources.live.playback import Heard
-    from ...sources.live.stimulus_file import Prepared
+    from ...sources.live.playback import LivePlayback
+    from ...sources.live.stimulus_file import StimulusFile
     from ...sources.store.recorded import LiveRecording, recorded_run
     from ...sources.store.results import load_result
 
@@ -95,8 +95,8 @@ def rerun(
         start=load_result(path / layout.START) if (path / layout.START).exists() else None,
         history=[] if history is None else [Change(*change) for change in history.tolist()],
     )
-    prepared = Prepared.kept_in(path, recording.streams)
-    heard = Heard(prepared.streams, sounds=sounds, delay=settings["audio_delay"])
+    prepared = StimulusFile.kept_in(path, recording.streams)
+    heard = LivePlayback(prepared.streams, sounds=sounds, delay=settings["audio_delay"])
     online, pacer = plan.engine(heard.streams), speed if isinstance(speed, Pacer) else Pacer(speed)
     with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
         pieces = recording.deliveries(prepared.others(online.inputs))

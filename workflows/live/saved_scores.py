@@ -39,7 +39,7 @@ class SavedScores:
         self._sums += np.sum([kept, y, p, y * y, p * p, y * p], axis=1)
 
     def report(self, result: Result) -> dict[str, Any]:
-        """Add a note to the result, and return what --json prints beside it."""
+        """Add a note to the result, and return what `json` prints beside it."""
         if self._sums is None:
             return {}
         y, p, yy, pp, yp = self._sums[1:] * reciprocal(self._sums[0])

@@ -118,7 +118,7 @@ class Session(Loop[Update]):
         median, worst = (float(latencies[int(q * len(latencies))]) for q in (0.5, 0.99))
         return Status(
             state,
-            online.rows / online.design.sfreq,
+            online.rows / online.lags.sfreq,
             time.perf_counter() - self._arrived + self._behind(),
             (median, worst),
             online.lookahead,
@@ -135,7 +135,7 @@ class Session(Loop[Update]):
         state = self.online.state
         notes = [f"Sequential test: {verdict(state)}", *state.alerts]
         if self.stopped:
-            notes.append(f"Stopped after {self.online.rows / self.online.design.sfreq:,.1f} s.")
+            notes.append(f"Stopped after {self.online.rows / self.online.lags.sfreq:,.1f} s.")
         return [*notes, *self._failures.values()]
 
     def _end_run(self) -> None:

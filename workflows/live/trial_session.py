@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from ...engine.decoding.live import TrialDecoder
+from ...engine.decoding.live import TrialClassifier
 from ...engine.decoding.scoreboard import Guess
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Chunk, Events, Stream
@@ -28,7 +28,7 @@ class TrialSession(Loop[Guess]):
 
     def __init__(
         self,
-        decoder: TrialDecoder,
+        decoder: TrialClassifier,
         stimulus: Stream,
         sinks: Sequence[Callable[[Guess], object]] = (),
         *,

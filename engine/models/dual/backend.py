@@ -11,7 +11,7 @@ from array_api_compat import array_namespace, is_cupy_array, is_torch_array, to_
 
 from ...streams import Array
 from ...threads import map_threads, n_threads
-from .volumes import Shelf
+from .volumes import VolumeStore
 
 # An array of whichever library the backend names.
 Tensor = Any
@@ -25,11 +25,11 @@ _LEAST_WIDTH = 256
 
 
 @dataclass(frozen=True)
-class Job:
+class BlockJob:
     """A task on the shelf. Its outcome depends on nothing but the voxels that it is given."""
 
     task: Task
-    shelf: Shelf
+    shelf: VolumeStore
     rows: Array
     width: int
     backend: "Backend"
@@ -57,7 +57,7 @@ def fetched(array: Tensor) -> Array:
     return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
 
 
-def in_threads(job: Job, blocks: Sequence[Array]) -> Iterator[list[Array]]:
+def in_threads(job: BlockJob, blocks: Sequence[Array]) -> Iterator[list[Array]]:
     """A few blocks at a time, so that few outcomes wait in memory."""
     step = 6 * n_threads()
     for start in range(0, len(blocks), step):
@@ -77,7 +77,7 @@ class Backend:
 
     library: str = "numpy"
     device: Any = None
-    map: Callable[[Job, Sequence[Array]], Iterable[list[Array]]] = in_threads
+    map: Callable[[BlockJob, Sequence[Array]], Iterable[list[Array]]] = in_threads
 
     def on_gpu(self) -> "Backend":
         """With the same `map`, on whichever of CuPy and PyTorch finds a GPU."""
@@ -96,11 +96,11 @@ class Backend:
         return xp.asarray(np.ascontiguousarray(array, dtype=dtype), device=self.device)
 
     def run(
-        self, task: Task, shelf: Shelf, rows: Array, voxels: Array
+        self, task: Task, shelf: VolumeStore, rows: Array, voxels: Array
     ) -> Iterator[tuple[Array, list[Array]]]:
         """Each block of the ascending voxel numbers, with the task's outputs for it."""
         width = max(min(_BLOCK_VALUES // len(rows), 8 * _LEAST_WIDTH), _LEAST_WIDTH)
         stripe = max(width, min(shelf.chunk_width, _STRIPE_VALUES // len(rows)))
         blocks = np.split(voxels, np.flatnonzero(np.diff(voxels // stripe)) + 1)
-        job = Job(task, shelf, rows, width, Backend(self.library, self.device))
+        job = BlockJob(task, shelf, rows, width, Backend(self.library, self.device))
         return zip(blocks, self.map(job, blocks), strict=True)

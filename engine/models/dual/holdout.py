@@ -18,7 +18,7 @@ from .splits import Split
 _PASS_BYTES = 2**29
 
 
-class Leaving:
+class Holdout:
     """Builds the tasks that compare some penalties on any splits.
 
     Args:

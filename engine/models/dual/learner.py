@@ -9,7 +9,7 @@ import numpy as np
 
 from ...streams import Array
 from ..fit import Fit
-from ..lags import Design
+from ..lags import Lags
 from ..learner import Learner
 from ..moments.gram import DENSE_LIMIT
 from ..quiet import fading, input_limits, testable
@@ -22,9 +22,9 @@ from ..solvers.ridge import Ridge
 from ..validation import OnFold, OnSolved
 from .backend import Backend
 from .blocks import Crossing, Pairing, Scoring, dots
-from .samples import Rows, Samples, check_lag_matrix
+from .samples import KeptRows, Samples, check_lag_matrix
 from .solving import Gathered, Problem, as_slice
-from .spectrum import Inputs, Spectrum
+from .spectrum import LagMatrix, Spectrum
 
 # At this rate even a day in the scanner is few rows, so the length need not be known.
 _SLOW_HZ = 4.0
@@ -34,14 +34,14 @@ _N_SLOTS = 6
 _MOST_SIZED = 2**24
 
 
-def prefers_dual(solver: Solver, design: Design, n_outputs: int, half_life: float | None) -> bool:
+def prefers_dual(solver: Solver, lags: Lags, n_outputs: int, half_life: float | None) -> bool:
     """Whether keeping the samples will cost less than keeping the moments of every fold."""
     if type(solver) is not Ridge or solver.form == "primal":
         return False
     if solver.form == "dual" or solver.bootstraps or solver.device == "cuda":
         return True
-    large = n_outputs >= _MANY_OUTPUTS or design.n_weights >= _MANY_WEIGHTS
-    return large and design.sfreq <= _SLOW_HZ and half_life is None and not design.backward
+    large = n_outputs >= _MANY_OUTPUTS or lags.n_weights >= _MANY_WEIGHTS
+    return large and lags.sfreq <= _SLOW_HZ and half_life is None and not lags.backward
 
 
 class VoxelwiseLearner(Learner):
@@ -69,21 +69,21 @@ class VoxelwiseLearner(Learner):
         return set(self.outputs.ch_types) == {"bold"}
 
     def _start(self, half_life: float | None, pad: bool) -> Samples:
-        if half_life is not None or self.design.backward:
+        if half_life is not None or self.lags.backward:
             raise ValueError(
                 "form='dual', device='cuda' and bootstraps are for encoders that never forget. "
                 "Drop them, or use an Encoder without half_life."
             )
         if self.ridge.device == "cuda":
             self.backend = self.backend.on_gpu()
-        design = self.design
-        self.memory = 4 * design.n_weights * self.outputs.n_channels
+        lags = self.lags
+        self.memory = 4 * lags.n_weights * self.outputs.n_channels
         self._check_memory()
         options = {"n_folds": self.cv, "gap": self.gap, "pad": pad, "single": self.single}
-        return Samples(design.first, design.last, n_nuisance=self.n_nuisance, **options)
+        return Samples(lags.first, lags.last, n_nuisance=self.n_nuisance, **options)
 
     def check_rows(self, n_rows: int) -> None:
-        check_lag_matrix(n_rows, self.design.n_weights)
+        check_lag_matrix(n_rows, self.lags.n_weights)
 
     def solve(self, data: Any) -> Fit:
         data.shelf.check()
@@ -94,15 +94,15 @@ class VoxelwiseLearner(Learner):
                 found.take(block, *outputs)
         notes = self._remarks(data.census.n_invalid, problem.inputs.variance > 0, found.varies)
         notes += self.ridge.edge_notes(problem.choice.alpha[found.varies])
-        limits = input_limits(problem.inputs.variance, data.census.extent, self.design)
-        kernel = replace(found.kernel(self.design), x_limit=limits)
-        tuned = self.ridge.tuned(problem.choice, self.design)
+        limits = input_limits(problem.inputs.variance, data.census.extent, self.lags)
+        kernel = replace(found.kernel(self.lags), x_limit=limits)
+        tuned = self.ridge.tuned(problem.choice, self.lags)
         streams = self.inputs, self.outputs
         n_rows, _, _, repeated = data.census
         return Fit(kernel, *streams, tuned, found.nuisance, None, n_rows, notes, repeated=repeated)
 
     def _tuned(self, rows: Any) -> Problem:
-        problem = Problem(self.ridge, self.design, rows, self.outputs.n_channels, self.backend)
+        problem = Problem(self.ridge, self.lags, rows, self.outputs.n_channels, self.backend)
         problem.tune(self.gap)
         return problem
 
@@ -118,16 +118,16 @@ class VoxelwiseLearner(Learner):
         data.shelf.check()
         data = self._validatable(data)
         data.require_folds("score the model")
-        names, n_voxels = list(dict.fromkeys(self.design.predictors)), self.outputs.n_channels
+        names, n_voxels = list(dict.fromkeys(self.lags.predictors)), self.outputs.n_channels
         sums, parts = np.zeros((3, len(data.folds), n_voxels)), np.zeros((len(names), n_voxels))
-        inputs = Inputs(data.lagged(), data.unpenalised, data.shelf.dtype)
+        inputs = LagMatrix(data.lagged(), data.unpenalised, data.shelf.dtype)
         p = self._p_values(data, inputs)
         if watched is None:
             watched = np.arange(n_voxels if on_fold else 0)
         seen = watched if isinstance(watched, np.ndarray) else watched(p)
         kept = self._voxels if on_solved else seen
         shown, put = np.isin(self._voxels, kept), self.backend.put
-        membership = np.array(names)[:, None] == np.array(self.design.predictors)
+        membership = np.array(names)[:, None] == np.array(self.lags.predictors)
 
         def held_out(i: int, fold: int) -> None:
             problem = self._tuned(data.without(fold))
@@ -146,7 +146,7 @@ class VoxelwiseLearner(Learner):
                     sums[:, i, block] = own * unit.astype(float) ** 2
                     parts[:, as_slice(block)] += shares * (own[0] > 0) * unit.astype(float) ** 2
                     found.take(block[shown[block]], *trained)
-            kernel = found.kernel(self.design)
+            kernel = found.kernel(self.lags)
             if on_solved is not None:
                 on_solved(problem.rows, kernel.weights)
             if on_fold is not None:
@@ -165,7 +165,7 @@ class VoxelwiseLearner(Learner):
             shares=dict(zip(names, parts, strict=True)),
         )
 
-    def _p_values(self, rows: Rows, inputs: Inputs) -> Array:
+    def _p_values(self, rows: KeptRows, inputs: LagMatrix) -> Array:
         """The test of `validation.p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
         dtype, put = rows.shelf.dtype, self.backend.put
         slots = rows.spread([min(h.part) * _N_SLOTS + h.turn % _N_SLOTS for h in rows.hands])
@@ -173,7 +173,7 @@ class VoxelwiseLearner(Learner):
         used, sizes = np.unique(slots[slots >= 0], return_counts=True)
         folds = (_centred(inputs.x[slots // _N_SLOTS == fold]) for fold in rows.folds)
         energies = np.array([dots(x, x) for x in folds], float)
-        basis = inputs.standardising(self.design).scaled(testable(energies, self.design))
+        basis = inputs.standardising(self.lags).scaled(testable(energies, self.lags))
         spectrum, places = Spectrum.of(inputs, basis), [np.flatnonzero(slots == s) for s in used]
         gains = np.sqrt(spectrum.values / (spectrum.values + 1)).astype(dtype)
         freedom = 1.0
@@ -189,13 +189,13 @@ class VoxelwiseLearner(Learner):
     @property
     def _has_errors(self) -> bool:
         """Whether the weights are few enough to be held several times over."""
-        return self.design.n_weights * self.outputs.n_channels <= _MOST_SIZED
+        return self.lags.n_weights * self.outputs.n_channels <= _MOST_SIZED
 
-    def _blocks(self, rows: Rows) -> Iterator[tuple[Array, Equations]]:
+    def _blocks(self, rows: KeptRows) -> Iterator[tuple[Array, Equations]]:
         """Each block of voxels, with its normal equations."""
-        inputs, put = Inputs(rows.lagged(), rows.unpenalised, rows.shelf.dtype), self.backend.put
+        inputs, put = LagMatrix(rows.lagged(), rows.unpenalised, rows.shelf.dtype), self.backend.put
         x, task = inputs.x, Crossing(put(inputs.q, inputs.x.dtype), put(inputs.x))
-        dense = partial(self._gram, rows) if self.design.n_weights <= DENSE_LIMIT else None
+        dense = partial(self._gram, rows) if self.lags.n_weights <= DENSE_LIMIT else None
         gains = rows.gains().astype(x.dtype)
         for block, [cross] in self.backend.run(task, rows.shelf, rows.numbers, self._voxels):
             cross = cross * gains[block]
@@ -209,11 +209,11 @@ class VoxelwiseLearner(Learner):
         if self._has_errors:
             return super().response(data, weights)
         blocks = self._blocks(data)
-        gains = [refitted_gains(weights[:, as_slice(at)], own, self.design) for at, own in blocks]
-        return Response(self.design.to_coef(weights), np.hstack(gains).T.astype(weights.dtype))
+        gains = [refitted_gains(weights[:, as_slice(at)], own, self.lags) for at, own in blocks]
+        return Response(self.lags.to_coef(weights), np.hstack(gains).T.astype(weights.dtype))
 
     def _gram(self, data: Any) -> Array:
-        x = Inputs(data.lagged(), data.unpenalised, np.dtype(float)).x
+        x = LagMatrix(data.lagged(), data.unpenalised, np.dtype(float)).x
         return x.T @ x
 
     @property

@@ -13,15 +13,15 @@ import numpy as np
 from ...compiling import njit
 from ...streams import Array
 from ...threads import map_threads
-from ..kernel import Kernel
-from ..lags import Design
+from ..kernel import LaggedWeights
+from ..lags import Lags
 from ..moments.training import inverse_root
 from ..response import Equations
 from ..solvers.basis import Basis, reciprocal
 from ..solvers.lapack import lapack
 from ..solvers.ridge import Ridge
 from ..solvers.tuning import Choice
-from .spectrum import Inputs
+from .spectrum import LagMatrix
 
 MAX_VOLUMES = 6000
 
@@ -67,7 +67,7 @@ class LiveRidge:
 
     def __init__(
         self,
-        design: Design,
+        lags: Lags,
         ridge: Ridge,
         n_voxels: int,
         *,
@@ -77,13 +77,13 @@ class LiveRidge:
         limit: int = MAX_VOLUMES,
         dtype: type = np.float32,
     ) -> None:
-        self.design, self.ridge, self.gap, self.block, self.limit = design, ridge, gap, block, limit
+        self.lags, self.ridge, self.gap, self.block, self.limit = lags, ridge, gap, block, limit
         n_penalties = len(_NOISE_RATIOS if ridge.grid is None else ridge.grid)
         self.n_learned = self.n_used = self._n_scaled = self._n_steps = 0
         self.penalties = np.zeros(n_penalties)
         self.chosen = np.full(n_voxels, n_penalties // 2)
         # Memory that is never written costs nothing.
-        self._x, self._w = np.empty((limit, design.n_weights)), np.empty((limit, 1 + n_nuisance))
+        self._x, self._w = np.empty((limit, lags.n_weights)), np.empty((limit, 1 + n_nuisance))
         self._y = np.empty((limit, n_voxels), dtype)
         self._factors = np.empty((n_penalties, _packed(limit)), dtype)
         self._whitened = np.empty((n_penalties, 1 + n_nuisance, limit))  # (L⁻¹W)ᵀ
@@ -118,7 +118,7 @@ class LiveRidge:
         self._rescale()
         self._adopt()
 
-    def kernel(self, voxels: Array) -> Kernel:
+    def kernel(self, voxels: Array) -> LaggedWeights:
         """The model in force for some voxels. Each costs about as much as one penalty of a step."""
         n, duals = self.n_used, np.zeros((self.n_used, len(voxels)))
         y, chosen = self._y[:n, voxels].astype(float), self.chosen[voxels]
@@ -132,7 +132,7 @@ class LiveRidge:
         cross = (duals.T @ self._x[:n]).T - np.outer(self._mean, duals.sum(axis=0))
         weights = self._basis.expand(self._basis.project(cross))
         means = self._x[:n].mean(axis=0), self._origin[voxels] + y.mean(axis=0)
-        return Kernel.through(self.design, weights, *means)
+        return LaggedWeights.through(self.lags, weights, *means)
 
     def equations(self, voxels: Array) -> Equations:
         """Of the volumes that the model in force has learned."""
@@ -217,11 +217,11 @@ class LiveRidge:
     def _rescale(self) -> None:
         n = self._n_scaled = self.n_learned
         w = np.column_stack([self._w[:n, 0], self._w[:n, 1:] - self._w[:n, 1:].mean(axis=0)])
-        inputs = Inputs(self._x[:n].copy(), w, self._x.dtype)
+        inputs = LagMatrix(self._x[:n].copy(), w, self._x.dtype)
         self._mean = inputs.mean
-        self._basis: Basis = inputs.basis(self.ridge, self.design).scaled(np.sqrt(n))
+        self._basis: Basis = inputs.basis(self.ridge, self.lags).scaled(np.sqrt(n))
         z, grid = self._basis.project((self._x[:n] - self._mean).T), self.ridge.grid
-        summed = self.design.mask.sum() * _NOISE_RATIOS if grid is None else grid * n
+        summed = self.lags.mask.sum() * _NOISE_RATIOS if grid is None else grid * n
         kernel, lower = z.T @ z, np.tri(n, dtype=bool)
         rounding = 10 * np.finfo(self._factors.dtype).eps * np.trace(kernel)
         self.penalties = np.maximum(summed, max(rounding, _LEAST_ALPHA * n))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...streams import Array
-from ..kernel import Kernel
+from ..kernel import LaggedWeights
 from ..moments.products import lag_matrix
 from ..response import true_size
 from .learner import VoxelwiseLearner
@@ -13,7 +13,7 @@ from .live import LiveRidge
 _SHOWING = 2.5e8
 
 
-class Follower:
+class RunningRidge:
     """Predicts and learns rows in the engine's own thread, so a replay repeats it exactly.
 
     Args:
@@ -27,7 +27,7 @@ class Follower:
 
     def __init__(self, learner: VoxelwiseLearner, gap: int, block: int, saved_rows: int) -> None:
         self.model = LiveRidge(
-            learner.design,
+            learner.lags,
             learner.ridge,
             learner.outputs.n_channels,
             gap=gap,
@@ -36,7 +36,7 @@ class Follower:
             dtype=np.float32 if learner.single else np.float64,
         )
         self._saved_rows, self._n_shown = saved_rows, 0
-        self.kernel: Kernel | None = None
+        self.kernel: LaggedWeights | None = None
         self.response: Array | None = None
         self.shown = np.arange(0)
 
@@ -49,7 +49,7 @@ class Follower:
     def __call__(self, window: Array, y: Array, nuisance: Array, saved: Array) -> Array:
         """Predict y from its rows' lag windows. `saved` holds a saved model's answer, or NaN."""
         model, predictions = self.model, saved.copy()
-        for i, x in enumerate(lag_matrix(window, model.design.n_lags)):
+        for i, x in enumerate(lag_matrix(window, model.lags.n_lags)):
             own = model.step(x, y[i], nuisance[i])
             if model.n_used:
                 share = self._saved_rows / (self._saved_rows + model.n_used)
@@ -59,9 +59,9 @@ class Follower:
     def show(self, r: Array) -> None:
         """Renew `kernel` if the model in force has changed."""
         if (n := self.model.n_used) != self._n_shown:
-            most = max(int(_SHOWING / (n * (n + self.model.design.n_weights))), 1)
+            most = max(int(_SHOWING / (n * (n + self.model.lags.n_weights))), 1)
             self._n_shown, self.shown = n, np.sort(np.argsort(-r)[:most])
             self.kernel = kernel = self.model.kernel(self.shown)
             equations = self.model.equations(self.shown)
-            sized = true_size(kernel.weights, equations, kernel.design)
-            self.response = kernel.design.to_coef(sized)
+            sized = true_size(kernel.weights, equations, kernel.lags)
+            self.response = kernel.lags.to_coef(sized)

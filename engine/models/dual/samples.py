@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...streams import Array, finite_rows
-from ..folds import Hand
+from ..folds import AssignedSpan
 from ..moments.accumulator import Accumulator
 from ..moments.products import lag_matrix
 from ..moments.training import Census, inverse_root, making_up, too_few_folds
 from .backend import Backend
 from .blocks import Measuring
-from .spectrum import MAX_VALUES, Inputs
-from .volumes import Shelf, Slab, pieces
+from .spectrum import MAX_VALUES, LagMatrix
+from .volumes import Slab, VolumeStore, pieces
 
 _LEND_ABOVE = 2**24
 
@@ -33,7 +33,7 @@ class Samples(Accumulator):
         self, first: int, last: int, *, n_nuisance: int = 0, single: bool = False, **options: Any
     ) -> None:
         super().__init__(first, last, **options)
-        self.shelf, self._n_nuisance = Shelf(), n_nuisance
+        self.shelf, self._n_nuisance = VolumeStore(), n_nuisance
         self._single = single
 
     def push(
@@ -80,12 +80,12 @@ class Samples(Accumulator):
         super().push(x, y, groups=groups, start=start, masked=masked)
 
     def snapshot(self) -> Any:
-        """The `Rows` so far."""
+        """The `KeptRows` so far."""
         twin = self._finished()
         twin._require_rows()
         hands = sorted(twin._hands, key=lambda hand: hand.span.y[0, -1])
         shelf, n_lags = self.shelf.frozen(), self._moments.n_lags
-        return Rows(hands, shelf, n_lags, twin._census())
+        return KeptRows(hands, shelf, n_lags, twin._census())
 
     def merge(self, other: Accumulator) -> None:
         assert isinstance(other, Samples)
@@ -102,7 +102,7 @@ class Samples(Accumulator):
         self._windower.n_invalid += other._windower.n_invalid
         self.shelf.extend(other.shelf)
 
-    def _add(self, hands: list[Hand]) -> None:
+    def _add(self, hands: list[AssignedSpan]) -> None:
         self._hands += hands
         for hand in hands:
             self.n_rows += len(hand.span)
@@ -134,15 +134,15 @@ class Diagonal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class KeptRows:
     """The rows of some folds and of the guards between them, in the order of the shelf.
 
     Attributes:
         folded: False if they may be fitted but not validated.
     """
 
-    hands: list[Hand]
-    shelf: Shelf
+    hands: list[AssignedSpan]
+    shelf: VolumeStore
     n_lags: int
     census: Census
     folded: bool = True
@@ -210,7 +210,7 @@ class Rows:
 
     @cached_property
     def gram(self) -> Diagonal:
-        inputs = Inputs(self.lagged(), self.unpenalised, self.shelf.dtype)
+        inputs = LagMatrix(self.lagged(), self.unpenalised, self.shelf.dtype)
         return Diagonal(inputs.variance * len(self))
 
     def lagged(self) -> Array:

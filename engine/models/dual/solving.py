@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from ...streams import Array
-from ..kernel import Kernel
-from ..lags import Design
+from ..kernel import LaggedWeights
+from ..lags import Lags
 from ..scores import N_TOTALS, Agreement
 from ..solvers.basis import Basis
 from ..solvers.ridge import Ridge
 from ..solvers.tuning import Choice, search_bands
 from .backend import Backend
 from .blocks import Weighing
-from .holdout import Leaving
-from .samples import Rows
-from .spectrum import Inputs, Spectrum
+from .holdout import Holdout
+from .samples import KeptRows
+from .spectrum import LagMatrix, Spectrum
 from .splits import Split, bootstrap_splits, fold_splits
 
 _BLOCK_LENGTH = 40
@@ -31,12 +31,12 @@ class Problem:
     """
 
     def __init__(
-        self, ridge: Ridge, design: Design, rows: Rows, n_voxels: int, backend: Backend
+        self, ridge: Ridge, lags: Lags, rows: KeptRows, n_voxels: int, backend: Backend
     ) -> None:
         self.ridge, self.rows, self.backend = ridge, rows, backend
-        self.inputs = Inputs(rows.lagged(), rows.unpenalised, rows.shelf.dtype)
+        self.inputs = LagMatrix(rows.lagged(), rows.unpenalised, rows.shelf.dtype)
         self.choice = Choice(n_voxels, per_target=ridge.per_target)
-        self._basis, self._bands = self.inputs.basis(ridge, design), ridge.band_numbers(design)
+        self._basis, self._bands = self.inputs.basis(ridge, lags), ridge.band_numbers(lags)
         self._latest: tuple[Array, Basis, Spectrum] | None = None
         self._projections: Array | None = None
 
@@ -73,7 +73,7 @@ class Problem:
         shape = len(spectrum.values), len(voxels)
         cheap = shape[0] * shape[1] <= _KEPT_VALUES and self.backend == Backend()
         self._projections = kept = np.empty(shape, rows.shelf.dtype) if cheap else None
-        leaving = Leaving(spectrum, self.inputs.q, alphas, self.backend)
+        leaving = Holdout(spectrum, self.inputs.q, alphas, self.backend)
         for group, task in leaving.tasks(splits, self.inputs.x[0].nbytes * len(voxels)):
             n = np.array([len(split.test) for split in group])
             task = replace(task, kept=kept is not None)
@@ -126,7 +126,7 @@ class Gathered:
         varies: False for a flat voxel.
     """
 
-    def __init__(self, inputs: Inputs, voxels: Array) -> None:
+    def __init__(self, inputs: LagMatrix, voxels: Array) -> None:
         self._inputs, self._voxels, n = inputs, voxels, len(voxels)
         self._weights, self._intercept = (
             np.empty((len(inputs.mean), n), inputs.x.dtype),
@@ -144,9 +144,9 @@ class Gathered:
         self._intercept[at] = level.sum(axis=0, dtype=float) - explained[0]
         self.nuisance[at] = (inputs.root @ (removed - explained[1:]))[1:].T
 
-    def kernel(self, design: Design) -> Kernel:
+    def kernel(self, lags: Lags) -> LaggedWeights:
         # `through` would copy all the weights to float64 for the intercepts, which are known.
-        empty = Kernel.through(design, self._weights[:, :0], self._inputs.mean, np.empty(0))
+        empty = LaggedWeights.through(lags, self._weights[:, :0], self._inputs.mean, np.empty(0))
         return replace(empty, weights=self._weights, intercept=self._intercept)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from ...streams import Array
-from ..lags import Design
+from ..lags import Lags
 from ..moments.training import inverse_root
 from ..solvers.basis import Basis, standardising_gains
 from ..solvers.ridge import Ridge
@@ -19,7 +19,7 @@ _STEP = 512  # rows or columns at a time, so that no large matrix is ever whole 
 _SINGLE_ABOVE = 500
 
 
-class Inputs:
+class LagMatrix:
     """A lag matrix X, which it overwrites, after regressing out the unpenalised columns W.
 
     Attributes:
@@ -45,16 +45,16 @@ class Inputs:
             self.variance[part] = np.where(left > 1e-12 * total, left / n_rows, 0)
             self.x[:, part] = x
 
-    def standardising(self, design: Design) -> Basis:
+    def standardising(self, lags: Lags) -> Basis:
         """Each column gets unit length, so that penalties weigh against the mean error."""
-        return Basis(standardising_gains(self.variance * len(self.x), design))
+        return Basis(standardising_gains(self.variance * len(self.x), lags))
 
-    def basis(self, ridge: Ridge, design: Design) -> Basis:
+    def basis(self, ridge: Ridge, lags: Lags) -> Basis:
         def scatter() -> Array:
-            first = self.x[:, : design.n_inputs].astype(float)
+            first = self.x[:, : lags.n_inputs].astype(float)
             return first.T @ first
 
-        return ridge.with_priors(self.standardising(design), design, scatter)
+        return ridge.with_priors(self.standardising(lags), lags, scatter)
 
     def coordinates(self, basis: Basis, dtype: np.dtype) -> Array:
         """Z = XB."""
@@ -81,7 +81,7 @@ class Spectrum:
     complete: bool
 
     @classmethod
-    def of(cls, inputs: Inputs, basis: Basis) -> Self:
+    def of(cls, inputs: LagMatrix, basis: Basis) -> Self:
         """Decompose ZZᵀ, or ZᵀZ if that is much the smaller."""
         dtype, q = inputs.x.dtype, inputs.q
         z = inputs.coordinates(basis, dtype if min(inputs.x.shape) > _SINGLE_ABOVE else q.dtype)
@@ -112,7 +112,7 @@ class Spectrum:
         below = [low - 5, low - 3, low - 1] if self.vectors.dtype == float else [low - 1]
         return 10.0 ** np.array([*below, *np.arange(low, high + 0.1, 0.5), high + 1])
 
-    def to_weights(self, inputs: Inputs, basis: Basis) -> Array:
+    def to_weights(self, inputs: LagMatrix, basis: Basis) -> Array:
         """BZᵀU, (n_weights, rank): the weights are this times diag(1 / (s + α)) Uᵀy."""
         mapping = inputs.x.T @ self.vectors
         for part in _parts(len(self.values)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...streams import Array
-from .samples import Rows
+from .samples import KeptRows
 
 _BOOTSTRAP_SHARE = 0.2
 
@@ -21,13 +21,13 @@ class Split(NamedTuple):
         return np.concatenate([self.test, self.guards])
 
 
-def fold_splits(rows: Rows) -> list[Split]:
+def fold_splits(rows: KeptRows) -> list[Split]:
     guard = rows.spread([len(hand.part) > 1 for hand in rows.hands])
     held = (rows.spread([fold in hand.part for hand in rows.hands]) for fold in rows.folds)
     return [Split(np.flatnonzero(own & ~guard), np.flatnonzero(own & guard)) for own in held]
 
 
-def bootstrap_splits(rows: Rows, n_splits: int, length: int, gap: int) -> list[Split]:
+def bootstrap_splits(rows: KeptRows, n_splits: int, length: int, gap: int) -> list[Split]:
     """Each holds out a random fifth of the blocks of `length` rows, with `gap` rows beside them.
 
     The draws are seeded, so a fit repeats exactly.

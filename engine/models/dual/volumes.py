@@ -27,7 +27,7 @@ class Keeper(Protocol):
     def __call__(self, volumes: Array, /) -> Slab: ...
 
 
-class Shelf:
+class VolumeStore:
     """A growing (n_rows, n_voxels) array in slabs.
 
     Attributes:
@@ -64,15 +64,15 @@ class Shelf:
         self._slabs.append((volumes, n_rows))
         self._lent.append((volumes, _sample(volumes)))
 
-    def extend(self, other: "Shelf") -> None:
+    def extend(self, other: "VolumeStore") -> None:
         self._settle(None)
         other._settle(None)
         self._count(other.n_rows, other.dtype)
         self._slabs, self._lent = self._slabs + other._slabs, self._lent + other._lent
 
-    def frozen(self) -> "Shelf":
+    def frozen(self) -> "VolumeStore":
         """The rows so far, which later ones do not affect."""
-        twin = Shelf()
+        twin = VolumeStore()
         twin.extend(self)
         return twin
 

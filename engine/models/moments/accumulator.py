@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...streams import Array, join_masks
-from ..folds import Dealer, Hand, Part, rotated
+from ..folds import AssignedSpan, FoldAssigner, Part, rotated
 from ..repetition import Repetition
 from ..rows import Levels, Span, Windower
 from .sums import Moments
@@ -58,16 +58,16 @@ class Accumulator:
     ) -> None:
         self.half_life, self.keep_samples = half_life, keep_samples
         self.n_rows = 0
-        self.on_deal: Callable[[Hand], None] | None = None
+        self.on_deal: Callable[[AssignedSpan], None] | None = None
         self.mirror: Accumulator | None = None
         self.levels: Levels | None = None
         self._repetition = Repetition()
         self._extent = np.array([[np.inf], [-np.inf]])
         self._windower = Windower(first, last, pad=pad, backward=backward)
         # Blocks stay short against the half-life, or the latest fold would outweigh the others.
-        self._dealer = Dealer(n_folds, gap, longest=half_life / (2 * n_folds))
+        self._dealer = FoldAssigner(n_folds, gap, longest=half_life / (2 * n_folds))
         self._moments = Moments(last - first + 1, n_nuisance=n_nuisance, n_slots=n_slots)
-        self._hands: list[Hand] = []
+        self._hands: list[AssignedSpan] = []
         self._kept_bytes = 0
         self._borrowing = False
         self._inbox: list[tuple[Any, ...]] = []
@@ -156,7 +156,7 @@ class Accumulator:
             self._windower.n_invalid += other._windower.n_invalid
 
     @property
-    def dealer(self) -> Dealer:
+    def dealer(self) -> FoldAssigner:
         return self._dealer
 
     def totals(self) -> dict[str, Any]:
@@ -237,7 +237,7 @@ class Accumulator:
             self._extend(span.x)
             self._add(self._dealer.push(span))
 
-    def _add(self, hands: list[Hand]) -> None:
+    def _add(self, hands: list[AssignedSpan]) -> None:
         for hand in hands:
             self.n_rows += len(hand.span)
             if self.on_deal is not None:
@@ -249,7 +249,7 @@ class Accumulator:
             else:
                 self._add_fading(hand)
 
-    def _keep(self, hand: Hand) -> None:
+    def _keep(self, hand: AssignedSpan) -> None:
         self._hands.append(hand)
         self._kept_bytes += hand.span.x.nbytes + hand.span.y.nbytes
         check_kept(self._kept_bytes)
@@ -263,12 +263,12 @@ class Accumulator:
             return 1.0
         return 2 ** (self._age // self._step * self._step / self.half_life)
 
-    def _add_fading(self, hand: Hand) -> None:
+    def _add_fading(self, hand: AssignedSpan) -> None:
         """Newer rows weigh more, which spares touching all the old sums at every step."""
         done = 0
         while done < len(hand.span):
             piece = hand.span.cut(done, done + self._step - self._age % self._step)
-            self._moments.add(Hand(piece, hand.part, hand.turn), self._weight())
+            self._moments.add(AssignedSpan(piece, hand.part, hand.turn), self._weight())
             done, self._age = done + len(piece), self._age + len(piece)
             if self._weight() > 2**20:
                 self._moments.scale(1 / self._weight())

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...streams import Array
 from ...threads import map_threads
-from ..folds import Hand, Part
+from ..folds import AssignedSpan, Part
 from ..rows import Span
 from .products import correlate
 
@@ -92,7 +92,7 @@ class Moments:
         self._n_pending = 0
         self._last: tuple[tuple[int, int, float], Part, Array] | None = None
 
-    def add(self, hand: Hand, weight: float = 1.0) -> None:
+    def add(self, hand: AssignedSpan, weight: float = 1.0) -> None:
         """Add rows, whose arrays must stay unchanged until the next `flush`."""
         span, overhang = hand.span, self.n_lags - 1
         if not len(self.x_origin):

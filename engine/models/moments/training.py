@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...streams import Array
-from ..folds import Hand, Part
+from ..folds import AssignedSpan, Part
 from .gram import Gram
 from .sums import Moments, Sums
 
@@ -105,13 +105,13 @@ class Training:
     moments: Moments
     folds: tuple[int, ...]
     parts: dict[Part, Sums]
-    hands: Sequence[Hand]
+    hands: Sequence[AssignedSpan]
     census: Census
     whole: Centred | None = None
     mirror: "Training | None" = None
 
     @classmethod
-    def of(cls, moments: Moments, hands: Sequence[Hand], census: Census) -> Self:
+    def of(cls, moments: Moments, hands: Sequence[AssignedSpan], census: Census) -> Self:
         """All the rows of closed moments."""
         parts = {
             part: reduce(add, (sums for (own, _), sums in moments.cells.items() if own == part))

@@ -8,12 +8,12 @@ from scipy.fft import dct
 
 from ...streams import Array
 from ...threads import map_threads
-from ..lags import Design
+from ..lags import Lags
 from ..moments.training import Training
 from ..scores import Agreement, Criterion
 from .base import Solution, Solver
 from .basis import Basis, reciprocal
-from .components import Components
+from .components import SpatialComponents
 from .ridge import FAST_HZ, Ridge
 from .slopes import slopes
 from .systems import Preconditioner, System, column_dots
@@ -51,30 +51,30 @@ class AdaptiveRidge(Solver):
     bands: bool | Sequence[int | str] = False
     criterion: Criterion = "balanced"
 
-    def check(self, design: Design) -> None:
-        Ridge(**self.get_params()).check(design)
+    def check(self, lags: Lags) -> None:
+        Ridge(**self.get_params()).check(lags)
 
-    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
-        return Ridge().memory(design, n_outputs, n_folds)
+    def memory(self, lags: Lags, n_outputs: int, n_folds: int) -> float:
+        return Ridge().memory(lags, n_outputs, n_folds)
 
-    def solve(self, data: Training, design: Design) -> Solution:
+    def solve(self, data: Training, lags: Lags) -> Solution:
         living = data.centred.yy > 0
         if living.all() or not living.any():
-            return self._solve(data, design)
+            return self._solve(data, lags)
         # How the others are solved, and so their last digits, would depend on the flat outputs.
         found, weights = (
-            self._solve(data.outputs(living), design),
+            self._solve(data.outputs(living), lags),
             np.zeros_like(data.centred.cross),
         )
         weights[:, living], like = found.weights, np.maximum(np.cumsum(living) - 1, 0)
         tuned = {key: v if key == "plain_share" else v[like] for key, v in found.tuned.items()}
         return Solution(weights, tuned)
 
-    def _solve(self, data: Training, design: Design) -> Solution:
-        plain = Ridge(**self.get_params()).tune(_sampled(data), design)
+    def _solve(self, data: Training, lags: Lags) -> Solution:
+        plain = Ridge(**self.get_params()).tune(_sampled(data), lags)
         alphas = plain.get("input_alpha", plain["alpha"][:, None])[0]
         alpha = float(alphas.min())
-        basis = Basis.standardising(data, design).scaled(np.sqrt(alpha / alphas / data.centred.n))
+        basis = Basis.standardising(data, lags).scaled(np.sqrt(alpha / alphas / data.centred.n))
         # Beyond the largest eigenvalue, every multiple of the penalty would give the same shape.
         alpha = min(alpha, _largest_eigenvalue(data, basis))
         shared = Preconditioner(data.gram, basis, len(data.folds) + 1)
@@ -128,7 +128,7 @@ class _Candidates:
     """
 
     first: Array
-    components: Components
+    components: SpatialComponents
     kernels: Array
 
     @classmethod
@@ -137,7 +137,7 @@ class _Candidates:
     ) -> "_Candidates":
         basis, plain = shared.basis, System(data.gram, data.centred.cross, shared.basis, shared)
         first = basis.expand(plain.solutions(np.array([alpha]), tolerance))
-        components = Components.explained(data.centred, first)
+        components = SpatialComponents.explained(data.centred, first)
         leading = first @ components.filters * components.gains(1.0)
         standardised = leading.reshape(*basis.gains.shape, -1) * reciprocal(basis.gains)[..., None]
         learned = replace(basis, lags=_temporal_prior(standardised))

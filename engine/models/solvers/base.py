@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sklearn.base import BaseEstimator
 
 from ...streams import Array
-from ..lags import Design
+from ..lags import Lags
 from ..moments.training import Training
 
 
@@ -33,13 +33,13 @@ class Solver(BaseEstimator, ABC):
         return False
 
     @abstractmethod
-    def check(self, design: Design) -> None:
+    def check(self, lags: Lags) -> None:
         """Refuse settings that do not suit this model, before any data are read."""
 
     @abstractmethod
-    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
+    def memory(self, lags: Lags, n_outputs: int, n_folds: int) -> float:
         """Roughly how many bytes `solve` needs."""
 
     @abstractmethod
-    def solve(self, data: Training, design: Design) -> Solution:
+    def solve(self, data: Training, lags: Lags) -> Solution:
         """Tune on the folds of `data`, and fit all of it."""

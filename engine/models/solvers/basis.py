@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from ...streams import Array
-from ..lags import Design
+from ..lags import Lags
 
 if TYPE_CHECKING:
     from ..moments.training import Training
@@ -29,10 +29,10 @@ class Basis:
     inputs: Array | None = None
 
     @classmethod
-    def standardising(cls, data: "Training", design: Design) -> Self:
+    def standardising(cls, data: "Training", lags: Lags) -> Self:
         """Give each column of the lag matrix unit variance; leave out the constant ones."""
         variance = data.gram.diagonal / data.centred.n
-        return cls(standardising_gains(variance, design))
+        return cls(standardising_gains(variance, lags))
 
     def scaled(self, factors: Array | float) -> Self:
         return replace(self, gains=self.gains * factors)
@@ -58,17 +58,17 @@ class Basis:
         return self.project(np.ascontiguousarray(self.project(gram).T))
 
 
-def standardising_gains(variance: Array, design: Design) -> Array:
+def standardising_gains(variance: Array, lags: Lags) -> Array:
     """1 / SD of each column of the lag matrix, (n_lags, n_inputs), and 0 for one that stays out.
 
     A lag that saw only the tail of an event would be blown up, so it is scaled like its input,
     and a very rare label like a commoner one.
     """
-    variance = variance.reshape(design.mask.shape) * design.mask
-    usual = np.sort(variance, axis=0)[3 * (design.n_lags - 1) // 4]
-    least, predictors = _LEAST_VARIANCE * usual, np.array(design.predictors)
-    for name in {design.predictors[i] for i in design.events}:
-        labels = design.is_event & (predictors == name)
+    variance = variance.reshape(lags.mask.shape) * lags.mask
+    usual = np.sort(variance, axis=0)[3 * (lags.n_lags - 1) // 4]
+    least, predictors = _LEAST_VARIANCE * usual, np.array(lags.predictors)
+    for name in {lags.predictors[i] for i in lags.events}:
+        labels = lags.is_event & (predictors == name)
         least[labels] = np.maximum(least[labels], _RAREST * usual[labels].max())
     floored = np.maximum(variance, least) * (variance > 0)
     return reciprocal(np.sqrt(floored))

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ...streams import Array
 from ...threads import map_threads, n_threads
-from ..lags import Design
+from ..lags import Lags
 from ..moments.training import Training
 from .base import Solution, Solver
 from .basis import Basis, reciprocal
@@ -47,7 +47,7 @@ class Boosting(Solver):
     def needs_samples(self) -> bool:
         return self.error == "l1"
 
-    def check(self, design: Design) -> None:
+    def check(self, lags: Lags) -> None:
         if self.error not in ("l1", "l2"):
             raise ValueError(f"error={self.error!r} must be 'l1' or 'l2'.")
         least = self.delta if self.min_delta is None else self.min_delta
@@ -56,23 +56,23 @@ class Boosting(Solver):
                 f"delta={self.delta} and min_delta={self.min_delta} must satisfy "
                 "1e-6 <= min_delta <= delta."
             )
-        shortest = design.mask.sum(axis=0).min() / design.sfreq
+        shortest = lags.mask.sum(axis=0).min() / lags.sfreq
         if not 0 <= self.basis <= shortest:
             raise ValueError(
                 f"basis={self.basis} s must be between 0 and the shortest lag window, "
                 f"{shortest:g} s."
             )
 
-    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
+    def memory(self, lags: Lags, n_outputs: int, n_folds: int) -> float:
         copies = 0 if self.needs_samples else 3 * min(n_threads(), n_folds)
-        return 8 * design.n_weights * (copies * design.n_weights + n_folds * n_outputs)
+        return 8 * lags.n_weights * (copies * lags.n_weights + n_folds * n_outputs)
 
-    def solve(self, data: Training, design: Design) -> Solution:
+    def solve(self, data: Training, lags: Lags) -> Solution:
         data.require_folds("stop the boosting")
-        window = np.hamming(max(round(self.basis * design.sfreq), 1))
+        window = np.hamming(max(round(self.basis * lags.sfreq), 1))
         n_halvings = int(np.log2(self.delta / (self.min_delta or self.delta)) + 1e-9)
         plan = _Plan(
-            design,
+            lags,
             window / window.sum(),
             self.delta / 2 ** np.arange(n_halvings + 1),
             bool(self.selective_stopping),
@@ -84,21 +84,21 @@ class Boosting(Solver):
 
 @dataclass(frozen=True)
 class _Plan:
-    design: Design
+    lags: Lags
     window: Array
     deltas: Array
     selective: bool
 
     def basis(self, x_gain: Array) -> Basis:
-        n_lags, width = self.design.n_lags, len(self.window)
+        n_lags, width = self.lags.n_lags, len(self.window)
         shifts = np.eye(n_lags - width + 1)
-        lags = None if width == 1 else np.array([np.convolve(s, self.window) for s in shifts]).T
-        return Basis(np.tile(x_gain, (n_lags, 1)), lags)
+        mixing = None if width == 1 else np.array([np.convolve(s, self.window) for s in shifts]).T
+        return Basis(np.tile(x_gain, (n_lags, 1)), mixing)
 
     @property
     def allowed(self) -> Array:
         """(n_positions, n_inputs): where a basis window fits."""
-        windows = sliding_window_view(self.design.mask, len(self.window), axis=0)
+        windows = sliding_window_view(self.lags.mask, len(self.window), axis=0)
         return np.asarray(windows.all(axis=2))
 
     def barred(self, x_gain: Array) -> Array:
@@ -107,10 +107,10 @@ class _Plan:
 
 def _boost_l2(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
     """The runs, (n_folds, n_outputs, n_coordinates), and the scales of inputs and outputs."""
-    design, squares = plan.design, data.gram.diagonal.reshape(plan.design.mask.shape)
-    varies = (squares * design.mask).any(axis=0)
+    lags, squares = plan.lags, data.gram.diagonal.reshape(plan.lags.mask.shape)
+    varies = (squares * lags.mask).any(axis=0)
     if len(plan.window) > 1:
-        smoothed = plan.basis(np.ones(design.n_inputs)).transform(data.gram.dense())
+        smoothed = plan.basis(np.ones(lags.n_inputs)).transform(data.gram.dense())
         squares = np.diagonal(smoothed).reshape(plan.allowed.shape)
     variance = np.mean(squares, axis=0, where=plan.allowed) * varies / data.centred.n
     x_gain, y_scale = np.sqrt(reciprocal(variance)), np.sqrt(data.centred.yy / data.centred.n)
@@ -125,7 +125,7 @@ def _boost_l2(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
         # A column that is constant in these rows holds only rounding errors.
         constant = np.diagonal(train[0]) < 1e-10 * data.centred.n
         out, own = np.zeros_like(train[1]), np.where(constant, np.inf, barred)
-        descend_l2(*train, *test, own, design.n_inputs, plan.deltas, plan.selective, out)
+        descend_l2(*train, *test, own, lags.n_inputs, plan.deltas, plan.selective, out)
         return out
 
     return np.array(map_threads(run, data.folds)), x_gain, y_scale
@@ -133,7 +133,7 @@ def _boost_l2(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
 
 def _boost_l1(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
     """As `_boost_l2`, on the spans laid end to end."""
-    n_lags, n_nuisance = plan.design.n_lags, data.moments.n_nuisance
+    n_lags, n_nuisance = plan.lags.n_lags, data.moments.n_nuisance
     x = np.concatenate([hand.span.x for hand in data.hands], dtype=float)
     x = sliding_window_view(x - data.moments.x_origin, len(plan.window), axis=0) @ plan.window
     starts = np.cumsum([0, *(len(hand.span.x) for hand in data.hands)])
@@ -147,7 +147,7 @@ def _boost_l1(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
     y = np.concatenate([hand.span.y for hand in data.hands], dtype=float)
     nuisance, y = y[:, :n_nuisance], y[:, n_nuisance:]
     if n_nuisance:
-        y -= nuisance @ _nuisance_weights(data, plan.design)
+        y -= nuisance @ _nuisance_weights(data, plan.lags)
     y -= y.mean(axis=0)
     y_scale = np.abs(y).mean(axis=0) * (data.centred.yy > 0)
 
@@ -168,8 +168,8 @@ def _boost_l1(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
     return runs, x_gain, y_scale
 
 
-def _nuisance_weights(data: Training, design: Design) -> Array:
+def _nuisance_weights(data: Training, lags: Lags) -> Array:
     """From a joint least-squares fit, so that they take nothing that belongs to the inputs."""
-    basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
+    basis = Basis.standardising(data, lags).scaled(data.centred.n**-0.5)
     weights = System(data.gram, data.centred.cross, basis).weights(1e-4)
     return data.centred.nuisance_weights(weights)

@@ -14,7 +14,7 @@ _POWER_STEPS = 4
 
 
 @dataclass(frozen=True)
-class Components:
+class SpatialComponents:
     """The response in the channels is about (channels @ filters) @ fields.
 
     Attributes:

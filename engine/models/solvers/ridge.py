@@ -8,7 +8,7 @@ import numpy as np
 
 from ...streams import Array
 from ...threads import map_threads
-from ..lags import Design
+from ..lags import Lags
 from ..moments.gram import DENSE_LIMIT
 from ..moments.training import Training
 from ..scores import Agreement, Criterion, score_totals
@@ -63,7 +63,7 @@ class Ridge(Solver):
     form: Literal["primal", "dual"] | None = None
     device: Literal["cpu", "cuda"] = "cpu"
 
-    def check(self, design: Design) -> None:
+    def check(self, lags: Lags) -> None:
         grid = self.grid
         if grid is not None and not (grid.size and np.all((grid >= 0) & (grid < np.inf))):
             raise ValueError(f"alpha={self.alpha} must be finite and not negative, or None.")
@@ -78,8 +78,8 @@ class Ridge(Solver):
         if self.device == "cuda" and self.form == "primal":
             raise ValueError("device='cuda' needs the dual. Drop it, or drop form='primal'.")
         self._check_bootstraps()
-        n = design.n_inputs
-        if len(self.band_numbers(design)) != n:
+        n = lags.n_inputs
+        if len(self.band_numbers(lags)) != n:
             raise ValueError(f"bands={self.bands} must name a band for each of the {n} inputs.")
         if self.prior is not None:
             _check_covariance(np.asarray(self.prior, dtype=float), n)
@@ -93,29 +93,29 @@ class Ridge(Solver):
         if length is not None and not (isinstance(length, int | np.integer) and length > 0):
             raise ValueError(f"block_length={length!r} must be a positive number of samples.")
 
-    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
-        size = design.n_weights
+    def memory(self, lags: Lags, n_outputs: int, n_folds: int) -> float:
+        size = lags.n_weights
         iterative = size > DENSE_LIMIT and 20 * n_outputs < size
-        return 8 * n_folds * size * (12 * design.n_inputs if iterative else 2 * size)
+        return 8 * n_folds * size * (12 * lags.n_inputs if iterative else 2 * size)
 
     @property
     def grid(self) -> Array | None:
         return None if self.alpha is None else np.unique(np.asarray(self.alpha, dtype=float))
 
-    def band_numbers(self, design: Design) -> Array:
+    def band_numbers(self, lags: Lags) -> Array:
         """The band of each input, counted from 0."""
         if self.bands is False:
-            return np.zeros(design.n_inputs, dtype=int)
-        labels = design.predictors if self.bands is True else self.bands
+            return np.zeros(lags.n_inputs, dtype=int)
+        labels = lags.predictors if self.bands is True else self.bands
         return np.unique(np.asarray(labels), return_inverse=True)[1]
 
-    def tune(self, data: Training, design: Design) -> dict[str, Array]:
+    def tune(self, data: Training, lags: Lags) -> dict[str, Array]:
         """What `solve` would choose, without its weights."""
-        return self.tuned(self._choose(data, self._basis(data, design), design), design)
+        return self.tuned(self._choose(data, self._basis(data, lags), lags), lags)
 
-    def solve(self, data: Training, design: Design) -> Solution:
-        basis, bands = self._basis(data, design), self.band_numbers(design)
-        choice = self._choose(data, basis, design)
+    def solve(self, data: Training, lags: Lags) -> Solution:
+        basis, bands = self._basis(data, lags), self.band_numbers(lags)
+        choice = self._choose(data, basis, lags)
         weights = np.empty_like(data.centred.cross)
         for candidate in np.unique(choice.candidate):
             chosen = choice.candidate == candidate
@@ -124,7 +124,7 @@ class Ridge(Solver):
             weights[:, chosen] = system.weights(choice.alpha[chosen])
         notes = self.edge_notes(choice.alpha[data.centred.yy > 0])
         weights *= self.sizes(choice)
-        return Solution(weights, self.tuned(choice, design), notes)
+        return Solution(weights, self.tuned(choice, lags), notes)
 
     def judged(self, totals: Array) -> Array:
         """What a `Judge` gives, from an `Agreement`'s totals."""
@@ -140,11 +140,11 @@ class Ridge(Solver):
         """The factor on each output's weights."""
         return choice.slope if self.resizes else np.ones_like(choice.slope)
 
-    def tuned(self, choice: Choice, design: Design) -> dict[str, Array]:
+    def tuned(self, choice: Choice, lags: Lags) -> dict[str, Array]:
         tuned = {"alpha": choice.alpha, "gain": self.sizes(choice)}
         if self.bands is not False:
             gains = np.array(choice.gains)[choice.candidate]
-            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, self.band_numbers(design)]
+            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, self.band_numbers(lags)]
         return tuned
 
     def edge_notes(self, alphas: Array) -> list[str]:
@@ -156,31 +156,31 @@ class Ridge(Solver):
             f"{grid[0]:g} to {grid[-1]:g}. Widen the grid, or leave alpha unset so that it adapts."
         ]
 
-    def _basis(self, data: Training, design: Design) -> Basis:
+    def _basis(self, data: Training, lags: Lags) -> Basis:
         def scatter() -> Array:
-            removed = data.gram.removed[: design.n_inputs]
-            return data.gram.first[: design.n_inputs] - removed @ removed.T
+            removed = data.gram.removed[: lags.n_inputs]
+            return data.gram.first[: lags.n_inputs] - removed @ removed.T
 
-        basis = Basis.standardising(data, design).scaled(data.centred.n**-0.5)
-        return self.with_priors(basis, design, scatter)
+        basis = Basis.standardising(data, lags).scaled(data.centred.n**-0.5)
+        return self.with_priors(basis, lags, scatter)
 
-    def with_priors(self, basis: Basis, design: Design, scatter: Callable[[], Array]) -> Basis:
+    def with_priors(self, basis: Basis, lags: Lags, scatter: Callable[[], Array]) -> Basis:
         """Change a standardising basis; `scatter` gives the centred XᵀX at one lag."""
         if self.prior is not None:
             prior = np.asarray(self.prior, dtype=float)
             power = np.sum(scatter() * prior)
-            gain = np.sqrt(reciprocal(np.asarray(power / design.n_inputs)))
-            basis = Basis(design.mask * gain, inputs=matrix_root(prior))
+            gain = np.sqrt(reciprocal(np.asarray(power / lags.n_inputs)))
+            basis = Basis(lags.mask * gain, inputs=matrix_root(prior))
         if self.smoothness:
-            steps = np.diff(np.eye(design.n_lags), axis=0) * self.smoothness * design.sfreq
-            precision = np.eye(design.n_lags) + steps.T @ steps
+            steps = np.diff(np.eye(lags.n_lags), axis=0) * self.smoothness * lags.sfreq
+            precision = np.eye(lags.n_lags) + steps.T @ steps
             basis = replace(basis, lags=matrix_root(np.linalg.inv(precision)))
         return basis
 
-    def _choose(self, data: Training, basis: Basis, design: Design) -> Choice:
-        bands = self.band_numbers(design)
+    def _choose(self, data: Training, basis: Basis, lags: Lags) -> Choice:
+        bands = self.band_numbers(lags)
         # Only fast signals have a stopband.
-        n_rows = data.centred.n if design.sfreq >= FAST_HZ else np.inf
+        n_rows = data.centred.n if lags.sfreq >= FAST_HZ else np.inf
         n_outputs, n_bands, grid = len(data.centred.yy), bands.max() + 1, self.grid
         choice = Choice(n_outputs, per_target=self.per_target)
         if grid is not None and len(grid) == 1 and n_bands == 1:

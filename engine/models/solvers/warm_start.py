@@ -8,7 +8,7 @@ import numpy as np
 
 from ...streams import Array
 from ..folds import Part
-from ..lags import Design
+from ..lags import Lags
 from ..moments.sums import Sums
 from ..moments.training import Training
 from .adaptive import AdaptiveRidge
@@ -32,20 +32,20 @@ class WarmStart(Solver):
     earlier: Sequence[Sequence[Sequence[float]]] | Array
     solver: Solver = field(default_factory=AdaptiveRidge)
 
-    def check(self, design: Design) -> None:
-        self.solver.check(design)
+    def check(self, lags: Lags) -> None:
+        self.solver.check(lags)
         if self.solver.needs_samples:
             raise ValueError(f"A warm start works on moments, which {self.solver} does not.")
 
-    def memory(self, design: Design, n_outputs: int, n_folds: int) -> float:
-        return self.solver.memory(design, n_outputs, n_folds)
+    def memory(self, lags: Lags, n_outputs: int, n_folds: int) -> float:
+        return self.solver.memory(lags, n_outputs, n_folds)
 
-    def solve(self, data: Training, design: Design) -> Solution:
+    def solve(self, data: Training, lags: Lags) -> Solution:
         coef, yy = np.asarray(self.earlier, dtype=float), data.centred.yy
-        shape = (len(yy), design.n_inputs, design.n_lags)
+        shape = (len(yy), lags.n_inputs, lags.n_lags)
         if coef.shape != shape or not np.isfinite(coef).all():
             raise ValueError(f"earlier has shape {coef.shape}; it must be finite, and {shape}.")
-        start = design.to_weights(coef) * design.mask.reshape(-1, 1) * (yy > 0)
+        start = lags.to_weights(coef) * lags.mask.reshape(-1, 1) * (yy > 0)
         product, power = (
             column_dots(start, side) @ reciprocal(yy)
             for side in (data.centred.cross, data.gram.dot(start))
@@ -55,7 +55,7 @@ class WarmStart(Solver):
         solver = copy(self.solver)
         if "criterion" in solver.get_params():  # it is added to the start, so its size matters
             solver.set_params(criterion="r2")
-        rest = solver.solve(replace(data, parts=parts), design)
+        rest = solver.solve(replace(data, parts=parts), lags)
         tuned = rest.tuned | {"earlier_gain": np.reshape(gain, 1)}
         return Solution(gain * start + rest.weights, tuned, rest.notes)
 

@@ -181,7 +181,7 @@ def test_a_live_encoder_predicts_at_once_and_tells_of_a_movement():
     assert "Left out for artefacts or dropouts: all channels." in alerts
     assert online.state.score.detected and online.result().headline == "Response found"
     shown = online.state.response[:, 0]
-    assert likeness(shown, 4e-6 * field(N)[:, None] * wave(online.design.times)) == pytest.approx(
+    assert likeness(shown, 4e-6 * field(N)[:, None] * wave(online.lags.times)) == pytest.approx(
         (1, 1), abs=0.15
     )
 

@@ -138,7 +138,7 @@ def test_volumes_without_contrast_are_not_tumbled_about_but_refused():
     processor = fmri.Realign().bind(volumes((10, 12, 8)))
     out = processor.push(Chunk.regular(rows, 0.5))[0].data
     assert np.abs(out[:, -7:-4]).max() < 1.5 and np.abs(out[:, -4:-1]).max() < 0.2
-    with pytest.raises(ValueError, match="--no-realign"):
+    with pytest.raises(ValueError, match="realign=False"):
         processor.flush()
 
 

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from neurill.engine import AdaptiveRidge, Boosting, Decoder, Encoder, Ridge
 from neurill.engine.online.attention import Attention, decode_attention
 from neurill.engine.online.engine import OnlineEngine
-from neurill.engine.online.evidence import Scoreboard
+from neurill.engine.online.evidence import RunningScores
 from neurill.engine.online.updates import Change
 from neurill.engine.pipeline import Pipeline
 from neurill.engine.run import Engine
@@ -93,7 +93,7 @@ def test_slow_noise_scores_zero_on_average():
 def test_the_test_rarely_fires_on_slow_heavy_tailed_shared_noise():
     fired = 0
     for seed in range(200):
-        rng, board = np.random.default_rng(seed), Scoreboard(4, 32, 32)
+        rng, board = np.random.default_rng(seed), RunningScores(4, 32, 32)
         shocks = rng.standard_t(3, (2, 3200, 4)) @ (1 + rng.standard_normal((4, 4)))
         board.filters = rng.standard_normal((4, 2))
         board.push(*signal.lfilter([1], [1, -0.9], shocks, axis=1), 0)
@@ -104,7 +104,7 @@ def test_the_test_rarely_fires_on_slow_heavy_tailed_shared_noise():
 def test_the_first_model_comes_as_soon_as_the_opening_is_judged():
     online = OnlineEngine(Pipeline(Encoder(0, 0.2), reject=5), STREAMS)
     stream(online, *planted(20))
-    assert 10 < online.history[0].trained / online.design.sfreq < 11
+    assert 10 < online.history[0].trained / online.lags.sfreq < 11
 
 
 def test_a_saved_model_is_matched_by_name_and_can_be_frozen():
@@ -196,7 +196,7 @@ def test_attention_beats_plain_correlation_on_slow_envelopes():
 def test_a_few_strong_voxels_among_many_are_detected_in_a_short_run():
     predictions, targets = np.random.default_rng(0).standard_normal((2, 12 * 16, 2000))
     targets[:, :20] += predictions[:, :20]
-    board = Scoreboard(2000, 0.5, 16)
+    board = RunningScores(2000, 0.5, 16)
     board.push(predictions, targets, 0)
     assert board.score.detected
 

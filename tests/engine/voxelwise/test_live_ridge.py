@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 from neurill.engine import Chunk, Encoder, Engine, Pipeline, Ridge, Stream
 from neurill.engine.models.dual.live import LiveRidge
-from neurill.engine.models.lags import Design
+from neurill.engine.models.lags import Lags
 from neurill.engine.models.moments.products import lag_matrix
 from neurill.engine.models.scores import correlations
 from neurill.engine.online.engine import OnlineEngine
@@ -13,7 +13,7 @@ from neurill.engine.online.warmup import warm_up
 
 
 def live(n_inputs, n_voxels, ridge, **options):
-    return LiveRidge(Design.of(2, 8, 0.5, ["x"] * n_inputs), ridge, n_voxels, gap=8, **options)
+    return LiveRidge(Lags.of(2, 8, 0.5, ["x"] * n_inputs), ridge, n_voxels, gap=8, **options)
 
 
 def slow(random, shape, pole):

@@ -16,7 +16,7 @@ from neurill.engine.models.dual.interpolation import skeleton
 from neurill.engine.models.dual.learner import VoxelwiseLearner
 from neurill.engine.models.dual.splits import bootstrap_splits
 from neurill.engine.voxelwise.words import regress_out, word_weights
-from neurill.sinks.store.scratch_file import Spill
+from neurill.sinks.store.scratch_file import ScratchFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 GRID = np.logspace(-2, 4, 7)
@@ -224,7 +224,7 @@ def test_streams_merges_and_spills_give_the_whole_fit(monkeypatch):
     x, y = story(n=300)
     whole = encoder().fit([x[:150], x[150:]], [y[:150], y[150:]])
     first, second = encoder().partial_fit(x[:7], y[:7]), encoder().fit(x[150:], y[150:])
-    first.learner_.samples.shelf.keeper = Spill()
+    first.learner_.samples.shelf.keeper = ScratchFile()
     for start in range(7, 150, 13):
         piece = y[start : start + 13].copy()
         first.partial_fit(x[start : start + 13], piece)

@@ -1,0 +1,5 @@
+"""Encoding and decoding models of MEG, EEG and fMRI, fitted while the data arrive."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
