@@ -19,7 +19,7 @@ from neurill.engine.run import Engine
 from neurill.engine.semantics import block_test
 from neurill.sinks import checkpoint
 from neurill.sources import common_streams, open_runs
-from neurill.workflows.fitting import execution, shards
+from neurill.workflows.fitting import shards, voxel_blocks
 from neurill.workflows.fitting.cluster import connected, spread
 
 ANALYSIS = {"tmin": 0, "tmax": 0.1, "solver": "ridge", "gap": 0.5}
@@ -82,7 +82,7 @@ def eager(monkeypatch):
     """Every job counts as long."""
     monkeypatch.setattr(checkpoint, "PATIENCE_SECONDS", 0)
     monkeypatch.setattr(checkpoint, "SHARE_OF_TIME", 1)
-    monkeypatch.setattr(execution, "LEAST_VOXEL_WORK", 0)
+    monkeypatch.setattr(voxel_blocks, "LEAST_VOXEL_WORK", 0)
 
 
 @pytest.fixture

@@ -19,8 +19,9 @@ from ...sources.base import Signal
 from ...sources.runs import Run, common_streams
 from ..cleaning import calibrated
 from ..empty_channels import silenced, zero_empty_channels
-from .execution import Execution, voxel_blocks
+from .execution import Execution
 from .shards import learn_portions, learn_runs
+from .voxel_blocks import voxel_blocks
 
 
 def fit_runs(runs: Run | Sequence[Run], pipeline: Pipeline | None = None) -> Result:
@@ -73,7 +74,7 @@ def execute(engine: Engine, runs: Sequence[Run], execution: Execution) -> Result
         result = _solved(learned, runs, [])
     else:
         motion = _read(engine, runs)
-        with voxel_blocks(engine, execution, checkpoint):
+        with voxel_blocks(engine, execution.client, execution.folder, checkpoint):
             result = _solved(engine, runs, motion)
     if execution.among_others and checkpoint.long:
         checkpoint.clear()

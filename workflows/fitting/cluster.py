@@ -1,22 +1,17 @@
 """Running jobs on the workers of a Dask scheduler."""
 
-import uuid
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ...sinks.terminal import say
-
-if TYPE_CHECKING:
-    from ...engine.models.dual.backend import BlockJob
-    from ...engine.streams import Array
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -97,27 +92,6 @@ def _outcome(future: Any) -> Any:
             f"The cluster gave up a piece of the job ({error}). Check the scheduler and the "
             "workers' memory, then run the same command again."
         ) from None
-
-
-@dataclass
-class SpreadBlocks:
-    """A `Backend.map` whose workers read the volumes from a copy in `folder`, which all share."""
-
-    client: Client
-    folder: Path
-    _copies: dict[Any, Any] = field(default_factory=dict)
-
-    def __call__(self, job: "BlockJob", blocks: "Sequence[Array]") -> "Iterator[list[Array]]":
-        from ...sinks.store.shared_volumes import SharedVolumes
-
-        if job.shelf not in self._copies:
-            path = self.folder / f"{uuid.uuid4().hex}.volumes"
-            self._copies[job.shelf] = SharedVolumes(job.shelf, path)
-        return spread(self.client, replace(job, shelf=self._copies[job.shelf]), blocks)
-
-    def close(self) -> None:
-        while self._copies:
-            self._copies.popitem()[1].path.unlink(missing_ok=True)
 
 
 def _names_files(option: str, value: Any) -> bool:

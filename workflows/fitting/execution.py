@@ -2,29 +2,22 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from ...engine.models.dual.backend import BlockJob
-from ...engine.models.dual.learner import VoxelwiseLearner
 from ...engine.pipeline.description import describe
 from ...engine.run import Engine
-from ...engine.streams import Array
 from ...sinks.checkpoint import Checkpoint, remove_checkpoints
 from ...sinks.terminal import say
 from ...sources.fingerprint import file_stamps, run_digest
 from ...sources.opening import split_spec
 from ...sources.runs import Run
 from ..settings import Analysis, Inputs, ModelOutput, Study
-from .cluster import Client, SpreadBlocks, absolute
+from .cluster import Client, absolute
 from .subjects import SUBJECT
-
-# Rows × rank × voxels. Less takes seconds, and is quicker without the means to resume.
-LEAST_VOXEL_WORK = 1e10
 
 
 @dataclass(frozen=True)
@@ -93,55 +86,6 @@ class Execution:
             return _digest(self.command, path.absolute(), file_stamps([path]))
 
         return Checkpoint(self.folder, key, self.started)
-
-
-@contextmanager
-def voxel_blocks(engine: Engine, execution: Execution, checkpoint: Checkpoint) -> Iterator[None]:
-    """While the block runs, a voxelwise learner spreads its blocks and keeps the finished ones."""
-    learner = engine.learner
-    if not isinstance(learner, VoxelwiseLearner):
-        yield
-        return
-    backend, n_rows = learner.backend, learner.samples.shelf.n_rows
-    work = n_rows * min(n_rows, learner.lags.n_weights) * learner.outputs.n_channels
-    with closing(SpreadBlocks(execution.client, execution.folder)) as spreading:
-        if execution.client or work >= LEAST_VOXEL_WORK:
-            resuming = _Resuming(spreading if execution.client else backend.map, checkpoint)
-            learner.backend = replace(backend, map=resuming)
-        try:
-            yield
-        finally:
-            learner.backend = backend
-
-
-@dataclass
-class _Resuming:
-    """A `Backend.map` that skips finished blocks. A fit makes its passes in a fixed order."""
-
-    map: Callable[[BlockJob, Sequence[Array]], Iterable[list[Array]]]
-    checkpoint: Checkpoint
-    n_passes: int = 0
-    resumed: bool = False
-
-    def __call__(self, job: BlockJob, blocks: Sequence[Array]) -> Iterator[list[Array]]:
-        self.n_passes += 1
-        task = _digest(self.n_passes, type(job.task).__name__, job.rows.tobytes())
-        return self._outcomes(job, {_digest(task, block.tobytes()): block for block in blocks})
-
-    def _outcomes(self, job: BlockJob, blocks: dict[str, Array]) -> Iterator[list[Array]]:
-        missing = {name: block for name, block in blocks.items() if not self.checkpoint.has(name)}
-        if len(missing) < len(blocks) and not self.resumed:
-            self.resumed = True
-            say("Resuming from the finished blocks of voxels.")
-        computed = iter(self.map(job, [*missing.values()]))
-        for name, block in blocks.items():
-            if name not in missing:
-                yield self.checkpoint.load(name) or job(block)
-                continue
-            outcome = next(computed)
-            if self.checkpoint.due:
-                self.checkpoint.save(name, outcome)
-            yield outcome
 
 
 def _digest(*values: Any) -> str:
