@@ -24,7 +24,7 @@ from neurill.sources import load_result
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 COMMANDS = [name for name in app if not name.startswith("-")]
 OPTION = r"--[a-z][a-z-]*"
 
@@ -100,7 +100,7 @@ def without_a_network(block):
     return block.copy(content="\n".join(map(ast.unparse, ours)))
 
 
-@each(page for page in PAGES if blocks(page, "python") and page.stem != "tutorial")
+@each(page for page in PAGES if blocks(page, "python") and page.stem != "first-fit")
 def test_snippets_run(page, monkeypatch):
     # As in a script, whose dataclasses look up their module.
     script = types.ModuleType("snippets")
@@ -112,7 +112,7 @@ def test_snippets_run(page, monkeypatch):
 
 
 def test_the_tutorial_finds_what_it_says():
-    page, namespace = DOCS / "tutorial.md", {}
+    page, namespace = DOCS / "start/first-fit.md", {}
     for block in blocks(page, "python", "sh"):
         if block.info == "python":
             run_snippet(page, block, namespace)
@@ -129,7 +129,7 @@ def test_the_tutorial_finds_what_it_says():
 
 def test_the_conversion_from_mtrfpy_solves_its_equations():
     """mTRFpy averages the trials' moments, adds λ·fs to the diagonal, and scales weights by fs."""
-    page, given = DOCS / "migrating.md", premises.migrating()
+    page, given = DOCS / "start/migrating.md", premises.migrating()
     run_snippet(page, blocks(page, "python")[0], given)
     for name, inputs, targets, lags in [
         ("forward_weights", "stimuli", "responses", range(-10, 41)),
@@ -202,7 +202,7 @@ def test_the_readme_links_every_page():
 
 def test_the_command_reference_lists_every_command_and_option():
     listed = defaultdict(set)
-    for heading, (first, second, *_) in rows(DOCS / "commands.md"):
+    for heading, (first, second, *_) in rows(DOCS / "reference/commands.md"):
         if first.startswith("`--"):
             for command in quoted(heading):
                 listed[command].update(quoted(first))
@@ -215,7 +215,7 @@ def test_the_command_reference_lists_every_command_and_option():
 
 def test_the_python_reference_lists_every_public_name():
     listed = defaultdict(set)
-    for heading, cells in rows(DOCS / "python.md"):
+    for heading, cells in rows(DOCS / "reference/python.md"):
         listed[quoted(heading)[0]].update(quoted(cells[0]))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     packages = [name for name in project["tool"]["setuptools"]["packages"] if ".gui" not in name]
