@@ -143,7 +143,8 @@ class Learner:
                 on_fold(fold, kernel if watched is None else kernel.outputs(watched))
 
         data = self._validatable(data)
-        return cross_validate(self.solver, data, self.lags, narrowed, on_solved)
+        scores = cross_validate(self.solver, data, self.lags, narrowed, on_solved)
+        return replace(scores, ch_names=self.outputs.ch_names)
 
     def evaluate(
         self, data: Training, *, on_fold: OnFold | None = None, watched: Any = None

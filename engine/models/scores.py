@@ -1,19 +1,24 @@
 """How well weights predict rows that neither trained, scaled nor tuned them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from ..streams import Array
 from .solvers.basis import reciprocal
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Criterion = Literal["balanced", "r", "r2"]
 
 N_TOTALS = 7
 
+_SHOWN_OUTPUTS = 10
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Scores:
     """Held-out scores, each (n_outputs,) and NaN for an output that is constant.
 
@@ -22,17 +27,44 @@ class Scores:
         r2: The share of the target's variance that the prediction explains.
         p: The p-value, uncorrected, of "the inputs predict nothing of this output".
         shares: For each predictor, its part of `r2`; the parts sum to it.
+        ch_names: The names of the outputs, if they are known.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> Encoder(0, 0.05, 100).fit({"tone": x}, np.roll(x, 2)).scores_
+        <Scores of 1 output: mean r 1.000, best 1.000>
     """
 
     r: Array
     r2: Array
     p: Array
     shares: dict[str, Array]
+    ch_names: tuple[str, ...] | None = None
+
+    def __repr__(self) -> str:
+        r, n = self.r[np.isfinite(self.r)], len(self.r)
+        figures = f"mean r {r.mean():.3f}, best {r.max():.3f}" if len(r) else "none varies"
+        return f"<Scores of {n:,} output{'s' * (n != 1)}: {figures}>"
+
+    def _repr_html_(self) -> str:
+        best = self.to_frame().sort_values("r", ascending=False).head(_SHOWN_OUTPUTS)
+        rest = f"; the best {len(best)} follow" if len(best) < len(self.r) else ""
+        return f"<p>{repr(self)[1:-1]}{rest}</p>{best.to_html(float_format='{:.3g}'.format)}"
 
     @property
     def q(self) -> Array:
         """The p-values adjusted for the false discovery rate over the outputs."""
         return false_discovery(self.p)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each output, with r, r2, p, q and a column `share:NAME` for each predictor."""
+        import pandas as pd
+
+        columns = {"r": self.r, "r2": self.r2, "p": self.p, "q": self.q}
+        columns |= {f"share:{name}": share for name, share in self.shares.items()}
+        return pd.DataFrame(columns, self.ch_names and [*self.ch_names]).rename_axis("channel")
 
 
 def false_discovery(p: Array) -> Array:

@@ -244,7 +244,7 @@ class Result:
             arrays["nuisance_coef"],
             arrays.get("patterns"),
             attrs["n_rows"],
-            scores=Scores(arrays["r"], arrays["r2"], arrays["p"], shares),
+            scores=Scores(arrays["r"], arrays["r2"], arrays["p"], shares, outputs.ch_names),
             response=response,
             repeated=attrs.get("repeated", False),
             unresolved=arrays.get("unresolved"),

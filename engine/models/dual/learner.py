@@ -163,6 +163,7 @@ class VoxelwiseLearner(Learner):
             r2=whole.score("r2") * defined,
             p=p * defined,
             shares=dict(zip(names, parts, strict=True)),
+            ch_names=self.outputs.ch_names,
         )
 
     def _p_values(self, rows: KeptRows, inputs: LagMatrix) -> Array:
