@@ -18,6 +18,7 @@ class Silence(Stage):
 
     flat: tuple[str, ...] = ()
     saturated: tuple[str, ...] = ()
+    independent_runs = True
 
     @property
     def names(self) -> tuple[str, ...]:

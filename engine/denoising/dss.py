@@ -75,6 +75,7 @@ class VirtualSensors(Stage):
     channels: tuple[str, ...]
     weights: tuple[tuple[float, ...], ...]
     patterns: tuple[tuple[float, ...], ...]
+    independent_runs = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

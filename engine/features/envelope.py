@@ -20,6 +20,7 @@ class Envelope(Stage):
     """
 
     sfreq: float = 500.0
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         levels = level_stream(stream, self.sfreq, stream.ch_names)

@@ -27,6 +27,7 @@ class Filterbank(Stage):
     _: KW_ONLY
     length: float = 1000 / 44_100
     sfreq: float = 1000.0
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         check_mono(stream)

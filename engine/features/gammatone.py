@@ -35,6 +35,7 @@ class Gammatone(Stage):
     fmin: float = 80.0
     fmax: float | None = None
     sfreq: float = 500.0
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         check_mono(stream)

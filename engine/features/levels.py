@@ -15,6 +15,7 @@ class Smooth(Stage):
     """A centred binomial filter. It spreads a sample with an SD of √order / 2 samples."""
 
     order: int = 4
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         if self.order % 2 or not 2 <= self.order <= 1000:
@@ -26,6 +27,8 @@ class Smooth(Stage):
 @dataclass(frozen=True)
 class Onsets(Stage):
     """How fast each channel rises, per second: the centred difference, with falls set to zero."""
+
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         return _Rises(replace(stream, units=()), np.array([0.5, 0, -0.5]) * stream.sfreq)
@@ -42,6 +45,7 @@ class PowerLaw(Stage):
     """max(x, 0) ** exponent. A change of volume only scales it."""
 
     exponent: float = 0.6
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         if not 0 < self.exponent <= 2:
@@ -61,6 +65,7 @@ class Decibels(Stage):
     """
 
     floor: float = 1e-4
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         if not 0 < self.floor < math.inf:

@@ -37,6 +37,7 @@ class Tones(Stage):
 
     form: str = "trigger"
     labels: tuple[str, ...] | None = None
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         if self.form not in TONE_FORMS:

@@ -65,6 +65,7 @@ class WordRate(Stage):
 
     kernel: str = "lanczos"
     position: float = 0.0
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         def ones(events: Events) -> Array:
@@ -88,6 +89,7 @@ class Embed(Stage):
     vectors: str = field(repr=False)
     kernel: str = "lanczos"
     position: float = 0.0
+    independent_runs = True
 
     @classmethod
     def of(

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -45,6 +45,10 @@ class Processor(ABC):
 @dataclass(frozen=True)
 class Stage(ABC):
     """The settings of one streaming operation. Fields are JSON values, so pipelines serialise."""
+
+    # True promises that nothing carries over from run to run, so that workers may share the runs.
+    # It counts only in the class that states it, and not in a subclass.
+    independent_runs: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         """Freeze the lists that JSON and TOML give; a lone name stands for a list of one."""

@@ -35,6 +35,7 @@ class Pick(Stage):
     names: tuple[str, ...] = ()
     types: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    independent_runs = True
 
     def indices(self, stream: Stream) -> list[int]:
         """The positions of the channels kept."""
@@ -78,6 +79,7 @@ class Rereference(Stage):
     """
 
     channels: tuple[str, ...] = ()
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         references = stream.indices(self.channels) or _good(stream, ["eeg"])

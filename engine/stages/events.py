@@ -27,6 +27,7 @@ class Impulses(Stage):
     labels: tuple[str, ...] | None = None
     weights: tuple[str, ...] = ()
     kernel: str = "linear"
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         return _Labelled(stream, self.labels, self.weights, impulse_kernel(self.kernel))
@@ -45,6 +46,7 @@ class Boxcars(Stage):
 
     labels: tuple[str, ...] | None = None
     weights: tuple[str, ...] = ()
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         return _Labelled(stream, self.labels, self.weights, BOXCAR)

@@ -35,6 +35,7 @@ class FIRFilter(BandFilter):
 
     _: KW_ONLY
     transition: float | None = None
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         self.check(stream)

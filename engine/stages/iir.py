@@ -33,6 +33,7 @@ class IIRFilter(BandFilter):
 
     _: KW_ONLY
     order: int = 4
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         from scipy.signal import butter
@@ -61,6 +62,7 @@ class Notch(Stage):
     harmonics: int = 3
     _: KW_ONLY
     width: float = 1.0
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         from scipy.signal import iirnotch

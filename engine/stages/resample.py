@@ -24,6 +24,7 @@ class Resample(Stage):
     """
 
     sfreq: float
+    independent_runs = True
 
     def __post_init__(self) -> None:
         if not 0 < self.sfreq < math.inf:

@@ -21,6 +21,7 @@ class Standardize(Stage):
     """
 
     half_life: float | None = None
+    independent_runs = True
 
     def bind(self, stream: Stream) -> Processor:
         if self.half_life is not None and not self.half_life > 0:

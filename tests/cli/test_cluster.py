@@ -12,15 +12,17 @@ from numpy.testing import assert_allclose
 
 from neurill.cli import fit, fit_runs
 from neurill.cli.main import main
-from neurill.engine import Choices, Ridge, default_pipeline
+from neurill.engine import Choices, Encoder, Feature, Pipeline, Ridge, Stream, default_pipeline
 from neurill.engine.models.dual import backend
 from neurill.engine.results import tracer
 from neurill.engine.run import Engine
 from neurill.engine.semantics import block_test
+from neurill.engine.stages import Pick
 from neurill.sinks import checkpoint
 from neurill.sources import common_streams, open_runs
 from neurill.workflows.fitting import shards, voxel_blocks
 from neurill.workflows.fitting.cluster import connected, spread
+from neurill.workflows.fitting.divisibility import Indivisible, check_divisible
 
 ANALYSIS = {"tmin": 0, "tmax": 0.1, "solver": "ridge", "gap": 0.5}
 VOXELS = {"band": (0, 0), "tmin": 0, "tmax": 2, "solver": "ridge"}
@@ -149,6 +151,23 @@ def test_a_stage_that_learns_from_several_runs_is_never_split(calls):
     inputs, analysis = recordings([2000] * 6), ANALYSIS | {"denoise": ["sns"]}
     assert_same(fit(**inputs, **analysis), in_one_pass(inputs, analysis))
     assert not calls.made
+
+
+def test_a_subclass_of_a_stage_has_to_declare_its_runs_independent():
+    class Remembering(Pick):
+        pass
+
+    class Declaring(Pick):
+        independent_runs = True
+
+    def check(stage):
+        streams = {role: Stream(role, 100, ("a",)) for role in ("response", "stimulus")}
+        pipeline = Pipeline(Encoder(), response=[stage], features=[Feature("a")])
+        check_divisible(Engine(pipeline, streams), 2)
+
+    check(Declaring())
+    with pytest.raises(Indivisible, match="Remembering may carry over"):
+        check(Remembering())
 
 
 def test_a_half_life_is_never_split(calls):

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ...engine.denoising import SNS, TSPCA, Silence, VirtualSensors, Withhold
+from ...engine.denoising import SNS, TSPCA, Withhold
 from ...engine.denoising.calibration import processed
 from ...engine.models.dual.learner import VoxelwiseLearner
 from ...engine.pipeline import RESPONSE, Pipeline
@@ -17,9 +17,6 @@ from ...engine.streams import Stream
 from ...sources.repeats import passes
 from ...sources.runs import Run
 
-# These stages, and those of these packages, begin each run afresh.
-_FORGETFUL = (Silence, VirtualSensors)
-_FORGETFUL_PACKAGES = ("neurill.engine.stages.", "neurill.engine.features.")
 # These learn from the opening seconds of the first run, and then stay as they are.
 _SETTLING = (SNS, TSPCA)
 
@@ -52,7 +49,7 @@ def check_divisible(engine: Engine, n_runs: int) -> None:
     ]
     features = [stage for f in [*pipeline.features, *pipeline.nuisance] for stage in f.stages]
     for kind in map(type, [*response, *features, *pipeline.filters]):
-        if kind not in _FORGETFUL and not kind.__module__.startswith(_FORGETFUL_PACKAGES):
+        if not vars(kind).get("independent_runs"):
             raise Indivisible(f"{kind.__name__} may carry over from run to run")
 
 
