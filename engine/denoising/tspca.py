@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from ..models.moments.accumulator import Accumulator
-from ..models.moments.products import convolve, correlate
+from ..models.products import convolve, correlate
 from ..models.solvers.basis import reciprocal
 from ..stages import Pick
 from ..stages.backlog import Backlog

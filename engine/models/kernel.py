@@ -8,7 +8,7 @@ import numpy as np
 
 from ..streams import Array
 from .lags import Lags
-from .moments.products import convolve
+from .products import convolve
 
 
 @dataclass(frozen=True)

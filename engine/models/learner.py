@@ -15,12 +15,12 @@ from .lags import Lags
 from .moments.accumulator import Accumulator, check_kept
 from .moments.gram import DENSE_LIMIT
 from .moments.training import TooLittleData, Training, inverse_root
+from .moments.validation import OnFold, OnSolved, cross_validate
 from .quiet import input_limits
 from .response import Equations, Jackknife, Response, true_size
 from .scores import Scores
 from .separability import MOST_INPUTS, Confusion, confusion
 from .solvers.base import Solver
-from .validation import OnFold, OnSolved, cross_validate
 
 _LEAST_GAP_SECONDS = 0.5
 _LEAST_GAP_SAMPLES = 4

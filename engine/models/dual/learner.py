@@ -12,6 +12,7 @@ from ..fit import Fit
 from ..lags import Lags
 from ..learner import Learner
 from ..moments.gram import DENSE_LIMIT
+from ..moments.validation import OnFold, OnSolved
 from ..quiet import fading, input_limits, testable
 from ..response import Equations, Response, refitted_gains
 from ..scores import Agreement, Scores
@@ -19,7 +20,6 @@ from ..significance import block_freedom
 from ..solvers.base import Solver
 from ..solvers.basis import reciprocal
 from ..solvers.ridge import Ridge
-from ..validation import OnFold, OnSolved
 from .backend import Backend
 from .blocks import Crossing, Pairing, Scoring, dots
 from .samples import KeptRows, Samples, check_lag_matrix

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...streams import Array
 from ..kernel import LaggedWeights
-from ..moments.products import lag_matrix
+from ..products import lag_matrix
 from ..response import true_size
 from .learner import VoxelwiseLearner
 from .live import LiveRidge

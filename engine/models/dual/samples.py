@@ -10,8 +10,8 @@ import numpy as np
 from ...streams import Array, finite_rows
 from ..folds import AssignedSpan
 from ..moments.accumulator import Accumulator
-from ..moments.products import lag_matrix
 from ..moments.training import Census, inverse_root, making_up, too_few_folds
+from ..products import lag_matrix
 from .backend import Backend
 from .blocks import Measuring
 from .spectrum import MAX_VALUES, LagMatrix

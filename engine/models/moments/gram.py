@@ -16,7 +16,7 @@ from scipy.fft import next_fast_len
 from scipy.linalg import hankel
 
 from ...streams import Array
-from .products import FFT_FLOPS
+from ..products import FFT_FLOPS
 
 # Above this many weights (a matrix of 288 MB), G is formed only where nothing else will do.
 DENSE_LIMIT = 6000

@@ -12,8 +12,8 @@ import numpy as np
 from ...streams import Array
 from ...threads import map_threads
 from ..folds import AssignedSpan, Part
+from ..products import correlate
 from ..rows import Span
-from .products import correlate
 
 # A part, and which of its slots: blocks are kept apart in a few slots for the significance test.
 Cell = tuple[Part, int]

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from neurill.engine import Chunk, Encoder, Engine, Pipeline, Ridge, Stream
 from neurill.engine.models.dual.live import LiveRidge
 from neurill.engine.models.lags import Lags
-from neurill.engine.models.moments.products import lag_matrix
+from neurill.engine.models.products import lag_matrix
 from neurill.engine.models.scores import correlations
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.online.warmup import warm_up

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..streams import Array
-from ..threads import map_threads
-from .kernel import LaggedWeights
-from .lags import Lags
-from .moments.sums import Cell, Sums
-from .moments.training import Centred, Training
-from .quiet import fading, testable
-from .scores import Agreement, Scores
-from .significance import agreement_test, block_freedom
-from .solvers.base import Solver
-from .solvers.basis import Basis
-from .solvers.systems import System
+from ...streams import Array
+from ...threads import map_threads
+from ..kernel import LaggedWeights
+from ..lags import Lags
+from ..quiet import fading, testable
+from ..scores import Agreement, Scores
+from ..significance import agreement_test, block_freedom
+from ..solvers.base import Solver
+from ..solvers.basis import Basis
+from ..solvers.systems import System
+from .sums import Cell, Sums
+from .training import Centred, Training
 
 # Sees each fold with the model that it is scored by.
 OnFold = Callable[[int, LaggedWeights], None]

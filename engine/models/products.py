@@ -6,7 +6,7 @@ import numpy as np
 from numpy import fft
 from numpy.lib.stride_tricks import as_strided
 
-from ...streams import Array
+from ..streams import Array
 
 # Transforming one sample takes about as long as this many flops of a matrix product.
 FFT_FLOPS = 300
