@@ -71,8 +71,8 @@ def frame_rate(sfreq, seconds=5.0):
 
 def engine_latency(seconds=20):
     """The p99 in ms per piece of 10 ms, before and after a viewer is attached."""
+    from neurill.gui.viewer import Viewer
     from neurill.workflows.live.session import Session
-    from neurill.workflows.live.viewer import Viewer
 
     online, n = w7(), 100 * seconds
     with Viewer() as viewer, Session(online) as session:

@@ -13,7 +13,7 @@ from ..workflows.settings import Analysis, Inputs, LiveInputs, Online, Rehearsal
 from ..workflows.values import Count, Positive
 
 if TYPE_CHECKING:
-    from ..workflows.live.viewer import Viewer
+    from ..gui.viewer import Viewer
 
 # Only Python can give these.
 Sinks = Annotated[Sequence[Callable[[Any], object]], Parameter(parse=False)]
@@ -118,7 +118,7 @@ def demo(
 @contextmanager
 def _viewer(online: Online) -> "Iterator[Viewer]":
     """It starts first, so that the window opens while the engine is being imported."""
-    from ..workflows.live.viewer import Viewer
+    from ..gui.viewer import Viewer
 
     # Whoever listens to the outlets relies on the pace, with or without a window.
     with Viewer(wanted=not online.no_gui, hurry=not online.outlet) as viewer:

@@ -43,7 +43,7 @@ def play(
     from ..sinks.terminal import say
     from ..sources.base import Signal
     from ..sources.live.liblsl import load_lsl
-    from ..workflows.live.pacing import parse_speed
+    from ..sources.live.pacing import parse_speed
     from .importing import open_all
 
     factor = _FASTEST if speed == "max" else parse_speed(speed)

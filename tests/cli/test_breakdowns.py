@@ -25,7 +25,7 @@ FAULTS = {
     "refit process": "neurill.workflows.live.session.BackgroundRefitter",
     "engine": "neurill.engine.online.engine.OnlineEngine._take",
     "end of the run": "neurill.engine.online.engine.OnlineEngine.end_run",
-    "viewer": "neurill.workflows.live.viewer.Viewer.attach",
+    "viewer": "neurill.gui.viewer.Viewer.attach",
 }
 
 

@@ -14,10 +14,10 @@ from neurill.cli.main import main
 from neurill.cli.play import play
 from neurill.engine.decoding.live import SavedClasses
 from neurill.sources import open_runs
+from neurill.sources.live.pacing import Pacer
 from neurill.sources.store.categories import load_classifier, load_findings
 from neurill.sources.store.recorded import LiveRecording
 from neurill.workflows.live import classify
-from neurill.workflows.live.pacing import Pacer
 from neurill.workflows.live.trial_session import TrialSession
 
 QUICK = ("--speed", "max", "--no-gui")

@@ -17,13 +17,13 @@ from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.run import Engine
 from neurill.engine.streams import Chunk
+from neurill.gui.viewer import Viewer
 from neurill.sinks.terminal.status import show_status
+from neurill.sources.live.pacing import Pacer
 from neurill.sources.runs import common_streams
 from neurill.sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
 from neurill.workflows.live.continuous import replay_as_asked
-from neurill.workflows.live.pacing import Pacer
 from neurill.workflows.live.session import Session
-from neurill.workflows.live.viewer import Viewer
 from neurill.workflows.settings import Analysis, Model, Online
 
 

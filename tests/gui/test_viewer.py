@@ -14,16 +14,16 @@ from PySide6.QtGui import QImage
 
 from neurill.cli import replay_runs
 from neurill.engine.streams import Events, Stream
+from neurill.gui.feed import Feed
 from neurill.gui.messages import Marks, Request, Rows
 from neurill.gui.results import result_messages
 from neurill.gui.scene import Scene
+from neurill.gui.viewer import Viewer
 from neurill.sinks.store.results import save_result
 from neurill.sources.base import EventList
 from neurill.sources.formats.arrays import ArraySignal
+from neurill.sources.live.pacing import Pacer
 from neurill.sources.runs import Run
-from neurill.workflows.live.feed import Feed
-from neurill.workflows.live.pacing import Pacer
-from neurill.workflows.live.viewer import Viewer
 
 DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="displays and signals of Linux")

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ...gui.viewer import Viewer
 from ...sinks.terminal import say
 from ..settings import Online
 from .loop import Attachment, Loop
-from .viewer import Viewer
 
 
 def attachments(online: Online, viewer: Viewer) -> list[Attachment]:

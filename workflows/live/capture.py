@@ -15,6 +15,7 @@ from ...engine import layout
 from ...engine.pipeline import RESPONSE
 from ...engine.results.result import Result
 from ...engine.streams import Stream
+from ...gui.viewer import Viewer
 from ...sinks.claims import Claim
 from ...sinks.live.recorder import Recorder
 from ...sinks.protection import check_room
@@ -33,7 +34,6 @@ from ..settings import LiveInputs, Online, Output
 from . import scanner
 from .intake import Intake
 from .loop import Loop
-from .viewer import Viewer
 
 _BACKLOG_SECONDS = 1.0
 _LSL_TIMEOUT = 10.0

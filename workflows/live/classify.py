@@ -15,10 +15,12 @@ from ...engine.fmri import is_fmri
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Stream, listed
 from ...gui.trials import findings_messages
+from ...gui.viewer import Viewer
 from ...sinks.store.categories import KIND, write_session
 from ...sinks.store.writing import create_store
 from ...sinks.terminal import say
 from ...sinks.terminal.guesses import show_confusion, show_guess
+from ...sources.live.pacing import Pacer, parse_speed
 from ...sources.opening import spec_name
 from ...sources.runs import common_streams
 from ...sources.store.categories import load_classifier, load_word_decoder
@@ -29,9 +31,7 @@ from ..inputs import open_inputs
 from ..outputs import check_paths
 from ..settings import Analysis, Inputs, LiveInputs, Online, Output
 from .attachments import attachments
-from .pacing import Pacer, parse_speed
 from .trial_session import TrialSession
-from .viewer import Viewer
 
 _RECIPE = ("tmin", "tmax", "channels", "exclude", "reference", "resample", "band")
 _ALWAYS = ("saved", "freeze", "classify", "outlet", "no_gui", "labels", "out", "overwrite", "json")

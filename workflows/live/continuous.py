@@ -11,8 +11,10 @@ from ...engine.online.engine import OnlineEngine
 from ...engine.pipeline import STIMULUS
 from ...engine.pipeline.description import describe
 from ...engine.results.result import Result
+from ...gui.viewer import Viewer
 from ...sinks.terminal import say
 from ...sinks.terminal.summary import pipeline_lines, show_lines
+from ...sources.live.pacing import Pacer, parse_speed
 from ...sources.opening import spec_name, split_spec
 from ...sources.runs import Run, common_streams
 from ..fitting.batch import annotated, fit_runs
@@ -21,12 +23,10 @@ from ..outputs import check_out, check_outcome, check_paths, deliver
 from ..settings import Analysis, Inputs, LiveInputs, Online
 from .attachments import attachments
 from .loop import Attachment
-from .pacing import Pacer, parse_speed
 from .plans import load_start, make_plan
 from .replaying import replay_runs, rerun
 from .saved_scores import SavedScores
 from .session import Session, Sink
-from .viewer import Viewer
 
 
 def run_replay(

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ...engine.pipeline.named_features import MEANING
+from ...gui.viewer import Viewer
 from ...sinks.terminal import say
+from ...sources.live.pacing import parse_speed
 from ...sources.runs import Run
 from ..outputs import check_paths, deliver
 from ..settings import Analysis, Inputs, Online, Output
 from .continuous import replay_as_asked
-from .pacing import parse_speed
-from .viewer import Viewer
 
 # Seconds of simulation, and its speed in the viewer.
 _USUAL, _SCAN = (120.0, 2.0), (1200.0, 20.0)

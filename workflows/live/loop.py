@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events, Stream
-from .pacing import Pacer
+from ...sources.live.pacing import Pacer
 
 if TYPE_CHECKING:
+    from ...gui.feed import Feed
     from ...sinks.live.broadcast import Broadcast
     from ...sinks.terminal.guesses import GuessOutlets
     from ...sources.runs import Run
-    from .feed import Feed
     from .trial_session import TrialFeed
 
 News = TypeVar("News")

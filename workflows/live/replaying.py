@@ -12,11 +12,11 @@ from ...engine.online.updates import Change
 from ...engine.pipeline import RESPONSE, Pipeline
 from ...engine.pipeline.defaults import default_pipeline
 from ...engine.results.result import Result
+from ...sources.live.pacing import Pacer
 from ...sources.runs import Run, common_streams, first_seconds
 from ..empty_channels import silenced, zero_empty_channels
 from ..fitting.batch import annotated, check_length, fit_runs
 from .loop import Attachment
-from .pacing import Pacer
 from .plans import Plan
 from .refits import LearnerLostError
 from .session import Session, Sink

@@ -16,13 +16,13 @@ from ...engine.pipeline import RESPONSE
 from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events
 from ...sinks.terminal.status import Status, show_status, verdict
+from ...sources.live.pacing import Pacer
 from .loop import Attachment, Loop
-from .pacing import Pacer
 from .refits import BackgroundRefitter
 
 if TYPE_CHECKING:
+    from ...gui.feed import Feed
     from ...sinks.live.broadcast import Broadcast
-    from .feed import Feed
 
 Sink = Callable[[Update], object]
 
@@ -77,7 +77,7 @@ class Session(Loop[Update]):
         stack.callback(gc.unfreeze)
 
     def feed(self, title: str, duration: float, recording: str) -> "Feed":
-        from .feed import Feed
+        from ...gui.feed import Feed
 
         feed = Feed(self, title, duration, recording)
         self.taps.append(feed.watch)

@@ -11,8 +11,8 @@ from ...engine.streams import Chunk, Events, Stream
 from ...gui.messages import Vitals, Weights
 from ...gui.trials import latest_verdict, tally, trial_setup
 from ...sinks.terminal.guesses import GuessOutlets
+from ...sources.live.pacing import Pacer
 from .loop import Attachment, Loop
-from .pacing import Pacer
 
 
 class TrialSession(Loop[Guess]):

@@ -16,17 +16,17 @@ from itertools import count
 from threading import Event, Thread
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
-from ...gui.display import has_display
-from ...gui.messages import Request, Standing, Verdict, Weights
-from ...sinks.terminal import say
+from ..sinks.terminal import say
+from .display import has_display
+from .messages import Request, Standing, Verdict, Weights
 
 if TYPE_CHECKING:
-    from ...engine.results.result import Result
-    from ...engine.run import Delivery
+    from ..engine.results.result import Result
+    from ..engine.run import Delivery
+    from ..sources.live.pacing import Pacer
+    from ..workflows.live.loop import Loop
+    from ..workflows.live.trial_session import TrialFeed
     from .feed import Feed
-    from .loop import Loop
-    from .pacing import Pacer
-    from .trial_session import TrialFeed
 
 Outcome = TypeVar("Outcome")
 
@@ -69,7 +69,7 @@ class Viewer:
         return self
 
     def _launch(self) -> None:
-        from ...gui import __name__ as gui
+        from . import __name__ as gui
 
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
         debugging = os.environ.get("NEURILL_DEBUG")
@@ -118,7 +118,7 @@ class Viewer:
 
     def replay(self, run: "Callable[[Pacer], Outcome]", speed: float) -> Outcome:
         """Run a replay, and start it anew at each seek backwards: a model cannot unlearn."""
-        from .pacing import Pacer
+        from ..sources.live.pacing import Pacer
 
         pacer = Pacer(speed)
         while True:
@@ -130,7 +130,7 @@ class Viewer:
                 self._rewind_to = None
 
     def finish(self, result: "Result", *, wait: bool) -> None:
-        from ...gui.results import result_messages
+        from .results import result_messages
 
         self.keep(lambda: result_messages(result, self.title), wait=wait)
 

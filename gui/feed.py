@@ -6,13 +6,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...engine.fmri import is_fmri
-from ...engine.online.evidence import Score
-from ...engine.online.updates import State, Update
-from ...engine.pipeline import RESPONSE, STIMULUS
-from ...engine.run import Delivery
-from ...engine.streams import Chunk, Events
-from ...gui.messages import (
+from ..engine.fmri import is_fmri
+from ..engine.online.evidence import Score
+from ..engine.online.updates import State, Update
+from ..engine.pipeline import RESPONSE, STIMULUS
+from ..engine.run import Delivery
+from ..engine.streams import Chunk, Events
+from ..sinks.terminal.status import verdict
+from ..workflows.live.session import Session
+from .messages import (
     Artefact,
     Attended,
     Marks,
@@ -25,8 +27,6 @@ from ...gui.messages import (
     Vitals,
     Weights,
 )
-from ...sinks.terminal.status import verdict
-from .session import Session
 
 _MOST_MARKS = 4000
 
