@@ -72,6 +72,7 @@ def frame_rate(sfreq, seconds=5.0):
 def engine_latency(seconds=20):
     """The p99 in ms per piece of 10 ms, before and after a viewer is attached."""
     from neurill.gui.viewer import Viewer
+    from neurill.workflows.live.attachments import window
     from neurill.workflows.live.session import Session
 
     online, n = w7(), 100 * seconds
@@ -86,7 +87,7 @@ def engine_latency(seconds=20):
         while online.state.kernel is None:
             paced(step, done, done := done + 10)
         without = paced(step, done, done + n)
-        with viewer.attach(session) as sink:
+        with window(viewer, session) as sink:
             session.sinks.append(sink)
             watched = paced(step, done + n, done + 2 * n)
         assert viewer.process.poll() is None

@@ -1,19 +1,20 @@
-"""From a session's updates to the viewer's messages."""
+"""From a running model to the viewer's messages."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ..engine.fmri import is_fmri
+from ..engine.online.engine import OnlineEngine
 from ..engine.online.evidence import Score
+from ..engine.online.progress import LiveModel, verdict
 from ..engine.online.updates import State, Update
-from ..engine.pipeline import RESPONSE, STIMULUS
-from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events
-from ..sinks.terminal.status import verdict
-from ..workflows.live.session import Session
+from ..sinks.terminal.status import Status
+from ..sources.live.pacing import Pacer
 from .messages import (
     Artefact,
     Attended,
@@ -27,6 +28,10 @@ from .messages import (
     Vitals,
     Weights,
 )
+from .trials import latest_verdict, tally, trial_setup
+
+if TYPE_CHECKING:
+    from ..engine.decoding.live import TrialClassifier
 
 _MOST_MARKS = 4000
 
@@ -34,57 +39,79 @@ _MOST_MARKS = 4000
 class Feed:
     """The sink, which only queues; another thread calls `collect`. Uncollected rows are dropped.
 
+    Args:
+        status, pacer: Those of the model's session.
+
     Attributes:
         weights: The latest model's.
     """
 
-    def __init__(self, session: Session, title: str, duration: float, recording: str) -> None:
-        online, front = session.online, session.online.engine.frontend
-        learner, backward = online.engine.learner, online.lags.backward
-        self.setup = Setup(
-            "replay" if session.pacer else "live",
-            title,
-            front.response,
-            learner.outputs if backward else learner.inputs,
-            online.lags.times,
-            backward,
-            tuple(online.attention.talkers) if online.attention else (),
-            duration,
-            realigned=online.realigned,
-        )
+    def __init__(
+        self,
+        model: LiveModel,
+        status: Callable[[], Status],
+        pacer: Pacer | None,
+        title: str,
+        duration: float,
+        recording: str,
+    ) -> None:
+        mode = "replay" if pacer else "live"
+        if isinstance(model, OnlineEngine):
+            learner, lags = model.engine.learner, model.lags
+            sides = (
+                model.engine.frontend.response,
+                learner.outputs if lags.backward else learner.inputs,
+            )
+            talkers = tuple(model.attention.talkers) if model.attention else ()
+            self.setup = Setup(
+                mode,
+                title,
+                *sides,
+                lags.times,
+                lags.backward,
+                talkers,
+                duration,
+                None,
+                model.realigned,
+            )
+        else:
+            self.setup = trial_setup(mode, title, duration)
+        self.pacer, self._model, self._status, self._recording = pacer, model, status, recording
         self.weights: Weights | None = None
-        self._session, self._recording, self._capacity = session, recording, self.setup.capacity
         self._updates: deque[tuple[float, Update]] = deque()
         self._marks: deque[tuple[float, str]] = deque(maxlen=_MOST_MARKS)
-        self._sfreq = online.inputs[RESPONSE].sfreq
-        self._origin = self._end = self._skipped = 0.0
+        self._origin, self._capacity, self._n_guesses = 0.0, self.setup.capacity, -1
         self._state: State | None = None
         self._score: Score | None = None
 
-    def __call__(self, update: Update) -> None:
-        self._updates.append((self._origin, update))
-        with suppress(IndexError):  # there is only one, or the other thread has just emptied it
-            while self._updates[1][1].row <= update.row - self._capacity:
-                self._updates.popleft()
+    def __call__(self, news: object) -> None:
+        if isinstance(news, Update):  # a classifier keeps its own guesses
+            self._updates.append((self._origin, news))
+            with suppress(IndexError):  # there is only one, or the other thread has just emptied it
+                while self._updates[1][1].row <= news.row - self._capacity:
+                    self._updates.popleft()
 
-    def watch(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
-        """One run's pieces, unchanged. Updates hold neither its events nor its gaps."""
-        self._origin = self._session.pacer.position if self._session.pacer else 0.0
-        last: Chunk | None = None
-        for role, piece in deliveries:
-            if role == STIMULUS and isinstance(piece, Events) and piece.labels:
-                onsets = (piece.onsets + self._origin).tolist()
-                self._marks.extend(zip(onsets, piece.labels, strict=True))
-            elif role == RESPONSE and isinstance(piece, Chunk) and len(piece):
-                if last and last.segment == piece.segment:
-                    self._skipped += piece.start - last.stop
-                last, self._end = piece, self._origin + piece.times[-1]
-            yield role, piece
+    def watch(self, _role: str, piece: Chunk | Events | None, origin: float) -> None:
+        """Updates hold neither the events nor where their run began."""
+        self._origin = origin
+        if isinstance(piece, Events) and piece.labels:
+            self._marks.extend(zip((piece.onsets + origin).tolist(), piece.labels, strict=True))
 
     def collect(self) -> Iterator[object]:
         """What has happened since the last call."""
+        if isinstance(self._model, OnlineEngine):
+            return self._predictions(self._model)
+        return self._guesses(cast("TrialClassifier", self._model))
+
+    def _guesses(self, classifier: "TrialClassifier") -> Iterator[object]:
+        if (n := len(classifier.guesses)) != self._n_guesses:
+            self._n_guesses, board = n, classifier.scoreboard()
+            yield tally(board)
+            yield latest_verdict(board, classifier.guesses[n - 1] if n else None)
+
+    def _predictions(self, online: OnlineEngine) -> Iterator[object]:
         taken = _drain(self._updates)
-        if marks := _drain(self._marks):
+        if marks := sorted(_drain(self._marks)):
             yield Marks([time for time, _ in marks], [label for _, label in marks])
         if taken:
             yield (rows := self._rows(taken))
@@ -98,8 +125,8 @@ class Feed:
             if (score := update.state.score) is not self._score:
                 self._score = score
                 yield ScorePoint(score.seconds, score.r.astype("f4"), score.chance.astype("f4"))
-        if (state := self._session.online.state) is not self._state:
-            yield from self._news(state)
+        if (state := online.state) is not self._state:
+            yield from self._standing(online, state)
 
     def _rows(self, taken: list[tuple[float, Update]]) -> Rows:
         times = np.concatenate([origin + update.times for origin, update in taken])
@@ -107,7 +134,7 @@ class Feed:
         parts = ([getattr(update, key) for _, update in taken] for key in keys)
         return Rows(times, *(np.concatenate(part, dtype=np.float32) for part in parts))
 
-    def _news(self, state: State) -> Iterator[object]:
+    def _standing(self, online: OnlineEngine, state: State) -> Iterator[object]:
         before, self._state, score = self._state, state, state.score
         if state.kernel is None:
             needed = (
@@ -119,7 +146,7 @@ class Feed:
             coef = state.kernel.coef.swapaxes(0, 1) if self.setup.backward else state.kernel.coef
             name = "Weight"
             if state.response is not None:
-                common = ~self._session.online.engine.labels.rare
+                common = ~online.engine.labels.rare
                 coef, name = state.response * common[:, None], "Response"
             channels = np.arange(len(coef)) if state.shown is None else state.shown
             self.weights = Weights(channels, coef, name)
@@ -131,19 +158,12 @@ class Feed:
             yield Verdict("Response detected", detail, good=True)
 
     def vitals(self) -> Vitals:
-        status, pacer = self._session.status(), self._session.pacer
-        paused, (median, worst) = bool(pacer and pacer.paused), status.latency
-        lost = (self._skipped + self._session.online.engine.frontend.n_invalid) / self._sfreq
-        facts = (
-            "Paused" if paused else f"Data age {1e3 * status.age:,.0f} ms",
-            f"Latency {1e3 * median:.2f} ms (p99 {1e3 * worst:.2f})",
-            f"Look-ahead {1e3 * status.lookahead:,.0f} ms",
-            f"{lost:,.2f} s bad or lost" if lost else "Nothing lost",
-        )
-        if seconds := self._session.online.artefacts.seconds:
-            facts += (f"{seconds:,.1f} s of artefacts left out",)
-        speed = pacer.speed if pacer else 1.0
-        return Vitals(float(self._end), facts, status.alerts, self._recording, speed, paused)
+        status, pacer = self._status(), self.pacer
+        speed, paused = (pacer.speed, pacer.paused) if pacer else (1.0, False)
+        age, *timing = status.timing
+        lost = f"{status.lost:,.2f} s bad or lost" if status.lost else "Nothing lost"
+        facts = ("Paused" if paused else age, *timing, lost, *status.progress.left_out)
+        return Vitals(status.seconds, facts, status.alerts, self._recording, speed, paused)
 
 
 def _drain(queue: deque) -> list:

@@ -45,7 +45,7 @@ def main() -> None:
 
     def send(request: Request) -> None:
         with suppress(OSError):
-            requests.write(pickle.dumps(request))
+            requests.write(pickle.dumps(tuple(request)))
 
     application = start_qt()
     window = Window(receive, send)

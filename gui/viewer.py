@@ -1,6 +1,7 @@
 """The viewer of a run, as its command sees it: another process, which may stall or vanish.
 
-Two threads serve the private pipes, so the engine never waits for either.
+Two threads serve the private pipes, so the engine never waits for either. This module loads
+neither Qt nor NumPy, so the window can start before anything else.
 """
 
 import math
@@ -11,33 +12,23 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
-from itertools import count
+from itertools import chain, count, repeat
 from threading import Event, Thread
-from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Self
 
 from ..sinks.terminal import say
 from .display import has_display
-from .messages import Request, Standing, Verdict, Weights
 
 if TYPE_CHECKING:
+    from ..engine.decoding.scoreboard import Findings
     from ..engine.results.result import Result
-    from ..engine.run import Delivery
-    from ..sources.live.pacing import Pacer
-    from ..workflows.live.loop import Loop
-    from ..workflows.live.trial_session import TrialFeed
     from .feed import Feed
 
-Outcome = TypeVar("Outcome")
+Ticks = Iterator[Iterable[object]]
 
 _TICK_SECONDS = 0.04
 _TICKS_PER_VITALS = 5
 _START_SECONDS = 20.0
-_REFIT_SECONDS = 3.0
-
-
-class _Rewind(Exception):
-    """Ends a replay that has to start again."""
 
 
 class Viewer:
@@ -56,9 +47,9 @@ class Viewer:
         self.process: subprocess.Popen[bytes] | None = None
         self._wanted, self._hurry = wanted, hurry
         self._settled, self._gone, self._visible = Event(), Event(), False
-        self._session: Loop | None = None
-        self._ticks: Iterator[Iterable[object]] = iter(())
-        self._channel, self._rewind_to = 0, None
+        self._shown: tuple[Feed, Callable[[], object]] | None = None
+        self._ticks: Ticks = iter(())
+        self._channel = 0
         self._threads: list[Thread] = []
 
     def __enter__(self) -> Self:
@@ -69,12 +60,10 @@ class Viewer:
         return self
 
     def _launch(self) -> None:
-        from . import __name__ as gui
-
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
         debugging = os.environ.get("NEURILL_DEBUG")
         self.process = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{gui}.process"],
+            [sys.executable, "-P", "-m", f"{__package__}.process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if debugging else self._complaints,
@@ -101,63 +90,43 @@ class Viewer:
         return self._visible and not self._gone.is_set()
 
     @contextmanager
-    def attach(self, session: "Loop") -> Iterator[Callable[[Any], object]]:
-        """The `Attachment` that shows a session, and lets the window steer it."""
-        if self.process is None:
-            yield lambda _: None
-            return
-        feed = session.feed(self.title, self.duration, self.recording)
-        session.taps.append(partial(self._steered, session))
-        self._session, self._ticks = session, self._running(feed)
+    def showing(self, feed: "Feed", stop: Callable[[], object]) -> Iterator[None]:
+        """While the block runs, the window shows a session, steers its pacer, and may `stop` it."""
+        self._shown = feed, stop
+        self._ticks = self._sparing(self._running(feed))
         if self._gone.is_set() and self._visible:
-            self._release(session)
+            self._release(feed)
         try:
-            yield feed
+            yield
         finally:
-            self._session = None
+            self._shown = None
 
-    def replay(self, run: "Callable[[Pacer], Outcome]", speed: float) -> Outcome:
-        """Run a replay, and start it anew at each seek backwards: a model cannot unlearn."""
-        from ..sources.live.pacing import Pacer
-
-        pacer = Pacer(speed)
-        while True:
-            try:
-                return run(pacer)
-            except _Rewind:
-                before, pacer = pacer, Pacer(pacer.speed)
-                pacer.paused, pacer.skip_to = before.paused, self._rewind_to or 0.0
-                self._rewind_to = None
-
-    def finish(self, result: "Result", *, wait: bool) -> None:
-        from .results import result_messages
-
-        self.keep(lambda: result_messages(result, self.title), wait=wait)
-
-    def keep(self, messages: Callable[[], Iterable[object]], *, wait: bool) -> None:
+    def finish(self, outcome: "Result | Findings", *, wait: bool) -> None:
         """With `wait`, show a finished run until the window is closed."""
-        if self.is_seen() and wait:
-            self._ticks = self._finished(list(messages()))
-            say("Close the window, or press Ctrl-C, to leave.")
-            with suppress(KeyboardInterrupt):
-                while not self._gone.wait(0.2):
-                    pass
+        if not (self.is_seen() and wait):
+            return
+        from ..engine.results.result import Result
+        from .messages import Weights
+        from .results import result_messages
+        from .trials import findings_messages
 
-    def _steered(self, session: "Loop", deliveries: "Iterable[Delivery]") -> "Iterator[Delivery]":
-        """A replay that leaps ahead also waits for its refits, or it would outrun them all."""
-        pacer = session.pacer
-        for delivery in deliveries:
-            if pacer and (pacer.position < pacer.skip_to or pacer.speed == math.inf):
-                session.await_refit(_REFIT_SECONDS)
-            yield delivery
-        if self._rewind_to is not None:
-            raise _Rewind
+        if isinstance(outcome, Result):
+            messages = [*result_messages(outcome, self.title)]
+        else:
+            messages = [*findings_messages(outcome, self.title)]
+        weights = [message for message in messages if isinstance(message, Weights)]
+        self._ticks = self._sparing(chain([messages], repeat(weights)))
+        say("Close the window, or press Ctrl-C, to leave.")
+        with suppress(KeyboardInterrupt):
+            while not self._gone.wait(0.2):
+                pass
 
-    def _running(self, feed: "Feed | TrialFeed") -> Iterator[Iterable[object]]:
+    def _running(self, feed: "Feed") -> Ticks:
+        from .messages import Verdict
+
         yield [feed.setup]
-        session = self._session
         for tick in count():
-            over = self._session is not session
+            over = not (shown := self._shown) or shown[0] is not feed
             messages = [*feed.collect(), *filter(None, [feed.weights])]
             if over:
                 messages.append(feed.vitals()._replace(facts=(), recording=""))
@@ -165,37 +134,40 @@ class Viewer:
                 messages.append(feed.vitals())
             yield messages
             if over:
-                back = self._rewind_to is not None
+                back = feed.pacer and feed.pacer.back_to is not None
                 yield [Verdict("Going back" if back else "Fitting the final model")]
                 return
 
-    def _finished(self, messages: list[object]) -> Iterator[Iterable[object]]:
-        yield messages
-        weights = [message for message in messages if isinstance(message, Weights)]
-        while True:
-            yield weights
+    def _sparing(self, ticks: Ticks) -> Ticks:
+        """Weights come at each tick, and pass only if the window lacks the chosen channel's."""
+        from .messages import Standing, Weights
+
+        whole = sent = standing = None
+        for messages in ticks:
+            needed = []
+            for message in messages:
+                if isinstance(message, Standing):
+                    standing = message
+                elif isinstance(message, Weights):
+                    chosen = min(self._channel, len(message.channels) - 1)
+                    if not standing or (message is whole and sent and chosen in sent.channels):
+                        continue
+                    whole = message
+                    sent = message = whole.within_reason(standing.r, chosen)
+                needed.append(message)
+            yield needed
 
     def _send(self, pipe: IO[bytes]) -> None:
-        """Weights are offered at each tick, and sent if the window lacks the chosen channel's."""
-        whole = sent = standing = None
         with suppress(OSError), pipe:
             while not self._gone.wait(_TICK_SECONDS):
                 for message in next(self._ticks, ()):
-                    if isinstance(message, Standing):
-                        standing = message
-                    elif isinstance(message, Weights):
-                        chosen = min(self._channel, len(message.channels) - 1)
-                        if not standing or (message is whole and sent and chosen in sent.channels):
-                            continue
-                        whole = message
-                        sent = message = whole.within_reason(standing.r, chosen)
                     pickle.dump(message, pipe, protocol=5)
                 pipe.flush()
 
     def _receive(self, pipe: IO[bytes]) -> None:
         with suppress(EOFError, pickle.UnpicklingError), pipe:
             while True:
-                self._obey(pickle.load(pipe))
+                self._obey(*pickle.load(pipe))
         if not self._gone.is_set():
             self._gone.set()
             if not self._settled.is_set():
@@ -203,35 +175,34 @@ class Viewer:
                 cause = self._complaints.read().decode(errors="replace").strip().rpartition("\n")[2]
                 cause = cause or "The viewer ended as it started."
                 say(f"{cause} The status stays in the terminal.", "yellow")
-            elif session := self._session:
-                self._release(session)
+            elif shown := self._shown:
+                self._release(shown[0])
         self._settled.set()
 
-    def _release(self, session: "Loop") -> None:
+    def _release(self, feed: "Feed") -> None:
         """Losing the window never ends a run, nor leaves it paused."""
-        if (pacer := session.pacer) is None:
+        if (pacer := feed.pacer) is None:
             say("The window has closed. The recording goes on until Ctrl-C.", "yellow")
             return
         pacer.paused, pacer.speed = False, math.inf if self._hurry else pacer.speed
         pace = "at full speed" if self._hurry else "here"
         say(f"The window has closed. The replay finishes {pace}; Ctrl-C ends it now.", "yellow")
 
-    def _obey(self, request: Request) -> None:
-        session = self._session
-        pacer = session and session.pacer
-        match request:
-            case ("ready", visible):
-                self._visible = bool(visible)
+    def _obey(self, what: str, value: float) -> None:
+        """Do what a `Request` asks."""
+        feed, stop = self._shown or (None, None)
+        pacer = feed and feed.pacer
+        match what:
+            case "ready":
+                self._visible = bool(value)
                 self._settled.set()
-            case ("channel", channel):
-                self._channel = int(channel)
-            case ("stop", _) if session:
-                session.stop()
-            case ("pause", paused) if pacer:
-                pacer.paused = bool(paused)
-            case ("speed", speed) if pacer:
-                pacer.speed = speed
-            case ("seek", seconds) if pacer and seconds >= pacer.position:
-                pacer.skip_to = seconds
-            case ("seek", seconds) if pacer:
-                self._rewind_to, pacer.stopped = seconds, True
+            case "channel":
+                self._channel = int(value)
+            case "stop" if stop:
+                stop()
+            case "pause" if pacer:
+                pacer.paused = bool(value)
+            case "speed" if pacer:
+                pacer.speed = value
+            case "seek" if pacer:
+                pacer.seek(value)

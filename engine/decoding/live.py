@@ -1,4 +1,4 @@
-"""Decoding each trial as its window ends, with a saved decoder or one that learns meanwhile."""
+"""Decoding each trial as its window ends, with a saved classifier or one that learns meanwhile."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..pipeline import RESPONSE
+from ..online.progress import Progress
+from ..pipeline import RESPONSE, STIMULUS
 from ..stages import Pick
 from ..streams import Array, Chunk, Events, Stream, listed
 from ..words.decoder import WordDecoder
@@ -26,7 +27,8 @@ class TrialClassifier(ABC):
     """Takes a recording piece by piece, and guesses each trial. Cutting changes no guess.
 
     Attributes:
-        trials: Makes the responses. Chunks must hold the channels of its `source`.
+        trials: Makes the responses.
+        inputs: By role, the streams to push, with the channels to push.
         classes: All that can be guessed, if that is known beforehand.
         guesses: All so far.
         origin: Where the present run began, in seconds since the first did.
@@ -35,6 +37,10 @@ class TrialClassifier(ABC):
 
     def __init__(self, trials: TrialStream, classes: Sequence[str], labels: Sequence[str]) -> None:
         self.trials, self.classes, self._labels = trials.narrowed(), tuple(classes), set(labels)
+        self.inputs = {
+            STIMULUS: Stream("events", 0, (), kind="events"),
+            RESPONSE: self.trials.source,
+        }
         self.guesses: list[Guess] = []
         self.origin = self.position = 0.0
         self._known = set(classes)
@@ -49,6 +55,16 @@ class TrialClassifier(ABC):
         guesses = self._decode(self.trials.flush())
         self.origin = self.position + 1 / self.trials.source.sfreq
         return guesses
+
+    def progress(self) -> Progress:
+        """How it stands, in sentences. Safe to call from any thread."""
+        trials = self.trials
+        return Progress(
+            f"Trials decoded: {len(self.guesses):,}.",
+            lookahead=max(trials.recipe.window[1], 0),
+            left_out=[f"{trials.n_dropped:,} events left out"] if trials.n_dropped else [],
+            notes=trials.notes(),
+        )
 
     def scoreboard(self) -> Scoreboard:
         """Safe to call from any thread."""

@@ -19,6 +19,7 @@ from ..streams import Array, Chunk, Events, Stream, join_masks, true_spans
 from .attention import Attention, Decision, Listener
 from .evidence import RunningScores
 from .prediction import Predictor
+from .progress import Progress, progress_of
 from .quality import ArtefactWatch, ChannelWatch
 from .schedule import RefitSchedule
 from .training import Refitter, Trainer
@@ -136,6 +137,11 @@ class OnlineEngine:
     def answers_at_once(self) -> bool:
         """Whether it must keep its own `refitter`, to repeat a history."""
         return self._repeating
+
+    def progress(self) -> Progress:
+        """How it stands, in sentences. Safe to call from any thread."""
+        sides = self.engine.frontend, self.engine.learner.outputs
+        return progress_of(self.state, *sides, self.rows, self.lookahead, self.artefacts.seconds)
 
     def push(self, role: str, piece: Chunk | Events | None) -> list[Update]:
         """Take the next piece of a stream, or None once it has ended."""

@@ -1,59 +1,70 @@
-"""A session's predictions, scores and decisions as LSL streams."""
+"""A session's predictions, scores, decisions and guesses as LSL streams."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ...engine.online.engine import OnlineEngine
+from ...engine.online.progress import LiveModel
 from ...engine.online.updates import Update
 from ...engine.streams import Stream
 from .outlet import Outlet
 
+if TYPE_CHECKING:
+    from ...engine.decoding.live import TrialClassifier
+    from ...engine.decoding.scoreboard import Guess
+
 PREDICTIONS, SCORES, ATTENTION = "neurill-predictions", "neurill-scores", "neurill-attention"
+GUESSES, CLASS_SCORES = "neurill-guesses", "neurill-class-scores"
+_MOST_CLASSES = 1000
 
 
 class Broadcast:
-    """A sink that publishes each update.
+    """A sink that publishes each update, or each best class and, if they are known, all scores.
 
     Args:
         lsl: pylsl, as `load_lsl` returns it.
-        outputs: What the model predicts.
         origin: Gives LSL's clock at time 0, so that a row has the stamp of the sample that it
-            predicts. Without it, an update's last row is stamped with the present.
+            predicts, and a guess that of its window's end. Without it, the latest is the present.
+
+    Attributes:
+        outlets: By name.
     """
 
-    def __init__(
-        self,
-        lsl: Any,
-        outputs: Stream,
-        talkers: Sequence[str] = (),
-        *,
-        origin: Callable[[], float] | None = None,
-    ) -> None:
-        self.names = [PREDICTIONS, SCORES, *[ATTENTION] * bool(talkers)]
-        self._clock, self._origin, self._talkers, self._seconds = (
-            lsl.local_clock,
-            origin,
-            talkers,
-            0,
-        )
-        self._predictions = Outlet(lsl, replace(outputs, name=PREDICTIONS), type="Predictions")
-        columns = ("p", *(f"r {name}" for name in outputs.ch_names))
-        self._scores = Outlet(lsl, Stream(SCORES, 1, columns), type="Scores", regular=False)
-        if talkers:
-            stream = Stream(ATTENTION, 1, ("talker", "confidence", *(f"r {t}" for t in talkers)))
-            self._decisions = Outlet(lsl, stream, type="Attention", regular=False)
+    def __init__(self, lsl: Any, model: LiveModel, origin: Callable[[], float] | None) -> None:
+        self._lsl, self._origin, self._seconds = lsl, origin, 0
+        self.outlets: dict[str, Outlet] = {}
+        if isinstance(model, OnlineEngine):
+            outputs = model.engine.learner.outputs
+            self._open(replace(outputs, name=PREDICTIONS), "Predictions", regular=True)
+            self._open(Stream(SCORES, 1, ("p", *(f"r {n}" for n in outputs.ch_names))), "Scores")
+            self._talkers = model.attention.talkers if model.attention else ()
+            if r := [f"r {talker}" for talker in self._talkers]:
+                self._open(Stream(ATTENTION, 1, ("talker", "confidence", *r)), "Attention")
+        else:
+            self._open(Stream(GUESSES, 0, (), kind="events"), "Guesses")
+            if 0 < len(classes := cast("TrialClassifier", model).classes) <= _MOST_CLASSES:
+                self._open(Stream(CLASS_SCORES, 1, classes), "Scores")
 
-    def __call__(self, update: Update) -> None:
-        if update.state.kernel is None:
-            return
-        origin = self._origin() if self._origin else self._clock() - update.times[-1]
-        stamps, score = update.times + origin, update.state.score
-        self._predictions.push(update.predictions, stamps)
-        if score.seconds != self._seconds:
-            self._seconds = score.seconds
-            self._scores.push(np.append(score.p, score.r)[None], stamps[-1:])
-        for decision in update.decisions:
-            row = [self._talkers.index(decision.talker), decision.confidence, *decision.r]
-            self._decisions.push(np.array([row]), np.array([decision.time + origin]))
+    def _open(self, stream: Stream, type: str, *, regular: bool = False) -> None:
+        self.outlets[stream.name] = Outlet(self._lsl, stream, type=type, regular=regular)
+
+    def __call__(self, news: "Update | Guess") -> None:
+        latest = news.times[-1] if isinstance(news, Update) else news.time
+        origin = self._origin() if self._origin else self._lsl.local_clock() - latest
+        outlets, stamp = self.outlets, np.array([origin + latest])
+        if not isinstance(news, Update):
+            outlets[GUESSES].mark([news.best], stamp)
+            if outlet := outlets.get(CLASS_SCORES):
+                row = [news.scores.get(name, np.nan) for name in outlet.stream.ch_names]
+                outlet.push(np.array([row]), stamp)
+        elif news.state.kernel is not None:
+            outlets[PREDICTIONS].push(news.predictions, news.times + origin)
+            if (score := news.state.score).seconds != self._seconds:
+                self._seconds = score.seconds
+                outlets[SCORES].push(np.append(score.p, score.r)[None], stamp)
+            for decision in news.decisions:
+                row = [self._talkers.index(decision.talker), decision.confidence, *decision.r]
+                outlets[ATTENTION].push(np.array([row]), np.array([decision.time + origin]))

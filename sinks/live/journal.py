@@ -1,7 +1,7 @@
 """Recording what a live run predicted, how it scored, and which model was at work."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -9,17 +9,20 @@ from ...engine import layout
 from ...engine.online.updates import Change, Update
 from .recorder import Recorder
 
+if TYPE_CHECKING:
+    from ...engine.decoding.scoreboard import Guess
+
 _SECONDS = 0.25
 
 
 class Journal:
-    """A sink that adds updates to a recording, a few at a time. Use it in a `with` block.
+    """A sink that records guesses at once, and updates a few at a time. Use it in a `with` block.
 
     Args:
         history: The engine's own list, which grows.
     """
 
-    def __init__(self, recorder: Recorder, history: Sequence[Change]) -> None:
+    def __init__(self, recorder: Recorder, history: Sequence[Change] = ()) -> None:
         self._recorder, self._history = recorder, history
         self._updates: list[Update] = []
         self._n_changes, self._seconds = 0, 0.0
@@ -30,9 +33,12 @@ class Journal:
     def __exit__(self, *_: object) -> None:
         self._flush()
 
-    def __call__(self, update: Update) -> None:
-        self._updates.append(update)
-        if update.times[-1] - self._updates[0].times[0] >= _SECONDS:
+    def __call__(self, news: "Update | Guess") -> None:
+        if not isinstance(news, Update):
+            self._recorder.record(layout.GUESSES, news._asdict())
+            return
+        self._updates.append(news)
+        if news.times[-1] - self._updates[0].times[0] >= _SECONDS:
             self._flush()
 
     def _flush(self) -> None:

@@ -3,12 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events
 
 _NAP = 0.05  # the longest sleep, and so the longest wait for a control to act
 _PIECE_SECONDS, _LONGEST_PIECE = 0.02, 2.0
+
+Outcome = TypeVar("Outcome")
+
+
+class _Rewind(Exception):
+    """Ends a replay that has to start again."""
 
 
 class Pacer:
@@ -17,8 +24,8 @@ class Pacer:
     Attributes:
         speed: Seconds of data in a second; infinity never waits.
         paused: Deliver nothing for now.
-        skip_to: Deliver without waiting up to this `position`, even while paused. Going back
-            takes a new session that skips ahead, since the model must forget what came after.
+        skip_to: Deliver without waiting up to this `position`, even while paused.
+        back_to: Where a replay under `rewindable` is to start again.
         stopped: Deliver nothing more.
         position: Seconds delivered so far, over all runs.
         behind: Seconds by which the last piece was late.
@@ -35,6 +42,7 @@ class Pacer:
             raise ValueError(f"speed={speed} must be above 0; 1 is the pace of the recording.")
         self.speed, self.paused, self.stopped = speed, False, False
         self.skip_to = self.position = self.behind = 0.0
+        self.back_to: float | None = None
         self._clock, self._sleep = clock, sleep
         self._due = self._then = 0.0
 
@@ -42,6 +50,17 @@ class Pacer:
     def piece(self) -> float:
         """The seconds of data that a piece should hold at this speed."""
         return min(_PIECE_SECONDS * self.speed, _LONGEST_PIECE)
+
+    @property
+    def leaping(self) -> bool:
+        """Whether pieces come without waiting."""
+        return self.position < self.skip_to or self.speed == math.inf
+
+    def seek(self, seconds: float) -> None:
+        if seconds >= self.position:
+            self.skip_to = seconds
+        else:
+            self.back_to, self.stopped = seconds, True
 
     def pace(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
         """One run, which follows on from the last."""
@@ -52,8 +71,10 @@ class Pacer:
                 self._wait(end)
                 self.position = max(self.position, end)
             if self.stopped:
-                return
+                break
             yield role, piece
+        if self.back_to is not None:
+            raise _Rewind
 
     def _wait(self, position: float) -> None:
         while not self.stopped:
@@ -72,6 +93,17 @@ class Pacer:
                 self.behind = max(self._due - max(position, self.position), 0) / speed
                 return
             self._sleep(min(early, _NAP))
+
+
+def rewindable(replay: Callable[[Pacer], Outcome], speed: float) -> Outcome:
+    """Run a replay, and start it anew at each seek backwards: a model cannot unlearn."""
+    pacer = Pacer(speed)
+    while True:
+        try:
+            return replay(pacer)
+        except _Rewind:
+            before, pacer = pacer, Pacer(pacer.speed)
+            pacer.paused, pacer.skip_to = before.paused, before.back_to or 0.0
 
 
 def parse_speed(text: str) -> float:

@@ -13,12 +13,13 @@ from neurill.cli import replay, replay_trials
 from neurill.cli.main import main
 from neurill.cli.play import play
 from neurill.engine.decoding.live import SavedClasses
+from neurill.sinks.live.journal import Journal
 from neurill.sources import open_runs
 from neurill.sources.live.pacing import Pacer
 from neurill.sources.store.categories import load_classifier, load_findings
 from neurill.sources.store.recorded import LiveRecording
 from neurill.workflows.live import classify
-from neurill.workflows.live.trial_session import TrialSession
+from neurill.workflows.live.session import Session
 
 QUICK = ("--speed", "max", "--no-gui")
 WORDS = ["<b>ant</b>", "$x^$", "[red]cow", "dog", "eel", "fox"]
@@ -41,8 +42,7 @@ def test_haxby_is_decoded_volume_by_volume(neurill, data, tmp_path):
     runs, delays = open_runs([haxby / "run-10_bold.nii.gz"], [haxby / "run-10_events.tsv"]), []
     decoder = SavedClasses(load_classifier(out), runs[0].response.stream)
     sinks = [lambda guess: delays.append(decoder.position - guess.time)]
-    events = runs[0].sources["stimulus"].stream
-    with TrialSession(decoder, events, sinks, pacer=Pacer(math.inf)) as session:
+    with Session(decoder, sinks, pacer=Pacer(math.inf)) as session:
         session.replay(runs)
     board = decoder.scoreboard()
     assert len(delays) == 8 and max(delays) < 2.5
@@ -113,7 +113,7 @@ def test_lsl_streams_are_decoded_and_published(neurill, tmp_path, monkeypatch):
             inlets.append(lsl.StreamInlet(lsl.resolve_byprop("name", "neurill-guesses", 1, 20)[0]))
             inlets[0].open_stream(20)
 
-    monkeypatch.setattr(classify, "show_guess", listen)
+    monkeypatch.setattr(Journal, "__call__", lambda _, guess: listen(guess))
     monkeypatch.setattr(
         classify, "show_confusion", lambda *_: heard.append(inlets[0].pull_sample(20))
     )

@@ -71,7 +71,7 @@ def test_a_played_recording_is_replayed_refitted_and_continued(tmp_path, neurill
 
     def listen(session, update):
         if update.times[-1] > 20:
-            until(lambda: update.state.kernel or session.online.refitter.answers or inlets[1:])
+            until(lambda: update.state.kernel or session.model.refitter.answers or inlets[1:])
         if not inlets:
             inlets.append(lsl.StreamInlet(*lsl.resolve_byprop("name", "neurill-predictions", 1, 9)))
             inlets[0].open_stream(9)
@@ -117,7 +117,7 @@ def test_a_stall_a_dead_learner_and_a_changed_outlet_cost_no_data(tmp_path, neur
 
     def sabotage(session, update):
         if not statuses:
-            psutil.Process(session.online.refitter.process.pid).kill()
+            psutil.Process(session.model.refitter.process.pid).kill()
             run("put(2000, 2500); put(2600, 3000)")
             statuses.append(until(lambda: (s := session.status()).age > 8 and s))
         if update.times[-1] > 29 and len(statuses) == 1:

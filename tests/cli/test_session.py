@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -129,10 +130,13 @@ def test_the_pacer_follows_speed_pause_and_skip():
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_the_status_shows_alerts_and_names_as_typed(run, terminal):
-    online, file = bound(run), io.StringIO()
+    streams, file = common_streams([run]), io.StringIO()
+    names = tuple(f"<b>x</b>{name}" for name in streams["response"].ch_names)
+    named = streams | {"response": replace(streams["response"], ch_names=names)}
+    online = OnlineEngine(default_pipeline(named), named)
     with Session(online, background=False, alerts=lambda: ["[red] is silent."]) as session:
-        session.run([run.deliveries(online.inputs)])
-    with show_status(session.status, ["<b>x</b>"] * 6, Console(file=file, force_terminal=terminal)):
+        session.run([run.deliveries(streams)])
+    with show_status(session.status, Console(file=file, force_terminal=terminal)):
         pass
     for text in ("Response detected", "<b>x</b>", "[red] is silent.", "Data age"):
         assert text in file.getvalue()

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -22,8 +23,9 @@ from neurill.gui.viewer import Viewer
 from neurill.sinks.store.results import save_result
 from neurill.sources.base import EventList
 from neurill.sources.formats.arrays import ArraySignal
-from neurill.sources.live.pacing import Pacer
+from neurill.sources.live.pacing import Pacer, rewindable
 from neurill.sources.runs import Run
+from neurill.workflows.live.attachments import window
 
 DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="displays and signals of Linux")
@@ -65,10 +67,10 @@ def viewer(monkeypatch):
 def watched(viewer, run, sink):
     def once(pacer):
         return replay_runs(
-            run, speed=pacer, attach=[viewer.attach], sinks=[lambda u: sink(u, pacer)]
+            run, speed=pacer, attach=[partial(window, viewer)], sinks=[lambda u: sink(u, pacer)]
         )
 
-    return viewer.replay(once, math.inf)
+    return rewindable(once, math.inf)
 
 
 @pytest.mark.parametrize("blow", [signal.SIGSTOP, signal.SIGKILL])
@@ -92,7 +94,7 @@ def test_seeking_back_starts_again_and_gives_the_same_result(viewer, run, alone)
     def rewind(_, pacer):
         starts[pacer] = pacer.skip_to
         if pacer.position > 20 and len(starts) == 1:
-            viewer._obey(Request("seek", 5))
+            viewer._obey(*Request("seek", 5))
 
     result = watched(viewer, run, rewind)
     assert [*starts.values()] == [0, 5]
@@ -102,7 +104,7 @@ def test_seeking_back_starts_again_and_gives_the_same_result(viewer, run, alone)
 def test_seeking_ahead_arrives_with_the_models_that_were_due(viewer, run):
     pacer, updates = Pacer(4), []
     pacer.skip_to = 39
-    replay_runs(run, speed=pacer, attach=[viewer.attach], sinks=[updates.append])
+    replay_runs(run, speed=pacer, attach=[partial(window, viewer)], sinks=[updates.append])
     assert len({update.state.since for update in updates}) >= 6
 
 
@@ -111,8 +113,8 @@ def test_the_feed_keeps_a_minute_and_follows_runs_end_to_end(run):
 
     @contextmanager
     def attach(session):
-        feeds.append(feed := Feed(session, "", 0, ""))
-        session.taps.append(feed.watch)
+        feeds.append(feed := Feed(session.model, session.status, session.pacer, "", 0, ""))
+        session.watchers.append(feed.watch)
         yield feed
 
     replay_runs([run] * 3, speed=math.inf, attach=[attach], sinks=[updates.append])
@@ -134,6 +136,17 @@ def test_a_result_shows_its_held_out_excerpt_and_scores(alone):
     assert_array_equal(scene.kernel, alone.kernels[2])
     drawn = scene.tape.read("predictions", 0, 100, scene.columns[[2]])[1]
     assert_allclose(drawn[:, 0], alone.trace.predictions[:, 2], rtol=1e-6)
+
+
+def test_the_window_is_started_before_anything_heavy_is_imported():
+    code = (
+        "import sys; from neurill.gui.viewer import Viewer\n"
+        "with Viewer() as viewer: viewer.is_seen(); assert viewer.process.poll() is None\n"
+        "sys.exit(' '.join({'numpy', 'PySide6'} & set(sys.modules)) or None)"
+    )
+    env = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_a_screenshot_needs_no_display_and_no_heavy_library(alone, tmp_path, no_display):

@@ -1,24 +1,41 @@
-"""The sinks that options add to a session, whichever command runs it."""
+"""The sinks that settings add to a session, whichever workflow runs it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
 
 from ...gui.viewer import Viewer
 from ...sinks.terminal import say
 from ..settings import Online
-from .loop import Attachment, Loop
+from .session import Attachment, Session, Sink
 
 
 def attachments(online: Online, viewer: Viewer) -> list[Attachment]:
-    return [viewer.attach, *[_outlets] * online.outlet]
+    shown = partial(window, viewer)
+    return [shown, _outlets] if online.outlet else [shown]
 
 
 @contextmanager
-def _outlets(session: Loop) -> Iterator[Callable[[Any], object]]:
+def window(viewer: Viewer, session: Session) -> Iterator[Sink]:
+    """Show a session, and let the window steer it."""
+    if viewer.process is None:
+        yield lambda _: None
+        return
+    from ...gui.feed import Feed
+
+    about = viewer.title, viewer.duration, viewer.recording
+    feed = Feed(session.model, session.status, session.pacer, *about)
+    session.watchers.append(feed.watch)
+    with viewer.showing(feed, session.stop):
+        yield feed
+
+
+@contextmanager
+def _outlets(session: Session) -> Iterator[Sink]:
+    from ...sinks.live.broadcast import Broadcast
     from ...sources.live.liblsl import load_lsl
 
     # A live run has loaded it already, with the user's settings.
-    outlets = session.outlets(load_lsl(local=True))
-    say(f"Publishing {', '.join(f'lsl:{name}' for name in outlets.names)}")
-    yield outlets
+    broadcast = Broadcast(load_lsl(local=True), session.model, session.origin)
+    say(f"Publishing {', '.join(f'lsl:{name}' for name in broadcast.outlets)}")
+    yield broadcast

@@ -33,7 +33,7 @@ from ..outputs import check_out
 from ..settings import LiveInputs, Online, Output
 from . import scanner
 from .intake import Intake
-from .loop import Loop
+from .session import Session
 
 _BACKLOG_SECONDS = 1.0
 _LSL_TIMEOUT = 10.0
@@ -133,9 +133,9 @@ class Capture:
         self._recorder = Recorder(self._claim, streams, overwrite=overwrite, attrs=attrs, fill=fill)
         return self._recorder
 
-    def run(self, session: Loop) -> list[str]:
+    def run(self, session: Session) -> list[str]:
         """Record until the run ends, deliver for as long as the session works, and return notes."""
-        notes, wanted, stop = list[str](), session.inputs, self._device.stop
+        notes, wanted, stop = list[str](), session.model.inputs, self._device.stop
         with self._recording(wanted) as intake, ExitStack() as stack:
             with self._analysing():
                 stack.enter_context(session)

@@ -14,13 +14,13 @@ from ...engine.decoding.scoreboard import Findings, Guess
 from ...engine.fmri import is_fmri
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Stream, listed
-from ...gui.trials import findings_messages
 from ...gui.viewer import Viewer
+from ...sinks.live.journal import Journal
 from ...sinks.store.categories import KIND, write_session
 from ...sinks.store.writing import create_store
 from ...sinks.terminal import say
-from ...sinks.terminal.guesses import show_confusion, show_guess
-from ...sources.live.pacing import Pacer, parse_speed
+from ...sinks.terminal.guesses import show_confusion
+from ...sources.live.pacing import Pacer, parse_speed, rewindable
 from ...sources.opening import spec_name
 from ...sources.runs import common_streams
 from ...sources.store.categories import load_classifier, load_word_decoder
@@ -31,7 +31,7 @@ from ..inputs import open_inputs
 from ..outputs import check_paths
 from ..settings import Analysis, Inputs, LiveInputs, Online, Output
 from .attachments import attachments
-from .trial_session import TrialSession
+from .session import Session
 
 _RECIPE = ("tmin", "tmax", "channels", "exclude", "reference", "resample", "band")
 _ALWAYS = ("saved", "freeze", "classify", "outlet", "no_gui", "labels", "out", "overwrite", "json")
@@ -100,21 +100,19 @@ def run_replay(
     streams, viewer.title = common_streams(runs), ", ".join(map(spec_name, inputs.response))
     viewer.duration, attach = sum(run.duration for run in runs), attachments(online, viewer)
 
-    def play(pacer: Pacer) -> TrialSession:
-        shown = [*sinks, show_guess]
-        with TrialSession(
-            make(streams), streams[STIMULUS], shown, attach=attach, pacer=pacer
-        ) as session:
+    def play(pacer: Pacer) -> tuple[TrialClassifier, Session]:
+        decoder = make(streams)
+        with Session(decoder, sinks, attach=attach, pacer=pacer, status=True) as session:
             session.replay(runs)
-        return session
+        return decoder, session
 
-    session = viewer.replay(play, pace)
+    decoder, session = rewindable(play, pace)
     notes = [*dict.fromkeys(note for run in runs for note in run.notes), *session.notes()]
     if output.out:
         with create_store(output.out, overwrite=output.overwrite, kind=KIND) as root:
-            _save(session.decoder, notes, root)
+            _save(decoder, notes, root)
         say(f"Saved {output.out}")
-    return _conclude(session.decoder, notes, output, viewer)
+    return _conclude(decoder, notes, output, viewer)
 
 
 def run_live(
@@ -128,11 +126,12 @@ def run_live(
         raise ValueError("`sounds` and `audio_delay` cannot be used to decode trials live.")
     with capturing(inputs, online, analysis.output, viewer) as capture:
         decoder, recorder = make(capture.streams), capture.recorder()
-        session = TrialSession(
+        session = Session(
             decoder,
-            capture.streams[STIMULUS],
-            [*sinks, show_guess, lambda guess: recorder.record(layout.GUESSES, guess._asdict())],
-            attach=attachments(online, viewer),
+            sinks,
+            attach=[lambda _: Journal(recorder), *attachments(online, viewer)],
+            status=True,
+            behind=capture.backlog,
             origin=capture.origin,
             alerts=capture.alerts,
         )
@@ -169,5 +168,5 @@ def _conclude(
     if output.json:
         guesses = [guess._asdict() for guess in decoder.guesses]
         print(json.dumps(findings.board.summary() | {"guesses": guesses, "notes": notes}))
-    viewer.keep(lambda: findings_messages(findings, viewer.title), wait=not output.json)
+    viewer.finish(findings, wait=not output.json)
     return findings

@@ -14,7 +14,7 @@ from ...engine.results.result import Result
 from ...gui.viewer import Viewer
 from ...sinks.terminal import say
 from ...sinks.terminal.summary import pipeline_lines, show_lines
-from ...sources.live.pacing import Pacer, parse_speed
+from ...sources.live.pacing import Pacer, parse_speed, rewindable
 from ...sources.opening import spec_name, split_spec
 from ...sources.runs import Run, common_streams
 from ..fitting.batch import annotated, fit_runs
@@ -22,11 +22,10 @@ from ..inputs import open_inputs
 from ..outputs import check_out, check_outcome, check_paths, deliver
 from ..settings import Analysis, Inputs, LiveInputs, Online
 from .attachments import attachments
-from .loop import Attachment
 from .plans import load_start, make_plan
 from .replaying import replay_runs, rerun
 from .saved_scores import SavedScores
-from .session import Session, Sink
+from .session import Attachment, Session, Sink
 
 
 def run_replay(
@@ -55,7 +54,7 @@ def run_replay(
                 recording, speed=pacer, sinks=sinks, attach=attach, sounds=sounds, status=True
             )
 
-        result = viewer.replay(again, pace)
+        result = rewindable(again, pace)
     else:
         runs, online = _open_with_talkers(inputs, online)
         scoring = [saved.attach] * online.freeze
@@ -88,7 +87,7 @@ def replay_as_asked(
     def once(pacer: Pacer) -> Result:
         return replay_runs(runs, **vars(plan), speed=pacer, sinks=sinks, attach=attach, status=True)
 
-    return viewer.replay(once, speed)
+    return rewindable(once, speed)
 
 
 def run_live(

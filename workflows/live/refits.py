@@ -4,13 +4,15 @@ The two ends exchange Python objects over a private pipe. The child is a fresh i
 this module, so it never imports the user's script.
 """
 
+import gc
 import os
 import pickle
 import subprocess
 import sys
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from queue import Queue
 from threading import Event, Thread
 from typing import IO
@@ -19,7 +21,10 @@ import psutil
 
 from ...engine.models.learner import Learner
 from ...engine.models.moments.accumulator import Accumulator
+from ...engine.online.engine import OnlineEngine
+from ...engine.online.progress import LiveModel
 from ...engine.online.training import Refit, Trainer
+from ...engine.online.warmup import warm_up
 from ...engine.run import TrainingRows
 
 _QUEUED_LESSONS = 256
@@ -119,6 +124,28 @@ class BackgroundRefitter:
         self._failure = f"The learner stopped ({cause or f'exit status {self.process.wait()}'})."
         self.answers.append(Refit(error=self._failure))
         self._ready.set()
+
+
+@contextmanager
+def refitting_elsewhere(model: LiveModel, *, wait: bool) -> Iterator[BackgroundRefitter | None]:
+    """Move a model's refits, if it has any, out of its loop, and compile what stays in it.
+
+    Args:
+        wait: Until the other process is ready.
+    """
+    if not isinstance(model, OnlineEngine) or model.answers_at_once:
+        yield None
+        return
+    with ExitStack() as stack:
+        model.refitter = refitter = BackgroundRefitter(model.engine.learner)
+        stack.callback(refitter.close)
+        warm_up(model)
+        if wait:
+            refitter.wait_until_ready()
+        gc.collect()
+        gc.freeze()  # or a full collection would walk every imported module, for 50 ms
+        stack.callback(gc.unfreeze)
+        yield refitter
 
 
 def _write(pipe: IO[bytes], message: object) -> None:

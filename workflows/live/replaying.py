@@ -16,10 +16,9 @@ from ...sources.live.pacing import Pacer
 from ...sources.runs import Run, common_streams, first_seconds
 from ..empty_channels import silenced, zero_empty_channels
 from ..fitting.batch import annotated, check_length, fit_runs
-from .loop import Attachment
 from .plans import Plan
 from .refits import LearnerLostError
-from .session import Session, Sink
+from .session import Attachment, Session, Sink
 
 
 def replay_runs(

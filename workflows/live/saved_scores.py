@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...engine.models.solvers.basis import reciprocal
+from ...engine.online.engine import OnlineEngine
 from ...engine.results.result import Result
 from ...engine.streams import Array
-from .loop import Loop
 from .session import Session
 
 
@@ -19,13 +19,13 @@ class SavedScores:
     def __init__(self) -> None:
         self._sums: Array | None = None
 
-    def attach(self, session: Loop) -> "nullcontext[Callable[[object], None]]":
+    def attach(self, session: Session) -> "nullcontext[Callable[[object], None]]":
         """The `Attachment`. A replay that starts again is scored anew.
 
         Updates are of no use to it, as they come before their artefacts are known.
         """
-        assert isinstance(session, Session)
-        self._sums, session.online.on_scored = None, self._add
+        assert isinstance(session.model, OnlineEngine)
+        self._sums, session.model.on_scored = None, self._add
         return nullcontext(lambda _: None)
 
     def _add(self, predictions: Array, targets: Array, masked: Array | None) -> None:

@@ -1,48 +1,55 @@
-"""A model of continuous data in real time, for replay, demo and live."""
+"""The loop of every live or replayed run: pieces go to a model, and its news to the sinks."""
 
-import gc
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any, Self
 
 import numpy as np
 
-from ...engine.online.engine import OnlineEngine
-from ...engine.online.updates import Update
-from ...engine.online.warmup import warm_up
+from ...engine.online.progress import LiveModel
 from ...engine.pipeline import RESPONSE
 from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events
-from ...sinks.terminal.status import Status, show_status, verdict
+from ...sinks.terminal.status import Status, show_status
 from ...sources.live.pacing import Pacer
-from .loop import Attachment, Loop
-from .refits import BackgroundRefitter
+from ...sources.runs import Run
+from .refits import BackgroundRefitter, refitting_elsewhere
 
-if TYPE_CHECKING:
-    from ...gui.feed import Feed
-    from ...sinks.live.broadcast import Broadcast
-
-Sink = Callable[[Update], object]
+Sink = Callable[[Any], object]
+# Given the session, opens a sink that lasts as long as the session does.
+Attachment = Callable[["Session"], AbstractContextManager[Sink]]
 
 _TIMED_PIECES = 1024
+_REFIT_SECONDS = 3.0
 
 
-class Session(Loop[Update]):
-    """Runs an engine in real time. Enter it before acquisition starts: that compiles its kernels.
+class Session:
+    """Runs a model in real time. Enter it before acquisition starts: that compiles its kernels.
 
     Args:
-        sinks, attach, pacer, origin, alerts: See `Loop`.
+        sinks: Each gets every `Update` or `Guess`, in the loop's thread, so it must be quick. One
+            that raises is reported, and called again with the next.
+        attach: Sinks that need the session, or need closing. They are opened on entering.
+        pacer: That of a replay.
+        origin: Gives LSL's clock at time 0 of a live run.
         background: Refit in another process, unless the pacer's speed is infinite. Otherwise the
             loop waits for each refit, and the run is deterministic.
         status: Show the terminal status while it runs.
+        alerts: Gives the acquisition's current alerts, to any thread.
         behind: Gives the age in seconds of the latest piece at its delivery, to any thread.
+
+    Attributes:
+        seconds: The end of the response so far, with the runs laid end to end.
+        watchers: Each gets every role and piece before the model does, and the run's start.
     """
 
     def __init__(
         self,
-        online: OnlineEngine,
+        model: LiveModel,
         sinks: Sequence[Sink] = (),
         *,
         attach: Sequence[Attachment] = (),
@@ -53,93 +60,144 @@ class Session(Loop[Update]):
         alerts: Callable[[], Iterable[str]] = tuple,
         behind: Callable[[], float] = float,
     ) -> None:
-        super().__init__(
-            online.inputs, sinks, attach=attach, pacer=pacer, origin=origin, alerts=alerts
-        )
-        self.online = online
+        self.model, self.sinks, self.pacer, self.origin = model, list(sinks), pacer, origin
+        self.watchers: list[Callable[[str, Chunk | Events | None, float], object]] = []
+        self.stopped, self.seconds = False, 0.0
         if pacer:
             background, behind = background and pacer.speed < math.inf, lambda: pacer.behind
-        self._background, self._shown = background and not online.answers_at_once, status
-        self._behind = behind
+        self._attach, self._background, self._shown = attach, background, status
+        self._alerts, self._behind, self._sfreq = alerts, behind, model.inputs[RESPONSE].sfreq
+        self._refitter: BackgroundRefitter | None = None
+        self._stop: Callable[[], object] | None = None
+        self._failures: dict[int, str] = {}
         self._latencies, self._n_pieces = np.zeros(_TIMED_PIECES), 0
+        self._last: Chunk | None = None
+        self._began, self._n_skipped, self._waiting = 0.0, 0, False
         self._arrived = time.perf_counter()
 
-    def _start(self, stack: ExitStack) -> None:
-        if not self._background:
-            return
-        self.online.refitter = refitter = BackgroundRefitter(self.online.engine.learner)
-        stack.callback(refitter.close)
-        warm_up(self.online)
-        if not self.pacer:  # a replay loses nothing if its start competes for a core
-            refitter.wait_until_ready()
-        gc.collect()
-        gc.freeze()  # or a full collection would walk every imported module, for 50 ms
-        stack.callback(gc.unfreeze)
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self.sinks += [stack.enter_context(attachment(self)) for attachment in self._attach]
+            if self._background:  # a replay loses nothing if its start competes for a core
+                elsewhere = refitting_elsewhere(self.model, wait=not self.pacer)
+                self._refitter = stack.enter_context(elsewhere)
+            self._stack = stack.pop_all()
+        return self
 
-    def feed(self, title: str, duration: float, recording: str) -> "Feed":
-        from ...gui.feed import Feed
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
 
-        feed = Feed(self, title, duration, recording)
-        self.taps.append(feed.watch)
-        return feed
-
-    def outlets(self, lsl: Any) -> "Broadcast":
-        from ...sinks.live.broadcast import Broadcast
-
-        talkers = self.online.attention.talkers if self.online.attention else ()
-        return Broadcast(lsl, self.online.engine.learner.outputs, talkers, origin=self.origin)
+    def replay(self, runs: Sequence[Run]) -> None:
+        """Take finished recordings, at the pacer's pace."""
+        pacer, inputs = self.pacer, self.model.inputs
+        assert pacer
+        self.run(pacer.pace(run.deliveries(inputs, seconds=pacer.piece)) for run in runs)
 
     def run(
         self, runs: Iterable[Iterable[Delivery]], *, stop: Callable[[], object] | None = None
     ) -> None:
+        """Take runs until they end, `stopped` is set, or Ctrl-C is pressed.
+
+        Args:
+            stop: Called at Ctrl-C to make the deliveries end, so that what they still hold is not
+                lost. Without it, or at a second Ctrl-C, the loop ends after the present piece.
+        """
+        self._stop, self._arrived, pacer = stop, time.perf_counter(), self.pacer
         with ExitStack() as stack:
             if self._shown:
-                names = self.online.engine.learner.outputs.ch_names
-                stack.enter_context(show_status(self.status, names))
-            self._arrived = time.perf_counter()
-            super().run(runs, stop=stop)
-
-    def await_refit(self, seconds: float) -> None:
-        if isinstance(refitter := self.online.refitter, BackgroundRefitter):
-            refitter.wait_for_answer(seconds)
+                self.sinks.append(stack.enter_context(show_status(self.status)))
+            stack.enter_context(self._interruptible(stop))
+            for deliveries in runs:
+                self._began, self._last = pacer.position if pacer else self.seconds, None
+                for delivery in self._until_stopped(deliveries):
+                    if self._refitter and pacer and pacer.leaping:  # it would outrun every refit
+                        self._refitter.wait_for_answer(_REFIT_SECONDS)
+                    self.push(*delivery)
+                self._publish(self.model.end_run())
+                if self.stopped:
+                    break
 
     def push(self, role: str, piece: Chunk | Events | None) -> None:
+        """One turn of the loop."""
         began = time.perf_counter()
-        self._publish(self.online.push(role, piece))
+        if role == RESPONSE and isinstance(piece, Chunk) and len(piece):
+            if self._last and self._last.segment == piece.segment:
+                self._n_skipped += piece.start - self._last.stop
+            self._last, self._arrived = piece, began
+            self.seconds = self._began + float(piece.times[-1]) + 1 / self._sfreq
+        for watch in self.watchers:
+            watch(role, piece, self._began)
+        self._publish(self.model.push(role, piece))
         self._latencies[self._n_pieces % _TIMED_PIECES] = time.perf_counter() - began
         self._n_pieces += 1
-        if role == RESPONSE:
-            self._arrived = began
+
+    def stop(self) -> None:
+        """End the run as Ctrl-C does. Any thread may call this."""
+        if self._stop:
+            self._stop()
+        else:
+            self.stopped = True
+        if self.pacer:
+            self.pacer.stopped = True
 
     def status(self) -> Status:
         """Safe to call from any thread."""
-        online, state = self.online, self.online.state
+        progress = self.model.progress()
         latencies = np.sort(self._latencies[: max(self._n_pieces, 1)])
         median, worst = (float(latencies[int(q * len(latencies))]) for q in (0.5, 0.99))
         return Status(
-            state,
-            online.rows / online.lags.sfreq,
+            progress,
+            self.seconds,
             time.perf_counter() - self._arrived + self._behind(),
             (median, worst),
-            online.lookahead,
-            (*state.alerts, *self.alerts(), *self._starvation()),
+            (self._n_skipped + progress.n_invalid) / self._sfreq,
+            (*progress.alerts, *self._alerts(), *self._failures.copy().values()),
         )
 
-    def _starvation(self) -> list[str]:
-        """Why no row has come of the samples so far, as when one channel sends only NaN."""
-        front = self.online.engine.frontend
-        starved = not self.online.rows and front.n_invalid > self.inputs[RESPONSE].sfreq
-        return front.notes() if starved else []
-
     def notes(self) -> list[str]:
-        state = self.online.state
-        notes = [f"Sequential test: {verdict(state)}", *state.alerts]
-        if self.stopped:
-            notes.append(f"Stopped after {self.online.rows / self.online.lags.sfreq:,.1f} s.")
-        return [*notes, *self._failures.values()]
+        stopped = [f"Stopped after {self.seconds:,.1f} s."] if self.stopped else []
+        return [*self.model.progress().notes, *stopped, *self._failures.values()]
 
-    def _end_run(self) -> None:
-        self._publish(self.online.end_run())
+    def _publish(self, items: Iterable[object]) -> None:
+        for news in items:
+            for i, sink in enumerate(self.sinks):
+                try:
+                    sink(news)
+                except Exception as error:
+                    name = getattr(sink, "__name__", type(sink).__name__)
+                    when, cause = f"{self.seconds:.2f} s", f"{type(error).__name__}: {error}"
+                    self._failures.setdefault(i, f"{name} failed, first at {when}. {cause}")
 
-    def _time_of(self, news: Update) -> float:
-        return news.times[-1]
+    def _until_stopped(self, deliveries: Iterable[Delivery]) -> Iterator[Delivery]:
+        pieces = iter(deliveries)
+        while not self.stopped:
+            delivery = None
+            with suppress(KeyboardInterrupt):
+                self._waiting = True
+                delivery = next(pieces, None)
+                self._waiting = False
+            if self._waiting:
+                self._waiting, self.stopped = False, True
+            if delivery is None:
+                return
+            yield delivery
+
+    @contextmanager
+    def _interruptible(self, stop: Callable[[], object] | None) -> Iterator[None]:
+        """Ctrl-C may break off the wait for a piece, but never the work on one."""
+        gentle = [stop] if stop else []
+
+        def interrupt(*_: object) -> None:
+            if gentle:
+                gentle.pop()()
+            elif not self.stopped:
+                self.stopped = True
+                if self._waiting:
+                    raise KeyboardInterrupt
+
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                stack.callback(
+                    signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt)
+                )
+            yield
