@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..engine.figures.showing import kernel_noun
 from ..engine.results.result import Result
 from ..engine.results.trace import Trace
 from ..engine.streams import Array, listed
-from ..sinks.showing import kernel_noun
 from ..sinks.terminal.summary import verdict
 from .messages import (
     Artefact,

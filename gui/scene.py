@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..engine.figures.showing import lively_start
 from ..engine.streams import Array
-from ..sinks.showing import lively_start
 from .messages import (
     Artefact,
     Attended,

@@ -1,11 +1,11 @@
+from .drawing import plot_kernels as plot_kernels
+from .drawing import plot_maps as plot_maps
+from .drawing import plot_prediction as plot_prediction
+from .drawing import plot_quality as plot_quality
+from .drawing import plot_scores as plot_scores
+from .drawing import plot_strf as plot_strf
 from .exports import write_scores as write_scores
 from .maps import write_map as write_map
-from .plots import plot_kernels as plot_kernels
-from .plots import plot_maps as plot_maps
-from .plots import plot_prediction as plot_prediction
-from .plots import plot_quality as plot_quality
-from .plots import plot_scores as plot_scores
-from .plots import plot_strf as plot_strf
 from .report.methods import methods_paragraph as methods_paragraph
 from .report.result import write_report as write_report
 from .store.categories import save_classifier as save_classifier

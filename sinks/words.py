@@ -9,9 +9,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from ..engine.figures.drawing import BLUE, GREY, INK, ORANGE, SIGNED, literal, panels, title
 from ..engine.streams import Array
 from ..engine.words.comparison import Comparison
-from .drawing import BLUE, GREY, INK, ORANGE, SIGNED, literal, panels, title
 from .report.page import Section, check_report, write_page
 
 _SIGNIFICANT = 0.05

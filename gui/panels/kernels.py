@@ -6,8 +6,8 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF
 
+from ...engine.figures.showing import NORMAL_95, sites
 from ...engine.streams import Array
-from ...sinks.showing import NORMAL_95, sites
 from ..messages import Weights
 from ..scene import CHOICE
 from ..text import brief, own_name, prefixed

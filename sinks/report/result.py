@@ -6,12 +6,13 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from ...engine.figures import results as plots
+from ...engine.figures import scans as scan_plots
+from ...engine.figures.drawing import MOST_KERNELS, feature_groups, shown_features
+from ...engine.figures.showing import kernel_noun, noisy_channels, sites
 from ...engine.mosaic import has_slices
 from ...engine.pipeline.named_features import has_words
 from ...engine.results.result import FDR, Result
-from .. import plots, scan_plots
-from ..drawing import MOST_KERNELS, feature_groups, shown_features
-from ..showing import kernel_noun, noisy_channels, sites
 from ..terminal.summary import best_rows, pipeline_lines, verdict
 from .methods import methods_paragraph
 from .page import Section, check_report, write_page

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...engine.decoding.scoreboard import Findings, Scoreboard
-from ..drawing import BLUE, GREY, INK, SIGNED, literal, panels
+from ...engine.figures.drawing import BLUE, GREY, INK, SIGNED, literal, panels
 from .page import Section, check_report, write_page
 
 _MOST_LABELS, _MOST_COUNTS, _MOST_MARKS = 70, 16, 400

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
 
-from ..engine.mosaic import Slicer, has_slices
-from ..engine.results.result import Result
-from ..engine.streams import Array
+from ..mosaic import Slicer, has_slices
+from ..results.result import Result
+from ..streams import Array
 from .drawing import BLUE, GREY, INK, ORANGE, UNSIGNED, merit, panels, title
 
 _N_SLICES, _N_COLUMNS = 12, 6

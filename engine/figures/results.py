@@ -8,11 +8,11 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from ..engine.features.scales import band_frequency
-from ..engine.results.result import FDR, Result
-from ..engine.results.trace import Trace
-from ..engine.sensors import sensor_layout, sensor_map
-from ..engine.streams import Array, Stream
+from ..features.scales import band_frequency
+from ..results.result import FDR, Result
+from ..results.trace import Trace
+from ..sensors import sensor_layout, sensor_map
+from ..streams import Array, Stream
 from .drawing import (
     BLUE,
     GREY,
@@ -36,7 +36,7 @@ from .drawing import (
 from .showing import NORMAL_95, kernel_noun, lively_start, noisy_channels, sites
 
 if TYPE_CHECKING:
-    from ..engine.models.estimators import Decoder, Encoder
+    from ..models.estimators import Decoder, Encoder
 
 Fitted: TypeAlias = "Result | Encoder | Decoder"
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..engine.streams import Array, Stream
+from ..streams import Array, Stream
 
 if TYPE_CHECKING:
-    from ..engine.results.result import Result
+    from ..results.result import Result
 
 NORMAL_95 = 1.96
 

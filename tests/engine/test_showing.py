@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from neurill.sinks.showing import lively_start
+from neurill.engine.figures.showing import lively_start
 
 TIMES = np.arange(6000) / 100
 

@@ -1,0 +1,1 @@
+"""Figures of results. None touches pyplot, matplotlib's settings or a file."""
