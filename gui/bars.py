@@ -117,13 +117,13 @@ class Transport(QWidget):
         self.speed.activated.connect(lambda i: self.sped.emit(self.speed.itemData(i)))
         self.slider.sliderReleased.connect(self._seek)
         self.slider.sliderMoved.connect(lambda _: self._dragging_seeks and self._seek())
-        self.offer("")
+        self.set_mode("")
 
     def _seek(self) -> None:
         low, high = self._range
         self.sought.emit(low + (high - low) * self.slider.sliderPosition() / _STEPS)
 
-    def offer(self, mode: str) -> None:
+    def set_mode(self, mode: str) -> None:
         self.pause.setVisible(mode in ("replay", "live"))
         self.stop.setVisible(mode in ("replay", "live"))
         self.speed.setVisible(mode == "replay")

@@ -23,7 +23,7 @@ class Search(QLineEdit):
         completer.activated.connect(self._find, Qt.ConnectionType.QueuedConnection)
         self.returnPressed.connect(lambda: self._find(self.text()))
 
-    def offer(self, names: Sequence[str]) -> None:
+    def set_names(self, names: Sequence[str]) -> None:
         self._names = names
         self._model.setStringList(list(names))
 

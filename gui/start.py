@@ -57,7 +57,7 @@ class StartDialog(QDialog):
         self.run = button("Run", lambda: self._finish(self.chosen()))
         self.run.setDefault(True)
         self._assemble()
-        self._listed.connect(self._offer)
+        self._listed.connect(self._show_streams)
         for box in (self.response, self.stimulus, self.model):
             box.currentTextChanged.connect(self._refresh)
         for field in (self.start, self.out):
@@ -138,7 +138,7 @@ class StartDialog(QDialog):
         self.found.setText("Looking…")
         Thread(target=search, daemon=True).start()
 
-    def _offer(self, streams: list[Stream] | Exception) -> None:
+    def _show_streams(self, streams: list[Stream] | Exception) -> None:
         self.discover.setEnabled(True)
         if isinstance(streams, Exception):
             self.found.setText(str(streams))
@@ -147,10 +147,10 @@ class StartDialog(QDialog):
         self.found.setText(f"Found {names}." if names else "None answered.")
         signals = sorted((s for s in streams if s.kind == "signal"), key=lambda s: -s.n_channels)
         others = [s for s in streams if s.kind != "signal"] + signals[1:]
-        for box, offered in [(self.response, signals), (self.stimulus, others)]:
+        for box, fitting in [(self.response, signals), (self.stimulus, others)]:
             typed = box.currentText()
             box.clear()
-            box.addItems([_LSL + stream.name for stream in offered])
+            box.addItems([_LSL + stream.name for stream in fitting])
             if typed:
                 box.setCurrentText(typed)
 

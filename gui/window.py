@@ -155,8 +155,8 @@ class Window(QMainWindow):
             scene.choose_like(self.scene)
         self.scene = scene
         self.setWindowTitle(f"{setup.title.replace('[*]', '[*][*]')} – neurill")
-        self.transport.offer(setup.mode)
-        self.search.offer(setup.brain.ch_names)
+        self.transport.set_mode(setup.mode)
+        self.search.set_names(setup.brain.ch_names)
         self.search.setVisible(not setup.trials)
         self._build_panels(scene)
 

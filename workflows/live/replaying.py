@@ -37,13 +37,24 @@ def replay_runs(
     """Predict, score and learn as the data arrive; return what `fit_runs` gives for them.
 
     Args:
+        runs: Opened recordings, which are played one after another.
         pipeline: By default that of `start`, or else the one that suits the data.
         speed: 1 is the pace of the recording. `math.inf` never waits, and is deterministic. A
             `Pacer` can be paused or sped up from another thread.
         sinks: Each gets every `Update`, in the real-time loop, so it must be quick.
-        attach: See `Loop`.
-        start, frozen, attention, history: See `OnlineEngine`.
+        attach: Functions of the `Session` that give a context manager, whose value is a sink.
+        start: A saved result that predicts from the first row, and is blended with later refits.
+        frozen: Predict with `start` alone.
+        attention: Also decide which talker is attended.
+        history: The `OnlineEngine.history` of an earlier session, to repeat its predictions.
         status: Show the terminal status.
+
+    Example:
+        >>> import math, neurill.sources, neurill.workflows
+        >>> run, updates = neurill.sources.simulate_cocktail(20, n_channels=2).run, []
+        >>> result = neurill.workflows.replay_runs(run, speed=math.inf, sinks=[updates.append])
+        >>> result.scores.r.shape, updates[-1].predictions.shape[1]
+        ((2,), 2)
     """
     runs = [runs] if isinstance(runs, Run) else runs
     pacer, streams = speed if isinstance(speed, Pacer) else Pacer(speed), common_streams(runs)
@@ -78,7 +89,17 @@ def rerun(
     """Repeat a live run: the same pieces meet the same models, and give the same predictions.
 
     Args:
+        path: The store that `live` recorded.
+        speed: 1 is the pace of the recording, and `math.inf` never waits.
+        sinks: Each gets every `Update`, in the real-time loop, so it must be quick.
+        attach: Functions of the `Session` that give a context manager, whose value is a sink.
         sounds: The run's table of sounds, if it has moved since.
+        status: Show the terminal status.
+
+    Example:
+        >>> from neurill.workflows import rerun
+        >>> updates = []
+        >>> result = rerun("today.zarr", speed=4, sinks=[updates.append])  # doctest: +SKIP
     """
     from ...sources.live.playback import LivePlayback
     from ...sources.live.stimulus_file import StimulusFile
