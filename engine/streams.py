@@ -39,6 +39,12 @@ class Stream:
         start_time: Seconds from the start of the scan, or from an epoch's event, to the first
             sample. A stimulus that is timed from there must be moved earlier by as much.
         coils: For MEG channels, each one's name, MNE's number for its coil, and its three axes.
+
+    Example:
+        >>> from neurill.engine import Stream
+        >>> eeg = Stream("eeg", 250, ("Fz", "Cz", "Pz"), ("eeg",) * 3, bads=("Fz",))
+        >>> eeg.indices(["Pz", "Cz"]), eeg.pick([2, 1]).ch_names
+        ([2, 1], ('Pz', 'Cz'))
     """
 
     name: str
@@ -90,11 +96,11 @@ class Stream:
         return self.grid.locate(self.ch_names)
 
     def indices(self, names: Sequence[str]) -> list[int]:
-        """Find channels by name."""
+        """The positions of the channels with these `names`."""
         return match_names(names, self.ch_names, repr(self.name))
 
     def pick(self, indices: Sequence[int]) -> Self:
-        """Describe these channels alone, in this order."""
+        """Describe the channels at `indices` alone, in that order."""
         if len(indices) == self.n_channels and list(indices) == list(range(len(indices))):
             return self
         ch_names = tuple(self.ch_names[i] for i in indices)
@@ -197,6 +203,12 @@ class Chunk:
             it is finite. None if it marks nothing.
         masked: In a model's rows, (n_times, n_brain_channels) True where an artefact was found.
             The data there are a stand-in. None if these rows have none.
+
+    Example:
+        >>> from neurill.engine import Chunk
+        >>> chunk = Chunk.regular([[1.0], [2.0], [float("nan")], [4.0]], sfreq=10)
+        >>> [part.times.tolist() for part in chunk.stretches()]
+        [[0.0, 0.1], [0.3]]
     """
 
     data: Array
@@ -217,7 +229,7 @@ class Chunk:
         usable: Array | None = None,
         masked: Array | None = None,
     ) -> None:
-        """By hand, since a live session makes several for each piece, and this halves the cost."""
+        """Written out, as a live session makes several for each piece, and this halves the cost."""
         if data.ndim != 2 or not len(data) == len(times) == len(valid):
             raise ValueError(
                 f"A chunk is (n_times, n_channels) with one time and one validity per row; got "
@@ -241,7 +253,8 @@ class Chunk:
     ) -> Self:
         """Wrap samples of which index i falls at `offset + i / sfreq`.
 
-        Rows that are not finite become invalid.
+        The first row of `data` has the index `start` in its `segment`. Rows that are not finite, or
+        False in `valid`, become invalid.
         """
         data = np.asarray(data)
         data = np.ascontiguousarray(data, dtype=np.promote_types(data.dtype, np.float32))
@@ -288,6 +301,13 @@ class Events:
         values: Numbers that the events carry, each (n_events,), by column name.
         until: Every event with an earlier onset has been delivered, here or before. Without this
             promise, silence could mean either no event or a late one.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Events
+        >>> words = Events(np.array([0.5, 1.2]), np.zeros(2), ["once", "upon"])
+        >>> (first := words.between(0, 1)).labels, first.until
+        (['once'], 1)
     """
 
     onsets: Array
@@ -300,7 +320,7 @@ class Events:
         return len(self.onsets)
 
     def take(self, indices: ArrayLike) -> Self:
-        """The events at these positions."""
+        """The events at these `indices`."""
         rows = np.asarray(indices, dtype=np.intp)
         return replace(
             self,
@@ -311,9 +331,10 @@ class Events:
         )
 
     def between(self, start: float, stop: float) -> Self:
-        """The events with start <= onset < stop, complete until `stop`."""
+        """The events with `start <= onset < stop`, complete until `stop`."""
         first, last = np.searchsorted(self.onsets, [start, stop])
         return replace(self.take(np.arange(first, last)), until=stop)
 
     def shifted(self, seconds: float) -> Self:
+        """The same events, later by `seconds`."""
         return replace(self, onsets=self.onsets + seconds, until=self.until + seconds)

@@ -22,7 +22,16 @@ class Peak:
 
 
 def collapse(strf: ArrayLike) -> Array:
-    """The TRF of an STRF: (..., n_bands, n_lags) summed over the bands."""
+    """The TRF of an STRF: its sum over the bands.
+
+    Args:
+        strf: (..., n_bands, n_lags).
+
+    Example:
+        >>> from neurill.engine.analysis import collapse
+        >>> collapse([[0, 1, 0], [0, 2, 1]]).tolist()
+        [0, 3, 1]
+    """
     return np.sum(strf, axis=-2)
 
 
@@ -37,9 +46,21 @@ def find_peaks(
 
     Args:
         strf: (n_bands, n_lags), or (n_lags,) for one band.
+        times: (n_lags,) seconds.
         components: By name, the window's start and end in seconds, and the peak's sign.
         polarity: −1 flips every sign. A sensor's sign is arbitrary, so by default it is the one
             with which the TRF shows the components best.
+
+    Returns:
+        For each component, its `latency` and `amplitude`, (n_bands,); NaN without such a peak.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.analysis import find_peaks
+        >>> times = np.arange(40) / 100
+        >>> trf = -np.exp(-(((times - 0.104) / 0.02) ** 2))
+        >>> find_peaks(trf, times, polarity=1)["100"].latency.round(3).tolist()
+        [0.104]
     """
     bands = np.atleast_2d(np.asarray(strf, dtype=float))
     if bands.shape != (len(bands), len(times)):
@@ -82,9 +103,17 @@ def evoked_average(
     Args:
         response: (n_times, ...). Epochs that reach beyond it, or hold NaN, are left out.
         onsets: Seconds from its first sample, rounded to samples.
+        sfreq: The response's rate in Hz.
+        tmin, tmax: The epoch, in seconds from each onset.
 
     Returns:
         (n_lags,) seconds, and (..., n_lags) like a kernel.
+
+    Example:
+        >>> from neurill.engine.analysis import evoked_average
+        >>> times, mean = evoked_average([1, 1, 3, 1, 1, 5], [1, 4], sfreq=1, tmin=-1, tmax=1)
+        >>> times.tolist(), mean.tolist()
+        ([-1.0, 0.0, 1.0], [0.0, 0.0, 3.0])
     """
     y, times = np.asarray(response), Lags.of(tmin, tmax, sfreq, ["onset"], backward=False).times
     starts = np.rint(np.ravel(onsets) * sfreq).astype(int) + round(times[0] * sfreq)
@@ -106,7 +135,15 @@ def delay(first: ArrayLike, second: ArrayLike, sfreq: float, *, limit: float = 0
 
     Args:
         first, second: (n_times,) or (n_times, n_bands), such as onsets and their envelope.
+        sfreq: Their rate in Hz.
         limit: The longest delay sought, in seconds. With no peak inside it, the result is NaN.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.analysis import delay
+        >>> x = np.random.default_rng(0).normal(size=1000)
+        >>> delay(x, np.roll(x, 5), sfreq=100).round(3).tolist()
+        [0.05]
     """
     from scipy.signal import correlate
 

@@ -41,11 +41,24 @@ def as_repeats(repeats: Any) -> Array:
 
 
 def response_power(repeats: ArrayLike) -> Power:
-    """signal = (N Var(average) − mean Var(repeat)) / (N − 1), and noise is the rest.
+    """Split the variance of a response into what repeats and what does not.
+
+    signal = (N Var(average) − mean Var(repeat)) / (N − 1), and noise is the rest.
 
     Args:
         repeats: (n_repeats, n_times) or (n_repeats, n_times, n_channels). A time that is not
             finite in one repeat is left out of all.
+
+    Returns:
+        `signal` and `noise`, (n_channels,), and with `ceiling()` the r of a perfect model.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.analysis import response_power
+        >>> rng = np.random.default_rng(0)
+        >>> power = response_power(rng.normal(size=5000) + 2 * rng.normal(size=(10, 5000)))
+        >>> print(power.signal.round(), power.noise.round())
+        [1.] [4.]
     """
     x = as_repeats(repeats)
     x = x[:, np.isfinite(x).all(axis=(0, 2))]
@@ -79,6 +92,15 @@ def extrapolate(noise: ArrayLike, power: ArrayLike, *, confidence: float = 0.95)
 
     Args:
         noise, power: Normalised, one value for each independent data set. NaN is left out.
+        confidence: The level of the interval.
+
+    Returns:
+        The `limit` at zero noise, with its `error` and `interval`; the line's `slope`, `r2`, `p`.
+
+    Example:
+        >>> from neurill.engine.analysis import extrapolate
+        >>> round(extrapolate(noise=[1, 2, 3], power=[0.5, 0.4, 0.3]).limit, 3)
+        0.6
     """
     from scipy import stats
 

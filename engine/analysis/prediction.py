@@ -38,12 +38,25 @@ class PredictivePower:
 
 
 def predictive_power(model: Encoder, stimulus: Any, repeats: ArrayLike) -> PredictivePower:
-    """(Var(average) − Var(average − prediction)) / signal power.
+    """The share of the repeatable response that a model predicts.
+
+    It is (Var(average) − Var(average − prediction)) / signal power.
 
     Args:
         model: The settings to fit with; its `cv` blocks of time are held out in turn.
         stimulus: (n_times, n_features), the same for every repeat.
         repeats: (n_repeats, n_times) or (n_repeats, n_times, n_channels); NaN is left out.
+
+    Returns:
+        Its upper bound `training` and its lower bound `validated`, (n_channels,).
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder, analysis
+        >>> x, *noise = np.random.default_rng(0).normal(size=(5, 3000))
+        >>> power = analysis.predictive_power(Encoder(0, 0.05, 100), x, np.roll(x, 2) + noise)
+        >>> print(power.validated.round(1))
+        [1.]
     """
     power, average = response_power(repeats), as_repeats(repeats).mean(axis=0)
     whole = _fitted(model, stimulus, average)
@@ -79,7 +92,21 @@ def static_nonlinearity(
     """Fit a linear-nonlinear model. Neither part sees the block of time that it is scored on.
 
     Args:
+        model: The settings to fit with; its `cv` blocks of time are held out in turn.
+        stimulus: (n_times, n_features).
         response: (n_times,) or (n_times, n_channels), such as the average of the repeats.
+        degree: That of the polynomial after the linear model.
+
+    Returns:
+        Each channel's polynomial in `curves`, and the held-out R², `linear` and `nonlinear`.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder, analysis
+        >>> x = np.random.default_rng(0).normal(size=3000)
+        >>> fit = analysis.static_nonlinearity(Encoder(0, 0.05, 100), x, x + x**2 / 2)
+        >>> print(fit.linear.round(1), fit.nonlinear.round(1))
+        [0.7] [1.]
     """
     y = np.asarray(response, dtype=float)
     y = y.reshape(len(y), -1)

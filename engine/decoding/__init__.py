@@ -1,6 +1,6 @@
-"""Decoding categories: responses to trials, linear classifiers, study designs and their maps."""
+"""Decoding categories: responses to trials, linear classifiers, their evaluation and maps."""
 
-from .baselines import LinearSVM, PenalizedLDA
+from .baselines import LinearSVM, PenalizedLDA, named_classifier
 from .classifier import Classifier
 from .defaults import default_recipe
 from .designs import evaluate, train
@@ -26,6 +26,7 @@ __all__ = [
     "default_recipe",
     "discriminative_map",
     "evaluate",
+    "named_classifier",
     "selective_maps",
     "train",
 ]

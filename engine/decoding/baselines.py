@@ -18,7 +18,16 @@ class LinearSVM(LinearClassifier):
     """scikit-learn's L2-regularised hinge-loss SVM on standardised features.
 
     Args:
+        C: The cost of a margin error. Every class weighs the same in total.
         crammer_singer: Solve for all classes jointly, not for each against the rest.
+
+    Attributes:
+        classes_, weights_, biases_: The labels, (n_classes, n_features) and (n_classes,).
+
+    Example:
+        >>> from neurill.engine.decoding import LinearSVM
+        >>> LinearSVM().fit([[0.0], [1.0]], ["house", "face"]).predict([[0.9]]).tolist()
+        ['face']
     """
 
     def __init__(self, *, C: float = 1.0, crammer_singer: bool = False) -> None:
@@ -46,11 +55,19 @@ class PenalizedLDA(LinearClassifier):
     earlier discriminants explain, and λ its largest eigenvalue. The nearest class mean wins.
 
     Args:
-        penalty: By default chosen by cross-validation in `cv` folds.
+        penalty: The weight of the L1 norm; by default chosen by cross-validation.
+        cv: The number of folds for that.
 
     Attributes:
         discriminants_: (n_classes - 1, n_features).
         support_: (n_features,) True where some discriminant has a weight.
+        penalty_: The one used.
+
+    Example:
+        >>> from neurill.engine.decoding import PenalizedLDA
+        >>> X = [[0, 0], [1, 1], [5, 1], [6, 0.2]]
+        >>> PenalizedLDA(0.5).fit(X, ["a", "a", "b", "b"]).support_.tolist()
+        [True, False]
     """
 
     def __init__(self, penalty: float | None = None, *, cv: int = 5) -> None:
@@ -110,7 +127,16 @@ def _nearest_mean(means: Array, discriminants: Array) -> tuple[Array, Array]:
 
 
 def named_classifier(name: str) -> LinearClassifier:
-    """The classifier "rfe", "svm", "crammer-singer" or "plda", with its defaults."""
+    """A classifier with its defaults.
+
+    Args:
+        name: "rfe", "svm", "crammer-singer" or "plda".
+
+    Example:
+        >>> from neurill.engine.decoding import named_classifier
+        >>> named_classifier("crammer-singer")
+        LinearSVM(crammer_singer=True)
+    """
     known = {
         "rfe": SVMRFE(),
         "svm": LinearSVM(),

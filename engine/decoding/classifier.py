@@ -15,12 +15,25 @@ _ARRAYS = ("weights", "biases", "mean", "scale")
 
 @dataclass(frozen=True)
 class Classifier:
-    """Class scores are `(response - mean) / scale @ weights.T + biases`.
+    """A trained classifier as plain arrays, to save and to apply to a new recording.
+
+    Class scores are `(response - mean) / scale @ weights.T + biases`.
 
     Attributes:
+        classes: The labels, in the order of the scores.
         weights: (n_classes, n_features), with the columns of `Trial.data`.
+        biases: (n_classes,).
+        mean, scale: (n_features,), of the training trials.
         stream: The channels that it reads, as the recipe's stages leave them.
         recipe: How its responses are made.
+
+    Example:
+        >>> from neurill.engine import Stream
+        >>> from neurill.engine.decoding import Classifier, LinearSVM, TrialRecipe
+        >>> model = LinearSVM().fit([[0.0], [1.0]], ["house", "face"])
+        >>> plain = Classifier.of(model, Stream("rois", 0.5, ("FFA",)), TrialRecipe())
+        >>> plain.classes[plain.scores([0.9]).argmax()]
+        'face'
     """
 
     classes: tuple[str, ...]
@@ -33,7 +46,7 @@ class Classifier:
 
     @classmethod
     def of(cls, model: LinearClassifier, stream: Stream, recipe: TrialRecipe) -> Self:
-        """The plain form of a fitted classifier."""
+        """The plain form of a `model` that was fitted to `recipe`'s trials of `stream`."""
         arrays = (model.weights_, model.biases_, model.mean_, model.scale_)
         return cls(tuple(map(str, model.classes_)), *arrays, stream, recipe)
 
@@ -41,6 +54,7 @@ class Classifier:
         """Make its responses from a recording, whose channels are matched by name.
 
         Args:
+            stream: The recording, before the recipe's stages.
             live: Use the recipe's provisional form, which emits each trial as its window ends.
         """
         check_grids({"the classifier": self.stream, stream.name: stream})
@@ -55,7 +69,7 @@ class Classifier:
         return trials
 
     def scores(self, responses: Array) -> Array:
-        """(..., n_classes) for responses of shape (..., n_features)."""
+        """(..., n_classes) for `responses` of shape (..., n_features)."""
         return (responses - self.mean) / self.scale @ self.weights.T + self.biases
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -65,6 +79,7 @@ class Classifier:
 
     @classmethod
     def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """The classifier whose `to_stored` gave `attrs` and `arrays`."""
         return cls(
             tuple(attrs["classes"]),
             stream=Stream(**attrs["stream"]),

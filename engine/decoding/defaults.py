@@ -28,8 +28,17 @@ def default_recipe(
 
     Args:
         streams: The "response" and the "stimulus".
-        choices: Its channels, exclude, reference, resample and band count.
-        settings: Those of `TrialRecipe`.
+        method: That of `TrialRecipe`; by default "glm" for fMRI, and otherwise "epochs".
+        choices: Its channels and exclude count, and except for fMRI its reference, resample and
+            band.
+        mask: For fMRI, the voxels to keep.
+        settings: The other settings of `TrialRecipe`, such as `tmin` and `tmax`.
+
+    Example:
+        >>> from neurill.engine import Stream, decoding
+        >>> recipe = decoding.default_recipe({"response": Stream("rois", 0.5, ("A1", "V1"))})
+        >>> recipe.method, recipe.shifts
+        ('glm', (-6.0, -4.0, -2.0, 0.0, 2.0))
     """
     choices, response = choices or Choices(), streams[RESPONSE]
     if not is_fmri(response):

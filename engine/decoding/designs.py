@@ -1,4 +1,4 @@
-"""The four designs of a decoding study: what is averaged, and what is held out."""
+"""Testing a classifier in one of four ways, which differ in what is averaged and held out."""
 
 from collections.abc import Iterator, Mapping
 from math import comb
@@ -35,15 +35,24 @@ def evaluate(
     repeats: int | None = None,
     seed: int = 0,
 ) -> Evaluation:
-    """Train and test a classifier, by default `SVMRFE()`, under one design.
+    """Train and test a classifier on held-out runs or subjects.
 
     Args:
         subjects: One subject's trials, or several by name, in a common space.
+        classifier: Each fold fits a copy of it; by default `SVMRFE()`.
         design: "within" holds out runs of each subject and "across" holds out subjects.
             "average-items" is "across" on each class's mean per run, and "average-subjects" is
             "within" on the subjects' mean.
         test_runs: How many runs a fold of the "within" kind holds out.
         repeats: Draw this many different folds at random. By default each run is tested once.
+        seed: Of those draws.
+
+    Example:
+        >>> from neurill.engine.decoding import evaluate
+        >>> from neurill.sources import CategoryStudy
+        >>> found = evaluate(CategoryStudy(n_subjects=1, n_runs=3, effect=3).trials())
+        >>> len(found.accuracies), found.accuracy > 0.9
+        (3, True)
     """
     subjects = common_channels({"subject": subjects} if isinstance(subjects, Trials) else subjects)
     classes = np.unique(np.concatenate([trials.labels for trials in subjects.values()]))
@@ -68,7 +77,18 @@ def evaluate(
 
 
 def train(subjects: Mapping[str, Trials], classifier: LinearClassifier) -> LinearClassifier:
-    """Fit a copy of the classifier to every trial, tuning over subjects or else over runs."""
+    """Fit a copy of a classifier to every trial, tuning over subjects or else over runs.
+
+    Args:
+        subjects: Trials by name, of which the channels that all have are used.
+        classifier: It stays as it is.
+
+    Example:
+        >>> from neurill.engine.decoding import SVMRFE, train
+        >>> from neurill.sources import CategoryStudy
+        >>> train(CategoryStudy(n_subjects=1, n_runs=2).trials(), SVMRFE()).weights_.shape
+        (7, 2560)
+    """
     trials, groups = _pooled(common_channels(subjects))
     model: Any = clone(classifier)
     return model.fit(trials.data, trials.labels, groups=groups)

@@ -17,8 +17,18 @@ from .trials import Trials
 def discriminative_map(evaluation: Evaluation, *, folds: int = 2, subjects: int = 2) -> Array:
     """For each channel that is selected consistently, the share of folds that select it; else 0.
 
-    Consistent is in `folds` folds of each of `subjects` subjects, or as many as there are. Where
-    subjects are held out, each is one fold.
+    Args:
+        evaluation: From `evaluate`.
+        folds, subjects: Consistent is in this many folds of each of this many subjects, or as many
+            as there are. Where subjects are held out, each is one fold.
+
+    Example:
+        >>> from neurill.engine.decoding import discriminative_map, evaluate
+        >>> from neurill.sources import CategoryStudy
+        >>> study = CategoryStudy(n_subjects=1, n_runs=3, effect=3)
+        >>> selected = discriminative_map(evaluate(study.trials())) > 0
+        >>> print(study.planted.any(axis=0)[selected].mean() > 0.9)  # nearly all are planted ones
+        True
     """
     names, supports = np.array(evaluation.subjects), evaluation.supports
     each = [supports[names == name] for name in set(evaluation.subjects)]
@@ -37,8 +47,17 @@ def selective_maps(
     """For each class, the discriminative map of all classes less that of all but this one.
 
     Args:
-        whole: What `evaluate` gave for these subjects, this classifier and these options.
+        subjects, classifier, options: As they were given to `evaluate`, without `design`.
+        whole: What it returned.
         labels: The classes to map; by default all.
+
+    Example:
+        >>> from neurill.engine.decoding import evaluate, selective_maps
+        >>> from neurill.sources import CategoryStudy
+        >>> trials = (study := CategoryStudy(n_subjects=1, n_runs=3, effect=3)).trials()
+        >>> maps = selective_maps(trials, evaluate(trials), labels=["english"])
+        >>> print((study.planted @ maps["english"]).argmax())  # the cube of the first category
+        0
     """
     if len(whole.classes) < 3 or not set(labels) <= set(whole.classes):
         raise ValueError(
@@ -54,7 +73,16 @@ def selective_maps(
 
 
 def conjunction_map(*maps: Array) -> Array:
-    """The lowest value of the maps, so 0 wherever one of them is."""
+    """The lowest value of the maps, so 0 wherever one of them is.
+
+    Args:
+        maps: Each (n_channels,).
+
+    Example:
+        >>> from neurill.engine.decoding import conjunction_map
+        >>> conjunction_map([0.0, 0.5, 1.0], [1.0, 1.0, 0.8]).tolist()
+        [0.0, 0.5, 0.8]
+    """
     return np.min(maps, axis=0)
 
 
@@ -69,7 +97,19 @@ class VoxelCluster(NamedTuple):
 
 
 def clusters(stream: Stream, values: Array) -> list[VoxelCluster]:
-    """The groups of voxels above 0 that share faces, largest first."""
+    """The groups of voxels above 0 that share faces, largest first.
+
+    Args:
+        stream: The voxels of a volume.
+        values: One for each of them.
+
+    Example:
+        >>> from neurill.engine.decoding import clusters
+        >>> from neurill.sources import CategoryStudy
+        >>> study = CategoryStudy()
+        >>> [cube.n_voxels for cube in clusters(study.stream, study.planted[:2].sum(axis=0))]
+        [8, 8]
+    """
     if not stream.grid or not stream.grid.is_volume:
         raise ValueError(f"Clusters need a volume, and {stream.name!r} is none.")
     image = to_grid(stream, values, fill=0)

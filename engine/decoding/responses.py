@@ -47,6 +47,15 @@ class TrialRecipe:
             beta for each, like the samples of an epoch, and `BestShift` chooses among them.
         whole_run: Let the GLM, detrending and z-scoring wait for all that they need. Otherwise
             each trial is computed as if the run ended with its window.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Chunk, Events, Stream, decoding
+        >>> ramp = Chunk.regular(np.arange(10.0)[:, None], sfreq=1)
+        >>> events = Events(np.array([1.0, 5.0]), np.zeros(2), ["face", "house"])
+        >>> cutter = decoding.TrialRecipe("epochs", tmax=2).bind(Stream("eeg", 1, ("Cz",)))
+        >>> cutter.collect([[ramp, events]]).data.tolist()
+        [[1.0, 2.0, 3.0], [5.0, 6.0, 7.0]]
     """
 
     method: str = "glm"
@@ -86,6 +95,7 @@ class TrialRecipe:
         return self.method in ("glm", "conditions")
 
     def bind(self, stream: Stream) -> "TrialStream":
+        """Start on a recording with the channels and the rate of `stream`."""
         return TrialStream(self, stream)
 
     def provisional(self) -> Self:
@@ -103,6 +113,7 @@ class TrialRecipe:
 
     @classmethod
     def from_dict(cls, form: Mapping[str, Any]) -> Self:
+        """The recipe whose `to_dict` gave `form`."""
         stages = [build(stage, Stage, "stages") for stage in form["stages"]]
         settings: dict[str, Any] = {**form, "stages": stages}
         return cls(**settings)

@@ -35,6 +35,14 @@ class SVMRFE(LinearClassifier):
         C_: The cost chosen.
         sizes_, cv_scores_: For each step, the number of features and each cost's tuning accuracy.
             The best of these scores is optimistic; test on other trials.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import SVMRFE
+        >>> X, y = np.random.default_rng(0).normal(size=(60, 32)), np.arange(60) % 2
+        >>> X[:, 7] += 6 * y
+        >>> np.flatnonzero(SVMRFE().fit(X, y).support_).tolist()
+        [7]
     """
 
     def __init__(self, cv: int = 5, *, C: float | Sequence[float] = (0.1, 1.0, 10.0)) -> None:
@@ -56,11 +64,20 @@ class SVMRFE(LinearClassifier):
 
 
 class OnlineSVM(LinearClassifier):
-    """The same SVM on all features, which also learns from trials as they come.
+    """The SVM of `SVMRFE` on all features, which also learns from trials as they come.
 
     Args:
         C: The cost of a margin error times the number of features.
         memory: How many of the latest trials `partial_fit` keeps and learns from.
+
+    Attributes:
+        classes_, weights_, biases_: The labels, (n_classes, n_features) and (n_classes,).
+
+    Example:
+        >>> from neurill.engine.decoding import OnlineSVM
+        >>> model = OnlineSVM().partial_fit([[1, 0], [0, 1]], ["face", "house"])
+        >>> model.partial_fit([[-1, -1]], ["tool"]).predict([[-2, -2]]).tolist()
+        ['tool']
     """
 
     def __init__(self, *, C: float = 3.0, memory: int = 500) -> None:

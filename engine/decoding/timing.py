@@ -18,9 +18,21 @@ class BestShift(LinearClassifier):
 
     The shift nearest to 0 stays unless another is better by three standard errors over the voxels.
 
+    Args:
+        classifier: A copy of it is fitted to the betas of the chosen shift.
+        shifts: Seconds, as in the recipe. Each voxel has a column for each, side by side.
+
     Attributes:
         shift_: The choice, in seconds.
         classifier_: The fitted classifier, which reads that shift's betas alone.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.decoding import BestShift, LinearSVM
+        >>> betas, y = np.random.default_rng(0).normal(size=(40, 50, 2)), np.arange(40) % 2
+        >>> betas[y == 1, :, 1] += 2
+        >>> BestShift(LinearSVM(), shifts=(0, 2)).fit(betas.reshape(40, -1), y).shift_
+        2.0
     """
 
     def __init__(self, classifier: LinearClassifier, shifts: Sequence[float] = SHIFTS) -> None:

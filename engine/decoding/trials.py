@@ -32,6 +32,12 @@ class Trials:
         data: (n_trials, n_features), with the columns of `Trial.data`.
         labels, runs, onsets, times: One for each trial. Runs count from 1.
         stream: The channels.
+
+    Example:
+        >>> from neurill.sources import CategoryStudy
+        >>> trials = CategoryStudy(n_subjects=1, n_runs=2).trials()["sub-1"]
+        >>> len(trials), len(trials.only(["music"])), len(trials.average())
+        (84, 12, 14)
     """
 
     data: Array
@@ -43,6 +49,7 @@ class Trials:
 
     @classmethod
     def of(cls, runs: Sequence[Sequence[Trial]], stream: Stream) -> Self:
+        """The table of the trials in `runs`, whose channels are those of `stream`."""
         if not (trials := [trial for run in runs for trial in run]):
             raise ValueError(
                 f"No event has its whole window inside {stream.name!r}. Check the events' times, "
@@ -56,15 +63,16 @@ class Trials:
         return len(self.data)
 
     def take(self, rows: Array) -> Self:
+        """The trials at `rows`, which are indices or a mask."""
         keys = ("data", "labels", "runs", "onsets", "times")
         return replace(self, **{key: getattr(self, key)[rows] for key in keys})
 
     def only(self, labels: Sequence[str]) -> Self:
-        """The trials of these classes."""
+        """The trials that have one of the `labels`."""
         return self.take(np.isin(self.labels, labels))
 
     def pick(self, ch_names: Sequence[str]) -> Self:
-        """These channels, in this order."""
+        """The channels `ch_names`, in that order."""
         if tuple(ch_names) == self.stream.ch_names:
             return self
         indices = self.stream.indices(ch_names)
@@ -72,7 +80,7 @@ class Trials:
         return replace(self, data=data.reshape(len(self), -1), stream=self.stream.pick(indices))
 
     def average(self, *keys: Array) -> Self:
-        """The mean of the trials that agree in run, label and the further keys."""
+        """The mean of the trials that agree in run, label and each of the further `keys`."""
         codes = [np.unique(key, return_inverse=True)[1] for key in (self.runs, self.labels, *keys)]
         _, first, cell = np.unique(codes, axis=1, return_index=True, return_inverse=True)
         data = np.array([self.data[cell.ravel() == i].mean(axis=0) for i in range(len(first))])

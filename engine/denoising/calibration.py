@@ -38,7 +38,7 @@ class Calibrated(Stage):
 
     @abstractmethod
     def calibrate(self, stream: Stream, runs: Iterable[Pass]) -> list[Stage]:
-        """Read the runs, as they reach this stage."""
+        """Read the `runs` of `stream`, as they reach this stage."""
 
 
 def calibrate(stages: Sequence[Stage], stream: Stream, read: Reader) -> list[Stage]:

@@ -14,7 +14,17 @@ from .opening import OpeningLearner
 
 @dataclass(frozen=True)
 class Silence(Stage):
-    """Set channels to zero. They keep their places, get no score and enter no other channel."""
+    """Set channels to zero. They keep their places, get no score and enter no other channel.
+
+    Attributes:
+        flat, saturated: Their names, by what was wrong with them. Both are treated alike.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, denoising
+        >>> running = denoising.Silence(flat=["Cz"]).bind(Stream("eeg", 100, ("Cz", "Pz")))
+        >>> running.push(Chunk.regular([[7.0, 2.0]], 100))[0].data.tolist(), running.stream.bads
+        ([[0.0, 2.0]], ('Cz',))
+    """
 
     flat: tuple[str, ...] = ()
     saturated: tuple[str, ...] = ()
@@ -54,6 +64,13 @@ class BadChannels(Calibrated):
         limit: The seconds, in total, that a channel may be flat or saturated; and at most half
             of the data.
         calibration: The seconds that a live stream is held back for, once.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, denoising
+        >>> running = denoising.BadChannels(calibration=1).bind(Stream("eeg", 100, ("Cz", "Pz")))
+        >>> out = running.push(Chunk.regular([[7.0, t % 5] for t in range(100)], 100))
+        >>> running.notes()
+        ["Flat channels were set to zero: 'Cz'."]
     """
 
     limit: float = 12.5

@@ -52,7 +52,22 @@ class Components:
 
 
 def repeatable_components(repeats: Sequence[Array] | Array) -> Components:
-    """DSS of finite repeats, each (n_times, n_channels). Score it on other time than this."""
+    """DSS on arrays: the mixtures of channels that repeat best. Score them on other time.
+
+    Args:
+        repeats: Two or more finite responses to one stimulus, each (n_times, n_channels).
+
+    Returns:
+        `filters` and `patterns`, (n_channels, n_components), and each one's `repeatability`.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.denoising import repeatable_components
+        >>> repeats = np.random.default_rng(0).normal(size=(10, 500, 2))
+        >>> repeats[:, :, 1] += 3 * np.sin(np.arange(500))
+        >>> repeatable_components(repeats).repeatability.round(1).tolist()
+        [0.8, 0.1]
+    """
     if len(repeats) < 2 or len({np.shape(x) for x in repeats}) > 1 or np.ndim(repeats[0]) != 2:
         raise ValueError("DSS needs two or more repeats of one shape, (n_times, n_channels).")
     total = np.sum([scatter([x])[1] for x in repeats], axis=0)
@@ -70,6 +85,13 @@ class VirtualSensors(Stage):
         channels: The names of the inputs.
         weights: For each virtual sensor, its weight on each input.
         patterns: For each, its field at each input, in the data's units.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, denoising
+        >>> stage = denoising.VirtualSensors(["L", "R"], weights=[[1, -1]], patterns=[[0.5, -0.5]])
+        >>> running = stage.bind(Stream("meg", 100, ("R", "L")))
+        >>> running.push(Chunk.regular([[2.0, 5.0]], 100))[0].data.tolist()
+        [[3.0]]
     """
 
     channels: tuple[str, ...]
@@ -92,7 +114,7 @@ class VirtualSensors(Stage):
         return Mixer(stream, Stream(stream.name, stream.sfreq, names), weights)
 
     def to_evoked(self, sensors: Stream, component: int = 0) -> Any:
-        """One field map as an `mne.Evoked` of one sample; `sensors` gives types and positions."""
+        """A `component`'s field as a one-sample `mne.Evoked`; `sensors` has types and positions."""
         stream, field = sensors.pick(sensors.indices(self.channels)), self.patterns[component]
         return make_evoked(np.array(field)[:, None], stream, 0.0, f"DSS {component + 1}")
 
@@ -110,6 +132,15 @@ class DSS(Calibrated):
         band: The edges in Hz of the second-order Butterworth filter that it learns through.
         starts, duration: Seconds; the repeats within each run. By default they are the
             presentations of one and the same stimulus.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import sources, workflows
+        >>> from neurill.engine import Stream, denoising
+        >>> x, meg = np.random.default_rng(0).random((2000, 2)), Stream("meg", 100, ("a", "b"))
+        >>> runs = [sources.Run({"response": sources.ArraySignal(x, meg)})]
+        >>> workflows.calibrated([denoising.DSS(starts=(0, 10), duration=10)], runs)
+        [VirtualSensors(...), Withhold(spans=(((-1.0, 4.0), (9.0, 14.0)),))]
     """
 
     n_components: int = 1

@@ -19,10 +19,20 @@ class ChannelHealth:
     *flat* while it holds any other, or the only one that it has had.
 
     Args:
+        stream: The raw channels.
         half_life: Seconds after which a sample's weight in `noise` has halved.
 
     Attributes:
         seconds: How much it has seen.
+        flat_seconds, saturated_seconds, stuck_seconds, noise: (n_channels,), kept up to date.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Stream, denoising
+        >>> health = denoising.ChannelHealth(Stream("eeg", 100, ("Cz", "Pz")))
+        >>> health.update(np.column_stack([np.zeros(200), np.sin(np.arange(200))]))
+        >>> health.flat_seconds.tolist()
+        [2.0, 0.0]
     """
 
     def __init__(self, stream: Stream, *, half_life: float = 2.0) -> None:
@@ -34,7 +44,7 @@ class ChannelHealth:
         self._state = np.zeros((8, stream.n_channels))
 
     def update(self, x: Array) -> None:
-        """Take valid samples, (n_times, n_channels)."""
+        """Take valid samples `x`, (n_times, n_channels)."""
         if len(x) and not self._n_times:
             self._state[[_LAST, _LOW, _HIGH]] = x[0]
         _watch(x, self._flat_run, self._gain, self._state)

@@ -23,7 +23,15 @@ def denoising_stages(
     follows SNS, which works best at full rank.
 
     Args:
+        names: Some of "channels", "tspca", "ica", "sns" and "dss".
+        stream: The raw response.
         stages: The stages without denoising, beginning with a `Pick`.
+
+    Example:
+        >>> from neurill.engine import Stream, denoising
+        >>> stages = denoising.denoising_stages(["sns", "channels"], Stream("eeg", 100, ("Cz",)))
+        >>> [type(stage).__name__ for stage in stages]
+        ['Pick', 'BadChannels', 'SNS']
     """
     if unknown := [name for name in names if name not in DENOISERS]:
         raise ValueError(f"There is no denoising {listed(unknown)}. Choose {listed(DENOISERS)}.")

@@ -24,6 +24,14 @@ class SNS(Stage):
         n_neighbors: How many of its most correlated channels predict each one. None takes all,
             unless the data are too short or rank-deficient, where all would reproduce the noise.
         calibration: The opening seconds that it learns from, and holds back once.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Chunk, Stream, denoising
+        >>> x = np.random.default_rng(0).normal(size=(3000, 4))  # each sensor's own noise
+        >>> [out] = denoising.SNS().bind(Stream("meg", 100, tuple("abcd"))).push(Chunk.regular(x, 100))
+        >>> print(x.std().round(1), out.data.std().round(1))
+        1.0 0.0
     """
 
     n_neighbors: int | None = None

@@ -32,6 +32,15 @@ class TSPCA(Stage):
         n_virtual: How many more to make from the other channels: the independent components with
             the most broadband power.
         calibration: The opening seconds that it learns from, and holds back once.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Chunk, Stream, denoising
+        >>> noise = np.random.default_rng(0).normal(size=3000)
+        >>> x = Chunk.regular(np.column_stack([np.roll(noise, 2), noise]), 100)  # 20 ms apart
+        >>> [out] = denoising.TSPCA(references="ref").bind(Stream("meg", 100, ("a", "ref"))).push(x)
+        >>> print(out.data[10:].std().round(2))
+        0.0
     """
 
     shift: float = 0.05

@@ -12,6 +12,12 @@ class Withhold(Stage):
 
     Attributes:
         spans: For each run, its (start, stop) pairs in seconds. Further runs begin the list again.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, denoising
+        >>> running = denoising.Withhold([[(1, 3)]]).bind(Stream("eeg", 1, ("Cz",)))
+        >>> [out.times.tolist() for out in running.push(Chunk.regular([[0.0]] * 5, 1))]
+        [[0.0], [3.0, 4.0]]
     """
 
     spans: tuple[tuple[tuple[float, ...], ...], ...]

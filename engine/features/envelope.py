@@ -17,6 +17,14 @@ class Envelope(Stage):
 
     Attributes:
         sfreq: The rate of the frames in Hz.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Chunk, Stream, features
+        >>> tone = Chunk.regular(0.3 * np.sin(np.arange(8000.0))[:, None], 8000)
+        >>> [out] = features.Envelope(100).bind(Stream("tone", 8000, ("mono",))).push(tone)
+        >>> print(out.data[50].round(2))
+        [0.3]
     """
 
     sfreq: float = 500.0

@@ -21,6 +21,14 @@ class Filterbank(Stage):
         centres: In Hz; by default the ten of the multitone stimulus, which span 143..2400 Hz.
         length: Of the filters in seconds; by default order 1000 at 44.1 kHz.
         sfreq: The rate of the frames in Hz.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Chunk, Stream, features
+        >>> tone = Chunk.regular(np.sin(2 * np.pi * 1000 * np.arange(800)[:, None] / 8000), 8000)
+        >>> running = features.Filterbank((500, 1000)).bind(Stream("tone", 8000, ("mono",)))
+        >>> running.stream.ch_names, running.push(tone)[0].data[50].round(1).tolist()
+        (('500 Hz', '1000 Hz'), [0.0, 1.0])
     """
 
     centres: tuple[float, ...] | None = None

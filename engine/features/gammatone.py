@@ -26,8 +26,14 @@ class Gammatone(Stage):
     earlier by the filter's group delay, which is 19 ms at 80 Hz and less above.
 
     Attributes:
+        n_bands: The number of filters, at most 128.
         fmin, fmax: The outermost centres in Hz. None is 8000, or 0.4 of the rate if that is less.
         sfreq: The rate of the frames in Hz.
+
+    Example:
+        >>> from neurill.engine import Stream, features
+        >>> features.Gammatone(4).bind(Stream("speech", 44_100, ("mono",))).stream.ch_names
+        ('80 Hz', '694 Hz', '2526 Hz', '8000 Hz')
     """
 
     n_bands: int = 16

@@ -1,6 +1,7 @@
 """Reshaping levels without moving them in time."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,17 @@ from ..streams import Array, Stream
 
 @dataclass(frozen=True)
 class Smooth(Stage):
-    """A centred binomial filter. It spreads a sample with an SD of √order / 2 samples."""
+    """A centred binomial filter. It spreads a sample with an SD of √order / 2 samples.
+
+    Attributes:
+        order: An even number; the filter has one tap more.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, features
+        >>> running = features.Smooth(2).bind(Stream("envelope", 100, ("level",)))
+        >>> running.push(Chunk.regular([[0], [0], [4], [0], [0]], 100))[0].data.T.tolist()
+        [[0.0, 1.0, 2.0, 1.0]]
+    """
 
     order: int = 4
     independent_runs = True
@@ -26,7 +37,14 @@ class Smooth(Stage):
 
 @dataclass(frozen=True)
 class Onsets(Stage):
-    """How fast each channel rises, per second: the centred difference, with falls set to zero."""
+    """How fast each channel rises, per second: the centred difference, with falls set to zero.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, features
+        >>> running = features.Onsets().bind(Stream("envelope", 100, ("level",)))
+        >>> running.push(Chunk.regular([[0], [0], [1], [1], [0], [0]], 100))[0].data.T.tolist()
+        [[0.0, 50.0, 50.0, 0.0, 0.0]]
+    """
 
     independent_runs = True
 
@@ -42,7 +60,17 @@ class _Rises(CentredFIR):
 
 @dataclass(frozen=True)
 class PowerLaw(Stage):
-    """max(x, 0) ** exponent. A change of volume only scales it."""
+    """max(x, 0) ** exponent. A change of volume only scales it.
+
+    Attributes:
+        exponent: Above 0 and at most 2; below 1 it compresses, as the ear does.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, features
+        >>> running = features.PowerLaw(0.5).bind(Stream("envelope", 100, ("level",)))
+        >>> running.push(Chunk.regular([[-1], [4], [9]], 100))[0].data.T.tolist()
+        [[0.0, 2.0, 3.0]]
+    """
 
     exponent: float = 0.6
     independent_runs = True
@@ -50,9 +78,9 @@ class PowerLaw(Stage):
     def bind(self, stream: Stream) -> Processor:
         if not 0 < self.exponent <= 2:
             raise ValueError(f"exponent={self.exponent} must be above 0 and at most 2.")
-        return _Compressor(stream, self)
+        return _Compressor(stream, self._curve)
 
-    def apply(self, x: Array) -> Array:
+    def _curve(self, x: Array) -> Array:
         return x**self.exponent
 
 
@@ -62,6 +90,12 @@ class Decibels(Stage):
 
     Attributes:
         floor: In the input's units; by default 80 dB below a sound file's full scale.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, features
+        >>> running = features.Decibels().bind(Stream("envelope", 100, ("level",)))
+        >>> running.push(Chunk.regular([[0], [0.1], [1]], 100))[0].data.T.round().tolist()
+        [[0.0, 60.0, 80.0]]
     """
 
     floor: float = 1e-4
@@ -70,16 +104,16 @@ class Decibels(Stage):
     def bind(self, stream: Stream) -> Processor:
         if not 0 < self.floor < math.inf:
             raise ValueError(f"floor={self.floor} must be a positive level.")
-        return _Compressor(stream, self)
+        return _Compressor(stream, self._curve)
 
-    def apply(self, x: Array) -> Array:
+    def _curve(self, x: Array) -> Array:
         return 20 * np.log10(1 + x / self.floor)
 
 
 class _Compressor(SignalProcessor):
-    def __init__(self, source: Stream, stage: PowerLaw | Decibels) -> None:
+    def __init__(self, source: Stream, curve: Callable[[Array], Array]) -> None:
         super().__init__(source, replace(source, units=()))
-        self._stage = stage
+        self._curve = curve
 
     def process(self, x: Array) -> Array:
-        return self._stage.apply(np.maximum(x, 0, dtype=np.float64))
+        return self._curve(np.maximum(x, 0, dtype=np.float64))

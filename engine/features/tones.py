@@ -32,7 +32,14 @@ class Tones(Stage):
     Attributes:
         form: "trigger" is an impulse at each onset; "edge" adds one at each offset; "derivative"
             subtracts that one instead; "pulse" is one while the tone lasts.
-        labels: As for `Impulses`.
+        labels: The tones to keep, in this order; () and None mean what they do to `Impulses`.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Events, Stream, features
+        >>> running = features.Tones("derivative").bind(Stream("tones", 1, (), kind="events"))
+        >>> running.push(Events(np.ones(1), np.array([2.0]), ["180 Hz"], until=5))[0].data.T.tolist()
+        [[0.0, 1.0, 0.0, -1.0, 0.0]]
     """
 
     form: str = "trigger"

@@ -25,6 +25,13 @@ class Detrend(Provisional):
         causal: End the window at the sample. That needs no look-ahead, but shifts slow phases.
         taper: Weigh the window by a Hann window that peaks at the sample. Equal weights make the
             filter ring, which ties distant samples together and so flatters held-out scores.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, fmri
+        >>> running = fmri.Detrend(20, order=1).bind(Stream("rois", 0.5, ("A1",)))
+        >>> [out] = running.push(Chunk.regular([[100.0 + t] for t in range(30)], 0.5))
+        >>> print(abs(out.data).max().round(6))
+        0.0
     """
 
     window: float = 120.0

@@ -10,7 +10,13 @@ from ..stages import Stage
 
 @dataclass(frozen=True)
 class Provisional(Stage):
-    """A stage that waits for much or all of a run, and can name stages that do not."""
+    """A stage that waits for much or all of a run, and can name stages that do not.
+
+    Example:
+        >>> from neurill.engine.fmri import Provisional, ZScore
+        >>> isinstance(ZScore(), Provisional), ZScore().stand_in()
+        (True, [Standardize(half_life=None)])
+    """
 
     @abstractmethod
     def stand_in(self) -> list[Stage]:
@@ -18,7 +24,16 @@ class Provisional(Stage):
 
 
 def provisional(pipeline: Pipeline) -> Pipeline:
-    """The pipeline to show live. The saved result should come from the original one."""
+    """The pipeline to show live. The saved result should come from the original one.
+
+    Args:
+        pipeline: Each of its `Provisional` stages gives way to its `stand_in`.
+
+    Example:
+        >>> from neurill.engine import Encoder, Pipeline, fmri
+        >>> fmri.provisional(Pipeline(Encoder(2, 8), response=[fmri.Trim(), fmri.ZScore()])).response
+        (Trim(start=20.0, end=0.0), Standardize(half_life=None))
+    """
 
     def causal(stages: Sequence[Stage]) -> list[Stage]:
         groups = (s.stand_in() if isinstance(s, Provisional) else [s] for s in stages)

@@ -19,13 +19,31 @@ _DELAYS = (2.0, 8.0)
 
 
 def is_fmri(stream: Stream) -> bool:
-    """Whether a response is BOLD: it says so, or it is untyped and slow, like a region table."""
+    """Whether a response is BOLD: it says so, or it is untyped and slow, like a region table.
+
+    Args:
+        stream: The response. Slow is up to 4 Hz.
+
+    Example:
+        >>> from neurill.engine import Stream, fmri
+        >>> fmri.is_fmri(Stream("rois", 0.5, ("A1",))), fmri.is_fmri(Stream("eeg", 250, ("Cz",)))
+        (True, False)
+    """
     types = set(stream.ch_types)
     return "bold" in types or (types == {"misc"} and stream.sfreq <= _FASTEST)
 
 
 def fmri_lags(sfreq: float) -> tuple[float, float]:
-    """The whole numbers of volumes nearest to 2 and 8 s, in seconds."""
+    """The whole numbers of volumes nearest to 2 and 8 s, in seconds.
+
+    Args:
+        sfreq: Volumes per second, 1 / TR.
+
+    Example:
+        >>> from neurill.engine.fmri import fmri_lags
+        >>> fmri_lags(1 / 1.5)
+        (1.5, 7.5)
+    """
     first, last = (max(round(delay * sfreq), 1) / sfreq for delay in _DELAYS)
     return first, last
 
@@ -45,11 +63,20 @@ def fmri_response_stages(
     """Correct, select, detrend, trim and standardise each run.
 
     Args:
+        stream: The response.
         pick, mask: The voxels to keep; by default all good ones.
         atlas: Average the voxels of each of its regions.
         realign: By default, only volumes that come straight from a scanner or have a `template`.
+        template: The volume to realign to; by default the first.
+        slice_timing: Correct it, with the slice times of the file.
         detrend: The window in seconds, which is also the period that is halved; 0 keeps the drift.
         trim: Seconds to drop at each end of a run.
+
+    Example:
+        >>> from neurill.engine import Stream, fmri
+        >>> stages = fmri.fmri_response_stages(Stream("rois", 0.5, ("A1",)), trim=10)
+        >>> [type(stage).__name__ for stage in stages]
+        ['Pick', 'Detrend', 'Trim', 'ZScore']
     """
     pick, grid = pick or Pick(), stream.grid
     if mask := mask or atlas:
@@ -66,7 +93,17 @@ def fmri_response_stages(
 
 
 def head_motion(response: Sequence[Stage], names: Sequence[str] = MOTION) -> Feature | None:
-    """The motion that these stages measure, if any, as a feature that shares their work."""
+    """The motion that these stages measure, if any, as a feature that shares their work.
+
+    Args:
+        response: The response's stages. Without a `Realign` among them, the answer is None.
+        names: Which of its seven channels to keep.
+
+    Example:
+        >>> from neurill.engine.fmri import Realign, ZScore, head_motion
+        >>> head_motion([Realign(), ZScore()], ["rot_x"]).stages[-1].names
+        ('rot_x',)
+    """
     for i, stage in enumerate(response):
         if isinstance(stage, Realign):
             return Feature("motion", [*response[: i + 1], Pick(tuple(names))], stream=RESPONSE)
@@ -85,6 +122,17 @@ def fmri_nuisance(
     """A "confounds" stream and, with `motion`, the six measured parameters, as regressors.
 
     They are detrended like the response, or regressing them out would bring drift back.
+
+    Args:
+        streams: A run's, by role.
+        response: The response's stages.
+        motion: It needs a `Realign` among them.
+
+    Example:
+        >>> from neurill.engine.fmri import Detrend, Realign, fmri_nuisance
+        >>> [motion] = fmri_nuisance({}, [Realign(), Detrend()], motion=True)
+        >>> [type(stage).__name__ for stage in motion.stages]
+        ['Realign', 'Pick', 'Detrend']
     """
     found = [Feature(CONFOUNDS, stream=CONFOUNDS)] if CONFOUNDS in streams else []
     if motion:

@@ -16,6 +16,12 @@ class ZScore(Provisional):
     """Give each channel mean 0 and variance 1 in each run. One that never varies gives zero.
 
     A run is held back until it ends; gaps do not divide it.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, fmri
+        >>> running = fmri.ZScore().bind(Stream("rois", 0.5, ("A1",)))
+        >>> running.push(Chunk.regular([[10.0], [30.0]], 0.5)), running.flush()[0].data.tolist()
+        ([], [[-1.0], [1.0]])
     """
 
     def bind(self, stream: Stream) -> Processor:

@@ -20,6 +20,13 @@ class SliceTiming(Stage):
 
     Attributes:
         times: Seconds from the start of a volume to each slice; by default those of the file.
+
+    Example:
+        >>> from neurill.engine.fmri import SliceTiming
+        >>> from neurill.sources import CategoryStudy
+        >>> bold = CategoryStudy().stream  # 8 slices, at a TR of 3 s
+        >>> SliceTiming([0.25 * k for k in range(8)]).bind(bold).lookahead
+        6.0
     """
 
     times: tuple[float, ...] = ()

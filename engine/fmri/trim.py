@@ -16,6 +16,12 @@ class Trim(Provisional):
 
     Attributes:
         start, end: Seconds, rounded to whole samples.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, fmri
+        >>> running = fmri.Trim(4, 2).bind(Stream("rois", 0.5, ("A1",)))
+        >>> running.push(Chunk.regular([[0.0]] * 6, 0.5))[0].times.tolist()
+        [4.0, 6.0, 8.0]
     """
 
     start: float = 20.0

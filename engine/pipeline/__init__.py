@@ -19,8 +19,14 @@ class Feature:
     """Stages that turn one stream into a predictor. Its rate is free; it is resampled later.
 
     Attributes:
-        name: The predictor's name, for lag windows, bands and results.
+        name: The predictor's name, for lag windows, penalty groups and results.
+        stages: Applied in order; with none, the stream's channels are the predictor.
         stream: The role of the stream that it reads, such as "stimulus" or "response".
+
+    Example:
+        >>> from neurill.engine import Feature, features
+        >>> Feature("onsets", [features.Envelope(), features.Onsets()]).stream
+        'stimulus'
     """
 
     name: str
@@ -34,7 +40,9 @@ class Feature:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Settings only; streams are bound when an `Engine` runs it.
+    """What happens to each stream, and the model that learns from them.
+
+    These are settings only; streams are bound when an `Engine` runs it.
 
     Attributes:
         model: Its `sfreq` may be left out, as the response sets the rate.
@@ -45,6 +53,12 @@ class Pipeline:
             filter that both sides pass through leaves the kernel between them unchanged.
         reject: A deflection of more than this many robust standard deviations is an artefact, and
             is left out before the filters. With 0, none is looked for.
+
+    Example:
+        >>> from neurill.engine import Encoder, Pipeline, stages
+        >>> pipeline = Pipeline(Encoder(0, 0.4), filters=[stages.IIRFilter(1, 8)], reject=5)
+        >>> [feature.name for feature in pipeline.features]
+        ['stimulus']
     """
 
     model: Encoder | Decoder

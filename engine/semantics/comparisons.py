@@ -23,7 +23,20 @@ class Paired(NamedTuple):
 
 
 def paired_comparison(a: ArrayLike, b: ArrayLike = 0.0) -> Paired:
-    """Paired t-tests of (n_subjects,) or (n_subjects, n_comparisons); a NaN drops its pair."""
+    """Paired t-tests across subjects.
+
+    Args:
+        a, b: (n_subjects,) or (n_subjects, n_comparisons), or for `b` one number. A NaN drops its
+            pair.
+
+    Returns:
+        For each comparison the mean `difference`, `t`, a two-sided `p`, and `q` for the FDR.
+
+    Example:
+        >>> from neurill.engine.semantics import paired_comparison
+        >>> paired_comparison([0.31, 0.26, 0.42, 0.35], [0.28, 0.24, 0.38, 0.33]).p.round(3).tolist()
+        [0.01]
+    """
     from scipy.stats import ttest_1samp
 
     first, second = (np.asarray(side, float) for side in (a, b))
@@ -46,12 +59,20 @@ def mixed_effects(
     """Test categorical factors and their interactions in a linear mixed model, fitted by REML.
 
     Args:
-        table: A DataFrame, or what makes one, with a row for each score. The rest name columns.
-        subject, region: Each subject, and each region within a subject, has a random intercept.
+        table: A DataFrame, or what makes one, with a row for each score.
+        score, factors: The columns that hold the scores and the factors.
+        subject, region: Columns too. Each subject, and each region within a subject, has a random
+            intercept.
 
     Returns:
         A DataFrame with a row for each term: Wald's `F`, `df`, `df_error` and `p`. A term that is
         constant within regions or subjects counts only those towards its `df_error`.
+
+    Example:
+        >>> from neurill.engine.semantics import mixed_effects
+        >>> table = {"r": [1, 3, 2, 5, 4, 6, 3, 4], "space": [*"abababab"], "subject": [*"11223344"]}
+        >>> print(mixed_effects(table, "r", ["space"]).p["space"].round(2))
+        0.02
     """
     import pandas as pd
     from scipy.stats import f

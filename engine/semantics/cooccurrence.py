@@ -18,16 +18,35 @@ Corpus = Iterable[Sequence[str]]
 
 
 def common_words(corpus: Corpus, n_words: int = 10_000) -> list[str]:
-    """The most frequent first."""
+    """The most frequent words, in that order.
+
+    Args:
+        corpus: Lists of words, such as `read_corpus` gives.
+        n_words: How many at most.
+
+    Example:
+        >>> from neurill.engine.semantics import common_words
+        >>> common_words([["a", "cat", "saw", "a", "dog"], ["a", "dog", "ran"]], 2)
+        ['a', 'dog']
+    """
     return [word for word, _ in Counter(chain.from_iterable(corpus)).most_common(n_words)]
 
 
 def cooccurrence_counts(
     corpus: Corpus, words: Sequence[str], basis: Sequence[str], *, window: int = 15
 ) -> Array:
-    """(n_words, n_basis): how often each word lies within `window` words of each basis word.
+    """(n_words, n_basis): how often each word lies near each basis word.
 
-    Case is ignored in `words` and `basis`, and the corpus must be in lower case.
+    Args:
+        corpus: Lists of words in lower case. Each continues the last; an empty one ends a document.
+        words, basis: The rows and the columns. Their case is ignored.
+        window: How many words away, on either side, is near.
+
+    Example:
+        >>> from neurill.engine.semantics import cooccurrence_counts
+        >>> corpus = ["the dog barks and the cat purrs".split()]
+        >>> cooccurrence_counts(corpus, ["dog", "cat"], ["the", "barks"], window=1).tolist()
+        [[1, 1], [1, 0]]
     """
     if window < 1:
         raise ValueError(f"window={window} must be 1 or more words.")
@@ -59,7 +78,18 @@ def _count(tokens: Array, start: int, window: int, counts: Array) -> None:
 def cooccurrence_embedding(
     corpus: Corpus, words: Sequence[str], basis: Sequence[str], *, window: int = 15
 ) -> Array:
-    """(n_words, n_basis): log(1 + count), z-scored for each basis word and then for each word."""
+    """(n_words, n_basis): log(1 + count), z-scored for each basis word and then for each word.
+
+    Args:
+        corpus, words, basis, window: What `cooccurrence_counts` counts: in the corpus, how often
+            each of the words lies within this many words of each basis word.
+
+    Example:
+        >>> from neurill.engine.semantics import cooccurrence_embedding
+        >>> corpus = ["dog barks".split(), [], "cat purrs".split()]
+        >>> cooccurrence_embedding(corpus, ["dog", "cat"], ["barks", "purrs"]).round().tolist()
+        [[1.0, -1.0], [-1.0, 1.0]]
+    """
     counts = cooccurrence_counts(corpus, words, basis, window=window)
     if absent := [words[i] for i in np.flatnonzero(~counts.any(axis=1)).tolist()]:
         raise ValueError(

@@ -53,9 +53,26 @@ def modality_test(
     """Refit with shuffled modality weights, each voxel keeping the penalty of the true ones.
 
     Args:
+        model: The ridge settings, as `fit_space` takes them.
+        visual, linguistic: The two embeddings, each (n_words, n_dimensions).
+        weights: (n_words,) each word's visual share.
         train, test: Stories with only the voxels of interest.
         groups: A label for each voxel, such as its subject; results are in sorted order.
-        map_jobs: Runs the refits, as for `block_test`.
+        n_permutations, seed: The number of shuffles, and their seed.
+        map_jobs: Runs a function on each of a list of independent, picklable refits, like `map`.
+
+    Returns:
+        For each group the mean held-out r, `observed`, its `null` under the shuffles, and `p`.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder, semantics
+        >>> rng, weights = np.random.default_rng(0), np.arange(20) % 2.0
+        >>> both, spoken = rng.normal(size=(2, 20, 2)), rng.random((2, 100, 20))
+        >>> voxels = semantics.semantic_space(*both, weights)
+        >>> train, test = ([semantics.Story(words, words @ voxels)] for words in spoken)
+        >>> semantics.modality_test(Encoder(0, 0, 1), *both, weights, train, test, n_permutations=39).p
+        array([0.05])
     """
     check_count(n_permutations)
     fitted = fit_space(model, semantic_space(visual, linguistic, weights), train)

@@ -14,11 +14,13 @@ _CLOSE = 0.02
 
 
 class Propagation(NamedTuple):
-    """Attributes:
-    visual: (n_words, n_dimensions), each row z-scored.
-    associations: (n_words, n_pictured), the weight of each pictured word in each word.
-    pictured: The words that have an image embedding, in the order of the vocabulary.
-    penalties: λ for each prior.
+    """Visual embeddings for all words, and how they were made.
+
+    Attributes:
+        visual: (n_words, n_dimensions), each row z-scored.
+        associations: (n_words, n_pictured), the weight of each pictured word in each word.
+        pictured: The words that have an image embedding, in the order of the vocabulary.
+        penalties: λ for each prior.
     """
 
     visual: Array
@@ -41,8 +43,23 @@ def propagate(
     priors: "spherical" is Ω = I, and "images" the products of the image embeddings.
 
     Args:
+        words: The vocabulary.
+        linguistic: L, (n_words, n_dimensions).
+        images: The image embedding of each pictured word.
+        priors: One or both of "spherical" and "images".
         penalty: λ. By default, for each prior, the smallest at which the first eigenvalue takes
             about the same share of the visual space as it does of the linguistic one.
+
+    Returns:
+        The `visual` embedding, and θ as `associations` with the `pictured` words.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.semantics import propagate
+        >>> linguistic, images = np.array([[1, 0], [0, 1], [3, 1]]), {"dog": [1, 0], "car": [0, 1]}
+        >>> found = propagate(["dog", "car", "loyal"], linguistic, images, penalty=1)
+        >>> found.pictured, found.associations[2].round(2).tolist()
+        (['dog', 'car'], [1.5, 0.5])
     """
     check_words(words=words, linguistic=linguistic)
     if not priors or set(priors) - set(PRIORS):

@@ -53,7 +53,20 @@ def block_test(
     Args:
         response: (n_times, n_voxels), which took no part in any of the models.
         predictions: One of that shape for each model.
+        n_permutations, seed: The number of draws, and their seed.
+        block_length: In volumes. The response must hold 5 to 500 blocks.
         map_jobs: Runs a function on each of a list of independent, picklable jobs, like `map`.
+
+    Returns:
+        For each voxel the best `r`, its `p`, and `q` for the false discovery rate.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.semantics import block_test
+        >>> prediction, noise = np.random.default_rng(1).normal(size=(2, 200, 2))
+        >>> response = prediction * [1, 0] + noise  # the second voxel is noise alone
+        >>> (block_test(response, [prediction]).q < 0.05).tolist()
+        [True, False]
     """
     check_count(n_permutations)
     if response.ndim != 2 or (shapes := {p.shape for p in predictions}) != {response.shape}:

@@ -17,6 +17,12 @@ def geodesic_distances(vertices: Array, faces: Array, region: Array) -> Array:
         vertices: (n_vertices, 3).
         faces: (n_faces, 3) indices of vertices.
         region: Indices of vertices, or a mask.
+
+    Example:
+        >>> from neurill.engine.semantics import geodesic_distances
+        >>> corners = [[0, 0, 0], [3, 0, 0], [0, 4, 0], [3, 4, 0]]
+        >>> geodesic_distances(corners, [[0, 1, 2], [1, 2, 3]], region=[0]).round(2).tolist()
+        [0.0, 3.0, 4.0, 5.0]
     """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
@@ -59,6 +65,13 @@ def voxels_near(centres: Array, white: Array, pial: Array, near: Array) -> Array
         centres: (n_voxels, 3), in the surfaces' coordinates.
         white, pial: (n_vertices, 3), the ribbon's inner and outer surface.
         near: (n_vertices,) a mask, such as `geodesic_distances(...) <= 15`.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.semantics import voxels_near
+        >>> white, pial = np.array([[0, 0, 0]]), np.array([[0, 0, 3]])
+        >>> voxels_near(np.array([[0, 0, 1], [0, 0, 5]]), white, pial, near=[True]).tolist()
+        [True, False]
     """
     from scipy.spatial import KDTree
 

@@ -25,6 +25,7 @@ class BandFilter(Stage):
     h_freq: float | None = None
 
     def check(self, stream: Stream) -> None:
+        """Refuse a band that is empty, or that `stream` cannot hold."""
         if not self.l_freq and not self.h_freq:
             raise ValueError("A filter needs l_freq, h_freq or both, in Hz.")
         if self.l_freq and self.h_freq and self.l_freq >= self.h_freq:

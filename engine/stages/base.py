@@ -18,10 +18,20 @@ _VALID.flags.writeable = False
 class Processor(ABC):
     """A stage at work on one stream. Its output never depends on how the input was cut.
 
+    `Stage.bind` makes one. Subclass it for a stage that `SignalProcessor` does not suit, such as
+    one that reads events or drops samples.
+
     Attributes:
         stream: What it puts out.
         lookahead: Seconds of later input that it needs before it can put out a sample.
         memory: Seconds for which an input sample noticeably affects later output.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, stages
+        >>> running = stages.Resample(50).bind(Stream("eeg", 100, ("Cz",)))
+        >>> ready, rest = running.push(Chunk.regular([[0.0]] * 100, 100)), running.flush()
+        >>> running.lookahead, len(ready[0]), len(rest[0])
+        (0.12, 44, 6)
     """
 
     def __init__(self, stream: Stream, *, lookahead: float = 0.0, memory: float = 0.0) -> None:
@@ -31,7 +41,7 @@ class Processor(ABC):
 
     @abstractmethod
     def push(self, chunk: Any, /) -> list[Chunk]:
-        """Take a `Chunk` (or `Events`); return the samples that are now ready, all valid."""
+        """Take the next `chunk`, or `Events`; return the samples that are now ready, all valid."""
 
     @abstractmethod
     def flush(self) -> list[Chunk]:
@@ -44,7 +54,16 @@ class Processor(ABC):
 
 @dataclass(frozen=True)
 class Stage(ABC):
-    """The settings of one streaming operation. Fields are JSON values, so pipelines serialise."""
+    """The settings of one streaming operation. Fields are JSON values, so pipelines serialise.
+
+    A subclass is a frozen dataclass with a `bind`, and pipeline files can name it.
+
+    Example:
+        >>> from neurill.engine import Stream, stages
+        >>> stage = stages.Resample(100)
+        >>> isinstance(stage, stages.Stage), stage.bind(Stream("eeg", 500, ("Cz",))).stream.sfreq
+        (True, 100.0)
+    """
 
     # True promises that nothing carries over from run to run, so that workers may share the runs.
     # It counts only in the class that states it, and not in a subclass.
@@ -61,7 +80,7 @@ class Stage(ABC):
 
     @abstractmethod
     def bind(self, stream: Stream) -> Processor:
-        """Check the settings against the stream and start with fresh state."""
+        """Check the settings against the input `stream`, and start with fresh state."""
 
 
 def first_output(start: int, step: float) -> int:
@@ -103,6 +122,20 @@ class SignalProcessor(Processor):
     centred filter just returns its samples late. Over a stretch of inputs `start:stop`, the calls
     must return outputs `first_output(start, step):first_output(stop, step)`. A gap too
     short to hold an output sample costs the next one, so that later stages still see it.
+
+    Attributes:
+        source, stream: What it takes, and what it puts out.
+        lookahead: Seconds of later input that it needs before it can put out a sample.
+        memory: Seconds for which an input sample noticeably affects later output.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, stages
+        >>> class Squarer(stages.SignalProcessor):
+        ...     def process(self, x):
+        ...         return x**2
+        >>> eeg = Stream("eeg", 100, ("Cz",))
+        >>> Squarer(eeg, eeg).push(Chunk.regular([[-3.0]], 100))[0].data
+        array([[9.]])
     """
 
     def __init__(
@@ -126,7 +159,7 @@ class SignalProcessor(Processor):
 
     @abstractmethod
     def process(self, x: Array) -> Array:
-        """Take (n_times >= 1, n_channels); return the next output rows, in a new array."""
+        """Take `x`, (n_times >= 1, n_channels); return the next output rows, in a new array."""
 
     def end(self) -> Array:
         """The stretch is over; return its remaining output rows."""
@@ -192,7 +225,23 @@ def _times_at(held: Array, first: int, start: int, n: int, step: float, sfreq: f
 
 
 class Chain(Processor):
-    """Stages applied one after another."""
+    """Stages applied one after another, without a model. Their look-aheads and memories add up.
+
+    Args:
+        stages: In order.
+        stream: What the first one takes.
+
+    Attributes:
+        processors: One for each stage.
+        stream: What the last one puts out.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream
+        >>> from neurill.engine.stages import Chain, Pick, Rereference
+        >>> chain = Chain([Rereference("M1"), Pick("Cz")], Stream("eeg", 100, ("Cz", "M1")))
+        >>> [out.data for out in chain.push(Chunk.regular([[5.0, 2.0]], 100)) + chain.flush()]
+        [array([[3.]])]
+    """
 
     def __init__(self, stages: Sequence[Stage], stream: Stream) -> None:
         self.processors: list[Processor] = []

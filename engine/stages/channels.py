@@ -30,6 +30,12 @@ class Pick(Stage):
         names: Channels to keep, in this order, even if marked bad.
         types: Also keep the good channels of these MNE types; "meg" is "mag" and "grad".
         exclude: Channels to leave out.
+
+    Example:
+        >>> from neurill.engine import Stream, stages
+        >>> raw = Stream("raw", 100, ("Fz", "Cz", "EOG"), ("eeg", "eeg", "eog"), bads=("Fz",))
+        >>> stages.Pick().bind(raw).stream.ch_names
+        ('Cz',)
     """
 
     names: tuple[str, ...] = ()
@@ -38,7 +44,7 @@ class Pick(Stage):
     independent_runs = True
 
     def indices(self, stream: Stream) -> list[int]:
-        """The positions of the channels kept."""
+        """The positions in `stream` of the channels kept."""
         present = sorted(set(stream.ch_types))
         types = [*self.types, *(("mag", "grad") if "meg" in self.types else ())]
         if not self.names and not types:
@@ -76,6 +82,12 @@ class Rereference(Stage):
 
     Attributes:
         channels: The references; by default all good EEG channels.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, stages
+        >>> running = stages.Rereference().bind(Stream("raw", 100, ("Fz", "Cz"), ("eeg", "eeg")))
+        >>> running.push(Chunk.regular([[1.0, 5.0]], 100))[0].data.tolist()
+        [[-2.0, 2.0]]
     """
 
     channels: tuple[str, ...] = ()

@@ -22,6 +22,14 @@ class Impulses(Stage):
             NaN is no event.
         kernel: "linear" shares a pulse between two samples, which keeps its exact time; "nearest"
             gives it to one; "lanczos" spreads it over six.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Events, Stream, stages
+        >>> running = stages.Impulses().bind(Stream("clicks", 10, (), kind="events"))
+        >>> click = Events(np.array([0.125]), np.zeros(1), ["click"], until=0.4)
+        >>> running.push(click)[0].data.ravel().tolist()
+        [0.0, 0.75, 0.25, 0.0]
     """
 
     labels: tuple[str, ...] | None = None
@@ -40,8 +48,15 @@ class Boxcars(Stage):
     Overlapping events add. An event of no duration counts as one sample long.
 
     Attributes:
-        labels: As for `Impulses`.
-        weights: As for `Impulses`.
+        labels: One column for each of these labels; () and None mean what they do to `Impulses`.
+        weights: Numeric columns of the events. Each adds a column of boxcars scaled by its values.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Events, Stream, stages
+        >>> running = stages.Boxcars().bind(Stream("blocks", 1, (), kind="events"))
+        >>> running.push(Events(np.ones(1), np.array([2.0]), ["task"], until=5))[0].data.T.tolist()
+        [[0.0, 0.5, 1.0, 0.5, 0.0]]
     """
 
     labels: tuple[str, ...] | None = None

@@ -31,6 +31,11 @@ class FIRFilter(BandFilter):
         h_freq: Where it ends, or None.
         transition: The width in Hz of the slopes outside the pass band. By default a quarter of
             each edge and at least 2 Hz; always cut to fit between 0 Hz and half the rate.
+
+    Example:
+        >>> from neurill.engine import Stream, stages
+        >>> stages.FIRFilter(1, 8).bind(Stream("eeg", 100, ("Cz",))).lookahead
+        1.65
     """
 
     _: KW_ONLY

@@ -29,6 +29,12 @@ class IIRFilter(BandFilter):
         l_freq: The high-pass edge (−3 dB) in Hz, or None.
         h_freq: The low-pass edge in Hz, or None.
         order: The order of each edge.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, stages
+        >>> running = stages.IIRFilter(1, 8).bind(Stream("eeg", 100, ("Cz",)))
+        >>> running.push(Chunk.regular([[70.0]] * 3, 100))[0].data.T  # an offset causes no surge
+        array([[0., 0., 0.]])
     """
 
     _: KW_ONLY
@@ -56,6 +62,14 @@ class Notch(Stage):
         harmonics: How many multiples of it to remove, itself included. Those at or above half
             the rate are skipped.
         width: Each notch's −3 dB width in Hz.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Chunk, Stream, stages
+        >>> hum = Chunk.regular(np.sin(2 * np.pi * 50 * np.arange(2000)[:, None] / 500), 500)
+        >>> [out] = stages.Notch(50).bind(Stream("eeg", 500, ("Cz",))).push(hum)
+        >>> print(np.abs(out.data[-100:]).max().round(3))
+        0.0
     """
 
     freq: float

@@ -21,6 +21,12 @@ class Resample(Stage):
 
     Attributes:
         sfreq: The new rate in Hz.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, stages
+        >>> running = stages.Resample(100).bind(Stream("eeg", 512, ("Cz",)))
+        >>> sum(map(len, running.push(Chunk.regular([[0.0]] * 1024, 512)) + running.flush()))
+        200
     """
 
     sfreq: float

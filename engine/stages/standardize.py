@@ -18,6 +18,12 @@ class Standardize(Stage):
 
     Attributes:
         half_life: Seconds after which a sample counts half; None forgets nothing.
+
+    Example:
+        >>> from neurill.engine import Chunk, Stream, stages
+        >>> running = stages.Standardize().bind(Stream("eeg", 100, ("Cz",)))
+        >>> running.push(Chunk.regular([[10.0], [30.0]], 100))[0].data.tolist()
+        [[0.0], [1.0]]
     """
 
     half_life: float | None = None

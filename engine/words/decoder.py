@@ -35,13 +35,19 @@ class WordDecoder(BaseEstimator):
 
     Args:
         embeddings: Maps every candidate word, whether it is ever shown or not, to its vector.
-        penalty: That of `WordRidge`.
+        penalty: That of `WordRidge`: a multiple of the patterns' mean squared norm.
         n_voxels: How many of the most stable voxels to use. "auto" is 500 once every word seen so
             far has been repeated, and until then all, as is None.
 
     Attributes:
         classes_: The candidate words.
         vectors_: (n_candidates, n_dimensions).
+
+    Example:
+        >>> from neurill.engine import WordDecoder
+        >>> decoder = WordDecoder({"dog": [1, 0], "car": [0, 1], "wolf": [1, 0.2]})
+        >>> decoder.fit([[3, 0, 1], [0, 2, 1]], ["dog", "car"]).nearest([[2, 0, 1]], 2).tolist()
+        [['dog', 'wolf']]
     """
 
     def __init__(
@@ -84,7 +90,7 @@ class WordDecoder(BaseEstimator):
         return (directions @ self.vectors_.T - (directions @ fit.mean)[:, None]) / fit.lengths
 
     def nearest(self, X: ArrayLike, n: int = 5) -> Array:
-        """The likeliest words, best first, (n_trials, n)."""
+        """The `n` likeliest words, best first, (n_trials, n)."""
         order = np.argsort(-self.decision_function(X), axis=1, kind="stable")
         return self.classes_[order[:, :n]]
 
@@ -102,6 +108,7 @@ class WordDecoder(BaseEstimator):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        """The decoder whose `to_arrays` gave these `arrays`."""
         embeddings = dict(zip(arrays["candidates"].tolist(), arrays["vectors"], strict=True))
         count = str(arrays["n_voxels"][0])
         n_voxels = "auto" if count == "auto" else None if count == "None" else int(count)

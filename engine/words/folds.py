@@ -94,7 +94,7 @@ class Task:
         return self._centred(np.stack([self.patterns.take(own, 1) for own in voxels]), held_out)
 
     def fold_vectors(self, held_out: Array, order: Array | None = None) -> Array:
-        """All vectors, dealt to the words in `order`, centred on each fold's training words."""
+        """All vectors, given to the words in `order`, centred on each fold's training words."""
         return self._centred(
             (self.vectors if order is None else self.vectors[order])[None], held_out
         )

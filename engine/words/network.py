@@ -28,6 +28,14 @@ class WordNetwork:
         l2: The weight of the squared norm.
         epochs: The number of steps.
         seed: Of the noise, which all folds share; a fold's result ignores the rest of its stack.
+
+    Example:
+        >>> from neurill.engine import WordNetwork, leave_two_out
+        >>> from neurill.sources import simulate_nouns
+        >>> study = simulate_nouns(n_words=15, n_voxels=50, noise=0.5)
+        >>> usage, trials = study.embeddings["usage"], study.subjects["P1"]
+        >>> leave_two_out(usage, trials, model=WordNetwork(keep=0.9)).accuracy > 0.7
+        True
     """
 
     keep: float = 0.7
@@ -40,7 +48,7 @@ class WordNetwork:
             raise ValueError(f"{self} needs 0 < keep <= 1, l2 >= 0 and at least one epoch.")
 
     def predict(self, inputs: Array, targets: Array, queries: Array) -> Array:
-        """Train on each fold's centred inputs and targets, and answer its queries.
+        """Train on each fold's centred `inputs` and `targets`, and answer its `queries`.
 
         Every array is (n_folds, n_rows, n_columns).
         """
@@ -52,7 +60,7 @@ class WordNetwork:
         return reach * np.tanh((queries / size).astype(np.float32) @ weights + bias)
 
     def train(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """Weights (n_folds, n_inputs, n_outputs) and biases (n_folds, 1, n_outputs)."""
+        """Weights (n_folds, n_inputs, n_outputs) from `x` to `y`, and biases (n_folds, 1, ...)."""
         weights = np.zeros((len(x), x.shape[2], y.shape[2]), x.dtype)
         bias, velocity = np.zeros_like(y[:, :1]), np.zeros_like(weights)
         scratch = np.empty((2, *weights.shape), x.dtype)
@@ -74,9 +82,9 @@ class WordNetwork:
     def gradients(
         self, weights: Array, bias: Array, x: Array, y: Array, noise: Array, scratch: Array
     ) -> tuple[Array, Array]:
-        """The loss's derivatives by the weights and the biases, given standard normal `noise`.
+        """The derivatives of the loss on `x` and `y` by the `weights` and by the `bias`.
 
-        The first is returned in `scratch`, which is (2, *weights.shape).
+        `noise` is standard normal. The first is returned in `scratch`, (2, *weights.shape).
         """
         slope, shrink = scratch
         squares = x**2 * ((1 - self.keep) / self.keep)

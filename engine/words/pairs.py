@@ -80,6 +80,16 @@ def leave_two_out(
             was repeated, and otherwise all, as is None.
         n_permutations: How often to repeat everything with shuffled words, for `p_value`.
         seed: Of the shuffles.
+
+    Returns:
+        The `accuracy`, where chance is 0.5, its `p_value`, and each pair's `margins`.
+
+    Example:
+        >>> from neurill.engine import leave_two_out
+        >>> from neurill.sources import simulate_nouns
+        >>> study = simulate_nouns(n_words=20, n_voxels=200, noise=1)
+        >>> leave_two_out(study.embeddings["usage"], study.subjects["P1"], n_permutations=99)
+        PairScores(accuracy=0.911, p_value=0.01)
     """
     if n_permutations < 0:
         raise ValueError(f"n_permutations={n_permutations} must be 0 or more.")

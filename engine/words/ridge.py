@@ -15,6 +15,14 @@ class WordRidge:
     Attributes:
         penalty: α as a multiple of the mean squared norm of the fold's centred training inputs,
             so that units do not matter.
+
+    Example:
+        >>> from neurill.engine import WordRidge, leave_two_out
+        >>> from neurill.sources import simulate_nouns
+        >>> study = simulate_nouns(n_words=20, n_voxels=200, noise=1)
+        >>> usage, trials = study.embeddings["usage"], study.subjects["P1"]
+        >>> round(leave_two_out(usage, trials, model=WordRidge(penalty=10)).accuracy, 2)
+        0.91
     """
 
     penalty: float = 1.0
@@ -24,7 +32,7 @@ class WordRidge:
             raise ValueError(f"penalty={self.penalty} must be a positive number, such as 1.")
 
     def predict(self, inputs: Array, targets: Array, queries: Array) -> Array:
-        """Train on each fold's centred inputs and targets, and answer its queries.
+        """Train on each fold's centred `inputs` and `targets`, and answer its `queries`.
 
         Every array is (n_folds, n_rows, n_columns).
         """
@@ -44,10 +52,11 @@ class WordRidge:
         return np.linalg.solve(system, cross.swapaxes(-1, -2)).swapaxes(-1, -2)
 
     def pair_weights(self, spectrum: "GramSpectrum", pairs: Array) -> Array:
-        """The weights of all words' targets in the predictions for held-out pairs, (n_pairs, 2, n).
+        """The weights of all words' targets in the predictions for `pairs`, (n_pairs, 2, n).
 
-        With A = U diag(1 / (s + α)) Uᵀ, the residual of rows B under the model fitted without
-        them is (A_BB)⁻¹ (AY)_B. U is orthogonal to the constant, which refits the intercept.
+        With A = U diag(1 / (s + α)) Uᵀ from the inputs' `spectrum`, the residual of rows B under
+        the model fitted without them is (A_BB)⁻¹ (AY)_B. U is orthogonal to the constant, which
+        refits the intercept.
         """
         values, vectors = spectrum.values, spectrum.vectors
         held, n_train = vectors[pairs], len(vectors) - 2

@@ -25,12 +25,23 @@ def rank_accuracy(
 ) -> Array:
     """For each held-out word, the share of the other candidates that it beats; chance is 0.5.
 
-    An encoder predicts every candidate's pattern, and these are ranked by their cosine with the
-    observed one. A decoder's one predicted vector is compared with every candidate's.
-
     Args:
-        candidates: Words of the embedding that compete besides those with responses. The other
-            arguments are those of `leave_two_out`.
+        embeddings, responses, words: The vectors, the patterns and the names of their rows, in any
+            of the forms that `leave_two_out` takes.
+        direction: "encode" ranks every candidate's predicted pattern by its cosine with the
+            observed one; "decode" ranks every candidate's vector by its cosine with the predicted
+            one.
+        model: "ridge", "network", or a `WordRidge` or `WordNetwork` with other settings.
+        n_voxels: How many of the most stable voxels each fold keeps; "auto" is 500 if every word
+            was repeated, and otherwise all.
+        candidates: Words of the embedding that compete besides those with responses.
+
+    Example:
+        >>> from neurill.engine import rank_accuracy
+        >>> from neurill.sources import simulate_nouns
+        >>> study = simulate_nouns(n_words=20, n_voxels=200, noise=1)
+        >>> print(rank_accuracy(study.embeddings["usage"], study.subjects["P1"]).mean().round(2))
+        0.84
     """
     trials = WordTrials.of(responses, words)
     task = Task.of(embeddings, trials, direction, model, n_voxels, candidates)
@@ -39,10 +50,10 @@ def rank_accuracy(
         vectors, patterns = task.fold_vectors(held_out), task.fold_patterns(held_out)
         observed = pick(patterns, held_out)
         if direction == "encode":
-            rivals = task.predict(vectors, patterns, held_out, vectors)
+            compared = task.predict(vectors, patterns, held_out, vectors)
         else:
-            rivals, observed = vectors, task.predict(patterns, vectors, held_out, observed)
-        cosines = unit(rivals) @ unit(observed).swapaxes(1, 2)
+            compared, observed = vectors, task.predict(patterns, vectors, held_out, observed)
+        cosines = unit(compared) @ unit(observed).swapaxes(1, 2)
         lead = np.round(pick(cosines, held_out) - cosines, 9)
         return 0.5 + np.sign(lead).sum(axis=(1, 2)) / (2 * (len(task.vectors) - 1))
 
@@ -56,6 +67,18 @@ def voxel_scores(
 
     Both are taken relative to the fold's training mean, since that mean alone would correlate
     negatively with the word it leaves out. A constant voxel has NaN.
+
+    Args:
+        embeddings, responses, words: The vectors, the patterns and the names of their rows, in any
+            of the forms that `leave_two_out` takes.
+        model: "ridge", "network", or a `WordRidge` or `WordNetwork` with other settings.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import voxel_scores
+        >>> vectors, noise = np.random.default_rng(0).normal(size=(2, 60, 2))
+        >>> (voxel_scores(vectors, np.column_stack([vectors[:, 0], noise[:, 0]])) > 0.5).tolist()
+        [True, False]
     """
     trials = WordTrials.of(responses, words)
     task = Task.of(embeddings, trials, "encode", model, None)

@@ -20,6 +20,12 @@ class WordTrials:
         patterns: (n_words, n_repeats, n_voxels). A trial that is all NaN did not take place.
         categories: One for each word, or none.
         coordinates: (n_voxels, 3) places on the scanner's grid, counted from 0, where known.
+
+    Example:
+        >>> from neurill.engine import WordTrials
+        >>> trials = WordTrials.from_trials([[1, 0], [5, 5], [3, 0]], ["dog", "car", "dog"])
+        >>> trials.words, trials.means.tolist()
+        (('dog', 'car'), [[2.0, 0.0], [5.0, 5.0]])
     """
 
     words: tuple[str, ...]
@@ -52,7 +58,7 @@ class WordTrials:
     def from_trials(
         cls, patterns: ArrayLike, labels: Sequence[str], *, words: Sequence[str] | None = None
     ) -> Self:
-        """Group (n_trials, n_voxels) patterns by their labels, in the order of `words` if given."""
+        """Group (n_trials, n_voxels) `patterns` by `labels`, in the order of `words` if given."""
         patterns, labels = np.asarray(patterns, float), [str(label) for label in labels]
         if patterns.ndim != 2 or len(patterns) != len(labels) or not labels:
             raise ValueError(
@@ -70,7 +76,10 @@ class WordTrials:
 
     @classmethod
     def of(cls, responses: Any, words: Sequence[str] | None = None) -> "WordTrials":
-        """Take trials as they are, an array with a row for each word, or patterns by word."""
+        """Take `responses` that are trials, an array with a row for each word, or patterns by word.
+
+        `words` names an array's rows, and of other responses picks those to use.
+        """
         if isinstance(responses, Mapping):
             repeats = {str(word): np.atleast_2d(own) for word, own in responses.items()}
             labels = [word for word, own in repeats.items() for _ in own]
@@ -82,7 +91,7 @@ class WordTrials:
         return cls(tuple(map(str, names)), patterns[:, None] if patterns.ndim == 2 else patterns)
 
     def pick(self, words: Sequence[str]) -> Self:
-        """These words alone, in this order."""
+        """These `words` alone, in this order."""
         position = {word: i for i, word in enumerate(self.words)}
         if missing := [word for word in words if word not in position]:
             raise ValueError(f"There is no response to {listed(missing)}. Leave those words out.")

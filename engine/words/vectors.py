@@ -60,10 +60,20 @@ def unit(rows: Array) -> Array:
 def mix_embeddings(
     embeddings: Sequence[Embedding], words: Sequence[str], *, weights: Sequence[float] | None = None
 ) -> dict[str, Array]:
-    """Join several embeddings end to end, for those of `words` that they all have.
+    """Join several embeddings end to end.
 
     Each word's vectors are first brought to length 1, so that no embedding prevails through its
-    units and no word's vector depends on another's. `weights` then multiply them.
+    units and no word's vector depends on another's.
+
+    Args:
+        embeddings: Each maps words to vectors.
+        words: Those that an embedding lacks are left out.
+        weights: One for each embedding, which multiplies its unit vectors; by default 1.
+
+    Example:
+        >>> from neurill.engine import mix_embeddings
+        >>> mix_embeddings([{"dog": [3, 4], "car": [1, 0]}, {"dog": [7]}], ["dog", "car"])
+        {'dog': array([0.6, 0.8, 1. ])}
     """
     shared = [word for word in words if all(word in own for own in embeddings)]
     weights = [1.0] * len(embeddings) if weights is None else weights
