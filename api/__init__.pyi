@@ -6,3 +6,4 @@ from .engine import Decoder as Decoder
 from .engine import Encoder as Encoder
 from .engine import Result as Result
 from .engine import Ridge as Ridge
+from .sources import load as load

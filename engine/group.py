@@ -2,18 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from itertools import combinations
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from .models.learner import Learner
 from .models.solvers.basis import reciprocal
+from .results.notebook import card
 from .results.result import Result
+from .results.study import LEVEL, cluster_rows
 from .sensors import sensor_layout, spacing
 from .streams import Array, Stream, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from .figures.drawing import Ax
 
 # Flipping the signs of fewer subjects cannot give a two-sided p below 0.05.
 LEAST_SUBJECTS = 6
@@ -29,8 +37,17 @@ class Kernels:
     """Values of shape (n_channels, n_features, n_lags), with what each axis stands for.
 
     Attributes:
+        values: One subject's kernels, or a mean over subjects.
+        brain, features, times: The channels, the features' names, and the lags in seconds.
         rare: (n_features,) True for a label that is too rare to estimate.
         unresolved: (n_features, n_lags) True where the design cannot tell a value from another.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder, Kernels, Result
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> Kernels.of(Result.of(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2)))).values.shape
+        (1, 1, 6)
     """
 
     values: Array
@@ -42,7 +59,7 @@ class Kernels:
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        """An encoder's weights, or a decoder's patterns."""
+        """The `kernels` of a `result`."""
         fit, errors = result.fit, result.kernel_errors
         # The errors also show features that are confused at one lag, but large models have none.
         unresolved = fit.unresolved if errors is None else np.isinf(errors).sum(axis=0) > 0
@@ -58,7 +75,7 @@ class Kernels:
         return unknown if self.unresolved is None else unknown | self.unresolved
 
     def matched(self, brain: Stream, features: Sequence[str], times: Array) -> Array:
-        """On other axes, by name and by time, with a mean square of 1.
+        """On another `brain`, `features` and `times`, by name and time, with a mean square of 1.
 
         What it lacks is NaN, and so is what is `unknown`.
         """
@@ -128,7 +145,7 @@ class Cluster:
     channels: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GroupTest:
     """What `cluster_test` found.
 
@@ -148,6 +165,39 @@ class GroupTest:
     spatial: bool
     notes: list[str]
 
+    def __repr__(self) -> str:
+        return f"<GroupTest: {self.verdict()[:-1]}>"
+
+    def _repr_html_(self) -> str:
+        return card(self.verdict(), (), [cluster_rows([*map(asdict, self.clusters)])], self.notes)
+
+    def verdict(self) -> str:
+        """How many clusters are significant, in a sentence."""
+        n = sum(cluster.p < LEVEL for cluster in self.clusters)
+        over = "neighbouring channels and lags" if self.spatial else "lags (no positions are known)"
+        return f"{n} of {len(self.clusters):,} clusters over {over} have p < {LEVEL}."
+
+    def plot(self, ax: "Ax" = None) -> "Figure":
+        """The mean kernels, with significant clusters in orange. The strongest feature is first.
+
+        Args:
+            ax: Matplotlib Axes for each of up to twelve features, or one for the first.
+        """
+        from .figures.drawing import MOST_KERNELS
+        from .figures.group import plot_mean_kernels
+
+        mean, found = self.mean, [i for i, own in enumerate(self.clusters) if own.p < LEVEL]
+        names = [*dict.fromkeys([*(own.feature for own in self.clusters), *mean.features])]
+        own = {name: mean.features.index(name) for name in names[:MOST_KERNELS]}
+        panels = {n: (mean.values[:, i], np.isin(self.labels[:, i], found)) for n, i in own.items()}
+        return plot_mean_kernels(mean.times, panels, ax)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each cluster, strongest first, with the fields of `Cluster`."""
+        import pandas as pd
+
+        return pd.DataFrame(map(asdict, self.clusters), columns=[f.name for f in fields(Cluster)])
+
 
 def cluster_test(
     subjects: Sequence[Kernels], *, n_permutations: int = 1024, seed: int = 0
@@ -157,6 +207,19 @@ def cluster_test(
     It covers the channels and features that at least half of the subjects have, at the first
     one's lags. A value that a subject lacks counts as 0, which no flip of its sign changes. So
     does one of a label that is too rare, or that the subject's design cannot separate.
+
+    Args:
+        subjects: At least six, each from `Kernels.of(result)`.
+        n_permutations: How many random flips of the subjects' signs give the p-values.
+        seed: That of the flips.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Kernels, Stream, cluster_test
+        >>> values = np.random.default_rng(0).normal(5, 1, (8, 1, 1, 4))
+        >>> axes = Stream("EEG", 10, ("Cz",)), ["tone"], np.arange(4) / 10
+        >>> cluster_test([Kernels(own, *axes) for own in values])
+        <GroupTest: 1 of 1 clusters over lags (no positions are known) have p < 0.05>
     """
     from mne import use_log_level
     from mne.stats import combine_adjacency, permutation_cluster_1samp_test

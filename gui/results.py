@@ -7,8 +7,8 @@ import numpy as np
 from ..engine.figures.showing import kernel_noun
 from ..engine.results.result import Result
 from ..engine.results.trace import Trace
+from ..engine.results.verdict import verdict
 from ..engine.streams import Array, listed
-from ..sinks.terminal.summary import verdict
 from .messages import (
     Artefact,
     Marks,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.results.result import Result
+from ..engine.results.study import COLUMNS
 from .claims import replacing
 from .protection import check_file
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from ..engine.models.estimators import Decoder, Encoder
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-COLUMNS = ("r", "r2", "p", "q", "peak_latency")
 # How the tables of scores, of a study's scores and clusters, and of maps' clusters begin.
 _OWN_HEADINGS = re.compile(r"((subject\W)?channel\Wr\Wr2|feature\Wp|map\Wn_voxels)\W")
 _LINE_CHARACTERS = 2**12

@@ -1,4 +1,7 @@
-"""A comparison of embeddings as tables, figures and a report."""
+"""A comparison of embeddings as figures and a report.
+
+As `ax`, a plot takes matplotlib Axes for each panel, or one for its main panel.
+"""
 
 from itertools import combinations
 from pathlib import Path
@@ -9,94 +12,59 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ..engine.figures.drawing import BLUE, GREY, INK, ORANGE, SIGNED, literal, panels, title
+from ..engine.figures.drawing import BLUE, GREY, INK, ORANGE, SIGNED, Ax, axes_for, literal, title
 from ..engine.streams import Array
-from ..engine.words.comparison import Comparison
+from ..engine.words.comparison import TASKS, Comparison, overlap_rows, score_rows
 from .report.page import Section, check_report, write_page
 
 _SIGNIFICANT = 0.05
 _MOST_LABELS = 70
 _MOST_COMPARED = 3
-_TASKS = {"encode": "Words to brain patterns", "decode": "Brain patterns to words"}
 
 
-def score_rows(comparison: Comparison) -> list[list[str]]:
-    """Headings, then each embedding's scores, averaged over the subjects."""
-    rows = [["Embedding", "Leave-two-out", "Rank accuracy", "p"]]
-    for name in comparison.outcomes:
-        scores, p = (
-            (comparison.accuracy(name), comparison.rank_accuracy(name)),
-            comparison.p_value(name),
-        )
-        rows.append([name, *(f"{score:.3f}" for score in scores), f"{p:.2g}" if p else "-"])
-    return rows
-
-
-def overlap_rows(comparison: Comparison) -> list[list[str]]:
-    """Headings, then for every two embeddings the errors and best voxels that they share."""
-    rows = [["Embedding", "Other", "Shared errors", "Shared best voxels"]]
-    for names in combinations(comparison.outcomes, 2):
-        voxels = comparison.voxel_overlap(*names) if comparison.direction == "encode" else None
-        shares = comparison.mismatch_overlap(*names), voxels
-        rows.append([*names, *("-" if share is None else f"{share:.0%}" for share in shares)])
-    return rows
-
-
-def plot_accuracy(comparison: Comparison) -> Figure:
+def plot_accuracy(comparison: Comparison, *, ax: Ax = None) -> Figure:
     """A bar for each embedding's mean accuracy, and a line for each subject."""
-    names = list(comparison.outcomes)
-    figure, grid = panels(1, 1, 1.2 + 0.4 * len(names))
-    axes, rows = grid[0, 0], np.arange(len(names))
-    means = np.array([comparison.accuracy(name) for name in names])
-    axes.barh(
-        rows, means - 0.5, 0.6, left=0.5, color=GREY if len(comparison.subjects) > 1 else BLUE
-    )
-    if len(comparison.subjects) > 1:
-        for key in comparison.subjects:
-            own = [comparison.accuracy(name, key) for name in names]
-            axes.plot(own, rows, "o-", lw=0.6, ms=4)
-        labels = list(map(literal, comparison.subjects))
-        figure.legend(axes.lines, labels, loc="outside right upper", frameon=False, fontsize=8)
-    axes.axvline(0.5, color=INK, lw=0.8)
-    axes.set_yticks(rows, [f"{literal(n)}  {m:.3f}" for n, m in zip(names, means, strict=True)])
-    axes.set(xlim=(min(0.45, axes.get_xlim()[0]), 1), xlabel="Pairs matched (chance is 0.5)")
-    axes.invert_yaxis()
-    title(axes, _TASKS[comparison.direction])
-    return figure
+    return comparison.plot(ax)
 
 
 def plot_mismatch_overlap(
-    comparison: Comparison, first: str, second: str, subject: str | None = None
+    comparison: Comparison, first: str, second: str, subject: str | None = None, *, ax: Ax = None
 ) -> Figure:
     """The pairs that either embedding swaps in one subject, by default the first, or both do."""
     subject = subject or next(iter(comparison.subjects))
     own, other = (comparison.mismatches(name, subject) > 0 for name in (first, second))
     colours = np.array([to_rgb(colour) for colour in ("white", ORANGE, BLUE, INK)])
-    figure, grid = panels(1, 1, 8)
-    _word_image(grid[0, 0], comparison, colours[own + 2 * other])
-    title(grid[0, 0], f"Mismatched pairs of {literal(subject)}")
-    _legend(figure, first, second)
+    figure, [axes] = axes_for(ax, [1], 8)
+    _word_image(axes, comparison, colours[own + 2 * other])
+    title(axes, f"Mismatched pairs of {literal(subject)}")
+    _legend(axes, first, second)
     return figure
 
 
-def plot_mismatches(comparison: Comparison, first: str, second: str) -> Figure:
+def plot_mismatches(comparison: Comparison, first: str, second: str, *, ax: Ax = None) -> Figure:
     """Two embeddings' mismatches, averaged over the subjects, and their difference."""
-    figure, grid = panels(1, 3, 4)
+    figure, places = axes_for(ax, [3], 4)
     own, other = comparison.mismatches(first), comparison.mismatches(second)
-    for axes, name, matrix in zip(grid[0], (first, second), (own, other), strict=False):
+    for axes, name, matrix in zip(places[:-1], (first, second), (own, other), strict=False):
         image = _word_image(axes, comparison, matrix, named=False, cmap="Greys", vmin=0, vmax=1)
-        figure.colorbar(image, location="bottom", shrink=0.7, label="Share of subjects")
+        axes.figure.colorbar(image, location="bottom", shrink=0.7, label="Share of subjects")
         title(axes, literal(name))
     image = _word_image(
-        grid[0, 2], comparison, own - other, named=False, cmap=SIGNED, vmin=-1, vmax=1
+        places[-1], comparison, own - other, named=False, cmap=SIGNED, vmin=-1, vmax=1
     )
-    figure.colorbar(image, location="bottom", shrink=0.7, label="First less second")
-    title(grid[0, 2], "Difference")
+    places[-1].figure.colorbar(image, location="bottom", shrink=0.7, label="First less second")
+    title(places[-1], "Difference")
     return figure
 
 
 def plot_best_voxels(
-    comparison: Comparison, first: str, second: str, subject: str | None = None, n: int = 50
+    comparison: Comparison,
+    first: str,
+    second: str,
+    subject: str | None = None,
+    n: int = 50,
+    *,
+    ax: Ax = None,
 ) -> Figure:
     """Where two embeddings' most predictable voxels lie; without coordinates, their scores."""
     subject = subject or next(iter(comparison.subjects))
@@ -106,8 +74,8 @@ def plot_best_voxels(
         scores: list[Any] = [comparison.outcomes[name][subject].voxels for name in (first, second)]
         places, labels = np.column_stack(scores), [f"r of {literal(e)}" for e in (first, second)]
     views = list(combinations(range(len(labels)), 2))
-    figure, grid = panels(1, len(views), 3.6)
-    for axes, (x, y) in zip(grid[0], views, strict=True):
+    figure, panels = axes_for(ax, [len(views)], 3.6)
+    for axes, (x, y) in zip(panels, views, strict=False):
         axes.scatter(*np.unique(places[:, [x, y]], axis=0).T, s=4, color=GREY, rasterized=True)
         both = np.intersect1d(own, other)
         # Voxels hide each other in a projection, so later marks are smaller.
@@ -115,17 +83,17 @@ def plot_best_voxels(
             alone = voxels if voxels is both else np.setdiff1d(voxels, both)
             axes.scatter(places[alone, x], places[alone, y], s=size, color=colour)
         axes.set(xlabel=labels[x], ylabel=labels[y])
-    title(grid[0, 0], f"Best {len(own)} voxels of {literal(subject)}")
-    _legend(figure, first, second)
+    title(panels[0], f"Best {len(own)} voxels of {literal(subject)}")
+    _legend(panels[-1], first, second)
     return figure
 
 
-def _legend(figure: Figure, first: str, second: str) -> None:
+def _legend(axes: Any, first: str, second: str) -> None:
     if first == second:
         return
     patches = [Patch(color=colour) for colour in (ORANGE, BLUE, INK)]
     labels = [literal(first), literal(second), "both"]
-    figure.legend(patches, labels, loc="outside lower center", ncols=3, frameon=False)
+    axes.legend(patches, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def _word_image(
@@ -154,7 +122,7 @@ def write_word_report(comparison: Comparison, path: Path | str, *, overwrite: bo
     verdict = f"{names[0]} matches {comparison.accuracy(names[0]):.1%} of held-out pairs"
     verdict += f" (p = {p:.2g}, uncorrected)." if p else "; chance is 50%."
     headline = [
-        ("Task", _TASKS[comparison.direction]),
+        ("Task", TASKS[comparison.direction]),
         ("Words", f"{len(comparison.words):,}"),
         ("Subjects", f"{len(comparison.subjects):,}"),
     ]

@@ -20,6 +20,7 @@ from .simulations.nouns import simulate_nouns as simulate_nouns
 from .store.categories import load_classifier as load_classifier
 from .store.categories import load_findings as load_findings
 from .store.categories import load_word_decoder as load_word_decoder
+from .store.loading import load as load
 from .store.results import load_result as load_result
 from .tables.events import read_events as read_events
 from .words.corpus import read_corpus as read_corpus

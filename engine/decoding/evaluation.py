@@ -1,27 +1,46 @@
 """Held-out class scores, and the tests on them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import stdtr
 
+from ..results.notebook import Rows, card
 from ..streams import Array
 from .linear import balance
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
-@dataclass(frozen=True)
+    from ..figures.drawing import Ax
+
+
+@dataclass(frozen=True, repr=False)
 class Evaluation:
     """What a design found. Accuracies are balanced, so chance is 1 / n_classes.
 
     Attributes:
+        design: The name of the design, such as "within".
+        classes: Their names, in the order of the columns of `scores`.
         subjects: For each fold, whom it tested.
         scores: (n_tested, n_classes), each from a model that never saw that trial's run.
         truth, folds, runs, times: For each tested trial: its class's index, its fold's, its run,
             and the end of its window.
         supports: (n_folds, n_channels), True where a fold's model uses a channel.
         test_share: The mean ratio of a fold's test trials to its training trials.
+        accuracy, accuracies: Over all tested trials, and for each fold.
+        confusion: Counts, with a row for each true class and a column for each predicted one.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.decoding import Evaluation
+        >>> trials = np.eye(2)[[0, 1, 0, 0]], *np.array([[0, 1, 0, 1]] + [[0, 0, 1, 1]] * 3)
+        >>> Evaluation("within", ("cat", "dog"), ("P1", "P1"), 1.0, *trials, np.ones((2, 9)))
+        <Evaluation 'within': 75.0% balanced accuracy on 4 trials in 2 folds; chance 50.0%>
     """
 
     design: str
@@ -34,6 +53,42 @@ class Evaluation:
     runs: Array
     times: Array
     supports: Array
+
+    def __repr__(self) -> str:
+        return (
+            f"<Evaluation {self.design!r}: {self.accuracy:.1%} balanced accuracy on "
+            f"{len(self.truth):,} trials in {len(self.subjects):,} folds; chance {self.chance:.1%}>"
+        )
+
+    def _repr_html_(self) -> str:
+        text = f"{len(self.truth):,} held-out trials; chance is {self.chance:.1%}."
+        return card(f"{self.accuracy:.1%} accuracy", [text], [design_rows([self])])
+
+    def plot(self, ax: "Ax" = None) -> "Figure":
+        """Each subject's accuracy with a dot for each fold, and the confusion matrix.
+
+        Args:
+            ax: Two matplotlib Axes, or one for the accuracies alone.
+        """
+        from ..figures.accuracy import plot_accuracies, plot_beside_confusion
+
+        each = self.by_subject()
+        means = {name: float(own.mean()) for name, own in each.items()}
+        main = partial(plot_accuracies, means, self.chance, [*each.values()])
+        return plot_beside_confusion(main, self.classes, self.confusion, ax)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each tested trial: its design, subject, fold, run, time, classes and scores."""
+        return trial_frame(
+            self.classes,
+            self.scores,
+            self.truth,
+            design=self.design,
+            subject=np.array(self.subjects)[self.folds],
+            fold=self.folds,
+            run=self.runs,
+            time=self.times,
+        )
 
     @property
     def predicted(self) -> Array:
@@ -68,6 +123,7 @@ class Evaluation:
         """The p-value of a two-sided t test on the accuracies, or on those of one subject.
 
         Args:
+            subject: Their name; by default all.
             corrected: Folds share training trials, so their variance is raised by `test_share`
                 (Nadeau and Bengio's correction); several subjects of the design "within" count
                 once each. Without it, folds count as independent and p is too small.
@@ -76,7 +132,10 @@ class Evaluation:
         return _two_sided(mean - self.chance, variance, df)
 
     def against(self, other: "Evaluation", *, corrected: bool = True) -> float:
-        """The p-value of Welch's two-sided t test between the accuracies of two designs."""
+        """The p-value of Welch's two-sided t test against the accuracies of the `other` design.
+
+        `corrected` allows for the training trials that folds share, as in `against_chance`.
+        """
         (a, va, na), (b, vb, nb) = (each._estimate(None, corrected) for each in (self, other))
         df = (va + vb) ** 2 / (va**2 / na + vb**2 / nb) if va + vb > 0 else np.nan
         return _two_sided(a - b, va + vb, df)
@@ -122,9 +181,32 @@ class Evaluation:
 
     @classmethod
     def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """The evaluation that `to_stored` gave these `attrs` and `arrays` for."""
         own: dict[str, Any] = {**attrs, **arrays}
         own |= {key: tuple(own[key]) for key in ("classes", "subjects")}
         return cls(**{field.name: own[field.name] for field in fields(cls)})
+
+
+def design_rows(evaluations: Iterable[Evaluation]) -> Rows:
+    """Headings, then the figures of each design."""
+    rows = [["Design", "Balanced accuracy", "Folds", "p"]]
+    for each in evaluations:
+        p = f"{each.against_chance():.2g}".replace("nan", "-")
+        rows.append([each.design, f"{each.accuracy:.1%}", str(len(each.accuracies)), p])
+    return rows
+
+
+def trial_frame(
+    classes: Sequence[str], scores: Array, truth: Array, **first: Any
+) -> "pd.DataFrame":
+    """After the `first` columns: `label`, `predicted`, `correct` and each `score:CLASS`."""
+    import pandas as pd
+
+    names = np.array([*classes, None])  # a truth of -1 is not known
+    predicted = np.nanargmax(scores, axis=1) if len(scores) else truth
+    correct = pd.arrays.BooleanArray(truth == predicted, truth < 0)
+    own = {"label": names[truth], "predicted": names[predicted], "correct": correct}
+    return pd.DataFrame(first | own | {f"score:{c}": scores[:, i] for i, c in enumerate(classes)})
 
 
 def _two_sided(difference: float, variance: float, df: float) -> float:

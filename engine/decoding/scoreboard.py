@@ -2,16 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from ..results.notebook import card
 from ..streams import Array
-from .evaluation import Evaluation
+from .evaluation import Evaluation, design_rows, trial_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from ..figures.drawing import Ax
 
 
 class Guess(NamedTuple):
-    """What a decoder made of one trial, before it learned from it.
+    """What a classifier or word decoder made of one trial, before it learned from it.
 
     Attributes:
         time, onset: The end of the trial's window and its event, in seconds since the first run
@@ -119,13 +127,62 @@ class Scoreboard:
         return cls(tuple(attrs["classes"]), arrays["times"], arrays["scores"], arrays["truth"])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Findings:
-    """What a store of decoded trials holds: a session's scoreboard, or a study's evaluations."""
+    """Decoded trials: those of a live session, or the held-out ones of one or more designs.
+
+    Attributes:
+        board: The trials of the session, or of the first design, with their scores.
+        evaluations: One for each design; a session has none.
+        notes: Sentences that the user should read.
+
+    Example:
+        >>> from neurill.engine.decoding.scoreboard import Findings, Guess, Scoreboard
+        >>> guess = Guess(6.0, 0.0, "cat", {"cat": 0.9, "dog": 0.1}, scored=True)
+        >>> Findings(Scoreboard.of([guess], ["cat", "dog"])).to_frame().predicted.tolist()
+        ['cat']
+    """
 
     board: Scoreboard
     evaluations: Sequence[Evaluation] = ()
     notes: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return f"<Findings: {self.verdict()[:-1]}>"
+
+    def _repr_html_(self) -> str:
+        return card(self.headline(), [self.verdict()], [design_rows(self.evaluations)], self.notes)
+
+    def plot(self, ax: "Ax" = None) -> "Figure":
+        """The designs' accuracies, or a session's over time, and the confusion matrix.
+
+        Trials without labels are shown by their class scores.
+
+        Args:
+            ax: Two matplotlib Axes, or one for the accuracies alone.
+        """
+        from ..figures import accuracy
+
+        board, designs = self.board, self.evaluations
+        if designs:
+            means, folds = {e.design: e.accuracy for e in designs}, [e.accuracies for e in designs]
+            main = partial(accuracy.plot_accuracies, means, designs[0].chance, folds)
+        elif board.confusion.any():
+            main = partial(accuracy.plot_running_accuracy, *board.running())
+        elif len(board.times):
+            main = partial(accuracy.plot_class_scores, board.classes, *board.columns(), board.truth)
+        else:
+            raise ValueError("No trial was decoded, so there is nothing to draw.")
+        return accuracy.plot_beside_confusion(main, board.classes, board.confusion, ax)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each trial, in each design, with its true and predicted class and scores."""
+        import pandas as pd
+
+        if self.evaluations:
+            return pd.concat([each.to_frame() for each in self.evaluations], ignore_index=True)
+        board = self.board
+        return trial_frame(board.classes, board.scores, board.truth, time=board.times)
 
     @property
     def above_chance(self) -> bool:
@@ -134,10 +191,12 @@ class Findings:
         return bool(first and first.accuracy > first.chance and first.against_chance() < 0.05)
 
     def headline(self) -> str:
+        """The accuracy, in a few words."""
         accuracy = self.board.summary()["accuracy"]
         return "Decoded" if accuracy is None else f"{accuracy:.1%} accuracy"
 
     def verdict(self) -> str:
+        """The accuracy against chance, in a sentence."""
         own = self.board.summary()
         if not own["n_tested"]:
             return f"{own['n_trials']:,} trials were decoded, and none had a label to score."

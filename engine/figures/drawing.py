@@ -1,13 +1,17 @@
 """What the plots of a result share: the figure, colours, units and choices of channel."""
 
+import math
+import reprlib
+from collections.abc import Sequence
 from io import BytesIO
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..features.scales import band_frequency
-from ..results.result import Result
+from ..results.scored import ScoredFit
 from ..streams import Array, Stream
 
 # From Okabe and Ito's palette, which is safe for colour-blind readers.
@@ -15,8 +19,14 @@ BLUE, ORANGE, GREY, INK = "#0072b2", "#d55e00", "#a9b1ba", "#222831"
 SIGNED, UNSIGNED = "RdBu_r", "viridis"
 
 MOST_KERNELS = 12
+# A legend beside the title, where it hides nothing.
+ABOVE: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+ABOVE |= {"ncols": 2, "frameon": False, "fontsize": 9}
+
+Ax: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
 
 _WIDTH = 9.0
+_MOST_COLUMNS = 3
 _LONGEST = 36
 _UNITS = {"T": (1e15, "fT"), "T/m": (1e13, "fT/cm"), "V": (1e6, "µV"), "": (1.0, "a.u.")}
 _TYPES = {"mag": "Magnetometers", "grad": "Gradiometers", "eeg": "EEG", "misc": "Channels"}
@@ -36,9 +46,52 @@ def panels(n_rows: int, n_columns: int, height: float, **options: Any) -> tuple[
     figure = Plot(figsize=(_WIDTH, height), layout="constrained")
     grid = figure.subplots(n_rows, n_columns, squeeze=False, **options)
     for axes in grid.flat:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=9)
+        _style(axes)
     return figure, grid
+
+
+def axes_for(
+    ax: Ax, rows: Sequence[int], height: float, *, fill: bool = False
+) -> tuple[Figure, list[Any]]:
+    """The caller's Axes and their figure, or a new figure with so many panels in each row.
+
+    One Axes from the caller stays one, and gets the main panel. With `fill`, every row takes
+    the whole width.
+    """
+    if ax is not None:
+        given: list[Any] = [*np.ravel(np.array(ax, object))]
+        if len(given) not in (1, sum(rows)) or not all(isinstance(a, Axes) for a in given):
+            each = f", or one for each of the {sum(rows)} panels" * (sum(rows) > 1)
+            raise ValueError(f"`ax` must be one matplotlib Axes{each}, not {reprlib.repr(ax)}.")
+        return given[0].figure.figure, given  # the second step leaves a subfigure
+    figure, width = Plot((_WIDTH, height), layout="constrained"), math.lcm(*rows) if fill else 0
+    grid = figure.add_gridspec(len(rows), width or max(rows))
+    for row, n in enumerate(rows):
+        span = width // n or 1
+        for column in range(n):
+            _style(figure.add_subplot(grid[row, column * span : (column + 1) * span]))
+    return figure, figure.axes
+
+
+def rows_of(n: int) -> list[int]:
+    """How many of n panels each row takes."""
+    width = math.ceil(n / math.ceil(n / _MOST_COLUMNS))
+    return [min(width, n - done) for done in range(0, n, width)]
+
+
+def share_time(places: Sequence[Any], start: float, stop: float) -> None:
+    """Give panels that lie above each other one axis of time."""
+    for axes in places[:-1]:
+        if len(axes.get_shared_x_axes().get_siblings(axes)) == 1:
+            axes.sharex(places[-1])
+        axes.tick_params(labelbottom=False)
+    places[-1].set(xlabel="Time (s)", xlim=(start, stop))
+    places[-1].figure.align_ylabels(places)
+
+
+def _style(axes: Any) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=9)
 
 
 def literal(text: str) -> str:
@@ -56,34 +109,30 @@ def unit_of(stream: Stream, channel: int) -> tuple[float, str]:
     return _UNITS.get(stream.units[channel], (1.0, stream.units[channel]))
 
 
-def kernel_unit(result: Result, channel: int, feature: int) -> tuple[float, str]:
+def kernel_unit(result: ScoredFit, channel: int, feature: int) -> tuple[float, str]:
     factor, unit = unit_of(result.brain, channel)
     per = result.stimulus.units[feature]
     return factor, literal(f"{unit} per {per or 'unit'}" if per or unit != "a.u." else unit)
 
 
-def feature_sizes(result: Result) -> Array:
+def feature_sizes(result: ScoredFit) -> Array:
     """What makes the weights of features comparable: their SD, or 1 where that is unknown."""
     return np.ones(result.stimulus.n_channels) if result.trace is None else result.trace.feature_std
 
 
-def channel_groups(stream: Stream) -> list[tuple[str, Array]]:
-    """The name and channels of each type and unit; only those may share an axis."""
+def channel_groups(stream: Stream, holding: int | None = None) -> list[tuple[str, Array]]:
+    """The name and channels of each type and unit; only those may share an axis.
+
+    With `holding`, just the group of that channel.
+    """
     groups: dict[tuple[str, str], list[int]] = {}
     for i, key in enumerate(zip(stream.ch_types, stream.units, strict=True)):
         groups.setdefault(key, []).append(i)
-    return [(_TYPES.get(kind, literal(kind)), np.array(own)) for (kind, _), own in groups.items()]
+    kept = {key: own for key, own in groups.items() if holding is None or holding in own}
+    return [(_TYPES.get(kind, literal(kind)), np.array(own)) for (kind, _), own in kept.items()]
 
 
-def feature_groups(result: Result) -> list[Array]:
-    """The features of each predictor."""
-    names = result.fit.kernel.lags.predictors
-    if result.backward:
-        names = [name.rpartition("/")[0] for name in result.stimulus.ch_names]
-    return [np.flatnonzero(np.array(names) == name) for name in dict.fromkeys(names)]
-
-
-def merit(result: Result) -> Array:
+def merit(result: ScoredFit) -> Array:
     """For each brain channel, its held-out r or the size of its pattern within its type."""
     if not result.backward:
         return np.nan_to_num(result.scores.r, nan=-np.inf)
@@ -95,14 +144,23 @@ def merit(result: Result) -> Array:
     return size
 
 
-def shown_features(result: Result) -> list[int]:
+def shown_features(result: ScoredFit) -> list[int]:
     """One band of each spectrogram and all other estimable features, the strongest first."""
-    size = np.linalg.norm(result.kernels[merit(result).argmax()], axis=1) * feature_sizes(result)
-    chosen = []
-    for group in feature_groups(result):
+    size, chosen = _strengths(result), []
+    for group in result.predictors.values():
         bands = all(band_frequency(result.stimulus.ch_names[i]) for i in group)
         chosen += [int(group[size[group].argmax()])] if bands else group.tolist()
     return sorted((i for i in chosen if result.estimable[i]), key=lambda i: -size[i])
+
+
+def feature_index(result: ScoredFit, name: str | int) -> int:
+    """A feature by name or number, or a predictor's strongest."""
+    own = result.features_of(name)
+    return int(own[(_strengths(result) * result.estimable)[own].argmax()])
+
+
+def _strengths(result: ScoredFit) -> Array:
+    return np.linalg.norm(result.kernels[merit(result).argmax()], axis=1) * feature_sizes(result)
 
 
 def index_of(stream: Stream, channel: str | int) -> int:

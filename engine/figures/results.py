@@ -1,6 +1,7 @@
-"""Figures of a result or a fitted estimator. None touches pyplot or matplotlib's settings."""
+"""Figures of a result or a fitted estimator."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -9,11 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from ..features.scales import band_frequency
-from ..results.result import FDR, Result
+from ..results.scored import FDR, ScoredFit
 from ..results.trace import Trace
 from ..sensors import sensor_layout, sensor_map
 from ..streams import Array, Stream
 from .drawing import (
+    ABOVE,
     BLUE,
     GREY,
     INK,
@@ -21,14 +23,17 @@ from .drawing import (
     ORANGE,
     SIGNED,
     UNSIGNED,
+    Ax,
+    axes_for,
     channel_groups,
-    feature_groups,
+    feature_index,
     feature_sizes,
     index_of,
     kernel_unit,
     literal,
     merit,
-    panels,
+    rows_of,
+    share_time,
     shown_features,
     title,
     unit_of,
@@ -38,16 +43,12 @@ from .showing import NORMAL_95, kernel_noun, lively_start, noisy_channels, sites
 if TYPE_CHECKING:
     from ..models.estimators import Decoder, Encoder
 
-Fitted: TypeAlias = "Result | Encoder | Decoder"
+Fitted: TypeAlias = "ScoredFit | Encoder | Decoder"
 
-_MOST_COLUMNS = 3
 _MOST_LINES = 400
 _MOST_BARS = 16
 _MOST_LABELS = 40
 _SHOWN_SECONDS, _SHOWN_ROWS = 8.0, 200
-# A legend beside the title, where it hides nothing.
-_ABOVE: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-_ABOVE |= {"ncols": 2, "frameon": False, "fontsize": 9}
 
 
 def plot_kernels(
@@ -55,45 +56,47 @@ def plot_kernels(
     *,
     features: Sequence[str | int] | None = None,
     channel: str | int | None = None,
+    ax: Ax = None,
 ) -> Figure:
     """Butterfly plots of the kernels, a row for each channel type, with one channel's 95% band.
 
     Args:
-        features: A column for each; by default the strongest twelve, with one band of each
-            spectrogram, and no label that is too rare.
+        fitted: A `Result`, or a fitted `Encoder` or `Decoder`.
+        features: A column for each feature, or for a predictor's strongest. By default the
+            strongest twelve, with one band of each spectrogram, and no label that is too rare.
         channel: The one to bring out; by default the best of each type.
+        ax: Axes for each panel, or one for the first feature in the type of the best channel.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks
+        >>> x = np.random.default_rng(0).normal(size=(2000, 2))
+        >>> figure = sinks.plot_kernels(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2, axis=0)))
     """
-    result = Result.of(fitted)
-    chosen = [index_of(result.stimulus, f) for f in features] if features else []
-    chosen = chosen or shown_features(result)[:MOST_KERNELS]
-    marked = None if channel is None else index_of(result.brain, channel)
+    result = ScoredFit.of(fitted)
+    features = [features] if isinstance(features, str) else features or ()
+    chosen = [feature_index(result, f) for f in features] or shown_features(result)[:MOST_KERNELS]
     groups, (lags, label), merits = channel_groups(result.brain), _lags(result), merit(result)
-    n_rows, n_columns = _grid_for(len(chosen))
-    figure, grid = panels(len(groups) * n_rows, n_columns, 0.5 + 2.4 * len(groups) * n_rows)
-    for block, (kind, channels) in zip(np.split(grid, len(groups)), groups, strict=True):
+    marked = int(merits.argmax()) if channel is None else index_of(result.brain, channel)
+    rows = rows_of(len(chosen)) * len(groups)
+    figure, places = axes_for(ax, rows, 0.5 + 2.4 * len(rows))
+    groups = groups if len(places) > 1 else channel_groups(result.brain, marked)
+    for axes, ((kind, channels), feature) in zip(places, product(groups, chosen), strict=False):
         shown = channels[np.argsort(-merits[channels])[:_MOST_LINES]]
         shown = shown[~noisy_channels(result)[shown]]
-        best = marked if marked is not None and marked in channels else shown[0]
-        for axes, feature in zip(block.flat, chosen, strict=False):
-            factor, unit = kernel_unit(result, best, feature)
-            lines = [np.column_stack([lags, k]) for k in factor * result.kernels[shown, feature]]
-            axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, alpha=0.7))
-            line = axes.plot(lags, factor * result.kernels[best, feature], color=ORANGE, lw=2)
-            if (errors := result.kernel_errors) is not None:
-                _band(axes, lags, line[0].get_ydata(), factor * errors[best, feature])
-            axes.legend(line, [literal(result.brain.ch_names[best])], frameon=False, fontsize=9)
-            axes.axhline(0, color=INK, lw=0.5)
-            axes.margins(x=0)
-            axes.set(xlabel=label, ylabel=f"{kernel_noun(result)} ({unit})")
-            title(axes, f"{kind}: {literal(result.stimulus.ch_names[feature])}")
-        for axes in block.flat[len(chosen) :]:
-            axes.remove()
+        best = marked if channel is not None and marked in channels else shown[0]
+        factor, unit = kernel_unit(result, best, feature)
+        lines = [np.column_stack([lags, k]) for k in factor * result.kernels[shown, feature]]
+        axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, alpha=0.7))
+        line = axes.plot(lags, factor * result.kernels[best, feature], color=ORANGE, lw=2)
+        if (errors := result.kernel_errors) is not None:
+            _band(axes, lags, line[0].get_ydata(), factor * errors[best, feature])
+        axes.legend(line, [literal(result.brain.ch_names[best])], frameon=False, fontsize=9)
+        axes.axhline(0, color=INK, lw=0.5)
+        axes.margins(x=0)
+        axes.set(xlabel=label, ylabel=f"{kernel_noun(result)} ({unit})")
+        title(axes, f"{kind}: {literal(result.stimulus.ch_names[feature])}")
     return figure
-
-
-def _grid_for(n: int) -> tuple[int, int]:
-    n_rows = -(-n // _MOST_COLUMNS)
-    return n_rows, -(-n // n_rows)
 
 
 def _band(axes: Any, lags: Array, values: Array, errors: Array) -> None:
@@ -107,21 +110,31 @@ def _band(axes: Any, lags: Array, values: Array, errors: Array) -> None:
         axes.fill_between(lags, 0, 1, mixed, transform=axes.get_xaxis_transform(), **style)
 
 
-def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:
+def plot_strf(fitted: Fitted, *, channel: str | int | None = None, ax: Ax = None) -> Figure:
     """One channel's kernel as images of all features by lags; by default the best channel's.
 
     Values are per standard deviation of their feature, if the result knows it.
+
+    Args:
+        fitted: A `Result`, or a fitted `Encoder` or `Decoder`.
+        channel: Its name or number.
+        ax: Axes for each predictor with several features and one for all others, or one Axes for
+            the first of those.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks
+        >>> x = np.random.default_rng(0).normal(size=(2000, 2))
+        >>> figure = sinks.plot_strf(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2, axis=0)))
     """
-    result = Result.of(fitted)
+    result = ScoredFit.of(fitted)
     best = int(merit(result).argmax()) if channel is None else index_of(result.brain, channel)
-    groups = [own for g in feature_groups(result) if len(own := g[result.estimable[g]])]
+    groups = [own for g in result.predictors.values() if len(own := g[result.estimable[g]])]
     singles = [g for g in groups if len(g) == 1]
     groups = [g for g in groups if len(g) > 1] + ([np.concatenate(singles)] if singles else [])
-    (lags, label), (n_rows, n_columns) = _lags(result), _grid_for(len(groups))
-    figure, grid = panels(n_rows, n_columns, 3.2 * n_rows)
-    for axes in grid.flat[len(groups) :]:
-        axes.remove()
-    for axes, features in zip(grid.flat, groups, strict=False):
+    (lags, label), rows = _lags(result), rows_of(len(groups))
+    figure, places = axes_for(ax, rows, 3.2 * len(rows))
+    for axes, features in zip(places, groups, strict=False):
         factor, unit = kernel_unit(result, best, features[0])
         if result.trace is not None:
             unit = f"{literal(unit_of(result.brain, best)[1])} per SD"
@@ -129,39 +142,50 @@ def plot_strf(fitted: Fitted, *, channel: str | int | None = None) -> Figure:
         limit = np.abs(values).max() or 1
         names = [result.stimulus.ch_names[i] for i in features]
         image = _feature_image(axes, lags, values, names, cmap=SIGNED, vmin=-limit, vmax=limit)
-        figure.colorbar(image, label=f"{kernel_noun(result)} ({unit})")
+        axes.figure.colorbar(image, label=f"{kernel_noun(result)} ({unit})")
         axes.set_xlabel(label)
         parts = (result.brain.ch_names[best], names[0].rpartition("/")[0])
         title(axes, ": ".join(literal(part) for part in parts if part))
     return figure
 
 
-def plot_scores(fitted: Fitted) -> Figure:
-    """Every output's held-out r, and how that of the best one settled during the recording."""
-    result = Result.of(fitted)
+def plot_scores(fitted: Fitted, *, ax: Ax = None) -> Figure:
+    """Every output's held-out r, and how that of the best one settled during the recording.
+
+    Args:
+        fitted: A `Result`, or a fitted `Encoder` or `Decoder`.
+        ax: Two Axes, or one for the scores alone.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks
+        >>> x = np.random.default_rng(0).normal(size=(2000, 2))
+        >>> figure = sinks.plot_scores(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2, axis=0)))
+    """
+    result = ScoredFit.of(fitted)
     r, trace, names = result.scores.r, result.trace, result.fit.outputs.ch_names
     timed = trace is not None and len(trace.r_times) > 1
-    figure, grid = panels(1, 1 + timed, 3.0)
-    axes, responds = grid[0, 0], result.responsive
+    figure, places = axes_for(ax, [1 + timed], 3.0)
+    axes, responds = places[0], result.responsive
     scored = np.flatnonzero(np.isfinite(r))
     if len(scored) > _MOST_BARS:
         edges = np.histogram_bin_edges(r[scored], 30).tolist()
         axes.hist(
             [r[responds], r[scored][~responds[scored]]], edges, stacked=True, color=[BLUE, GREY]
         )
-        axes.legend([f"q < {FDR}", "others"], **_ABOVE)
+        axes.legend([f"q < {FDR}", "others"], **ABOVE)
         counted = "features" if result.backward else sites(result.brain)
         axes.set(xlabel="Held-out r", ylabel=counted.capitalize())
     else:
         _bars(axes, names, r, "Held-out r", np.where(responds, BLUE, GREY))
     title(axes, "Scores")
-    if trace is not None and timed:
-        axes, i = grid[0, 1], _ranked(result, trace)[0]
+    if trace is not None and len(places) > 1:
+        axes, i = places[1], _ranked(result, trace)[0]
         chance = trace.chance[:, i]
         band = axes.fill_between(trace.r_times, -chance, chance, color=GREY, alpha=0.4, lw=0)
         [line] = axes.plot(trace.r_times, trace.r[:, i], color=BLUE, lw=2)
         labels = [literal(names[trace.outputs[i]]), "chance (95%)"]
-        axes.legend([line, band], labels, **_ABOVE)
+        axes.legend([line, band], labels, **ABOVE)
         # The first points are wild, and would flatten all the later ones.
         settled = np.nan_to_num([trace.r[:, i], chance, -chance])[:, len(chance) // 8 :]
         limits = np.clip([1.3 * settled.min() - 0.01, 1.3 * settled.max() + 0.01], -1, 1)
@@ -171,25 +195,35 @@ def plot_scores(fitted: Fitted) -> Figure:
 
 
 def plot_maps(
-    fitted: Fitted, *, feature: str | int | None = None, lag: float | None = None
+    fitted: Fitted, *, feature: str | int | None = None, lag: float | None = None, ax: Ax = None
 ) -> Figure:
     """Sensor maps of held-out r and of the kernel at one lag; bars where positions are unknown.
 
     Args:
-        feature: By default the strongest.
+        fitted: A `Result`, or a fitted `Encoder` or `Decoder`.
+        feature: A feature or a predictor; by default the strongest.
         lag: Seconds; by default where each channel type's kernel peaks.
+        ax: Axes for each panel, or one for the kernel in the type of the best channel.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks
+        >>> x = np.random.default_rng(0).normal(size=(2000, 2))
+        >>> figure = sinks.plot_maps(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2, axis=0)))
     """
-    result = Result.of(fitted)
-    feature = shown_features(result)[0] if feature is None else index_of(result.stimulus, feature)
+    result = ScoredFit.of(fitted)
+    feature = shown_features(result)[0] if feature is None else feature_index(result, feature)
     groups, times = channel_groups(result.brain), result.fit.kernel.lags.times
     if lag is not None and not times[0] <= lag <= times[-1]:
         raise ValueError(f"lag={lag} must be from {times[0]:g} to {times[-1]:g} seconds.")
-    figure, grid = panels(len(groups), 2 - result.backward, 3.3 * len(groups))
+    figure, places = axes_for(ax, [2 - result.backward] * len(groups), 3.3 * len(groups))
+    if len(places) == 1:
+        groups = channel_groups(result.brain, int(merit(result).argmax()))
     (lags, label), noun = _lags(result), kernel_noun(result)
-    for row, (kind, channels) in zip(grid, groups, strict=True):
+    for row, (kind, channels) in zip(np.reshape(places, (len(groups), -1)), groups, strict=True):
         channels = channels[~noisy_channels(result)[channels]]
         stream, kernels = result.brain.pick(channels.tolist()), result.kernels[channels, feature]
-        if not result.backward:
+        if len(row) > 1:
             _spatial(row[0], stream, result.scores.r[channels], "Held-out r", signed=False)
             title(row[0], f"{kind}: held-out r")
         at = (kernels**2).sum(axis=0).argmax() if lag is None else np.abs(times - lag).argmin()
@@ -201,11 +235,12 @@ def plot_maps(
 
 
 def plot_prediction(
-    result: Result,
+    result: ScoredFit,
     *,
     channels: Sequence[str | int] | None = None,
     start: float | None = None,
     duration: float | None = None,
+    ax: Ax = None,
 ) -> Figure:
     """Held-out predictions over the responses, or a decoder's reconstruction over the stimulus.
 
@@ -213,8 +248,15 @@ def plot_prediction(
     Artefacts that were left out are shaded.
 
     Args:
+        result: A `Result` of `neurill.fit` or an `Engine`, which keeps an excerpt.
         channels: Outputs of the model; by default the best three.
         start, duration: Seconds, within the excerpt that the result keeps.
+        ax: Axes for the stimulus and each channel, or one for the first channel alone.
+
+    Example:
+        >>> from neurill import cli, sinks, sources
+        >>> result = cli.fit_runs(sources.simulate_cocktail(30, n_channels=4).run)
+        >>> figure = sinks.plot_prediction(result)
     """
     trace, outputs = _trace(result), result.fit.outputs
     columns = _ranked(result, trace)[:3]
@@ -224,10 +266,10 @@ def plot_prediction(
     rows = _window(trace, outputs.sfreq, start, duration)
     times, above = trace.times[rows], int(not result.backward or len(trace.events) > 0)
     breaks = np.flatnonzero(np.diff(times) > 1.5 / outputs.sfreq) + 1
-    figure, grid = panels(above + len(columns), 1, 0.7 + 1.5 * (above + len(columns)), sharex=True)
-    if above:
-        _stimulus(grid[0, 0], result, trace, rows)
-    for axes, column in zip(grid[above:, 0], columns, strict=True):
+    figure, places = axes_for(ax, [1] * (above + len(columns)), 0.7 + 1.5 * (above + len(columns)))
+    if above and len(places) > 1:
+        _stimulus(places[0], result, trace, rows)
+    for axes, column in zip(places[-len(columns) :], columns, strict=False):
         output = trace.outputs[column]
         factor, unit = unit_of(outputs, output)
         target = factor * trace.targets[rows, column].astype(float)
@@ -240,20 +282,29 @@ def plot_prediction(
             axes.fill_between(times, 0, 1, missing, **shade)
         pair = ["stimulus", "reconstructed"] if result.backward else ["measured", "predicted"]
         pair[1] += f" × {gain:,.0f}" if gain > 1 else ""
-        axes.legend(pair, **_ABOVE)
+        axes.legend(pair, **ABOVE)
         axes.set_ylabel(literal(unit))
         title(axes, f"{literal(outputs.ch_names[output])}: r = {result.scores.r[output]:.3f}")
-    figure.align_ylabels()
-    grid[-1, 0].set(xlabel="Time (s)", xlim=(times[0], times[-1]))
+    share_time(places, times[0], times[-1])
     return figure
 
 
-def plot_quality(result: Result) -> Figure:
-    """Each channel's standard deviation after the pipeline's stages, with faulty ones marked."""
+def plot_quality(result: ScoredFit, *, ax: Ax = None) -> Figure:
+    """Each channel's standard deviation after the pipeline's stages, with faulty ones marked.
+
+    Args:
+        result: A `Result` of `neurill.fit` or an `Engine`, which measures the channels.
+        ax: Axes for each channel type, or one for the first.
+
+    Example:
+        >>> from neurill import cli, sinks, sources
+        >>> result = cli.fit_runs(sources.simulate_cocktail(30, n_channels=4).run)
+        >>> figure = sinks.plot_quality(result)
+    """
     quality, groups = _trace(result).quality, channel_groups(result.brain)
     faulty = np.any(list(quality.faults.values()), axis=0)
-    figure, grid = panels(1, len(groups), 2.6)
-    for axes, (kind, channels) in zip(grid[0], groups, strict=True):
+    figure, places = axes_for(ax, [len(groups)], 2.6)
+    for axes, (kind, channels) in zip(places, groups, strict=False):
         factor, unit = unit_of(result.brain, channels[0])
         for own, style in ((~faulty[channels], "."), (faulty[channels], "x")):
             shown, colour = channels[own], BLUE if style == "." else ORANGE
@@ -266,20 +317,20 @@ def plot_quality(result: Result) -> Figure:
     return figure
 
 
-def _trace(result: Result) -> Trace:
-    if (trace := Result.of(result).trace) is None:
+def _trace(result: ScoredFit) -> Trace:
+    if (trace := ScoredFit.of(result).trace) is None:
         raise ValueError(
-            "This model keeps none of its recording. Fit it with `neurill fit` or an `Engine`."
+            "This model keeps none of its recording. Fit it with `neurill.fit` or an `Engine`."
         )
     return trace
 
 
-def _ranked(result: Result, trace: Trace) -> list[int]:
+def _ranked(result: ScoredFit, trace: Trace) -> list[int]:
     """The columns of the trace, best first."""
     return np.argsort(-result.scores.r[trace.outputs]).tolist()
 
 
-def _lags(result: Result) -> tuple[Array, str]:
+def _lags(result: ScoredFit) -> tuple[Array, str]:
     times = result.fit.kernel.lags.times
     return (times, "Lag (s)") if np.abs(times).max() >= 2 else (1000 * times, "Lag (ms)")
 
@@ -309,10 +360,10 @@ def _enlarged(prediction: Array, target: Array) -> tuple[Array, float]:
     return mean + gain * (prediction - mean), gain
 
 
-def _stimulus(axes: Any, result: Result, trace: Trace, rows: slice) -> None:
+def _stimulus(axes: Any, result: ScoredFit, trace: Trace, rows: slice) -> None:
     times, features, names = trace.times[rows], trace.features[rows], result.stimulus.ch_names
     events = trace.events.between(times[0], times[-1])
-    group = max(feature_groups(result), key=len)
+    group = max(result.predictors.values(), key=len)
     if 0 < len(events) <= _MOST_LABELS and not band_frequency(events.labels[0]):
         for i, (onset, label) in enumerate(zip(events.onsets, events.labels, strict=True)):
             height = 0.85 - 0.22 * (i % 4)

@@ -5,15 +5,15 @@ from matplotlib.colors import Normalize, to_rgba
 from matplotlib.figure import Figure
 
 from ..mosaic import Slicer, has_slices
-from ..results.result import Result
+from ..results.scored import ScoredFit
 from ..streams import Array
-from .drawing import BLUE, GREY, INK, ORANGE, UNSIGNED, merit, panels, title
+from .drawing import BLUE, GREY, INK, ORANGE, UNSIGNED, Ax, axes_for, merit, share_time, title
 
 _N_SLICES, _N_COLUMNS = 12, 6
 _GREEN, _OTHERS = "#009e73", "#dde1e6"
 
 
-def plot_slices(result: Result) -> Figure:
+def plot_slices(result: ScoredFit, *, ax: Ax = None) -> Figure:
     """Axial slices with the r of the voxels that respond, or of all if none does.
 
     A decoder's show its relative pattern.
@@ -24,8 +24,8 @@ def plot_slices(result: Result) -> Figure:
     mosaic = Slicer(result.brain).mosaic(_N_SLICES, _N_COLUMNS, through=int(values.argmax()))
     n_rows, n_columns = mosaic.channels.shape
     height = np.clip(0.5 + 8 * mosaic.aspect * n_rows / n_columns, 2.5, 6)
-    figure, grid = panels(1, 1, float(height))
-    axes, shown = grid[0, 0], np.isfinite(values) if result.backward else result.responsive
+    figure, [axes] = axes_for(ax, [1], float(height))
+    shown = np.isfinite(values) if result.backward else result.responsive
     shown = shown if shown.any() else np.isfinite(values)
     image = np.where(mosaic.image(shown) == 1, mosaic.image(np.where(shown, values, 0)), np.nan)
     style = {"aspect": mosaic.aspect, "interpolation": "nearest"}
@@ -36,17 +36,17 @@ def plot_slices(result: Result) -> Figure:
         axes.text(column, row - 2, f"z = {round(z)} mm", fontsize=8, color=INK, va="bottom")
     axes.set_axis_off()
     label = "Relative pattern" if result.backward else "Held-out r"
-    figure.colorbar(drawn, cax=axes.inset_axes((1.02, 0.12, 0.015, 0.76)), label=label)
+    axes.figure.colorbar(drawn, cax=axes.inset_axes((1.02, 0.12, 0.015, 0.76)), label=label)
     return figure
 
 
 def plot_motion(motion: Array) -> Figure:
     """The head's shifts and turns from the template, and its framewise displacement."""
     times, shifts, turns, moved = np.split(motion, [1, 4, 7], axis=1)
-    figure, grid = panels(3, 1, 4.8, sharex=True)
+    figure, places = axes_for(None, [1, 1, 1], 4.8)
     for axes, values, name, unit, keys in [
-        (grid[0, 0], shifts, "Shift", "mm", ["right", "forward", "up"]),
-        (grid[1, 0], np.degrees(turns), "Turn", "degrees", ["pitch", "roll", "yaw"]),
+        (places[0], shifts, "Shift", "mm", ["right", "forward", "up"]),
+        (places[1], np.degrees(turns), "Turn", "degrees", ["pitch", "roll", "yaw"]),
     ]:
         axes.set_prop_cycle(color=[BLUE, ORANGE, _GREEN])
         axes.plot(times, values, lw=1.2)
@@ -54,9 +54,8 @@ def plot_motion(motion: Array) -> Figure:
         axes.axhline(0, color=GREY, lw=0.5)
         axes.set_ylabel(unit)
         title(axes, name)
-    grid[2, 0].plot(times, moved, color=INK, lw=1)
-    grid[2, 0].set(xlabel="Time (s)", ylabel="mm", ylim=(0, max(1.1 * moved.max(), 0.5)))
-    grid[2, 0].margins(x=0)
-    title(grid[2, 0], "Framewise displacement")
-    figure.align_ylabels()
+    places[2].plot(times, moved, color=INK, lw=1)
+    places[2].set(ylabel="mm", ylim=(0, max(1.1 * moved.max(), 0.5)))
+    title(places[2], "Framewise displacement")
+    share_time(places, times.min(), times.max())
     return figure

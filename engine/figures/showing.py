@@ -7,7 +7,7 @@ import numpy as np
 from ..streams import Array, Stream
 
 if TYPE_CHECKING:
-    from ..results.result import Result
+    from ..results.scored import ScoredFit
 
 NORMAL_95 = 1.96
 
@@ -36,14 +36,14 @@ def sites(stream: Stream) -> str:
     return "channels" if not stream.grid else "voxels" if stream.grid.is_volume else "vertices"
 
 
-def kernel_noun(result: "Result") -> str:
+def kernel_noun(result: "ScoredFit") -> str:
     """What its kernels are."""
     if result.fit.response is not None:
         return "Response"
     return "Pattern" if result.backward else "Weight"
 
 
-def noisy_channels(result: "Result") -> Array:
+def noisy_channels(result: "ScoredFit") -> Array:
     """Those whose kernels are noise so large that it would dwarf the others in a plot."""
     if result.trace is None:
         return np.zeros(result.brain.n_channels, bool)

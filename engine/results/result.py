@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
-from importlib import metadata
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -17,17 +15,23 @@ from ..models.response import Response
 from ..models.scores import Scores
 from ..streams import Array, Stream, listed
 from . import verdict
+from .notebook import card, kernel_frame
+from .scored import FDR as FDR
+from .scored import ScoredFit
 from .trace import Trace
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from ..figures.drawing import Ax
     from ..models.estimators import Decoder, Encoder
     from ..pipeline import Pipeline
 
-FDR = 0.05
+_BEST = 5
 
 
-@dataclass(repr=False)
-class Result:
+class Result(ScoredFit):
     """A scored model, with how it came about.
 
     Attributes:
@@ -40,91 +44,33 @@ class Result:
         motion: If volumes were realigned, (n_volumes, 8): seconds since the first run began, then
             the columns of `fmri.motion.MOTION`.
         version: The neurill that fitted it.
+        scores: Held-out r, R² and p of each output.
+        kernels, kernel_errors: (n_channels, n_features, n_lags) the response, and its errors.
+        brain, stimulus: The channels and the features.
+        model, pipeline: The fitted estimator, and the steps that prepare its data.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, Result
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> Result.of(Encoder(0, 0.05, 100).fit({"tone": x}, np.roll(x, 2))).headline
+        'Response found'
     """
 
-    fit: Fit
-    description: dict[str, Any]
-    runs: list[dict[str, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    trace: Trace | None = None
-    motion: Array | None = None
-    version: str = field(default_factory=lambda: metadata.version("neurill"))
-
     def __repr__(self) -> str:
-        times, r = self.fit.kernel.lags.times, self.scores.r
+        r = np.ma.masked_invalid(self.scores.r).mean()
+        return f"<Result: {self._subject()}, mean held-out r {r:.3f}>"
+
+    def _repr_html_(self) -> str:
+        texts = [f"The {self._subject()}.", verdict.verdict(self)]
+        return card(self.headline, texts, [verdict.best_rows(self, _BEST)], self.notes)
+
+    def _subject(self) -> str:
+        times = self.fit.kernel.lags.times
         return (
-            f"<Result: {'decoder' if self.backward else 'encoder'} of {self.brain.n_channels:,} "
-            f"channels and {listed(self.stimulus.ch_names, 3)}, lags {times[0]:g} to "
-            f"{times[-1]:g} s, mean held-out r {np.ma.masked_invalid(r).mean():.3f}>"
+            f"{'decoder' if self.backward else 'encoder'} of {self.brain.n_channels:,} channels "
+            f"and {listed(self.stimulus.ch_names, 3)}, lags {times[0]:g} to {times[-1]:g} s"
         )
-
-    @classmethod
-    def of(cls, model: "Result | Encoder | Decoder") -> "Result":
-        """The result of a fitted estimator, which is scored if it has not been yet."""
-        if isinstance(model, Result):
-            return model
-        from ..pipeline import STIMULUS, Feature, Pipeline
-        from ..pipeline.description import describe
-
-        fit = model.evaluated()
-        names = [STIMULUS] if model.backward else dict.fromkeys(fit.kernel.lags.predictors)
-        pipeline = Pipeline(model.resolved(), response=(), features=[Feature(n) for n in names])
-        return cls(fit, describe(pipeline), notes=list(fit.notes))
-
-    @property
-    def backward(self) -> bool:
-        """Whether the model is a decoder."""
-        return self.fit.kernel.lags.backward
-
-    @property
-    def brain(self) -> Stream:
-        """The brain channels, whichever side of the model they are on."""
-        return self.fit.inputs if self.backward else self.fit.outputs
-
-    @property
-    def stimulus(self) -> Stream:
-        """The stimulus features."""
-        return self.fit.outputs if self.backward else self.fit.inputs
-
-    @property
-    def kernels(self) -> Array:
-        """(n_channels, n_features, n_lags): the brain's response, in its true size.
-
-        A result that holds no response gives an encoder's weights or a decoder's patterns.
-        """
-        return self.fit.kernels
-
-    @property
-    def kernel_errors(self) -> Array | None:
-        """The standard errors of `kernels`.
-
-        They are infinite where the design cannot separate lags, and NaN where nothing was fitted.
-        """
-        return None if self.fit.response is None else self.fit.response.errors
-
-    @property
-    def estimable(self) -> Array:
-        """Which features have enough events to be shown."""
-        return np.ones(self.stimulus.n_channels, bool) if self.fit.rare is None else ~self.fit.rare
-
-    @cached_property
-    def peak_latency(self) -> Array:
-        """For each output, the lag whose weights explain most; NaN where that is no finding."""
-        kernel, unresolved = self.fit.kernel, self.fit.unresolved
-        if unresolved is None:
-            if self.estimable.all():
-                return kernel.peak_latency
-            unresolved = np.zeros((self.stimulus.n_channels, kernel.lags.n_lags), bool)
-        if self.backward:
-            return np.where(unresolved.any(axis=1) | ~self.estimable, np.nan, kernel.peak_latency)
-        variance = self.estimable * (1.0 if self.trace is None else self.trace.feature_std**2)
-        clear, shared = (
-            np.einsum("oil,oil,il->ol", kernel.coef, kernel.coef, variance[:, None] * counted)
-            for counted in (~unresolved, unresolved)
-        )
-        # A response that two weights share has only a quarter of its power in each.
-        certain = clear.max(axis=1) > 4 * shared.max(axis=1)
-        return np.where(certain, kernel.lags.times[clear.argmax(axis=1)], np.nan)
 
     @cached_property
     def pipeline(self) -> "Pipeline":
@@ -140,23 +86,53 @@ class Result:
         return build(self.description["model"]).adopt(self.fit)
 
     @property
-    def scores(self) -> Scores:
-        assert self.fit.scores is not None
-        return self.fit.scores
-
-    @property
-    def responsive(self) -> Array:
-        """Which outputs respond, at a false discovery rate of 5%."""
-        return self.scores.q < FDR
-
-    @property
     def headline(self) -> str:
         """Whether there is a response, in a few words."""
-        return verdict.headline(self.fit, self.scores.r, self.responsive)
+        return verdict.headline(self)
+
+    def plot(self, ax: "Ax" = None) -> "Figure":
+        """The kernels, the scores and where the response lies, in one figure.
+
+        A decoder's reconstruction comes first, and so do the slices of a volume.
+
+        Args:
+            ax: One matplotlib Axes for the first panel alone, or one for each panel.
+        """
+        from ..figures.overview import plot_overview
+
+        return plot_overview(self, ax)
+
+    def to_frame(self, what: Literal["scores", "kernels"] = "scores") -> "pd.DataFrame":
+        """A tidy pandas table.
+
+        Args:
+            what: "scores" gives a row for each output: `channel`, the columns of
+                `scores.to_frame()` and `peak_latency`. "kernels" gives a row for each `channel`,
+                `feature` and `lag` in seconds, with its `value` and standard `error`.
+        """
+        if what == "scores":
+            frame = self.scores.to_frame().assign(peak_latency=self.peak_latency)
+            return frame.reset_index()
+        if what != "kernels":
+            raise ValueError(f"what={what!r} must be 'scores' or 'kernels'.")
+        errors = np.nan if self.kernel_errors is None else self.kernel_errors
+        axes = self.brain.ch_names, self.stimulus.ch_names, self.fit.kernel.lags.times
+        return kernel_frame(*axes, value=self.kernels, error=errors)
 
     def to_evoked(self, feature: str | int = 0) -> Any:
-        """One stimulus feature's `kernels` as an `mne.Evoked`."""
-        return self.model.to_evoked(feature)
+        """The `kernels` of a feature or a predictor as an `mne.Evoked`.
+
+        Args:
+            feature: A predictor's name, or a feature's name or number. A predictor with several
+                features, such as a spectrogram, gives their sum: the response to all at once.
+        """
+        from ..mne_objects import make_evoked
+
+        own = self.features_of(feature)
+        own = own[self.estimable[own]] if self.estimable[own].any() else own
+        name = feature if isinstance(feature, str) else self.stimulus.ch_names[feature]
+        tmin = self.fit.kernel.lags.times[0]
+        return make_evoked(self.kernels[:, own].sum(axis=1), self.brain, tmin, name)
 
     def summary(self) -> dict[str, Any]:
         """The figures of each output as JSON values, with None where one is undefined."""
@@ -224,6 +200,7 @@ class Result:
 
     @classmethod
     def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """The result that `to_stored` gave these `attrs` and `arrays` for."""
         inputs, outputs = Stream(**attrs["inputs"]), Stream(**attrs["outputs"])
         steps, window = np.rint(arrays["times"] * inputs.sfreq), arrays["window"].T
         backward, predictors = attrs["backward"], tuple(attrs["predictors"])

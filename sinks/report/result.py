@@ -3,19 +3,24 @@
 from collections.abc import Callable, Sequence
 from itertools import compress
 from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...engine.figures import results as plots
 from ...engine.figures import scans as scan_plots
-from ...engine.figures.drawing import MOST_KERNELS, feature_groups, shown_features
+from ...engine.figures.drawing import MOST_KERNELS, shown_features
 from ...engine.figures.showing import kernel_noun, noisy_channels, sites
 from ...engine.mosaic import has_slices
 from ...engine.pipeline.named_features import has_words
 from ...engine.results.result import FDR, Result
-from ..terminal.summary import best_rows, pipeline_lines, verdict
+from ...engine.results.verdict import best_rows, verdict
+from ..terminal.summary import pipeline_lines
 from .methods import methods_paragraph
 from .page import Section, check_report, write_page
+
+if TYPE_CHECKING:
+    from ...engine.models.estimators import Decoder, Encoder
 
 _BEST = 10
 _MOST_FAULTS = 30
@@ -56,7 +61,7 @@ def _kernels(result: Result) -> Section:
     if n_shown < n:
         caption += f" These are {n_shown} of the {n:,} features."
     figures = [(plots.plot_kernels(result), caption)]
-    if n_shown < n or max(map(len, feature_groups(result))) > 3:
+    if n_shown < n or max(map(len, result.predictors.values())) > 3:
         but = "" if result.estimable.all() else " but the rare labels"
         figures.append((plots.plot_strf(result), f"All features{but}, in the best channel."))
     return Section("Patterns" if kernel_noun(result) == "Pattern" else "Kernels", figures=figures)
@@ -163,7 +168,7 @@ SECTIONS: tuple[Callable[[Result], Section | None], ...] = (
 
 
 def write_report(
-    result: plots.Fitted,
+    result: "Result | Encoder | Decoder",
     path: Path | str,
     *,
     title: str | None = None,

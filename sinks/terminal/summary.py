@@ -3,26 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from rich.table import Table
 
 from ...engine.results.abridging import abridged
-from ...engine.results.result import FDR, Result
-from ...engine.results.verdict import LOCKED, TOO_EARLY
+from ...engine.results.result import Result
+from ...engine.results.verdict import best_rows, verdict
 from . import console, plain, say
 
 _BEST = 8
 _USUAL = [("criterion", "balanced"), ("device", "cpu")]
-_REMARKS = {
-    TOO_EARLY: (
-        " So short a run can neither show a response nor rule one out. Record more, or check the "
-        "stimulus's timing (`stimulus_start`)."
-    ),
-    LOCKED: (
-        " Trials repeat a stimulus, so this shows a response that is locked to it, and not that "
-        "these features cause it."
-    ),
-}
 
 
 def call(table: Mapping[str, Any]) -> str:
@@ -68,34 +57,6 @@ def show_lines(lines: list[tuple[str, str]]) -> None:
     for heading, text in lines:
         grid.add_row(plain(heading, "bold"), plain(text))
     console().print(grid)
-
-
-def verdict(result: Result) -> str:
-    r, q = result.scores.r, result.scores.q
-    scored = np.isfinite(r)
-    if not scored.any():
-        return "Every channel is flat, so none has a score."
-    remark = _REMARKS.get(result.headline, "")
-    if len(r) == 1:
-        return f"Held-out r: {r[0]:.3f} (p = {q[0]:.2g}).{remark}"
-    return (
-        f"Held-out r: mean {r[scored].mean():.3f}, best {r[scored].max():.3f}. "
-        f"{result.responsive.sum():,} of {scored.sum():,} respond "
-        f"(false discovery rate {FDR:.0%}).{remark}"
-    )
-
-
-def best_rows(result: Result, n: int) -> list[list[str]]:
-    """Headings, then the figures of the n best outputs."""
-    scores = result.scores
-    columns = {"r": (scores.r, ".3f"), "R²": (scores.r2, ".4f"), "p": (scores.p, ".1e")}
-    if not result.backward:  # a decoder's weights need not peak where the response does
-        columns["peak (s)"] = (result.peak_latency, ".3f")
-    rows = [["feature" if result.backward else "channel", *columns]]
-    for i in np.argsort(-scores.r)[:n]:
-        cells = [format(v[i], style) if np.isfinite(v[i]) else "-" for v, style in columns.values()]
-        rows.append([result.fit.outputs.ch_names[i], *cells])
-    return rows
 
 
 def show_result(result: Result) -> None:

@@ -10,6 +10,7 @@ import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
+from neurill import load
 from neurill.cli import rerun
 from neurill.cli.main import main
 from neurill.engine import layout
@@ -65,6 +66,18 @@ def assert_within(old, new):
 def test_every_format_has_its_stores():
     found = sorted(folder.name for folder in FORMAT1.parent.glob("format*"))
     assert found == [f"format{i + 1}" for i in range(layout.FORMAT_VERSION)]
+
+
+def test_whatever_a_store_holds_is_loaded(stores):
+    kinds = {
+        "Result": "encoder live scan",
+        "Findings": "categories guesses",
+        "WordDecoder": "words",
+    }
+    for kind, names in kinds.items():
+        assert {type(load(stores[name])).__name__ for name in names.split()} == {kind}
+    with pytest.raises(ValueError, match="holds a recording, and no fitted model"):
+        load(stores["recording"])
 
 
 def test_every_stored_setting_still_builds_and_is_put_into_words(stores):

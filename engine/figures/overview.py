@@ -1,0 +1,33 @@
+"""One figure that sums up a result."""
+
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from ..mosaic import has_slices
+from ..results.scored import ScoredFit
+from .drawing import Ax, axes_for, shown_features
+from .results import plot_kernels, plot_maps, plot_prediction, plot_scores
+from .scans import plot_slices
+
+_MOST_KERNELS = 3
+
+
+def plot_overview(result: ScoredFit, ax: Ax = None) -> Figure:
+    """The main panel of several figures, with what matters most for this kind of model on top."""
+    ranked = shown_features(result)
+    owner = {i: name for name, own in result.predictors.items() for i in own.tolist()}
+    # One predictor with many features would otherwise hide the others.
+    strongest = {owner[i]: i for i in reversed(ranked)}.values()
+    ranked.sort(key=lambda i: i not in strongest)
+    kernels = [partial(plot_kernels, features=[i]) for i in ranked[:_MOST_KERNELS]]
+    if has_slices(result.brain):
+        rows = [plot_slices], [*kernels[:2], plot_scores]
+    elif result.backward and result.trace is not None:
+        rows = [plot_prediction], [kernels[0], plot_maps]
+    else:
+        rows = kernels, [plot_scores, plot_maps]
+    figure, places = axes_for(ax, [*map(len, rows)], 6.2, fill=True)
+    for axes, plot in zip(places, [*rows[0], *rows[1]], strict=False):
+        plot(result, ax=axes)
+    return figure
