@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -149,6 +150,7 @@ class Recording:
         roles: The names of its "response" and "stimulus", where the file says which they are.
         trigger_rules: What its format implies for a trigger channel, written as for `triggers`.
         used: The names of the `ReadOptions` that have been needed to read it.
+        raw: The `mne.io.Raw` behind it, if any, on whose clock MNE's events are timed.
     """
 
     streams: Mapping[str, list[Source]]
@@ -156,6 +158,7 @@ class Recording:
     roles: Mapping[str, str] = field(default_factory=dict)
     trigger_rules: str = ""
     used: set[str] = field(default_factory=set)
+    raw: Any = None
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import numpy as np
 
 from ..engine.streams import Stream, listed
 from .base import reading
+from .opening import is_path
 
 _FEWEST = 8  # channels that make a map
 
 
-def with_positions(stream: Stream, montage: Path | str) -> Stream:
-    """Take positions from one of MNE's standard montages, or from a FIF file.
+def with_positions(stream: Stream, montage: Any) -> Stream:
+    """Take positions from one of MNE's standard montages, a `DigMontage` or a FIF file.
 
     Channels are matched by name, whatever its case and spaces. A FIF file also gives their types
     and marks the bad ones.
@@ -23,10 +24,12 @@ def with_positions(stream: Stream, montage: Path | str) -> Stream:
     from ..engine.mne_objects import describe_info
 
     info: Any
-    if (path := Path(montage).expanduser()).is_file():
+    layout = montage if isinstance(montage, mne.channels.DigMontage) else None
+    path = Path(montage if is_path(montage) else "").expanduser()
+    if path.is_file():
         with reading(path, "a FIF file"):
             info = mne.io.read_info(path, verbose="error")
-    elif layout := _standard(str(montage)):
+    elif (layout := _standard(str(montage)) if layout is None else layout) is not None:
         info = mne.create_info(layout.ch_names, 1.0, "eeg")
         info.set_montage(layout, verbose="error")
     else:

@@ -12,9 +12,9 @@ from ..engine.fmri.mask import region_labels
 from ..engine.geometry import Grid
 from ..engine.streams import Array, Stream, listed
 from .base import ReadOptions, Recording, Signal, reading
-from .datasets.sidecars import read_sidecar, settle_rate, start_time
+from .datasets.sidecars import image_path, read_sidecar, settle_rate, start_time
 from .limits import MOST_VOXELS, check_count
-from .opening import spec_name, split_spec
+from .opening import Spec, is_path, spec_name, split_spec
 
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
@@ -22,24 +22,25 @@ _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 class NiftiSignal(Signal):
     """The volumes of a 4-D image, a channel per voxel. Reading in order inflates gzip only once."""
 
-    def __init__(self, path: Path, image: Any, stream: Stream) -> None:
+    def __init__(self, source: Any, image: Any, stream: Stream) -> None:
         super().__init__(stream, image.shape[3])
-        self._path, self._image = path, image
+        self._source, self._image = source, image
         self._proxy: Any = None
 
     def read(self, start: int, stop: int) -> Array:
         stop = min(stop, self.n_times)
-        with reading(self._path, "NIfTI"):
-            proxy = self._proxy or _load(self._path, keep_file_open=True).dataobj
+        with reading(image_path(self._source), "NIfTI"):
+            if (proxy := self._proxy) is None:
+                proxy = _load(self._source, keep_file_open=True).dataobj
             volumes = proxy[:, :, :, start:stop]
         self._proxy = proxy if stop < self.n_times else None  # that closes the file
         rows = volumes.T.reshape(-1, self.stream.n_channels)
         return rows.astype(np.float64 if self._image.get_data_dtype().itemsize > 4 else np.float32)
 
 
-def read_nifti(path: Path, options: ReadOptions) -> Recording:
-    with reading(path, "NIfTI"):
-        image = _load(path)
+def read_nifti(source: Any, options: ReadOptions) -> Recording:
+    with reading(path := image_path(source), "NIfTI"):
+        image = _load(source)
     if len(image.shape) < 4 or image.shape[3] < 2 or math.prod(image.shape[4:]) > 1:
         raise ValueError(
             f"{path} has shape {image.shape}, but a time series has four axes, the last being "
@@ -55,39 +56,43 @@ def read_nifti(path: Path, options: ReadOptions) -> Recording:
     names = grid.names()
     bads = () if blank.all() else tuple(names[i] for i in np.flatnonzero(blank))
     stream = Stream("bold", sfreq, names, bads=bads, grid=grid, start_time=start)
-    return Recording({"bold": [NiftiSignal(path, image, stream)]}, notes)
+    return Recording({"bold": [NiftiSignal(source, image, stream)]}, notes)
 
 
-def read_volume(path: Path | str) -> Volume:
+def read_volume(path: Spec) -> Volume:
     """A mask or a template: an image's first volume, or that of a scanner folder."""
-    path = Path(path).expanduser()
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
-    if path.is_dir():
-        from .formats.scanner import first_volume
+    if isinstance(path, Volume):
+        return path
+    if is_path(path):
+        if not (path := Path(path).expanduser()).exists():
+            raise FileNotFoundError(f"{path} does not exist.")
+        if path.is_dir():
+            from .formats.scanner import first_volume
 
-        return first_volume(path)
-    with reading(path, "NIfTI"):
+            return first_volume(path)
+    elif not hasattr(path, "dataobj"):
+        raise ValueError(f"A volume is a path or a nibabel image, not {type(path).__name__}.")
+    with reading(image_path(path), "NIfTI"):
         image = _load(path)
         data = image.dataobj[(slice(None),) * 3 + (0,) * (len(image.shape) - 3)]
-    return Volume(np.asarray(data, np.float32), image.affine)
+    return Volume(np.array(data, np.float32), image.affine.copy())
 
 
-def read_mask(spec: Path | str, note: Callable[[str], object], *, advice: str = "") -> Volume:
+def read_mask(spec: Spec, note: Callable[[str], object], *, advice: str = "") -> Volume:
     """The voxels of an image or, as PATH:3,7, those of some of an atlas's regions.
 
     Args:
         advice: What else the caller offers for an atlas, to end the note about one.
     """
-    path, names = split_spec(spec)
+    path, names = split_spec(spec) if is_path(spec) else (spec, None)
     data, affine = read_volume(path)
     labels = [f"{label:.0f}" for label in region_labels(data)]
     if not names:
         if len(labels) > 1:
+            some = f" To keep some, write `mask={spec_name(path)}:{','.join(labels[:2])}`."
             note(
                 f"The mask {spec_name(path)} looks like an atlas, and all its {len(labels):,} "
-                f"regions are kept as one. To keep some, write `mask` {spec_name(path)}:"
-                f"{','.join(labels[:2])}. {advice}".strip()
+                f"regions are kept as one.{some if is_path(spec) else ''} {advice}".strip()
             )
         return Volume(data, affine)
     if unknown := [name for name in names.split(",") if name.strip() not in labels]:
@@ -120,10 +125,12 @@ def image_grid(image: Any, sidecar: dict[str, Any], *, raw: bool = False) -> Gri
     )
 
 
-def _load(path: Path, **options: bool) -> Any:
+def _load(source: Any, **options: bool) -> Any:
     import nibabel
 
-    image: Any = nibabel.load(path, mmap=False, **options)
+    image: Any = nibabel.load(source, mmap=False, **options) if is_path(source) else source
     if not hasattr(image, "affine"):
         raise ValueError("it is CIFTI; split it into GIFTI with wb_command -cifti-separate")
+    if image.affine is None:
+        raise ValueError("it has no affine")
     return image

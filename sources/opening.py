@@ -1,14 +1,19 @@
-"""From a path, or PATH:STREAM, to sources."""
+"""From a path, PATH:STREAM or an object in memory, to sources."""
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeGuard
+
+import numpy as np
 
 from ..engine import layout
-from ..engine.streams import listed
+from ..engine.streams import Events, listed
 from .base import EventList, ReadOptions, Recording, Signal, Source
 from .datasets.bids import is_bids
 from .formats.arrays import RESPONSE_NAMES, STIMULUS_NAMES
@@ -22,11 +27,8 @@ from .trigger_channels import (
     with_triggers,
 )
 
-if TYPE_CHECKING:
-    from mne.io import BaseRaw
-
 Role = Literal["response", "stimulus"]
-Spec: TypeAlias = "Path | str | BaseRaw"
+Spec: TypeAlias = Any  # a path, PATH:STREAM, or one of `_OBJECT_READERS`
 
 AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au"),
@@ -53,6 +55,18 @@ _READERS = {
         "read_tabular",
     ),
 }
+_ESTIMATES = [a + b for a in ("", "Vol", "Mixed") for b in ("", "Vector")]
+# The same for objects, which are known by their classes' names, so that no library is imported.
+_OBJECT_READERS = {
+    ("mne.BaseRaw",): ("formats.raw", "from_raw"),
+    ("mne.Annotations",): ("formats.raw", "from_annotations"),
+    ("mne.BaseEpochs",): ("formats.epochs", "read_epochs"),
+    (*(f"mne.{own}SourceEstimate" for own in _ESTIMATES),): ("formats.estimates", "read_estimate"),
+    ("nibabel.SpatialImage",): ("nifti", "read_nifti"),
+    ("nibabel.GiftiImage",): ("formats.gifti", "read_gifti"),
+    ("numpy.ndarray",): ("formats.arrays", "read_npy"),
+    ("pandas.DataFrame", "pandas.Series"): ("tables.recordings", "read_tabular"),
+}
 _TEXT_OPTIONS = {
     "tables.recordings": ("decimal", "encoding"),
     "datasets.bids_tables": ("encoding",),
@@ -70,7 +84,7 @@ _UNUSED = {
 
 
 def open_recording(
-    path: Path | str,
+    path: Spec,
     *,
     sfreq: float | None = None,
     time_unit: str | None = None,
@@ -82,7 +96,7 @@ def open_recording(
     """Open a file or store, reading no more than is needed to name its streams.
 
     Args:
-        path: Its suffix, in any letter case, chooses the reader.
+        path: Its suffix, in any letter case, chooses the reader. Or an object, as for `select`.
         sfreq: The rate in Hz of signals that state none, and of times counted in samples.
         time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
         decimal: A table's decimal mark, "." or ",".
@@ -90,34 +104,69 @@ def open_recording(
         triggers: Rules for its trigger channel in place of those worked out, such as "idle=255".
         allow_maxshield: Open MEG that was recorded with active shielding, and not MaxFiltered.
     """
-    path = Path(path).expanduser()
+    if sfreq is not None and not 0 < sfreq < float("inf"):
+        raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
+    options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
+    if isinstance(path, Signal | EventList | Events):
+        return with_triggers(_of_source(path, options), options)
+    if is_path(path):
+        path = Path(path).expanduser()
+        module, function = _file_reader(path)
+        options.used.update(_TEXT_OPTIONS.get(module, ()))
+    else:
+        module, function = _object_reader(path)
+    read = getattr(import_module(f".{module}", __package__), function)
+    with warnings_as_notes(_shown_path(path)) as warned:
+        recording = read(path, options)
+        recording.used = options.used
+        recording = recording if module == "formats.raw" else with_triggers(recording, options)
+    recording.notes += warned
+    return recording
+
+
+def _file_reader(path: Path) -> tuple[str, str]:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
-    if sfreq is not None and not 0 < sfreq < float("inf"):
-        raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
     name = ".zarr" if is_zarr(path) else path.name.lower()
     if name.endswith(("-eve.fif", "_eve.fif", "-eve.txt", ".eve")):
         raise ValueError(
             f"{path} counts MNE's samples, whose rate and start only the recording knows. Leave "
             "out `stimulus` to use its triggers, or save the events as the recording's annotations."
         )
-    readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
-    module, function = next(readers, ("formats.raw", "read_raw"))
     if is_bids(path):
         raise ValueError(f"{path} is a BIDS folder. `neurill info` lists its runs; name one.")
     if is_scanner_folder(path):
-        module, function = "formats.scanner", "read_scanner_folder"
-    read = getattr(import_module(f".{module}", __package__), function)
-    options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
-    options.used.update(_TEXT_OPTIONS.get(module, ()))
-    with warnings_as_notes(path) as warned:
-        recording = read(path, options)
-        recording.used = options.used
-        recording = recording if module == "formats.raw" else with_triggers(recording, options)
-    recording.notes += warned
-    return recording
+        return "formats.scanner", "read_scanner_folder"
+    readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
+    return next(readers, ("formats.raw", "read_raw"))
+
+
+def _object_reader(value: object) -> tuple[str, str]:
+    bases = {f"{own.__module__.partition('.')[0]}.{own.__name__}" for own in type(value).__mro__}
+    for classes, reader in _OBJECT_READERS.items():
+        if bases.intersection(classes):
+            return reader
+    raise ValueError(
+        f"An object of the type {type(value).__name__} is no recording or stimulus. Give a path; "
+        "MNE's Raw, Epochs, Annotations or source estimate; a nibabel image, a NumPy array or a "
+        "pandas DataFrame; or a Signal, an EventList or Events."
+    )
+
+
+def _of_source(source: Source | Events, options: ReadOptions) -> Recording:
+    """A signal is copied, without its samples, since pairing changes its timing and its types."""
+    source = EventList.named("events", source) if isinstance(source, Events) else copy(source)
+    if isinstance(source, EventList):
+        events = source.events
+        lengths = {len(own) for own in (events.durations, events.labels, *events.values.values())}
+        if lengths != {len(events)} or not np.isfinite(events.onsets).all():
+            raise ValueError("Each of the events needs a finite onset, a duration and a label.")
+        source = replace(source, events=events.take(np.argsort(events.onsets, kind="stable")))
+    name = source.stream.name
+    roles = {"response": name, "stimulus": name}
+    return Recording({name: [source]}, roles=roles, used=options.used)
 
 
 def unused_options(
@@ -148,10 +197,24 @@ def is_scanner_folder(path: Path) -> bool:
     return path.is_dir() and not is_zarr(path) and path.suffix.lower() not in suffixes
 
 
+def is_path(spec: Spec) -> TypeGuard[Path | str]:
+    """Whether it names a file, perhaps as PATH:STREAM, and is no object in memory."""
+    return isinstance(spec, str | os.PathLike)
+
+
+def _shown_path(spec: Spec) -> Path:
+    """What messages call a file or an object."""
+    if not is_path(spec):
+        return Path(spec_name(spec))
+    return Path("FOLDER") if is_scanner_folder(path := split_spec(spec)[0]) else path
+
+
 def spec_name(spec: Spec) -> str:
     """What to call PATH:STREAM. Folders often name people, and a scanner's names the patient."""
-    if not isinstance(spec, Path | str):
-        return "Raw"
+    if isinstance(spec, list | tuple) and spec:
+        return spec_name(spec[0])
+    if not is_path(spec):
+        return re.sub("^(Raw|Epochs).+", r"\1", type(spec).__name__.replace("ndarray", "array"))
     path, name = split_spec(spec)
     return (
         "scanner folder" + f":{name}" * bool(name) if is_scanner_folder(path) else Path(spec).name
@@ -160,7 +223,7 @@ def spec_name(spec: Spec) -> str:
 
 def split_spec(spec: Path | str) -> tuple[Path, str | None]:
     """Split PATH:STREAM after the longest part that exists."""
-    text = str(spec)
+    text = os.fspath(spec)
     for end in [len(text), *(i for i in range(len(text) - 1, 0, -1) if text[i] == ":")]:
         if os.path.lexists(path := Path(text[:end]).expanduser()):
             return path, text[end + 1 :] or None
@@ -174,17 +237,26 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
         One source per trial of the named stream, or of the only one that suits the role; and the
         recording that it is part of.
     """
-    if isinstance(spec, Path | str):
-        path, name = split_spec(spec)
-        recording = open_recording(path, **options)
-        path = Path("FOLDER") if is_scanner_folder(path) else path
-    else:
-        from .formats.raw import from_mne
+    if isinstance(spec, list | tuple) and spec:
+        each = [select(own, role=role, **options) for own in spec]
+        trials, recording = [trial for own, _ in each for trial in own], each[0][1]
+        notes = [note for _, own in each for note in own.notes]
+        return trials, Recording({trials[0].stream.name: trials}, notes, used=recording.used)
+    recording = open_recording(split_spec(spec)[0] if is_path(spec) else spec, **options)
+    return choose(recording, spec, role, options.get("triggers")), recording
 
-        recording, path, name = from_mne(spec, triggers=options.get("triggers")), Path("RAW"), None
+
+def choose(recording: Recording, spec: Spec, role: Role, rules: str | None) -> list[Source]:
+    """The stream that `select` takes from a recording that is already open."""
+    path, name = _shown_path(spec), split_spec(spec)[1] if is_path(spec) else None
     names, name = list(recording.streams), name or _obvious(recording, role)
     if not names and (path / layout.RESULT).exists():
         raise ValueError(f"{path} is a result without its recording. `neurill view` opens it.")
+    if name is None and not is_path(spec):
+        raise ValueError(
+            f"No stream of the {path} is clearly the {role}. It has {listed(names)}; give one of "
+            "those in `open_recording(...).streams`."
+        )
     if name is None:
         raise ValueError(
             f"No stream of {path} is clearly the {role}. It has {listed(names)}; "
@@ -193,18 +265,18 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
     alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     if len(alike) != 1:
         if role == "stimulus" and _signals(recording):
-            return _as_stimulus(recording, name, path, options.get("triggers")), recording
+            return _as_stimulus(recording, name, path, rules)
         raise ValueError(f"{path} has no stream {name!r}. It has {listed(names)}.")
     sources = recording.streams[alike[0]]
     if not sources:
         raise ValueError(f"{name!r} in {path} is empty.")
     if role == "response" and isinstance(sources[0], EventList):
         raise ValueError(f"{name!r} in {path} holds events, but a response must be a signal.")
-    if role == "stimulus" and is_declared(sources[0].stream, rules := options.get("triggers")):
+    if role == "stimulus" and is_declared(sources[0].stream, rules):
         trials = [source for source in sources if isinstance(source, Signal)]
         (channel,) = sources[0].stream.ch_names
-        return [*read_triggers(recording, trials, channel, rules)], recording
-    return sources, recording
+        return [*read_triggers(recording, trials, channel, rules)]
+    return sources
 
 
 def channel_of(recording: Recording, name: str, path: Path | str) -> list[Signal]:

@@ -1,15 +1,17 @@
-"""Opening runs: each response with its stimulus, placed on its clock."""
+"""Opening runs: each response with its stimuli, placed on its clock."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from urllib.parse import quote, unquote
 
 import numpy as np
 
 from ..engine import layout
 from ..engine.features.scales import band_name
+from ..engine.fmri import CONFOUNDS
 from ..engine.models.arrays import common_length
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.stages.events import MOST_LABELS
@@ -17,91 +19,142 @@ from ..engine.streams import Stream, listed
 from .bad_spans import WithBadSpans, split_bad_rows
 from .base import EventList, MissingRateError, Recording, Signal, Source
 from .formats.arrays import FAST_SFREQ
-from .opening import Spec, own_triggers, select, spec_name, split_spec, unused_options
-from .placement import Moment, Placer
+from .opening import (
+    Spec,
+    choose,
+    is_path,
+    own_triggers,
+    select,
+    spec_name,
+    split_spec,
+    unused_options,
+)
+from .placement import Moment, Placer, check_delay, moved
 from .runs import Run
 from .trigger_channels import as_stim
+
+if TYPE_CHECKING:
+    from .sounds import SoundTable
 
 Item = TypeVar("Item")
 
 
 def open_runs(
-    responses: "Spec | Sequence[Spec]",
-    stimuli: "Spec | Sequence[Spec]" = (),
+    responses: Spec | Sequence[Spec],
+    stimuli: Spec | Sequence[Spec] | Mapping[str, Spec | Sequence[Spec]] = (),
     *,
     starts: Moment | Sequence[Moment] = (),
     ends: Moment | Sequence[Moment] = (),
-    sounds: Path | str | None = None,
+    sounds: Spec | None = None,
     delay: float | None = None,
     tr: float | None = None,
     **options: Any,
 ) -> list[Run]:
-    """Pair each response with its stimulus. A file of trials gives one run for each.
+    """Pair each response with its stimuli. A file of trials gives one run for each.
 
     Args:
-        responses, stimuli: PATH, PATH:STREAM or an `mne.io.Raw`, alone or in a list. One stimulus
-            may serve all responses; with none, each response's own triggers or annotations do,
-            and a live run's sounds and delay.
+        responses: What `select` takes, alone or in a list.
+        stimuli: The same, for all responses or for each; or several of those by name, which then
+            share their start, drift and delay. Beside a Raw, MNE's array of events will do. With
+            none, each response's own triggers or annotations are taken, or all that a live run
+            recorded, with its sounds and delay.
         starts: When each stimulus starts (or one value for all): seconds from the response's
             first sample, the label of a trigger, or "channel:NAME" to find it in that channel.
         ends: When each ends, as seconds or a trigger. Its rate is corrected to match.
-        sounds: A table of triggers and sound files. The stimuli are then those triggers.
+        sounds: A table or DataFrame of triggers and files, with a stream for each column of files.
+            The triggers are the unnamed stimulus, or else the first that holds events.
         delay: Seconds that are added to the stimulus's times; by default none, or a live run's.
         tr: The response's repetition time in seconds. `sfreq` is then the stimulus's alone.
         options: Those of `open_recording`.
     """
-    responses, stimuli, starts, ends = map(_as_list, (responses, stimuli, starts, ends))
-    paths, as_recorded = [_origin(spec) for spec in responses], not stimuli
-    stimuli = stimuli or [own_stimulus(p) if isinstance(p, Path) else p for p in paths]
+    responses = _as_list(responses)
+    if not (n := len(responses)):
+        raise ValueError("There is no `response`.")
+    named = _by_role(stimuli, responses)
     each = zip(
         responses,
-        _for_each(stimuli, len(responses), "`stimulus`", "`response`"),
-        _for_each(starts or [None], len(responses), "`stimulus_start`", "`response`"),
-        _for_each(ends or [None], len(responses), "`stimulus_end`", "`response`"),
+        _for_each(_moments(starts), n, "`stimulus_start`", "`response`"),
+        _for_each(_moments(ends), n, "`stimulus_end`", "`response`"),
         strict=True,
     )
-    runs, tables, rate, opened = [], {}, rate_of(tr), []
-    for path, specs in zip(paths, each, strict=True):
-        own_table, own_delay = _live_playback(path) if as_recorded else (None, 0.0)
-        if (table := sounds or own_table) and table not in tables:
+    runs, tables, opened = [], {}, []
+    for i, (response, start, end) in enumerate(each):
+        origin = _origin(response)
+        table, own_delay = (None, 0.0) if named else _live_playback(origin)
+        table, own_delay = (
+            table if sounds is None else sounds,
+            own_delay if delay is None else delay,
+        )
+        check_delay(own_delay)
+        if (key := table if is_path(table) else None) not in tables and table is not None:
             from .sounds import read_sounds
 
-            tables[table] = read_sounds(table, encoding=options.get("encoding"))
-        played = tables[table][0] if table else {}
-        own_delay = own_delay if delay is None else delay
-        runs += _open_pair(*specs, played, own_delay, rate, options, opened)
-    if as_recorded and (lone := next((run for run in runs if run.shared), None)):
+            tables[key] = read_sounds(table, **options)
+        specs = {role: own[i] for role, own in named.items()} or own_stimuli(origin)
+        pairing = _Pairing(response, rate_of(tr), options, start, end, own_delay, tables.get(key))
+        runs += pairing.runs(specs)
+        opened += pairing.recordings
+    if not named and (lone := next((run for run in runs if STIMULUS in run.shared), None)):
         raise ValueError(
             f"{lone.names[RESPONSE]} holds no events, and a signal cannot be its own stimulus. "
             "Name one with `stimulus`: another file, or one of its channels as FILE:CHANNEL."
         )
-    runs[0].notes += [note for _, notes in tables.values() for note in notes]
+    runs[0].notes += [note for table in tables.values() for note in table.notes]
     rates = [source.stream.sfreq for run in runs for source in run.sources.values()]
-    runs[0].notes += unused_options(
-        options | {"encoding": None} if tables else options, opened, rates
-    )
+    opened += [Recording({}, used=table.used) for table in tables.values()]
+    runs[0].notes += unused_options(options, opened, rates)
     return runs
 
 
 def _as_list(value: Any) -> list[Any]:
-    several = isinstance(value, Sequence | np.ndarray) and not isinstance(value, str)
-    return list(value) if several else [value]
+    several = isinstance(value, Sequence) and not isinstance(value, str | bytes)
+    return list(value) if several else [] if value is None else [value]
+
+
+def _moments(value: Any) -> list[Moment | None]:
+    return _as_list(value.tolist() if isinstance(value, np.ndarray) else value) or [None]
+
+
+def _by_role(stimuli: Any, responses: list[Spec]) -> dict[str, list[Spec]]:
+    """Each stream's spec for each response."""
+    if not isinstance(stimuli, Mapping):
+        stimuli = {STIMULUS: stimuli} if _as_list(stimuli) else {}
+    named, n = {}, len(responses)
+    for role, given in stimuli.items():
+        if not (isinstance(role, str) and role.strip()) or role in (RESPONSE, CONFOUNDS):
+            raise ValueError(
+                f"{role!r} cannot name a stimulus. Use any text but {RESPONSE!r} and {CONFOUNDS!r}."
+            )
+        specs = _as_list(given)
+        # Trials may be a list on one side, and one object on the other.
+        if n == 1 and len(specs) > 1 and not any(map(is_path, specs)):
+            specs = [specs]
+        elif n > 1 and isinstance(given, np.ndarray) and given.ndim == 3 and len(given) == n:
+            specs = [*given]
+        what = "`stimulus`" if role == STIMULUS else f"the stimulus {role!r}"
+        named[role] = _for_each(specs, n, what, "`response`")
+    return named
 
 
 def _origin(spec: Spec) -> Any:
-    """Its file, or the Raw itself."""
-    return split_spec(spec)[0] if isinstance(spec, Path | str) else spec
+    """Its file, or the object itself."""
+    return split_spec(spec)[0] if is_path(spec) else spec
+
+
+def _live_attrs(recording: Any) -> Mapping[str, Any]:
+    """Those of a live run's store, and none of anything else."""
+    if not (isinstance(recording, Path) and (recording / layout.LIVE / "zarr.json").exists()):
+        return {}
+    from .store.reading import open_store
+
+    return open_store(recording).attrs
 
 
 def _live_playback(recording: Any) -> tuple[Path | None, float]:
     """The table of sounds and the audio delay that a live run was given."""
-    if not (isinstance(recording, Path) and (recording / layout.LIVE / "zarr.json").exists()):
-        return None, 0.0
-    from .store.reading import open_store
-
-    settings: Any = open_store(recording).attrs.get(layout.SESSION, {})
+    settings = _live_attrs(recording).get(layout.SESSION, {})
     table = settings.get("sounds")
-    return table and (recording / table).resolve(), settings.get("audio_delay", 0.0)
+    return (recording / table).resolve() if table else None, settings.get("audio_delay", 0.0)
 
 
 def rate_of(tr: float | None) -> float | None:
@@ -110,10 +163,28 @@ def rate_of(tr: float | None) -> float | None:
     return tr and 1 / tr
 
 
-def own_stimulus(recording: Path) -> Path:
-    """Where a recording's stimulus is. A live run keeps a stimulus file as a store inside it."""
-    inner = recording / STIMULUS
-    return inner if (inner / "zarr.json").exists() else recording
+def kept_path(recording: Path, role: str) -> Path:
+    """Where a live run keeps a stimulus that came from a file, as a store inside its own."""
+    return recording / (STIMULUS if role == STIMULUS else f"{STIMULUS}-{quote(role, safe='')}")
+
+
+def kept_stimuli(recording: Path) -> dict[str, Path]:
+    """Those that a live run has kept, by role."""
+    stores = sorted(own.parent for own in recording.glob(f"{STIMULUS}*/zarr.json"))
+    roles = {unquote(own.name.partition("-")[2]) or STIMULUS: own for own in stores}
+    return {role: own for role, own in roles.items() if own == kept_path(recording, role)}
+
+
+def own_stimuli(recording: Spec) -> dict[str, Spec]:
+    """By role, where the stimuli that come with a recording are."""
+    if not isinstance(recording, Path):
+        return {STIMULUS: recording}
+    specs = {
+        role: recording if role == STIMULUS else f"{recording}:{name}"
+        for role, name in _live_attrs(recording).get(layout.ROLES, {}).items()
+        if role != RESPONSE
+    }
+    return specs | kept_stimuli(recording) or {STIMULUS: recording}
 
 
 def _for_each(values: Sequence[Item], n: int, what: str, other: str) -> list[Item]:
@@ -123,87 +194,132 @@ def _for_each(values: Sequence[Item], n: int, what: str, other: str) -> list[Ite
     return list(values) * (n // len(values))
 
 
-def _open_pair(
-    response: Spec,
-    stimulus: Spec,
-    start: Moment | None,
-    end: Moment | None,
-    sounds: Mapping[str, Signal],
-    delay: float,
-    rate: float | None,
-    options: dict[str, Any],
-    opened: list[Recording],
-) -> list[Run]:
-    own: dict[str, Any] = options | {"sfreq": rate} if rate else options
-    trials, recording = select(response, role="response", **own)
-    try:
-        stimuli, other = select(stimulus, role="stimulus", **options)
-    except MissingRateError:
-        if start is not None and not rate:
-            raise
-        # If the response's rate is the wrong one, the lengths will not agree.
-        options = options | {"sfreq": trials[0].stream.sfreq}
-        stimuli, other = select(stimulus, role="stimulus", **options)
-    opened += [recording, other]
-    names = {RESPONSE: spec_name(response), STIMULUS: spec_name(stimulus)}
-    files = [own for own in map(_origin, (response, stimulus)) if isinstance(own, Path)]
-    together = files[0].samefile(files[1]) if len(files) == 2 else response is stimulus
-    if together and isinstance(stimuli[0], Signal):
-        trials, stimuli = _told_apart(trials, stimuli, other, names[RESPONSE])
-    first = stimuli[0]
-    shared = together and isinstance(first, Signal) and first.stream.name == trials[0].stream.name
-    stimuli = _for_each(stimuli, len(trials), f"trials of {names[STIMULUS]}", names[RESPONSE])
-    pairs = enumerate(zip(trials, stimuli, strict=True))
-    empty = {i for i, pair in pairs if any(getattr(own, "n_times", 2) < 2 for own in pair)}
-    if len(empty) == len(trials):
-        raise ValueError(f"{names[RESPONSE]} or {names[STIMULUS]} holds no samples.")
-    if empty:
-        numbers = listed(sorted(i + 1 for i in empty))
-        recording.notes.append(f"Left out the empty trials of {names[RESPONSE]}: {numbers}.")
-    runs = []
-    for i, (trial, source) in enumerate(zip(trials, stimuli, strict=True)):
+class _Stimulus(NamedTuple):
+    """One stream's trials. `title` is for messages; `own` if it is in the response's file."""
+
+    trials: list[Source]
+    name: str
+    title: str
+    own: bool
+
+
+@dataclass
+class _Pairing:
+    """One response, opened once, and how its stimuli are placed."""
+
+    response: Spec
+    rate: float | None
+    options: dict[str, Any]
+    start: Moment | None
+    end: Moment | None
+    delay: float
+    sounds: "SoundTable | None"
+
+    def __post_init__(self) -> None:
+        options: dict[str, Any] = self.options | {"sfreq": self.rate} if self.rate else self.options
+        self.trials, self.recording = select(self.response, role="response", **options)
+        self.name, self.recordings = spec_name(self.response), [self.recording]
+
+    def runs(self, specs: Mapping[str, Spec]) -> Iterator[Run]:
+        """One for each trial that has samples."""
+        stimuli, shared = {role: self._open(role, spec) for role, spec in specs.items()}, []
+        for role, stimulus in stimuli.items():
+            sources = stimulus.trials
+            if stimulus.own and isinstance(sources[0], Signal):
+                sources = _told_apart(self.trials, sources, self.recording, self.name)
+                if isinstance(sources[0], Signal) and sources[0].stream.name == self._stream.name:
+                    shared.append(role)
+            sources = _for_each(sources, len(self.trials), f"trials of {stimulus.title}", self.name)
+            stimuli[role] = stimulus._replace(trials=sources)
+        trials = enumerate(zip(self.trials, *(own.trials for own in stimuli.values()), strict=True))
+        empty = [i for i, sources in trials if any(getattr(s, "n_times", 2) < 2 for s in sources)]
+        if len(empty) == len(self.trials):
+            titles = " or ".join(own.title for own in stimuli.values())
+            raise ValueError(f"{self.name} or {titles} holds no samples.")
+        if empty:
+            numbers = listed([i + 1 for i in empty])
+            self.recording.notes.append(f"Left out the empty trials of {self.name}: {numbers}.")
+        return (self._run(i, stimuli, shared) for i in range(len(self.trials)) if i not in empty)
+
+    @property
+    def _stream(self) -> Stream:
+        return self.trials[0].stream
+
+    def _open(self, role: str, spec: Spec) -> _Stimulus:
+        name, one, other = spec_name(spec), _origin(self.response), _origin(spec)
+        files = isinstance(one, Path) and isinstance(other, Path) and other.exists()
+        own = one.samefile(other) if files else one is other
+        if self.recording.raw is not None and not is_path(spec):
+            from .formats.raw import timed_by
+
+            spec = timed_by(self.recording.raw, spec, self.options.get("sfreq"))
+        if own and not self.rate:
+            trials = choose(self.recording, spec, "stimulus", self.options.get("triggers"))
+        else:
+            try:
+                trials, recording = select(spec, role="stimulus", **self.options)
+            except MissingRateError:
+                if self.start is not None and not self.rate:
+                    raise
+                # If the response's rate is the wrong one, the lengths will not agree.
+                options: dict[str, Any] = self.options | {"sfreq": self._stream.sfreq}
+                trials, recording = select(spec, role="stimulus", **options)
+            self.recordings.append(recording)
+        return _Stimulus(trials, name, name if role == STIMULUS else f"{role!r} ({name})", own)
+
+    def _run(self, index: int, stimuli: Mapping[str, _Stimulus], shared: list[str]) -> Run:
+        trial, notes, placed = self.trials[index], [], {}
         assert isinstance(trial, Signal)
-        if i in empty:
-            continue
-        notes = [] if start is not None else _length_notes(trial, source, names)
-        notes += [] if start is not None else _start_notes(recording, trial, source, names)
-        placer = Placer(recording, i, 0.0 if together else trial.offset)
-        if not trial.stream.grid:
-            lead = _epoch_lead(trial.stream, source) if start is None else 0.0
-        else:  # a live run's markers were put on its clock as they came
-            lead = 0.0 if together and recording.roles else scan_lead(trial.stream, source)
-        source = placer.place(source, start, end, delay - lead)
-        trial, source = _without_bad_rows(trial, source, names, notes)
-        _check_overlap(trial, source, names)
-        source = placer.play(source, sounds, trial.span[1]) if sounds else _by_frequency(source)
-        notes = [*recording.notes, *other.notes, *notes, *placer.notes]
-        if began := trial.stream.start_time:  # the stimulus has been moved, and must not be again
+        origin = 0.0 if all(stimulus.own for stimulus in stimuli.values()) else trial.offset
+        placer = Placer(self.recording, index, origin)
+        sources = {role: stimulus.trials[index] for role, stimulus in stimuli.items()}
+        seconds, stretch = placer.measure(sources.values(), self.start, self.end)
+        for role, source in sources.items():
+            own, titles = stimuli[role].own, (self.name, stimuli[role].title)
+            if self.start is None:
+                notes += _length_notes(trial, source, *titles)
+                notes += _start_notes(self.recording, trial, source, *titles)
+            if not trial.stream.grid:
+                lead = _epoch_lead(trial.stream, source) if self.start is None else 0.0
+            else:  # a live run's markers were put on its clock as they came
+                lead = 0.0 if own and self.recording.roles else scan_lead(trial.stream, source)
+            source = moved(source, seconds + (self.delay - lead - own * origin), stretch)
+            trial, placed[role] = _without_bad_rows(trial, source, titles[1], notes)
+            _check_overlap(trial, placed[role], *titles)
+        names = {RESPONSE: self.name} | {role: own.name for role, own in stimuli.items()}
+        sources = {role: _by_frequency(source) for role, source in placed.items()}
+        if self.sounds:
+            role = self.sounds.trigger_role({role: own.stream for role, own in placed.items()})
+            played = self.sounds.play(placed[role].events, trial.span[1], placer.notes)
+            sources = {r: source for r, source in sources.items() if r != STIMULUS} | played
+            names = {r: names.get(r, names[role]) for r in (RESPONSE, *sources)}
+        notes = [*(n for own in self.recordings for n in own.notes), *notes, *placer.notes]
+        if began := trial.stream.start_time:  # the stimuli have been moved, and must not be again
             trial = copy(trial)
             trial.stream = replace(trial.stream, start_time=0.0)
-        runs.append(Run({RESPONSE: trial, STIMULUS: source}, names, notes, began, shared))
-    return runs
+        return Run({RESPONSE: trial, **sources}, names, notes, began, shared)
 
 
 def _told_apart(
     trials: list[Source], stimuli: list[Source], recording: Recording, name: str
-) -> tuple[list[Source], list[Source]]:
+) -> list[Source]:
     """Within one file, the stimulus is its triggers, or channels that the response leaves out."""
     response, stimulus = trials[0].stream, stimuli[0].stream
     if stimulus.grid:
         raise ValueError(f"{name} holds only volumes. Name a stimulus with `stimulus`.")
     if stimulus.name != response.name:
-        return trials, stimuli
+        return stimuli
     if stimulus.ch_names == response.ch_names:
         triggers = own_triggers(recording)
-        return trials, recording.streams[triggers] if triggers else stimuli
+        return recording.streams[triggers] if triggers else stimuli
     for trial in trials:
         assert isinstance(trial, Signal)
         trial.stream = as_stim(trial.stream, stimulus.ch_names)
-    return trials, stimuli
+    return stimuli
 
 
 def _without_bad_rows(
-    response: Signal, stimulus: Source, names: dict[str, str], notes: list[str]
+    response: Signal, stimulus: Source, title: str, notes: list[str]
 ) -> tuple[Signal, Source]:
     """In fMRI, which has no such convention, "bad_outcome" is a condition."""
     if not isinstance(stimulus, EventList) or response.rate < FAST_SFREQ:
@@ -212,7 +328,7 @@ def _without_bad_rows(
     if not len(bad):
         return response, stimulus
     labels = set(bad.labels)
-    notes.append(f"{listed(sorted(labels))} in {names[STIMULUS]} are bad spans, not events.")
+    notes.append(f"{listed(sorted(labels))} in {title} are bad spans, not events.")
     kept = [i for i, label in enumerate(stimulus.stream.ch_names) if label not in labels]
     return WithBadSpans(response, bad), EventList(stimulus.stream.pick(kept), events)
 
@@ -234,14 +350,14 @@ def _epoch_lead(response: Stream, stimulus: Source) -> float:
     return 0.0 if bare else response.start_time - stimulus.stream.start_time
 
 
-def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> list[str]:
+def _length_notes(response: Signal, stimulus: Source, name: str, title: str) -> list[str]:
     """A bare array says nothing of its timing, so it must be as long as the response."""
     if isinstance(stimulus, EventList) or stimulus.timed:
         return []
     sfreq = min(response.rate, stimulus.rate)
     lengths = [round(signal.n_times / signal.rate * sfreq) for signal in (response, stimulus)]
     try:
-        common_length(lengths, f"At {sfreq:g} Hz, {names[RESPONSE]} and {names[STIMULUS]}")
+        common_length(lengths, f"At {sfreq:g} Hz, {name} and {title}")
     except ValueError as error:
         raise ValueError(f"{error} To use their overlap, give `stimulus_start`.") from None
     extra = max(lengths) - min(lengths)
@@ -249,7 +365,7 @@ def _length_notes(response: Signal, stimulus: Source, names: dict[str, str]) -> 
 
 
 def _start_notes(
-    recording: Recording, response: Signal, stimulus: Source, names: dict[str, str]
+    recording: Recording, response: Signal, stimulus: Source, name: str, title: str
 ) -> list[str]:
     """A sound that is shorter than a recording with triggers seldom starts with it."""
     marks = [name for name in ("triggers", "annotations") if name in recording.streams]
@@ -258,7 +374,7 @@ def _start_notes(
     if (extra := response.span[1] - stimulus.span[1]) < 1:
         return []
     return [
-        f"{names[STIMULUS]} is taken to start with {names[RESPONSE]}, which is {extra:,.0f} s "
+        f"{title} is taken to start with {name}, which is {extra:,.0f} s "
         f"longer. If one of its {marks[0]} marks the start, name it with `stimulus_start`."
     ]
 
@@ -276,17 +392,17 @@ def _by_frequency(source: Source) -> Source:
     return source
 
 
-def _check_overlap(response: Signal, stimulus: Source, names: dict[str, str]) -> None:
+def _check_overlap(response: Signal, stimulus: Source, name: str, title: str) -> None:
     start, stop = response.span
     if isinstance(stimulus, Signal):
         first, last = stimulus.span
     elif len(stimulus.events):
         first, last = stimulus.events.onsets[[0, -1]]
     else:
-        raise ValueError(f"{names[STIMULUS]} holds no events.")
+        raise ValueError(f"{title} holds no events.")
     if not (first < stop and last >= start):
         raise ValueError(
-            f"{names[STIMULUS]} runs from {first:g} to {last:g} s and {names[RESPONSE]} from "
+            f"{title} runs from {first:g} to {last:g} s and {name} from "
             f"{start:g} to {stop:g} s, so they do not overlap. Check `stimulus_start`, and that "
             "times are in seconds."
         )

@@ -1,7 +1,7 @@
 """Putting a stimulus on the recording's clock: by a time, a trigger or a recorded channel."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, field, replace
 
@@ -11,6 +11,23 @@ from .opening import channel_of
 
 Moment = float | str
 _CHANNEL = "channel:"
+
+
+def moved(source: Source, seconds: float, stretch: float = 1.0) -> Source:
+    """A copy in which what was at time t is at `seconds + stretch * t`."""
+    if isinstance(source, EventList):
+        events = source.events
+        slow = replace(events, onsets=events.onsets * stretch, durations=events.durations * stretch)
+        return replace(source, events=slow.shifted(seconds))
+    source = copy(source)
+    source.offset = source.offset * stretch + seconds
+    source.rate /= stretch
+    return source
+
+
+def check_delay(delay: float) -> None:
+    if not math.isfinite(delay):
+        raise ValueError(f"`audio_delay={delay}` must be a number of seconds.")
 
 
 @dataclass
@@ -27,33 +44,38 @@ class Placer:
     origin: float = 0.0
     notes: list[str] = field(default_factory=list)
 
+    def measure(
+        self, stimuli: Iterable[Source], start: Moment | None, end: Moment | None
+    ) -> tuple[float, float]:
+        """When the stimuli start, and how many of the recording's seconds one of theirs takes.
+
+        A drift is measured on the first sound among them, or else on the first signal.
+        """
+        matched = isinstance(start, str) and start.startswith(_CHANNEL)
+        if not matched and end is None:
+            return self._start(start), 1.0
+        signals = [source for source in stimuli if isinstance(source, Signal)]
+        if not signals:
+            raise ValueError("`stimulus_end` and channel:NAME need a sound, not events.")
+        sound = min(signals, key=lambda signal: signal.stream.kind != "audio")
+        if end is None:
+            seconds, stretch = self._match(sound, str(start).removeprefix(_CHANNEL))
+        elif matched:
+            raise ValueError(f"{start} measures the drift itself. Leave out `stimulus_end`.")
+        else:
+            stretch = self._stretch(sound, seconds := self._start(start), end)
+        self.notes.append(
+            f"Corrected a drift of {(stretch - 1) * 1e6:+.0f} ppm between the stimulus and the "
+            f"recording, {(stretch - 1) * sound.n_times / sound.rate * 1e3:+.1f} ms in all."
+        )
+        return seconds, stretch
+
     def place(
         self, source: Source, start: Moment | None, end: Moment | None, delay: float
     ) -> Source:
-        """A copy of the source, on the recording's clock. `delay` is added to its times."""
-        if not math.isfinite(delay):
-            raise ValueError(f"`audio_delay={delay}` must be a number of seconds.")
-        matched = isinstance(start, str) and start.startswith(_CHANNEL)
-        if isinstance(source, EventList):
-            if matched or end is not None:
-                raise ValueError("`stimulus_end` and channel:NAME need a sound, not events.")
-            return replace(source, events=source.events.shifted(self._start(start) + delay))
-        if matched and end is not None:
-            raise ValueError(f"{start} measures the drift itself. Leave out `stimulus_end`.")
-        if matched:
-            seconds, stretch = self._match(source, str(start).removeprefix(_CHANNEL))
-        else:
-            seconds = self._start(start)
-            stretch = 1.0 if end is None else self._stretch(source, seconds, end)
-        if matched or end is not None:
-            self.notes.append(
-                f"Corrected a drift of {(stretch - 1) * 1e6:+.0f} ppm between the stimulus and the "
-                f"recording, {(stretch - 1) * source.n_times / source.rate * 1e3:+.1f} ms in all."
-            )
-        source = copy(source)
-        source.offset += seconds + delay
-        source.rate /= stretch
-        return source
+        """A copy of one source, on the recording's clock. `delay` is added to its times."""
+        seconds, stretch = self.measure([source], start, end)
+        return moved(source, seconds + delay, stretch)
 
     def _start(self, start: Moment | None) -> float:
         times = self._times(start or 0.0, "`stimulus_start`")
@@ -126,21 +148,3 @@ class Placer:
                 own.setdefault(label, []).append(float(onset))
             found |= own
         return found
-
-    def play(self, source: Source, sounds: Mapping[str, Signal], duration: float) -> Signal:
-        """The sounds that the events start, with silence between them."""
-        from .sounds import SoundTrack
-
-        if not isinstance(source, EventList):
-            raise ValueError("`sounds` needs events to start them, but `stimulus` is a signal.")
-        labels = sorted(set(source.events.labels))
-        if not sounds.keys() & labels:
-            raise ValueError(
-                f"The triggers of `sounds`, {listed([*sounds])}, never occur. "
-                f"Found: {listed(labels, 30)}."
-            )
-        if silent := [label for label in labels if label not in sounds]:
-            self.notes.append(f"The triggers {listed(silent)} have no sound; taken as silence.")
-        if unused := [label for label in sounds if label not in labels]:
-            self.notes.append(f"The triggers {listed(unused)} of `sounds` never occur.")
-        return SoundTrack(source.events, sounds, duration)

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..engine.denoising.calibration import Pass, Presentation
 from ..engine.features.playback import Sound
-from ..engine.pipeline import STIMULUS
 from ..engine.streams import Array, Stream
-from .base import EventList
+from .base import EventList, Source
 from .runs import Run, read_ahead
 from .sounds import SoundTrack
 
@@ -26,25 +25,38 @@ def passes(runs: Sequence[Run], wanted: Stream) -> Iterator[Pass]:
 
 def presentations(run: Run) -> list[Presentation]:
     """Stimuli are told apart by their contents, whatever their files are called."""
-    source = run.sources.get(STIMULUS)
-    if isinstance(source, SoundTrack):
-        prints = {id(sound): sound for _, sound in source.playing}
-        prints = {key: _fingerprint(sound) for key, sound in prints.items()}
-        return [
-            Presentation(prints[id(sound)], *(source.offset + n / source.rate for n in ends))
-            for first, sound in source.playing
-            for ends in [(first, first + sound.n_times)]
-        ]
-    if isinstance(source, EventList):
-        onsets, labels = source.events.onsets.tolist(), tuple(source.events.labels)
-        if not onsets:
-            return []
-        timing = _Timing(np.array(onsets) - onsets[0])
-        return [Presentation((labels, timing), onsets[0], onsets[-1])]
-    if source is None:
+    stimuli = [*run.stimuli.values()]
+    if tracks := [source for source in stimuli if isinstance(source, SoundTrack)]:
+        return _triggered(tracks)
+    signals_first = sorted(stimuli, key=lambda source: isinstance(source, EventList))
+    if not (each := [own for source in signals_first for own in _whole(source, run.duration)]):
         return []
-    start, stop = source.span
-    return [Presentation(_fingerprint(source), start, min(stop, run.duration))]
+    return [Presentation(tuple(own.stimulus for own in each), each[0].start, each[0].stop)]
+
+
+def _triggered(tracks: list[SoundTrack]) -> list[Presentation]:
+    """One for each sound of the first track, known by all that its trigger starts."""
+    track = tracks[0]
+    labels = [label for label in track.events.labels if label in track.sounds]
+    prints = {
+        label: tuple(_fingerprint(own.sounds[label]) for own in tracks if label in own.sounds)
+        for label in set(labels)
+    }
+    return [
+        Presentation(prints[label], *(track.offset + n / track.rate for n in ends))
+        for label, (first, sound) in zip(labels, track.playing, strict=True)
+        for ends in [(first, first + sound.n_times)]
+    ]
+
+
+def _whole(source: Source, duration: float) -> list[Presentation]:
+    if not isinstance(source, EventList):
+        start, stop = source.span
+        return [Presentation(_fingerprint(source), start, min(stop, duration))]
+    if not (onsets := source.events.onsets.tolist()):
+        return []
+    timing = _Timing(np.array(onsets) - onsets[0])
+    return [Presentation((tuple(source.events.labels), timing), onsets[0], onsets[-1])]
 
 
 class _Timing:

@@ -2,13 +2,14 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
 
+from ..engine.fmri import CONFOUNDS
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
 from ..engine.streams import Array, Chunk, Events, Stream, listed
@@ -27,14 +28,14 @@ class Run:
         names: What each role was read from, without its folder.
         notes: Sentences about the files that the user should read.
         start_time: The response's own, by which its stimulus has already been moved.
-        shared: Whether the stimulus's channels are among the response's own.
+        shared: The roles whose channels are among the response's own.
     """
 
     sources: dict[str, Source]
     names: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     start_time: float = 0.0
-    shared: bool = False
+    shared: Collection[str] = ()
 
     @property
     def response(self) -> Signal:
@@ -43,18 +44,23 @@ class Run:
         return response
 
     @property
+    def stimuli(self) -> dict[str, Source]:
+        return {r: source for r, source in self.sources.items() if r not in (RESPONSE, CONFOUNDS)}
+
+    @property
     def duration(self) -> float:
         return self.response.span[1]
 
     def check_apart(self, used: Mapping[str, Stream]) -> None:
         """Refuse to fit a channel to itself. `used` has the channels that each role reads."""
-        heard = used[STIMULUS].ch_names if self.shared and STIMULUS in used else ()
-        if both := [name for name in heard if name in used[RESPONSE].ch_names]:
-            raise ValueError(
-                f"{self.names[RESPONSE]} cannot be its own stimulus, but {listed(both, 4)} would "
-                "be on both sides. Name another file with `stimulus`, or a channel that is not "
-                "among `channels`, as FILE:CHANNEL."
-            )
+        for role in used.keys() & self.shared:
+            if both := [name for name in used[role].ch_names if name in used[RESPONSE].ch_names]:
+                named = "" if role == STIMULUS else f" {role!r}"
+                raise ValueError(
+                    f"{self.names[RESPONSE]} cannot be its own stimulus{named}, but "
+                    f"{listed(both, 4)} would be on both sides. Name another file with `stimulus`, "
+                    "or a channel that is not among `channels`, as FILE:CHANNEL."
+                )
 
     def deliveries(
         self, wanted: Mapping[str, Stream], *, seconds: float | None = None
@@ -143,6 +149,11 @@ def read_ahead(items: Iterator[Item], depth: int = 1) -> Iterator[Item]:
 
 def common_streams(runs: Sequence[Run]) -> dict[str, Stream]:
     """The streams of the first run, with the bad channels and the event labels of all."""
+    if odd := next((run for run in runs if run.sources.keys() != runs[0].sources.keys()), None):
+        raise ValueError(
+            f"One run has the streams {listed([*runs[0].sources])}, and another "
+            f"{listed([*odd.sources])}. The runs of one model must be alike."
+        )
     streams = {}
     for role, first in runs[0].sources.items():
         stream, others = first.stream, [run.sources[role].stream for run in runs]

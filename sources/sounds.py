@@ -3,53 +3,124 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..engine.features.playback import Playback, mix
+from ..engine.features.playback import EventPlayback, Playback, mix
+from ..engine.fmri import CONFOUNDS
+from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.stages.sinc import Sinc
-from ..engine.streams import Array, Chunk, Events, listed
-from .base import Signal
-from .opening import AUDIO_SUFFIXES, select, split_spec
+from ..engine.streams import Array, Chunk, Events, Stream, listed
+from .base import EventList, Recording, Signal, Source
+from .opening import AUDIO_SUFFIXES, Spec, is_path, select, split_spec
 
 _CODES = ("trigger", "code", "marker", "event", "label", "value", "id")
 _FORMATTED = re.compile(r"\d+[.,]0+|\d([.,]\d+)?E\+\d\d")  # whole numbers, out of a spreadsheet
+_SUFFIXES = (*AUDIO_SUFFIXES, ".textgrid", ".csv", ".tsv", ".txt", ".xlsx", ".npy", ".npz", ".gz")
 
 
 class SoundTrack(Signal):
-    """What was heard during `duration` seconds, as `Playback` makes it from events.
+    """What was played during `duration` seconds, as `Playback` makes it from events.
 
     Args:
-        sounds: By label; of one channel and one rate.
+        sounds: By label; of one rate, and with the same channels.
     """
 
     def __init__(
-        self, events: Events, sounds: Mapping[str, Signal], duration: float, *, delay: float = 0.0
+        self, events: Events, sounds: Mapping[str, Signal], duration: float, name: str = "audio"
     ) -> None:
-        self._events, self._sounds, self._delay = events, sounds, delay
-        self.rate = next(iter(sounds.values())).stream.sfreq
-        playback = self._playback()
-        super().__init__(playback.stream, int(duration * self.rate))
+        self.events, self.sounds = events, sounds
+        playback = _playback(sounds, name)
+        super().__init__(playback.stream, int(duration * playback.stream.sfreq))
         self.playing = playback.schedule(events)
 
-    def _playback(self) -> Playback:
-        return Playback(self._sounds, self.rate, delay=self._delay)
-
     def read(self, start: int, stop: int) -> Array:
-        return mix(self.playing, start, stop)
+        return mix(self.playing, start, stop, self.stream.n_channels)
 
     def pick(self, indices: Sequence[int]) -> Signal:
-        return copy(self)
+        if list(indices) == list(range(self.stream.n_channels)):
+            return copy(self)
+        sounds = {label: sound.pick(indices) for label, sound in self.sounds.items()}
+        track = SoundTrack(self.events, sounds, 0, self.stream.name)
+        track.n_times, track.offset, track.rate = self.n_times, self.offset, self.rate
+        return track
 
     def chunks(self, size: int | None = None) -> Iterator[Chunk]:
-        playback, size, since = self._playback(), size or self.chunk_size, -np.inf
+        stretch = self.stream.sfreq / self.rate
+        for chunk in self._unplaced(size or self.chunk_size):
+            placed = self.offset or stretch != 1
+            yield replace(chunk, times=self.offset + stretch * chunk.times) if placed else chunk
+
+    def _unplaced(self, size: int) -> Iterator[Chunk]:
+        playback, since = _playback(self.sounds, self.stream.name), -np.inf
         for start in range(0, self.n_times, size):
-            until = (min(start + size, self.n_times) + 0.5) / self.rate - self._delay
-            yield from playback.push(self._events.between(since, until))
+            until = (min(start + size, self.n_times) + 0.5) / self.stream.sfreq
+            yield from playback.push(self.events.between(since, until))
             since = until
         yield from playback.flush()
+
+
+def _playback(sounds: Mapping[str, Signal], name: str) -> Playback:
+    stream = replace(next(iter(sounds.values())).stream, name=name)
+    if stream.kind == "audio":
+        stream = Stream(name, stream.sfreq, ("audio",), kind="audio")
+    return Playback(sounds, stream.sfreq, stream=stream)
+
+
+@dataclass(frozen=True)
+class SoundTable:
+    """The files that triggers start.
+
+    Attributes:
+        columns: By role, each trigger's file: all signals of one rate, or all events.
+        notes: Sentences about the table and its files.
+        used: The names of the `ReadOptions` that they needed.
+    """
+
+    columns: dict[str, dict[str, Any]]
+    notes: list[str]
+    used: set[str]
+
+    def trigger_role(self, streams: Mapping[str, Stream]) -> str:
+        """Which stimulus has the triggers: the unnamed one, or else the first of events."""
+        events = [role for role, stream in streams.items() if stream.kind == "events"]
+        if not events or (STIMULUS in streams and STIMULUS not in events):
+            raise ValueError("`sounds` needs events to start them, but `stimulus` is a signal.")
+        if taken := [role for role in self.columns if role in streams and role != STIMULUS]:
+            raise ValueError(f"{listed(taken)} names a stimulus and a column of `sounds`.")
+        return STIMULUS if STIMULUS in events else events[0]
+
+    def playbacks(self) -> dict[str, Playback | EventPlayback]:
+        """By role, what makes its stream from the triggers as they come."""
+        return {
+            role: EventPlayback({code: own.events for code, own in files.items()}, role)
+            if isinstance(next(iter(files.values())), EventList)
+            else _playback(files, "audio" if role == STIMULUS else role)
+            for role, files in self.columns.items()
+        }
+
+    def play(self, triggers: Events, duration: float, notes: list[str]) -> dict[str, Source]:
+        """By role, all that these triggers start, with silence in between."""
+        labels = sorted(set(triggers.labels))
+        codes = [*dict.fromkeys(code for files in self.columns.values() for code in files)]
+        if not {*codes} & {*labels}:
+            raise ValueError(
+                f"The triggers of `sounds`, {listed(codes)}, never occur. "
+                f"Found: {listed(labels, 30)}."
+            )
+        if silent := [label for label in labels if label not in codes]:
+            notes.append(f"The triggers {listed(silent)} have no sound; taken as silence.")
+        if unused := [code for code in codes if code not in labels]:
+            notes.append(f"The triggers {listed(unused)} of `sounds` never occur.")
+        return {
+            role: EventList(own.stream, own.push(replace(triggers, until=np.inf))[0])
+            if isinstance(own, EventPlayback)
+            else SoundTrack(triggers, self.columns[role], duration, own.stream.name)
+            for role, own in self.playbacks().items()
+        }
 
 
 class _Upsampled(Signal):
@@ -66,67 +137,87 @@ class _Upsampled(Signal):
         return self._sinc(self._sound.read(first, last), centres - first, positions - centres)
 
 
-def read_sounds(
-    path: Path | str, *, encoding: str | None = None
-) -> tuple[dict[str, Signal], list[str]]:
-    """Read a table of trigger codes and sound files, whose paths are relative to the table.
+def read_sounds(source: Spec, **options: Any) -> SoundTable:
+    """Read a table of triggers and files, whose paths are relative to the table.
 
-    Returns:
-        The sounds by code, all at the highest of their rates, and notes about their files.
+    Args:
+        source: Its path, or a DataFrame. Each column of files is a stream of that name, but "file"
+            is "audio", and a lone column of sounds is the unnamed stimulus.
+        options: Those of `open_recording`, for the files.
     """
-    return open_sounds(_sound_files(Path(path).expanduser(), encoding))
-
-
-def open_sounds(files: Mapping[str, Path]) -> tuple[dict[str, Signal], list[str]]:
-    """The sounds by label, all at the highest of their rates, and notes about their files."""
-    sounds: dict[str, Signal] = {}
-    notes: list[str] = []
-    for code, spec in files.items():
-        (sound, *_), recording = select(spec, role="stimulus")
-        assert isinstance(sound, Signal)
-        sounds[code] = sound
-        notes += recording.notes
-    sfreq = max(sound.stream.sfreq for sound in sounds.values())
-    for code, sound in sounds.items():
-        sounds[code] = _Upsampled(sound, sfreq) if sound.stream.sfreq < sfreq else sound
-    return sounds, notes
-
-
-def _sound_files(path: Path, encoding: str | None) -> dict[str, Path]:
     from .tables.reader import read_table
 
     table = read_table(
-        path,
-        encoding=encoding,
+        Path(source).expanduser() if is_path(source) else source,
+        encoding=options.get("encoding"),
         is_heading=lambda name: _code_rank(name) < len(_CODES),
-        is_datum=_is_sound,
+        is_datum=_is_file,
     )
-    rows = list(zip(*map(table.text, table.names), strict=True))
-    columns = range(len(table.names))
-    files = [i for i in columns if any(_is_sound(row[i]) for row in rows)]
-    others = sorted(set(columns) - set(files), key=lambda i: _code_rank(table.names[i]))
-    ranks = [_code_rank(table.names[i]) for i in others]
-    if len(files) != 1 or not others or ranks.count(ranks[0]) > 1:
+    path, names = table.path, [n for n in table.names if any(map(_is_file, table.text(n)))]
+    others = sorted((name for name in table.names if name not in names), key=_code_rank)
+    ranks = [*map(_code_rank, others)]
+    roles = ["audio" if name.lower() == "file" else name for name in names]
+    if not names or not others or ranks.count(ranks[0]) > 1:
         raise ValueError(
-            f"{path} needs one column of sound files and one named 'trigger'. "
+            f"{path} needs a column of sound files and one named 'trigger'. "
             f"It has {listed(table.names)}."
         )
-    found: dict[str, Path] = {}
+    if len({*roles} - {RESPONSE, CONFOUNDS}) < len(roles):
+        raise ValueError(
+            f"The columns {listed(names)} of {path} name streams, so they must differ ('file' is "
+            f"'audio'), and none can be {RESPONSE!r} or {CONFOUNDS!r}."
+        )
+    rows = list(zip(*map(table.text, [others[0], *names]), strict=True))
+    columns, read = {}, Recording({}, used={"encoding"})
+    for name, role, files in zip(names, roles, _files(path, rows), strict=True):
+        opened = open_sounds(files, read, **options)
+        streams = [own.stream for own in opened.values()]
+        if len({own.ch_names if own.kind == "signal" else own.kind for own in streams}) > 1:
+            raise ValueError(
+                f"The files in the column {name!r} of {path} must be alike: all sounds, all "
+                "events, or all signals with the same channels."
+            )
+        lone = len(names) == 1 and (role == "audio" or streams[0].kind == "audio")
+        columns[STIMULUS if lone else role] = opened
+    for name in (name for name in others[1:] if name.lower() == "condition"):
+        if len(conditions := sorted({*table.text(name)} - {""})) > 1:
+            read.notes += [f"The conditions {listed(conditions)} of `sounds` are fitted together."]
+    return SoundTable(columns, read.notes, read.used)
+
+
+def open_sounds(files: Mapping[str, Path], read: Recording, **options: Any) -> dict[str, Any]:
+    """Each label's file, signals at the highest of their rates. `read` gathers their notes."""
+    sounds = {}
+    for code, spec in files.items():
+        (sounds[code], *_), recording = select(spec, role="stimulus", **options)
+        read.notes += recording.notes
+        read.used |= recording.used
+    sfreq = max(sound.stream.sfreq for sound in sounds.values())
+    return {
+        code: _Upsampled(sound, sfreq) if 0 < sound.stream.sfreq < sfreq else sound
+        for code, sound in sounds.items()
+    }
+
+
+def _files(path: Path, rows: list[tuple[str, ...]]) -> list[dict[str, Path]]:
+    """Each column's file for each trigger. A blank cell starts nothing in its stream."""
+    columns: list[dict[str, Path]] = [{} for _ in rows[0][1:]]
     for row in rows:
-        code, name = row[others[0]], row[files[0]]
+        code, names = row[0], ["" if cell == "n/a" else cell for cell in row[1:]]
         code = f"{float(code.replace(',', '.')):.15g}" if _FORMATTED.fullmatch(code) else code
-        file = path.parent / Path(name.replace("\\", "/")).expanduser()
-        if not code or not _is_sound(name):
+        if not (code and any(names) and all(map(_is_file, filter(None, names)))):
             raise ValueError(f"{path}: the row {listed(row)} needs a trigger and a sound file.")
-        if not split_spec(file)[0].exists():
-            raise FileNotFoundError(f"{path} names {name!r}, but {file} does not exist.")
-        if found.setdefault(code, file) != file:
-            raise ValueError(f"{path} gives the trigger {code!r} two sounds. Keep one.")
-    return found
+        for name, found in ((n, own) for n, own in zip(names, columns, strict=True) if n):
+            file = path.parent / Path(name.replace("\\", "/")).expanduser()
+            if not split_spec(file)[0].exists():
+                raise FileNotFoundError(f"{path} names {name!r}, but {file} does not exist.")
+            if found.setdefault(code, file) != file:
+                raise ValueError(f"{path} gives the trigger {code!r} two sounds. Keep one.")
+    return columns
 
 
-def _is_sound(cell: str) -> bool:
-    return any(part.endswith(AUDIO_SUFFIXES) for part in cell.lower().split(":"))
+def _is_file(cell: str) -> bool:
+    return any(part.endswith(_SUFFIXES) for part in cell.lower().split(":"))
 
 
 def _code_rank(heading: str) -> int:

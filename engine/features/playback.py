@@ -1,4 +1,4 @@
-"""Events that start sounds, as one stream of audio."""
+"""Triggers that start sounds, as one stream of audio, or that start lists of events."""
 
 import math
 from collections import Counter, deque
@@ -16,16 +16,16 @@ _TRIAL, _SILENCE, _LEAD = 10.0, 1.0, 0.5
 
 
 class Sound(Protocol):
-    """One channel of samples, which may stay on disk until they are needed."""
+    """Samples, which may stay on disk until they are needed."""
 
     n_times: int
 
     def read(self, start: int, stop: int) -> Array: ...
 
 
-def mix(playing: Iterable[tuple[int, Sound]], start: int, stop: int) -> Array:
-    """Samples `start:stop`, as (n_times, 1), of sounds that each begin at the given sample."""
-    out = np.zeros((stop - start, 1), np.float32)
+def mix(playing: Iterable[tuple[int, Sound]], start: int, stop: int, width: int = 1) -> Array:
+    """Samples `start:stop`, as (n_times, width), of sounds that each begin at the given sample."""
+    out = np.zeros((stop - start, width), np.float32)
     for first, sound in playing:
         low, high = max(first, start), min(first + sound.n_times, stop)
         if low < high:
@@ -34,7 +34,7 @@ def mix(playing: Iterable[tuple[int, Sound]], start: int, stop: int) -> Array:
 
 
 class Playback(Processor):
-    """Takes `Events` and puts out what was heard from time 0: silence, plus each event's sound.
+    """Takes `Events` and puts out what was played from time 0: silence, plus each event's sound.
 
     A sound of at least 10 s after at least 1 s of silence starts a new segment, half a second
     before its onset. The folds then hold out the same part of every repeat. Only silence waits for
@@ -42,13 +42,22 @@ class Playback(Processor):
 
     Args:
         sounds: By the label that starts them, all at `sfreq`.
+        sfreq: Their rate in Hz.
         delay: Seconds from an event to its sound.
+        stream: What they are, if not one channel of audio.
     """
 
-    def __init__(self, sounds: Mapping[str, Sound], sfreq: float, *, delay: float = 0.0) -> None:
+    def __init__(
+        self,
+        sounds: Mapping[str, Sound],
+        sfreq: float,
+        *,
+        delay: float = 0.0,
+        stream: Stream | None = None,
+    ) -> None:
         if not math.isfinite(delay):
             raise ValueError(f"The audio delay must be a number of seconds, not {delay}.")
-        stream = Stream("audio", sfreq, ("audio",), kind="audio")
+        stream = stream or Stream("audio", sfreq, ("audio",), kind="audio")
         super().__init__(stream, lookahead=max(_LEAD - delay, 0))
         self._sounds, self._delay = sounds, delay
         self._lead, self._silence = round(_LEAD * sfreq), round(_SILENCE * sfreq)
@@ -103,10 +112,48 @@ class Playback(Processor):
             if self._borders and self._borders[0] == start:
                 self._segment, self._origin = self._segment + 1, self._borders.popleft()
             self._emitted = min(stop, self._borders[0]) if self._borders else stop
-            data, sfreq = mix(self._playing, start, self._emitted), self.stream.sfreq
+            data = mix(self._playing, start, self._emitted, self.stream.n_channels)
+            sfreq = self.stream.sfreq
             index, offset = start - self._origin, self._origin / sfreq
             out.append(
                 Chunk.regular(data, sfreq, start=index, offset=offset, segment=self._segment)
             )
         self._playing = [(i, sound) for i, sound in self._playing if i + sound.n_times > stop]
         return out
+
+
+class EventPlayback:
+    """Takes triggers and puts out the events of each, such as a story's words, as they fall due.
+
+    Args:
+        events: By the label that starts them, timed from it.
+        name: That of the stream, which has the columns that all of them have.
+    """
+
+    def __init__(self, events: Mapping[str, Events], name: str) -> None:
+        lists = [*events.values()]
+        labels = tuple(sorted({label for own in lists for label in own.labels}))
+        columns = tuple(c for c in lists[0].values if all(c in own.values for own in lists))
+        self.stream = Stream(name, 0, labels, kind="events", columns=columns)
+        self._events, self._waiting = events, lists[0].take([])
+        self._earliest = min(float(own.onsets.min(initial=0)) for own in lists)
+
+    def push(self, triggers: Events, /) -> list[Events]:
+        starts = zip(triggers.onsets.tolist(), triggers.labels, strict=True)
+        started = [self._events[own].shifted(time) for time, own in starts if own in self._events]
+        parts = [self._waiting, *started]
+        events = Events(
+            np.concatenate([own.onsets for own in parts]),
+            np.concatenate([own.durations for own in parts]),
+            [label for own in parts for label in own.labels],
+            {c: np.concatenate([own.values[c] for own in parts]) for c in self.stream.columns},
+        )
+        events = events.take(np.argsort(events.onsets, kind="stable"))
+        until = triggers.until + self._earliest
+        self._waiting = events.between(until, np.inf)
+        return [events.between(-np.inf, until)]
+
+    def flush(self) -> list[Events]:
+        """Those that had not fallen due are dropped, like the rest of a sound."""
+        self._waiting = self._waiting.take([])
+        return []

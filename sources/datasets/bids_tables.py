@@ -87,8 +87,7 @@ def sound_track(events: Events, files: dict[str, Path], notes: list[str]) -> lis
     """The sounds, each from the onsets of the events that are labelled with it."""
     from ..sounds import SoundTrack, open_sounds
 
-    sounds, own = open_sounds(files)
-    notes += own
+    sounds = open_sounds(files, Recording({}, notes))
     events = events.take([i for i, label in enumerate(events.labels) if label in sounds])
     lengths = np.array([sounds[label].span[1] for label in events.labels])
     # A second of silence keeps the response to the last sound.

@@ -10,11 +10,12 @@ from ...engine.words.trials import WordTrials
 from ..base import reading
 from ..formats.arrays import RESPONSE_NAMES, open_npz
 from ..formats.matlab import check_mat
+from ..opening import is_path
 
 _PATTERN_NAMES = ("x", "patterns", "responses", *RESPONSE_NAMES)
 
 
-def read_word_trials(path: Path | str) -> WordTrials:
+def read_word_trials(path: Path | str | WordTrials) -> WordTrials:
     """Read one subject.
 
     A .mat file has the layout of Mitchell et al. (2008): `data`, a cell with each trial's voxels,
@@ -24,6 +25,10 @@ def read_word_trials(path: Path | str) -> WordTrials:
     with a `word_index` for each row, counted from 0. `X` may be (n_words, n_repeats, n_voxels).
     `category`, beside `words`, and `coordinates`, (n_voxels, 3), are optional.
     """
+    if isinstance(path, WordTrials):
+        return path
+    if not is_path(path):
+        raise ValueError(f"Patterns of words are a path or WordTrials, not {type(path).__name__}.")
     path = Path(path).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")

@@ -13,8 +13,15 @@ _TRS = (0.02, 60.0)  # seconds that a repetition time can be
 _DEPTH = 4  # folders from a run up to its data set: func, session, subject, root
 
 
+def image_path(image: Any) -> Path:
+    """The file that a nibabel image was loaded from, so that it keeps its sidecar."""
+    return image if isinstance(image, Path) else Path(image.get_filename() or type(image).__name__)
+
+
 def read_sidecar(path: Path) -> dict[str, Any]:
     """The image's JSON settings, with those that it inherits from further up its data set."""
+    if not path.suffix:
+        return {}
     path = path.absolute()
     folders = list(path.parents[:_DEPTH])
     roots = (i for i, f in enumerate(folders) if (f / "dataset_description.json").exists())

@@ -72,9 +72,15 @@ def holds_samples(shape: Sequence[int], dtype: np.dtype) -> bool:
     return dtype.kind in "fiub" and 1 <= len(shape) <= 3 and math.prod(shape) > 1
 
 
-def read_npy(path: Path, options: ReadOptions) -> Recording:
-    with reading(path, "a NumPy array of numbers"):
-        array = np.lib.format.open_memmap(path, mode="r")
+def read_npy(source: Path | Array, options: ReadOptions) -> Recording:
+    if isinstance(source, Path):
+        with reading(source, "a NumPy array of numbers"):
+            path, array = source, np.lib.format.open_memmap(source, mode="r")
+    else:
+        masked = np.ma.is_masked(source)
+        path, array = Path("array"), np.ma.filled(source * 1.0, np.nan) if masked else source
+        array = np.asarray(array).view()
+        array.flags.writeable = False
     if not holds_samples(array.shape, array.dtype):
         raise ValueError(
             f"{path} holds {array.dtype} of shape {array.shape}. Save real numbers as (n_times,), "
@@ -141,7 +147,7 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
     trials = [entry.shape[:2] for entry in entries.values() if len(entry.shape) == 3]
 
     def signals(name: str) -> list[ArraySignal]:
-        entry, where = entries[name], f"{name!r} in {path}"
+        entry, where = entries[name], f"{name!r} in {path}" if path.suffix else f"The {path}"
         shape = entry.shape
         if len(shape) == 2 and any(shape == t or t[0] == shape[0] < shape[1] for t in trials):
             shape = (*shape, 1)

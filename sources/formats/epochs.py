@@ -27,9 +27,16 @@ class _Epoch(Signal):
         return self._load()[:, start:stop].T.copy()
 
 
-def read_epochs(path: Path, options: ReadOptions) -> Recording:
-    with reading(path, "MNE epochs"), redirect_stdout(io.StringIO()):
-        epochs: Any = mne.read_epochs(path, preload=False, verbose="warning")
+def read_epochs(source: Any, options: ReadOptions) -> Recording:
+    epochs: Any = source
+    path = source if isinstance(source, Path) else Path("Epochs")
+    with reading(path, "MNE epochs"), redirect_stdout(io.StringIO()), mne.use_log_level("warning"):
+        if source is path:
+            epochs = mne.read_epochs(path, preload=False)
+        elif not all(proj["active"] for proj in epochs.info["projs"]):
+            epochs = epochs.copy().load_data().apply_proj()
+        elif not epochs.preload:  # reading them would drop the bad ones from the caller's
+            epochs = epochs.copy().drop_bad()
     return Recording(from_epochs(epochs, path))
 
 

@@ -14,10 +14,11 @@ from .arrays import ArraySignal
 Estimate = tuple[Array, list[Array], float]
 
 
-def read_estimate(path: Path, options: ReadOptions) -> Recording:
+def read_estimate(source: Any, options: ReadOptions) -> Recording:
     """Either file of a pair opens both hemispheres. Times count from the first sample."""
+    path = source if isinstance(source, Path) else Path("the object")
     with reading(path, "an MNE source estimate"):
-        data, vertices, step = (_read_hdf5 if path.suffix.lower() == ".h5" else _read_stc)(path)
+        data, vertices, step = (_read_hdf5 if path.suffix.lower() == ".h5" else _read_stc)(source)
         check_count(path, data.size // data.shape[-1], MOST_CHANNELS, "channels")
         if data.dtype.kind != "f":
             raise ValueError("its values are not real numbers")
@@ -37,11 +38,12 @@ def read_estimate(path: Path, options: ReadOptions) -> Recording:
     return Recording({"signal": [signal]})
 
 
-def _read_stc(path: Path) -> Estimate:
-    import mne
+def _read_stc(estimate: Any) -> Estimate:
+    if isinstance(estimate, Path):
+        import mne
 
-    check_file(path)
-    estimate: Any = mne.read_source_estimate(path)
+        check_file(estimate)
+        estimate = mne.read_source_estimate(estimate)
     return estimate.data, estimate.vertices, estimate.tstep
 
 

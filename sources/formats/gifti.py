@@ -1,6 +1,5 @@
 """GIFTI time series."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,18 +7,19 @@ import numpy as np
 from ...engine.geometry import Grid
 from ...engine.streams import Stream
 from ..base import ReadOptions, Recording, reading
-from ..datasets.sidecars import read_sidecar, settle_rate, start_time
+from ..datasets.sidecars import image_path, read_sidecar, settle_rate, start_time
 from .arrays import ArraySignal
 
 _STRUCTURE = "AnatomicalStructurePrimary"
 
 
-def read_gifti(path: Path, options: ReadOptions) -> Recording:
+def read_gifti(source: Any, options: ReadOptions) -> Recording:
     """One hemisphere, stored as an array per volume or as one (n_vertices, n_times) array."""
     import nibabel
 
+    path = image_path(source)
     with reading(path, "a GIFTI time series"):
-        image: Any = nibabel.load(path)
+        image: Any = nibabel.load(path) if source is path else source
         if image.get_arrays_from_intent("pointset"):
             raise ValueError("it is a mesh")
         data = np.vstack([array.data.T for array in image.darrays], dtype=np.float32)

@@ -45,6 +45,11 @@ def _fif(path: Path, options: ReadOptions, notes: list[str]) -> Any:
         if kind == "unknown":
             raise
         raise RefusalError(f"{path} is MNE's {kind} file. Give a recording, or epochs.") from None
+    return raw
+
+
+def shielding_notes(raw: Any, path: Path, options: ReadOptions) -> list[str]:
+    """Refuse MEG that was recorded with active shielding, unless it is allowed."""
     if raw.info.get("maxshield"):
         fact = "was recorded with active shielding (MaxShield), which distorts its MEG channels"
         if not options.allow_maxshield:
@@ -52,8 +57,8 @@ def _fif(path: Path, options: ReadOptions, notes: list[str]) -> Any:
                 f"{path} {fact}. Run MaxFilter on it, or give `allow_maxshield` to use it as it is."
             )
         options.used.add("allow_maxshield")
-        notes.append(f"{path.name} {fact}.")
-    return raw
+        return [f"{path.name} {fact}."]
+    return []
 
 
 def _edf(path: Path, options: ReadOptions, notes: list[str]) -> Any:

@@ -23,7 +23,7 @@ from ..montage import place_by_name
 from ..trigger_channels import TRIGGERS, trigger_streams
 from .edf import EdfHeader, Paused, WholeChannels, annotation_encoding, has_mixed_rates
 from .epochs import from_epochs
-from .mne_files import is_fif, is_kit, open_with_mne
+from .mne_files import is_fif, is_kit, open_with_mne, shielding_notes
 
 _OPENED_THROUGH = {".eeg": ".vhdr", ".vmrk": ".vhdr", ".fdt": ".set", ".head": ".data"}
 _BAD = re.compile(r"bad|edge", re.IGNORECASE)
@@ -53,7 +53,8 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
     notes += [] if is_fif(path) else place_by_name(raw)
     if not continuous:
         return Recording(from_epochs(raw, path), notes + warned)
-    signal, marks = RawSignal(raw), _annotations(raw)
+    notes += shielding_notes(raw, path, options)
+    signal, marks = RawSignal(raw), _events(raw.annotations, raw.first_time)
     if path.suffix.lower() in (".edf", ".bdf") and (edf := EdfHeader(path)).may_pause:
         with reading(path, "a recording"):
             starts, marks = edf.annotations(annotation_encoding(options.encoding))
@@ -94,7 +95,50 @@ def from_mne(raw: Any, *, triggers: str | None = None) -> Recording:
     Args:
         triggers: As for `open_recording`.
     """
-    return _recording(raw, RawSignal(raw), _annotations(raw), ReadOptions(triggers=triggers), [])
+    return from_raw(raw, ReadOptions(triggers=triggers, allow_maxshield=True))
+
+
+def from_raw(raw: Any, options: ReadOptions) -> Recording:
+    notes = shielding_notes(raw, Path("Raw"), options)
+    return _recording(raw, RawSignal(raw), _events(raw.annotations, raw.first_time), options, notes)
+
+
+def from_annotations(annotations: Any, options: ReadOptions) -> Recording:
+    return Recording({"annotations": [_annotated(annotations, 0.0)]})
+
+
+def timed_by(raw: Any, stimulus: Any, sfreq: float | None) -> Any:
+    """MNE's annotations or array of events, timed from the Raw's first sample; else as given.
+
+    Three columns of integers are a signal if there are nearly as many rows as samples, or if they
+    come with a rate and their first column does not rise.
+    """
+    if isinstance(stimulus, mne.Annotations):
+        marks, date = stimulus, raw.info["meas_date"]
+        if marks.orig_time is None:  # as `set_annotations` takes them, unless it already has
+            own = np.isin(marks.onset, raw.annotations.onset).all() and date is None
+            return _annotated(marks, raw.first_time if own else 0.0)
+        if date is None:
+            raise ValueError("The annotations have an `orig_time`, but the Raw has no `meas_date`.")
+        return _annotated(marks, raw.first_time + (date - marks.orig_time).total_seconds())
+    whole = isinstance(stimulus, np.ndarray) and stimulus.dtype.kind in "iu"
+    if not whole or stimulus.shape[1:] != (3,) or 2 * len(stimulus) > raw.n_times:
+        return stimulus
+    samples = stimulus[:, 0].astype(np.int64)
+    if sfreq and not (samples.any() and (np.diff(samples) >= 0).all()):
+        return stimulus
+    onsets, codes = (samples - raw.first_samp) / raw.info["sfreq"], stimulus[:, 2].tolist()
+    return EventList.named(TRIGGERS, Events(onsets, np.zeros(len(onsets)), [*map(str, codes)]))
+
+
+def _annotated(annotations: Any, origin: float) -> EventList:
+    """Bad spans are labelled so that they are known as those of a table are."""
+    events = _events(annotations, origin)
+    labels = [
+        "BAD_" + own if (_BAD.match(own) or _SEAM.match(own)) and own[:4] != "BAD_" else own
+        for own in events.labels
+    ]
+    return EventList.named("annotations", replace(events, labels=labels))
 
 
 def _recording(
@@ -107,7 +151,7 @@ def _recording(
     if len(spans := _bad_spans(marks, signal.rate)):
         signal = WithBadSpans(signal, spans)
     openers: dict[str, Callable[[], Sequence[Source]]] = {"signal": lambda: [signal]}
-    recording = Recording(LazyStreams(openers), notes)
+    recording = Recording(LazyStreams(openers), notes, raw=raw)
     if any(is_kit(Path(file)) for file in raw.filenames if file):
         recording.trigger_rules = "inverted=yes"  # MNE takes every line to rest high
     openers |= trigger_streams(recording, [signal], options.triggers)
@@ -166,10 +210,8 @@ def _removed_directions(info: Any) -> Array:
     return directions[:, weights > 0.5]
 
 
-def _annotations(raw: Any) -> Events:
-    marks = raw.annotations
-    labels = [str(text) for text in marks.description]
-    return Events(marks.onset - raw.first_time, marks.duration.copy(), labels)
+def _events(marks: Any, origin: float) -> Events:
+    return Events(marks.onset - origin, marks.duration.copy(), [*map(str, marks.description)])
 
 
 def _bad_spans(marks: Events, sfreq: float) -> Events:

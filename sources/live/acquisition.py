@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.pipeline import RESPONSE
+from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Stream
 from ...engine.timing.batches import ALLOWANCE, Batch
 from ...engine.timing.clock import Clock
@@ -37,7 +37,8 @@ class Acquisition(Device):
         montage: A standard montage or a FIF file with the response's sensor positions.
         allowance: Seconds by which a marker may trail the response and still count live.
         triggers: Rules for a trigger channel, as for `open_recording`.
-        or_own_triggers: Take the response's trigger channel if no stimulus answers in time.
+        or_own_triggers: Take the response's trigger channel if the unnamed stimulus, or the only
+            one, does not answer in time.
     """
 
     def __init__(
@@ -88,11 +89,12 @@ class Acquisition(Device):
             return self._directory.find([*names.values()], timeout)
         except NoStreamError:
             if or_own_triggers:
+                kept = {r: n for r, n in names.items() if r != STIMULUS and len(names) > 2}
                 with suppress(NoStreamError):
-                    own = self._directory.find([names[RESPONSE]], 0)
-                    if trigger_channels(full_header(own[0]).stream):
+                    found = self._directory.find([kept.get(r, names[RESPONSE]) for r in names], 0)
+                    if trigger_channels(full_header(found[[*names].index(RESPONSE)]).stream):
                         self._notes.append("No markers answered, so the trigger channel is used.")
-                        return own * len(names)
+                        return found
             raise
 
     def _narrow(self, role: str, channel: str | None, rules: str | None) -> None:

@@ -1,14 +1,13 @@
 """A live stimulus as it reached the ear: delayed, or as the sounds that its markers start."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
-from math import isfinite
-from pathlib import Path
 
-from ...engine.features.playback import Playback
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events, Stream
+from ..opening import Spec
+from ..placement import check_delay
 
 
 class LivePlayback:
@@ -22,36 +21,42 @@ class LivePlayback:
         self,
         streams: Mapping[str, Stream],
         *,
-        sounds: Path | None = None,
+        sounds: Spec | None = None,
         delay: float = 0.0,
         encoding: str | None = None,
     ) -> None:
-        if not isfinite(delay):
-            raise ValueError(f"`audio_delay={delay}` must be a number of seconds.")
-        self.streams, self._delay, self._playback = dict(streams), delay, None
+        check_delay(delay)
+        self._live, self.streams, self._delay = streams, dict(streams), delay
+        self._triggers, self._playbacks = None, {}
         if sounds is not None:
             from ..sounds import read_sounds
 
-            if streams[STIMULUS].kind != "events":
-                raise ValueError("`sounds` needs markers to start them; `stimulus` is a signal.")
-            played, _ = read_sounds(sounds, encoding=encoding)
-            self._playback = Playback(played, next(iter(played.values())).stream.sfreq)
-            self.streams[STIMULUS] = self._playback.stream
+            table = read_sounds(sounds, encoding=encoding)
+            self._triggers, self._playbacks = table.trigger_role(streams), table.playbacks()
+            self.streams.pop(STIMULUS, None)
+            self.streams |= {role: own.stream for role, own in self._playbacks.items()}
 
-    def __call__(self, deliveries: Iterable[Delivery | None]) -> Iterator[Delivery]:
+    def needs(self, inputs: Mapping[str, Stream]) -> dict[str, Stream]:
+        """What has to arrive for an engine to get these inputs."""
+        own = {role: stream for role, stream in inputs.items() if role not in self._playbacks}
+        return own | ({self._triggers: self._live[self._triggers]} if self._triggers else {})
+
+    def __call__(
+        self, deliveries: Iterable[Delivery | None], roles: Container[str] | None = None
+    ) -> Iterator[Delivery]:
+        """The deliveries as they were played; only those of some `roles`, if they are given."""
+        wanted = [role for role in self.streams if roles is None or role in roles]
+        playbacks = {role: own for role, own in self._playbacks.items() if role in wanted}
         for role, piece in filter(None, deliveries):
             if self._delay and role != RESPONSE:
                 piece = _delayed(piece, self._delay)
-            if self._playback and role == STIMULUS:
-                sound = self._playback.flush() if piece is None else self._play(piece)
-                yield from ((role, chunk) for chunk in sound)
-                if piece is not None:
-                    continue
-            yield role, piece
-
-    def _play(self, piece: Chunk | Events) -> list[Chunk]:
-        assert self._playback and isinstance(piece, Events)
-        return self._playback.push(piece)
+            for name, playback in playbacks.items() if role == self._triggers else ():
+                played = playback.push(piece) if isinstance(piece, Events) else playback.flush()
+                yield from ((name, own) for own in played)
+                if piece is None:
+                    yield name, None
+            if role in wanted and role not in playbacks:
+                yield role, piece
 
 
 def _delayed(piece: Chunk | Events | None, seconds: float) -> Chunk | Events | None:

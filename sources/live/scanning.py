@@ -28,13 +28,14 @@ class ScannerAcquisition(Device):
         folder: Where the scanner writes DICOM, or a NIfTI or PAR/REC file per volume.
         markers: The LSL stream that carries the scanner's trigger and the stimulus's markers.
             A stimulus file needs none: see `with_stimulus`.
+        role: That of the markers.
         trigger: The label of that trigger, if it is none of the usual ones.
         series: The number of the series to read. By default, the next one to be written.
         sfreq: One over the TR, if the files do not state it.
         timeout: Seconds to wait for the first volume.
 
     Attributes:
-        streams: By role: "response" and, with `markers`, "stimulus".
+        streams: By role: "response" and, with `markers`, their `role`.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class ScannerAcquisition(Device):
         folder: Path | str,
         *,
         markers: str | None = None,
+        role: str = STIMULUS,
         trigger: str | None = None,
         series: int | None = None,
         sfreq: float | None = None,
@@ -63,9 +65,8 @@ class ScannerAcquisition(Device):
         self._origin, self._arrival = began + stream.start_time, time.monotonic()
         self._missing: list[int] = []
         self._waiting = 0
-        self.streams = {RESPONSE: stream} | (
-            {STIMULUS: self._markers.stream} if self._markers else {}
-        )
+        self._role = role
+        self.streams = {RESPONSE: stream} | ({role: self._markers.stream} if self._markers else {})
         self.timeline = Timeline(self.streams, {})
 
     def close(self) -> None:
@@ -76,7 +77,7 @@ class ScannerAcquisition(Device):
         age, tr = time.monotonic() - self._arrival, 1 / self._stream.sfreq
         state = "ok" if age < 2 * tr + _PATIENCE else "silent"
         own = StreamStatus(self._stream.name, state, age, self._waiting * tr, len(self._missing))
-        return {RESPONSE: own} | ({STIMULUS: self._markers.status()} if self._markers else {})
+        return {RESPONSE: own} | ({self._role: self._markers.status()} if self._markers else {})
 
     def notes(self) -> list[str]:
         chosen = f"Read series {self._series.label}. The folder holds {self._folder.contents()}."

@@ -9,10 +9,10 @@ import numpy as np
 
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Chunk, Events, Stream
-from ..base import EventList, Recording, Source
+from ..base import EventList, Source
 from ..opening import select
-from ..pairing import own_stimulus, scan_lead
-from ..placement import Placer
+from ..pairing import kept_stimuli, scan_lead
+from ..placement import moved
 
 if TYPE_CHECKING:
     from ...engine.run import Delivery
@@ -22,23 +22,29 @@ _LEAD = 30.0
 
 
 class StimulusFile:
-    """Adds a stimulus that is timed from the scan's start, if there is one, to live streams.
+    """Adds stimuli that are timed from the scan's start, if there are any, to live streams.
+
+    Args:
+        streams: The live ones, by role.
+        stimuli: By role, or the unnamed one.
 
     Attributes:
-        streams: By role, with that stimulus.
+        streams: By role, with those stimuli.
     """
 
-    def __init__(self, streams: Mapping[str, Stream], stimulus: Source | None = None) -> None:
-        self._live, self.streams = set(streams), dict(streams)
-        self._stimulus = stimulus and on_scan_clock(stimulus, streams[RESPONSE])
-        if stimulus:
-            self.streams[STIMULUS] = stimulus.stream
+    def __init__(
+        self, streams: Mapping[str, Stream], stimuli: Source | Mapping[str, Source] | None = None
+    ) -> None:
+        stimuli = {STIMULUS: stimuli} if isinstance(stimuli, Source) else stimuli or {}
+        self._live = set(streams)
+        self._stimuli = {r: on_scan_clock(own, streams[RESPONSE]) for r, own in stimuli.items()}
+        self.streams = {**streams, **{role: own.stream for role, own in stimuli.items()}}
 
     @classmethod
     def kept_in(cls, recording: Path, streams: Mapping[str, Stream]) -> Self:
-        """With the stimulus file that a live run stored, if it had one."""
-        path = own_stimulus(recording)
-        return cls(streams, None if path == recording else select(path, role="stimulus")[0][0])
+        """With the stimulus files that a live run stored."""
+        paths = kept_stimuli(recording).items()
+        return cls(streams, {role: select(path, role="stimulus")[0][0] for role, path in paths})
 
     def others(self, inputs: Mapping[str, Stream]) -> dict[str, Stream]:
         """Those of an engine's inputs that arrive live."""
@@ -47,20 +53,19 @@ class StimulusFile:
     def join(
         self, deliveries: "Iterable[Delivery | None]", inputs: Mapping[str, Stream]
     ) -> "Iterable[Delivery | None]":
-        if self._stimulus is None:
-            return deliveries
-        return with_stimulus(deliveries, self._stimulus, inputs[STIMULUS])
+        for role, stimulus in self._stimuli.items():
+            if role in inputs:
+                deliveries = with_stimulus(deliveries, stimulus, inputs[role], role)
+        return deliveries
 
 
 def on_scan_clock(stimulus: Source, response: Stream, start: float = 0.0) -> Source:
     """Move a stimulus that begins `start` seconds into the scan onto the run's clock."""
-    return Placer(Recording({}), 0).place(
-        stimulus, start - scan_lead(response, stimulus), None, 0.0
-    )
+    return moved(stimulus, start - scan_lead(response, stimulus))
 
 
 def with_stimulus(
-    deliveries: "Iterable[Delivery | None]", stimulus: Source, wanted: Stream
+    deliveries: "Iterable[Delivery | None]", stimulus: Source, wanted: Stream, name: str = STIMULUS
 ) -> "Iterator[Delivery | None]":
     """The deliveries, with the `wanted` channels of the stimulus ahead of each volume."""
     pieces, reached = _pieces(stimulus, wanted), -np.inf
@@ -69,7 +74,7 @@ def with_stimulus(
         needed = role == RESPONSE and isinstance(volumes, Chunk) and volumes.times[-1] + _LEAD
         while needed and reached < needed:
             reached, piece = next(pieces, (np.inf, None))
-            yield STIMULUS, piece
+            yield name, piece
         yield delivery
 
 

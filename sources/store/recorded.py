@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...engine import layout
-from ...engine.pipeline import STIMULUS
 from ...engine.streams import Array, Stream
 from ...engine.timing.batches import Batch
 from ...engine.timing.timeline import Timeline
 from ..base import reading
 from ..formats.stamped import Log
-from ..pairing import open_runs, own_stimulus
+from ..pairing import open_runs, own_stimuli
 from ..runs import Run
 from .chunk_files import complete
 from .reading import open_store, read_log, read_rows, stream_groups
@@ -35,12 +34,8 @@ def can_be_rerun(path: Path | str, *, with_sounds: bool = False) -> bool:
 def recorded_run(
     path: Path | str, *, sounds: Path | None = None, delay: float = 0.0, **options: Any
 ) -> Run:
-    """A live recording as `fit` opens it, with the talkers that were streams of their own."""
-    (run,) = open_runs([path], [own_stimulus(Path(path))], sounds=sounds, delay=delay, **options)
-    roles: Any = open_store(path).attrs[layout.ROLES]
-    for role in roles.keys() - run.sources.keys():
-        (other,) = open_runs([path], [f"{path}:{roles[role]}"], delay=delay)
-        run.sources[role], run.names = other.sources[STIMULUS], run.names | {role: roles[role]}
+    """A live recording with all its stimuli, but with these sounds and this delay."""
+    (run,) = open_runs([path], own_stimuli(Path(path)), sounds=sounds, delay=delay, **options)
     return run
 
 

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...engine.fmri import CONFOUNDS
 from ...engine.streams import Array, Stream, listed
 from ..formats.arrays import ArraySignal
+from ..opening import Spec, is_path, spec_name
 from ..runs import Run
 from .cells import Table
 from .reader import read_table
@@ -32,7 +34,7 @@ _OPTIONAL = ("cosine", "outliers")
 
 
 def read_confounds(
-    path: Path | str,
+    path: Spec,
     sfreq: float,
     names: Sequence[str] = ("motion",),
     *,
@@ -43,9 +45,10 @@ def read_confounds(
 
     A table without a header, such as FSL's or SPM's motion parameters, is taken whole.
     """
-    table = read_table(path, decimal=decimal, encoding=encoding)
+    source: Any = pd.DataFrame(path) if isinstance(path, np.ndarray) and path.ndim < 3 else path
+    table = read_table(source, decimal=decimal, encoding=encoding)
     if not len(table):
-        raise ValueError(f"{path} has a header but no rows.")
+        raise ValueError(f"{table.path} has a header but no rows.")
     columns = table.names
     if table.has_header:
         columns = list(dict.fromkeys(c for name in names for c in _columns(table, name)))
@@ -55,7 +58,7 @@ def read_confounds(
 
 def add_confounds(
     runs: Sequence[Run],
-    paths: Sequence[Path | str],
+    paths: Sequence[Spec] | Spec,
     names: Sequence[str] = (),
     **options: str | None,
 ) -> None:
@@ -63,6 +66,7 @@ def add_confounds(
 
     A column that belongs to one run gets a name, and so a weight, of its own.
     """
+    paths = list(paths) if isinstance(paths, list | tuple) else [paths]
     if len(paths) != len(runs):
         raise ValueError(
             f"There are {len(paths)} of `confounds` for {len(runs)} runs; give one each."
@@ -81,15 +85,16 @@ def add_confounds(
     for run, path, table, names in zip(runs, paths, tables, own, strict=True):
         if table.n_times != run.response.n_times:
             raise ValueError(
-                f"{path} has {table.n_times:,} rows, but its run has {run.response.n_times:,} "
-                "volumes. Check the order of `confounds`, and drop the same volumes from both."
+                f"{path if is_path(path) else spec_name(path)} has {table.n_times:,} rows, but its "
+                f"run has {run.response.n_times:,} volumes. Check the order of `confounds`, and "
+                "drop the same volumes from both."
             )
         data = np.zeros((table.n_times, len(columns)))
         data[:, stream.indices(names)] = table.read(0, table.n_times)
         signal = ArraySignal(data, stream)
         signal.offset, signal.rate = run.response.offset, run.response.rate
         run.sources[CONFOUNDS] = signal
-        run.names = run.names | {CONFOUNDS: Path(path).name}
+        run.names = run.names | {CONFOUNDS: spec_name(path)}
 
 
 def _columns(table: Table, name: str) -> list[str]:

@@ -5,17 +5,16 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...engine.streams import Array, Events, listed
 from ..base import EventList, ReadOptions
-from ..opening import select, split_spec
+from ..opening import is_path, select, split_spec
 from .cells import Table
 from .logs import COMPONENT, declared, name_bare_columns
-from .reader import read_table
+from .reader import Tabular, read_table
 
 # Within each list, earlier names win. Names are compared without case, spacing or unit.
 CLOCKS = ("time", "timestamp", "times", "timestamps", "t", "")
@@ -41,7 +40,7 @@ NO_UNIT = "names no unit, so it may not be in seconds. Give `time_unit` s, ms or
 Note = Callable[[str], None]
 
 
-def read_events(path: Path | str, **options: Any) -> Events:
+def read_events(path: Tabular, **options: Any) -> Events:
     """Read events, sorted by onset, with times in seconds and other numeric columns as `values`.
 
     Args:
@@ -49,8 +48,8 @@ def read_events(path: Path | str, **options: Any) -> Events:
             TextGrid. PATH:STREAM names a tier, one of several onset columns or any file's events.
         options: `sfreq`, `time_unit`, `decimal` and `encoding`, as for `open_recording`.
     """
-    (file, name), read = split_spec(path), ReadOptions(**options)
-    if not name and file.suffix.lower() != ".textgrid":
+    (file, name), read = split_spec(path) if is_path(path) else (path, None), ReadOptions(**options)
+    if not (name or (is_path(path) and str(path).lower().endswith(".textgrid"))):
         return table_events(open_table(file, read, of_events=True), read, warnings.warn)
     trials, recording = select(path, role="stimulus", **options)
     for note in recording.notes:
@@ -60,7 +59,7 @@ def read_events(path: Path | str, **options: Any) -> Events:
     return trials[0].events
 
 
-def open_table(path: Path, read: ReadOptions, *, of_events: bool = False) -> Table:
+def open_table(path: Tabular, read: ReadOptions, *, of_events: bool = False) -> Table:
     table = read_table(path, decimal=read.decimal, encoding=read.encoding, is_heading=is_onset)
     return declared(table) if table.has_header else name_bare_columns(table, of_events)
 

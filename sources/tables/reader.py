@@ -2,8 +2,9 @@
 
 import csv
 import io
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from itertools import islice, repeat
 from pathlib import Path
@@ -27,17 +28,18 @@ _COMMENT = re.compile(r'"?[#%](?!N/A|[A-Z/0]+[!?])')  # but not Excel's errors, 
 _BIDS = re.compile(r"(events|channels|_stim|_physio)\.tsv(\.gz)?$", re.IGNORECASE)
 
 Recogniser = Callable[[str], bool]
+Tabular = Path | str | pd.DataFrame
 
 
 def read_table(
-    path: Path | str,
+    path: Tabular,
     *,
     decimal: str | None = None,
     encoding: str | None = None,
     is_heading: Recogniser = lambda _: False,
     is_datum: Recogniser = lambda _: False,
 ) -> Table:
-    """Read delimited text, or the first sheet with any content of an .xlsx file.
+    """Read delimited text, the first sheet with any content of an .xlsx file, or a DataFrame.
 
     Args:
         decimal: "." or ",", needed only where the numbers themselves leave it open.
@@ -45,10 +47,13 @@ def read_table(
         is_heading: Recognises a column's name, to tell the header from a title above it.
         is_datum: Recognises text that, like a number, never stands in a header.
     """
-    path = Path(path)
     if decimal not in (None, ".", ","):
         raise ValueError(f"`decimal={decimal!r}` must be '.' or ','.")
-    if not path.exists():
+    if isinstance(path, pd.DataFrame | pd.Series):
+        return _without_total(_from_frame(pd.DataFrame(path), decimal))
+    if not isinstance(path, str | os.PathLike):
+        raise ValueError(f"A table is a path or a pandas DataFrame, not {type(path).__name__}.")
+    if not (path := Path(path)).exists():
         raise FileNotFoundError(f"{path} does not exist.")
     workbook = path.suffix.lower() == ".xlsx"
     text = _workbook_text(path) if workbook else _text(path, encoding)
@@ -91,10 +96,7 @@ def read_table(
     for i in np.flatnonzero(~kept).tolist():  # a row of n/a is a sample too
         kept[i] = any(row := cells(start + i)) and row != names
     used = [i for i in range(width) if not blank[i].all() or any(row[i] for row in rows)]
-    named: dict[str, int] = {}
-    for number, i in enumerate(used, 1):
-        name = names[i] or f"column{number}"
-        named[f"{name} ({number})" if name in named else name] = i
+    named = _distinct(names, used)
     table = Table(
         path,
         {name: columns[i] for name, i in named.items()},
@@ -105,6 +107,43 @@ def read_table(
         "\n".join(text[:10_000].split("\n")[:start]),
     )
     return _without_total(table.rows(kept))
+
+
+def _from_frame(frame: Any, decimal: str | None) -> Table:
+    """Its index is a column too, if that has a name or holds text."""
+    has_header = list(frame.columns) != list(range(frame.shape[1]))
+    names = [str(name).strip() if has_header else "" for name in frame.columns]
+    series = [frame.iloc[:, i] for i in range(len(names))]
+    if any(frame.index.names) or frame.index.inferred_type == "string":
+        names = [str(name or "") for name in frame.index.names] + names
+        series = [own for _, own in frame.index.to_frame().items()] + series
+    series = [own.dt.total_seconds() if own.dtype.kind == "m" else own for own in series]
+    named = {name: series[i] for name, i in _distinct(names, range(len(names))).items()}
+
+    def text(own: Any) -> Array:
+        cells = zip(own.tolist(), own.isna().tolist(), strict=True)
+        return np.array(["" if blank else str(cell).strip() for cell, blank in cells], object)
+
+    return Table(
+        Path("DataFrame"),
+        {
+            name: np.array(own.astype(float)) if own.dtype.kind in "fiu" else text(own)
+            for name, own in named.items()
+        },
+        cache(lambda: {name: text(own) for name, own in named.items()}),
+        1 + np.arange(len(frame)),
+        has_header or any(names),
+        decimal,
+    )
+
+
+def _distinct(names: list[str], used: Iterable[int]) -> dict[str, int]:
+    """The columns in use, each under a name of its own."""
+    named: dict[str, int] = {}
+    for number, i in enumerate(used, 1):
+        name = names[i] or f"column{number}"
+        named[f"{name} ({number})" if name in named else name] = i
+    return named
 
 
 def _is_word(cell: str) -> bool:

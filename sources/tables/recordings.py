@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ..datasets.bids_tables import sound_files, sound_track
 from ..formats.arrays import FAST_SFREQ, ArraySignal, Entry, from_entries
 from .cells import Table
 from .events import NO_UNIT, is_clock, is_onset, onset_columns, open_table, table_events, unit_of
+from .reader import Tabular
 from .timestamps import Sampling, clock_times, find_sampling
 
 Openers = Mapping[str, Callable[[], Sequence[Source]]]
@@ -23,8 +23,9 @@ _MOST_VOLUMES = 3000  # more rows than this are no run of fMRI
 _RATE = re.compile(r"(?im)^\W*sampl(?:e|ing)[ _](?:rate|frequency)[ :=,;\t]+([1-9][\d.]*\d) *Hz")
 
 
-def read_tabular(path: Path, options: ReadOptions) -> Recording:
-    table, notes = open_table(path, options), list[str]()
+def read_tabular(source: Tabular, options: ReadOptions) -> Recording:
+    table, notes = open_table(source, options), list[str]()
+    path = table.path
 
     def events(name: str, chosen: str = "") -> Sequence[Source]:
         return [EventList.named(name, table_events(table, options, notes.append, chosen=chosen))]

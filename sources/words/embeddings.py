@@ -5,7 +5,7 @@ import gzip
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
@@ -17,7 +17,7 @@ from ...engine.features.words import find_word, spellings
 from ...engine.streams import Array, listed
 from ..base import reading
 from ..formats.arrays import open_npz
-from ..opening import split_spec
+from ..opening import Spec, is_path, spec_name, split_spec
 
 _TABLES = (".csv", ".tsv", ".tab", ".xlsx")
 _HEADER = re.compile(rb"(\d+)[ \t]+(\d+)\s*")
@@ -30,7 +30,7 @@ Needs = Callable[[str], bool]
 
 
 def read_embeddings(
-    path: Path | str,
+    path: Spec,
     words: Iterable[str] | None = None,
     *,
     limit: int | None = None,
@@ -41,19 +41,22 @@ def read_embeddings(
 
     Args:
         path: Text with a word and its numbers on each line, or word2vec's binary form, either
-            perhaps gzipped; a table; or .npz, as PATH:NAME if it holds several matrices.
+            perhaps gzipped; a table; or .npz, as PATH:NAME if it holds several matrices. Or a
+            dict of vectors, or a DataFrame with the words as a column or as its index.
         words: Read only these, whatever their case and the punctuation around them. They are the
             keys of the result, as given, and those that the file lacks are left out.
         limit: Read only this many rows. Published files begin with the most common words.
         decimal: A table's decimal mark, where its numbers leave it open.
         encoding: That of text which is not UTF-8.
     """
-    path, name = split_spec(path)
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
     asked = None if words is None else [*dict.fromkeys([words] if type(words) is str else words)]
     forms = {form for word in asked or () for form in spellings(word)}
-    rows = _rows(path, name, lambda word: asked is None or word in forms, decimal, encoding)
+    if is_path(path):
+        path, name = split_spec(path)
+        rows = _rows(path, name, lambda word: asked is None or word in forms, decimal, encoding)
+    else:
+        rows = _mapped_rows(path) if isinstance(path, Mapping) else _table_rows(path, decimal, None)
+        path = Path(spec_name(path))
     found: dict[str, Array] = {}
     n_rows = n_garbled = 0
     for word, vector in islice(rows, limit):
@@ -75,6 +78,8 @@ def read_embeddings(
 def _rows(
     path: Path, name: str | None, needs: Needs, decimal: str | None, encoding: str | None
 ) -> Rows:
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
     suffix = path.suffix.lower()
     if suffix == ".npz":
         yield from _archive_rows(path, name)
@@ -149,12 +154,23 @@ def _binary_rows(file: Any, n_rows: int, size: int, needs: Needs) -> Rows:
         yield word, np.frombuffer(buffer, "<f4", size, end).copy() if needs(word) else None
 
 
-def _table_rows(path: Path, decimal: str | None, encoding: str | None) -> Rows:
+def _mapped_rows(vectors: Mapping[Any, Any]) -> Rows:
+    try:
+        matrix = np.array([*map(np.atleast_1d, vectors.values())], float)
+    except (TypeError, ValueError):
+        matrix = None
+    if matrix is None or matrix.ndim > 2:
+        raise ValueError("The embeddings must give each word a vector of numbers, all of one size.")
+    return zip(map(str, vectors), matrix, strict=True)
+
+
+def _table_rows(path: Spec, decimal: str | None, encoding: str | None) -> Rows:
     from .ratings import read_word_table
 
     words, _, values = read_word_table(path, decimal=decimal, encoding=encoding)
     if n_blank := int((blank := np.isnan(values)).sum()):
-        warnings.warn(f"{n_blank:,} blanks in {path.name} take their column's mean.", stacklevel=2)
+        note = f"{n_blank:,} blanks in {spec_name(path)} take their column's mean."
+        warnings.warn(note, stacklevel=2)
         values = np.where(blank, np.nanmean(values, axis=0), values)
     return zip(words, values, strict=True)
 

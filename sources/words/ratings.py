@@ -2,19 +2,18 @@
 
 import re
 from math import isfinite
-from pathlib import Path
 
 import numpy as np
 
 from ...engine.streams import Array, listed
 from ..tables.cells import Table
-from ..tables.reader import read_table
+from ..tables.reader import Tabular, read_table
 
 _WORD_HEADINGS = ("word", "words", "term", "token", "lemma", "concept", "noun")
 
 
 def read_word_table(
-    path: Path | str, *, decimal: str | None = None, encoding: str | None = None
+    path: Tabular, *, decimal: str | None = None, encoding: str | None = None
 ) -> tuple[list[str], list[str], Array]:
     """The words, the numeric columns' names, and (n_words, n_columns) with NaN where blank."""
     table, words, names = _open(path, decimal, encoding)
@@ -24,7 +23,7 @@ def read_word_table(
 
 
 def read_ratings(
-    path: Path | str,
+    path: Tabular,
     column: str | None = None,
     *,
     decimal: str | None = None,
@@ -41,20 +40,21 @@ def read_ratings(
     named = [name for name in table.names if re.fullmatch(wanted, name, re.IGNORECASE)]
     found = [name for name in named if name in names] or named
     if len(found := found if found or column else names) != 1:
-        raise ValueError(f"Name the column of ratings in {path}, one of {listed(names)}.")
+        raise ValueError(f"Name the column of ratings in {table.path}, one of {listed(names)}.")
     ratings: dict[str, float] = {}
     for word, rating in zip(words.tolist(), table.numbers(found[0]).tolist(), strict=True):
         if word and isfinite(rating):
             ratings.setdefault(word, rating)
     if not ratings:
         raise ValueError(
-            f"Column {found[0]!r} of {path} is empty. Fill it in, or name one of {listed(names)}."
+            f"Column {found[0]!r} of {table.path} is empty. Fill it in, or name one of "
+            f"{listed(names)}."
         )
     return ratings
 
 
 def _open(
-    path: Path | str, decimal: str | None, encoding: str | None
+    path: Tabular, decimal: str | None, encoding: str | None
 ) -> tuple[Table, Array, list[str]]:
     """The table, each row's word, and the names of the numeric columns."""
     table = read_table(
@@ -65,7 +65,8 @@ def _open(
     key = next(iter(named or [name for name in table.names if name not in numeric]), None)
     if key is None or not (numeric := [name for name in numeric if name != key]):
         raise ValueError(
-            f"{path} needs a column of words and columns of numbers. It has {listed(table.names)}."
+            f"{table.path} needs a column of words and columns of numbers. It has "
+            f"{listed(table.names)}."
         )
     # Numbers to the left of the words count the rows.
     names = [name for name in table.names[table.names.index(key) :] if name in numeric] or numeric

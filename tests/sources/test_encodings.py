@@ -17,7 +17,10 @@ READERS = {
     "ratings.csv": ("word,rating\nnée,1\n", read_ratings),
     "vectors.csv": ("word,a,b\nnée,1,2\n", read_embeddings),
     "corpus.txt": ("Née.", lambda *a, **k: next(read_corpus(*a, **k))),
-    "sounds.csv": ("trigger,file\nnée,a.wav\n", lambda *a, **k: read_sounds(*a, **k)[0]),
+    "sounds.csv": (
+        "trigger,file\nnée,a.wav\n",
+        lambda *a, **k: read_sounds(*a, **k).columns["stimulus"],
+    ),
 }
 
 

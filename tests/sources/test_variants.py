@@ -81,7 +81,8 @@ def test_sounds(tmp_path, rng):
         soundfile.write(tmp_path / name, np.zeros(100 * code), 8000)
     style = rng.choice(["{}", "{:.1f}", "{:.2f}", "{:.0E}"])
     rows = [[style.format(code), name] for code, name in rows]
-    sounds, _ = read_sounds(table(rng, tmp_path / "a.csv", ["trigger", "file"], rows))
+    sounds = read_sounds(table(rng, tmp_path / "a.csv", ["trigger", "file"], rows))
+    sounds = sounds.columns["stimulus"]
     assert {code: s.n_times for code, s in sounds.items()} == {"1": 100, "2": 200, "3": 300}
 
 
