@@ -8,7 +8,7 @@ import numpy as np
 
 from .compiling import njit
 from .stages.backlog import Backlog
-from .stages.base import check_width, stretches
+from .stages.base import check_width
 from .stages.sinc import Sinc
 from .streams import Array, Chunk, Stream
 
@@ -54,7 +54,7 @@ class Aligner:
     def push_response(self, chunk: Chunk) -> list[Chunk]:
         check_width(self._response, chunk)
         blocked = bool(self._waiting)  # by a feature, which more of the response cannot change
-        self._waiting.extend(stretches(chunk))
+        self._waiting.extend(chunk.stretches())
         return [] if blocked else self._advance()
 
     def push_feature(self, index: int, chunk: Chunk) -> list[Chunk]:
@@ -133,7 +133,7 @@ class _Feature:
 
     def push(self, chunk: Chunk) -> None:
         check_width(self.stream, chunk)
-        for part in stretches(chunk):
+        for part in chunk.stretches():
             last = self._growing
             if last and (last.segment, last.data.stop) == (part.segment, part.start):
                 last.data.append(part.data)

@@ -3,7 +3,7 @@
 All times are seconds on the run's clock, which reads 0 at the response's first sample.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -284,10 +284,11 @@ class Chunk:
             None if self.masked is None else self.masked[rows],
         )
 
-    def stretches(self) -> Iterator[Self]:
+    def stretches(self) -> Sequence[Self]:
         """Its wholly valid parts."""
-        for start, stop in true_spans(self.valid):
-            yield self if stop - start == len(self) else self.cut(start, stop)
+        if len(self.valid) and 0 not in self.valid.tobytes():  # ten times as quick as `all`
+            return (self,)
+        return [self.cut(start, stop) for start, stop in true_spans(self.valid)]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from neurill.engine.decoding.baselines import named_classifier
+from neurill.engine.decoding import named_classifier
 from neurill.engine.decoding.designs import DESIGNS, evaluate
 from neurill.engine.decoding.maps import conjunction_map, discriminative_map, selective_maps
 from neurill.engine.fmri import to_grid
@@ -21,7 +21,7 @@ from neurill.sinks.drawing import BLUE, INK, ORANGE, panels, title
 from neurill.sinks.maps import write_maps
 from neurill.sources.simulations.categories import CATEGORIES, CategoryStudy
 
-RIVALS = {"plda": "Penalised\nLDA", "svm": "L1-loss\nSVM", "crammer-singer": "Crammer–\nSinger"}
+BASELINES = {"plda": "Penalised\nLDA", "svm": "L1-loss\nSVM", "crammer-singer": "Crammer–\nSinger"}
 USUAL = CategoryStudy(n_items=3, shape=(20, 16, 4), effect=1.2)
 QUICK = CategoryStudy(n_subjects=3, n_runs=4, n_items=2, shape=(12, 8, 4), effect=2.5)
 
@@ -59,7 +59,7 @@ def draw_maps(study, maps, path):
     figure.savefig(path)
 
 
-def tables(found, rivals):
+def tables(found, baselines):
     """The accuracies and tests as Markdown. The plain t test takes folds as independent."""
     lines = ["| Analysis | Accuracy | p | p, plain t test |", "|---|---|---|---|"]
 
@@ -67,7 +67,7 @@ def tables(found, rivals):
         p = [f"{test(*arguments, corrected=corrected):.2g}" for corrected in (True, False)]
         lines.append(f"| {name} | {accuracy:.3f} | {p[0]} | {p[1]} |")
 
-    for name, each in (found | rivals).items():
+    for name, each in (found | baselines).items():
         add(name, each.accuracy, each.against_chance)
     for name, own in found["within"].by_subject().items():
         add(f"within {name}", own.mean(), found["within"].against_chance, name)
@@ -89,9 +89,9 @@ def main(arguments=None):
 
     subjects = study.trials()
     found = {design: evaluate(subjects, design=design, **folds) for design in DESIGNS}
-    rivals = {name: evaluate(subjects, named_classifier(name), **folds) for name in RIVALS}
+    baselines = {name: evaluate(subjects, named_classifier(name), **folds) for name in BASELINES}
     within = found["within"]
-    classifiers = {RIVALS[name]: each.accuracies for name, each in rivals.items()}
+    classifiers = {BASELINES[name]: each.accuracies for name, each in baselines.items()}
     groups = {
         "Classifiers, within subjects": {"SVM-RFE": within.accuracies, **classifiers},
         "Within each subject": within.by_subject(),
@@ -107,9 +107,9 @@ def main(arguments=None):
         maps[f"within_and_{design}"] = conjunction_map(own, discriminative_map(found[design]))
     draw_maps(study, maps, folder / "maps.png")
     write_maps(folder / "maps", study.stream, maps, overwrite=True)
-    (folder / "tables.md").write_text(text := tables(found, rivals), encoding="utf-8")
+    (folder / "tables.md").write_text(text := tables(found, baselines), encoding="utf-8")
     print(text)
-    return {name: each.accuracy for name, each in (found | rivals).items()}
+    return {name: each.accuracy for name, each in (found | baselines).items()}
 
 
 if __name__ == "__main__":

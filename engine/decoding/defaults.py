@@ -47,7 +47,7 @@ def default_recipe(
                 f"{response.name!r} is not fMRI, so it takes no mask, and only the methods "
                 "'epochs' and 'average'."
             )
-        band = choices.band or (_BAND[0], _BAND[1] * (response.sfreq > 2.5 * _BAND[1]))
+        band = choices.band or (_BAND[0], _BAND[1] if response.sfreq > 2.5 * _BAND[1] else 0.0)
         pipeline = default_pipeline(streams, replace(choices, band=band))
         settings = {"tmin": 0.0, "tmax": 0.6} | settings
         return TrialRecipe(method or "epochs", [*pipeline.response, *pipeline.filters], **settings)

@@ -39,9 +39,9 @@ def drift_terms(times: Array, *, order: int, high_pass: float) -> Array:
     return np.hstack([np.polynomial.legendre.legvander(2 * phase - 1, order), cosines])
 
 
-def estimators(design: Array, wanted: Array) -> tuple[Array, Array]:
+def estimators(matrix: Array, wanted: Array) -> tuple[Array, Array]:
     """The rows that turn data into the wanted least-squares betas, and which are identifiable."""
-    sizes = np.maximum(np.linalg.norm(design, axis=0), 1e-12)
-    rows = np.linalg.pinv(design / sizes, rcond=1e-10)[wanted]
-    own = np.einsum("kt,tk->k", rows, (design / sizes)[:, wanted])
+    sizes = np.maximum(np.linalg.norm(matrix, axis=0), 1e-12)
+    rows = np.linalg.pinv(matrix / sizes, rcond=1e-10)[wanted]
+    own = np.einsum("kt,tk->k", rows, (matrix / sizes)[:, wanted])
     return rows / sizes[wanted, None], own > 1 - 1e-4

@@ -197,7 +197,7 @@ class TrialStream:
 
     def notes(self) -> list[str]:
         dropped = f"{self.n_dropped:,} events lack part of their window; left out."
-        return self._chain.notes() + [dropped] * (self.n_dropped > 0)
+        return self._chain.notes() + ([dropped] if self.n_dropped else [])
 
     def _hold(self, chunks: list[Chunk]) -> None:
         for chunk in chunks:
@@ -288,8 +288,8 @@ class TrialStream:
             codes, columns = np.arange(len(events)), np.array([*map(events.index, seen)])
         members = codes[:, None] == np.unique(codes)
         drifts = drift_terms(times, order=recipe.drift, high_pass=recipe.high_pass)
-        designs = (regressors(times, onsets + by, durations, recipe.hrf) for by in recipe.shifts)
-        fits = [estimators(np.hstack([own @ members, drifts]), columns) for own in designs]
+        shifted = (regressors(times, onsets + by, durations, recipe.hrf) for by in recipe.shifts)
+        fits = [estimators(np.hstack([own @ members, drifts]), columns) for own in shifted]
         identified = fits[np.abs(recipe.shifts).argmin()][1]
         if self._waits and not identified.all():
             lost = [f"{e.label} at {e.onset:g} s" for e in compress(seen, ~identified)]

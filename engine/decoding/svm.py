@@ -164,10 +164,8 @@ def _halvings(z: Array, problems: list[tuple[Array, Array]]) -> Iterator[tuple[A
     kept, duals = np.arange(len(z)), [np.zeros(signs.shape) for signs, _ in problems]
     while True:
         gram = _gram(z)
-        yield (
-            kept,
-            [_ascend(gram, *p, own, *_ROUGH) for p, own in zip(problems, duals, strict=True)],
-        )
+        each = zip(problems, duals, strict=True)
+        yield kept, [_ascend(gram, *problem, own, *_ROUGH) for problem, own in each]
         if len(kept) == 1:
             return
         weights = z @ duals[0].T.astype(np.float32)

@@ -48,11 +48,8 @@ class BestShift(LinearClassifier):
         best = np.where(clear, gains.mean(axis=1), 0).argmax() if clear.any() else usual
         model: Any = clone(self.classifier)
         model.fit(np.ascontiguousarray(data[:, best::n]), self.classes_[codes], groups=groups)
-        self.shift_, self.classifier_, self.biases_ = (
-            float(self.shifts[int(best)]),
-            model,
-            model.biases_,
-        )
+        self.classifier_, self.biases_ = model, model.biases_
+        self.shift_ = float(self.shifts[int(best)])
         self.mean_, self.scale_ = np.repeat(model.mean_, n), np.repeat(model.scale_, n)
         self.weights_ = np.zeros((len(self.classes_), data.shape[1]))
         self.weights_[:, best::n] = model.weights_

@@ -8,6 +8,8 @@ import numpy as np
 
 from ..streams import Array, Stream, listed
 
+_COLUMNS = ("data", "labels", "runs", "onsets", "times")
+
 
 class Trial(NamedTuple):
     """The response to one event.
@@ -64,8 +66,7 @@ class Trials:
 
     def take(self, rows: Array) -> Self:
         """The trials at `rows`, which are indices or a mask."""
-        keys = ("data", "labels", "runs", "onsets", "times")
-        return replace(self, **{key: getattr(self, key)[rows] for key in keys})
+        return replace(self, **{key: getattr(self, key)[rows] for key in _COLUMNS})
 
     def only(self, labels: Sequence[str]) -> Self:
         """The trials that have one of the `labels`."""
@@ -90,8 +91,7 @@ class Trials:
 
 def stack(parts: Sequence[Trials]) -> Trials:
     """Tables with the same channels, one below the other."""
-    keys = ("data", "labels", "runs", "onsets", "times")
-    columns = {key: np.concatenate([getattr(part, key) for part in parts]) for key in keys}
+    columns = {key: np.concatenate([getattr(part, key) for part in parts]) for key in _COLUMNS}
     return replace(parts[0], **columns)
 
 

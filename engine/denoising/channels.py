@@ -131,4 +131,4 @@ class _Watcher(_Silencer):
     def notes(self) -> list[str]:
         names = [self.source.ch_names[i] for i in np.flatnonzero(self._failed)]
         late = f"Channels went flat or saturated and were held from then on: {listed(names, 40)}."
-        return super().notes() + [late] * bool(names)
+        return super().notes() + ([late] if names else [])

@@ -1,7 +1,7 @@
 """Denoising source separation (de Cheveigné and Simon, 2008): the mixtures that repeat best."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -182,17 +182,14 @@ class DSS(Calibrated):
                 f"{len(found.repeatability)}."
             )
         maps: Any = [m[:, : self.n_components].T for m in (found.filters, found.patterns)]
-        withheld: Any = [list(_guarded(spans, repeated)) for spans in used]
+        trained = [[p for p in spans if p.stimulus in repeated] for spans in used]
+        withheld: Any = [[(p.start - _GUARD, p.stop + _GUARD) for p in run] for run in trained]
         return [VirtualSensors(stream.ch_names, *maps), Withhold(withheld)]
 
     def _training_spans(self, run: Pass) -> list[Presentation]:
         given = [Presentation(0, start, start + (self.duration or 0)) for start in self.starts]
         whole = given or run.presentations
         return [replace(p, stop=p.start + self.train * (p.stop - p.start)) for p in whole]
-
-
-def _guarded(spans: list[Presentation], repeated: list[Hashable]) -> Iterator[tuple[float, float]]:
-    return ((p.start - _GUARD, p.stop + _GUARD) for p in spans if p.stimulus in repeated)
 
 
 class _Uncalibrated(Selection):

@@ -28,9 +28,9 @@ class SNS(Stage):
     Example:
         >>> import numpy as np
         >>> from neurill.engine import Chunk, Stream, denoising
-        >>> x = np.random.default_rng(0).normal(size=(3000, 4))  # each sensor's own noise
-        >>> [out] = denoising.SNS().bind(Stream("meg", 100, tuple("abcd"))).push(Chunk.regular(x, 100))
-        >>> print(x.std().round(1), out.data.std().round(1))
+        >>> x = Chunk.regular(np.random.default_rng(0).normal(size=(3000, 4)), 100)  # no source
+        >>> [out] = denoising.SNS().bind(Stream("meg", 100, tuple("abcd"))).push(x)
+        >>> print(x.data.std().round(1), out.data.std().round(1))
         1.0 0.0
     """
 

@@ -50,4 +50,4 @@ class _Withholder(Processor):
 
     def notes(self) -> list[str]:
         seconds = self._n_withheld / self.stream.sfreq
-        return [f"{seconds:,.1f} s served calibration and were left out."] * (seconds > 0)
+        return [f"{seconds:,.1f} s served calibration and were left out."] if seconds else []

@@ -54,9 +54,8 @@ class Gammatone(Stage):
                 f"fmin={self.fmin:g} and fmax={fmax:g} Hz."
             )
         centres = erb_spaced(self.fmin, fmax, self.n_bands)
-        return _Cochlea(
-            stream, level_stream(stream, self.sfreq, [*map(band_name, centres)]), centres
-        )
+        levels = level_stream(stream, self.sfreq, [*map(band_name, centres)])
+        return _Cochlea(stream, levels, centres)
 
 
 class _Cochlea(Pooler):

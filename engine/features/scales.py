@@ -19,9 +19,9 @@ def erb_spaced(fmin: float, fmax: float, n: int) -> Array:
     return np.geomspace(fmin + 1 / _GROWTH, fmax + 1 / _GROWTH, n) - 1 / _GROWTH
 
 
-def tone_frequencies(n: int = 10) -> Array:
-    """The multitone stimulus's frequencies: from 180 Hz, each two bandwidths above the last."""
-    return (180 + 1 / _GROWTH) * (1 + 2 * _NARROWEST * _GROWTH) ** np.arange(n) - 1 / _GROWTH
+def tone_frequencies() -> Array:
+    """The multitone stimulus's ten frequencies: from 180 Hz, each two bandwidths above the last."""
+    return (180 + 1 / _GROWTH) * (1 + 2 * _NARROWEST * _GROWTH) ** np.arange(10) - 1 / _GROWTH
 
 
 def band_name(frequency: float) -> str:

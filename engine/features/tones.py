@@ -38,7 +38,7 @@ class Tones(Stage):
         >>> import numpy as np
         >>> from neurill.engine import Events, Stream, features
         >>> running = features.Tones("derivative").bind(Stream("tones", 1, (), kind="events"))
-        >>> running.push(Events(np.ones(1), np.array([2.0]), ["180 Hz"], until=5))[0].data.T.tolist()
+        >>> running.push(Events(np.ones(1), np.array([2.0]), ["beep"], until=5))[0].data.T.tolist()
         [[0.0, 1.0, 0.0, -1.0, 0.0]]
     """
 

@@ -31,8 +31,8 @@ def provisional(pipeline: Pipeline) -> Pipeline:
 
     Example:
         >>> from neurill.engine import Encoder, Pipeline, fmri
-        >>> fmri.provisional(Pipeline(Encoder(2, 8), response=[fmri.Trim(), fmri.ZScore()])).response
-        (Trim(start=20.0, end=0.0), Standardize(half_life=None))
+        >>> fmri.provisional(Pipeline(Encoder(2, 8), response=[fmri.Trim(20, 20)])).response
+        (Trim(start=20, end=0.0),)
     """
 
     def causal(stages: Sequence[Stage]) -> list[Stage]:

@@ -126,7 +126,7 @@ def fmri_nuisance(
     Args:
         streams: A run's, by role.
         response: The response's stages.
-        motion: It needs a `Realign` among them.
+        motion: Add the shifts and turns that a `Realign` among them measures.
 
     Example:
         >>> from neurill.engine.fmri import Detrend, Realign, fmri_nuisance

@@ -86,10 +86,8 @@ class Matcher:
         for _ in range(_STEPS):
             values, weights = _probe(smooth, self._points, inverse @ motion)
             weights *= self._weights
-            if (
-                weights.sum() <= 0.25 * self._weights.sum()
-                or (total := (weights * values).sum()) <= 0
-            ):
+            total = (weights * values).sum()
+            if weights.sum() <= 0.25 * self._weights.sum() or total <= 0:
                 return None
             errors = values * ((weights * self._values).sum() / total) - self._values
             step = np.linalg.lstsq(*_normal(self._jacobian, weights * self._trust, errors))[0][:6]

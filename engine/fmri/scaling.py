@@ -27,15 +27,15 @@ class ZScore(Provisional):
     def bind(self, stream: Stream) -> Processor:
         if stream.kind == "events":
             raise ValueError(f"{stream.name!r} holds events, and ZScore needs a sampled signal.")
-        return _Scorer(replace(stream, units=()), lookahead=math.inf)
+        return _Scorer(stream)
 
     def stand_in(self) -> list[Stage]:
         return [Standardize()]
 
 
 class _Scorer(Processor):
-    def __init__(self, stream: Stream, *, lookahead: float) -> None:
-        super().__init__(stream, lookahead=lookahead)
+    def __init__(self, source: Stream) -> None:
+        super().__init__(replace(source, units=()), lookahead=math.inf)
         self._held: list[Chunk] = []
 
     def push(self, chunk: Chunk, /) -> list[Chunk]:

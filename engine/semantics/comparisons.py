@@ -34,8 +34,8 @@ def paired_comparison(a: ArrayLike, b: ArrayLike = 0.0) -> Paired:
 
     Example:
         >>> from neurill.engine.semantics import paired_comparison
-        >>> paired_comparison([0.31, 0.26, 0.42, 0.35], [0.28, 0.24, 0.38, 0.33]).p.round(3).tolist()
-        [0.01]
+        >>> paired_comparison([0.31, 0.26, 0.42, 0.35], [0.28, 0.24, 0.38, 0.33]).p.round(3)
+        array([0.01])
     """
     from scipy.stats import ttest_1samp
 
@@ -70,7 +70,7 @@ def mixed_effects(
 
     Example:
         >>> from neurill.engine.semantics import mixed_effects
-        >>> table = {"r": [1, 3, 2, 5, 4, 6, 3, 4], "space": [*"abababab"], "subject": [*"11223344"]}
+        >>> table = {"r": [1, 3, 2, 5, 4, 6, 3, 4], "space": [*"ab"] * 4, "subject": [*"11223344"]}
         >>> print(mixed_effects(table, "r", ["space"]).p["space"].round(2))
         0.02
     """

@@ -71,8 +71,8 @@ def modality_test(
         >>> both, spoken = rng.normal(size=(2, 20, 2)), rng.random((2, 100, 20))
         >>> voxels = semantics.semantic_space(*both, weights)
         >>> train, test = ([semantics.Story(words, words @ voxels)] for words in spoken)
-        >>> semantics.modality_test(Encoder(0, 0, 1), *both, weights, train, test, n_permutations=39).p
-        array([0.05])
+        >>> print(semantics.modality_test(Encoder(0, 0, 1), *both, weights, train, test).p < 0.01)
+        [ True]
     """
     check_count(n_permutations)
     fitted = fit_space(model, semantic_space(visual, linguistic, weights), train)

@@ -69,7 +69,7 @@ def block_test(
         [True, False]
     """
     check_count(n_permutations)
-    if response.ndim != 2 or (shapes := {p.shape for p in predictions}) != {response.shape}:
+    if response.ndim != 2 or {p.shape for p in predictions} != {response.shape}:
         shapes = [np.shape(p) for p in predictions[:5]]
         raise ValueError(
             f"The response is {response.shape} and the predictions {shapes}. It must be "

@@ -131,8 +131,8 @@ def leave_one_day_out(
         >>> from neurill.engine import Encoder, semantics
         >>> told = np.random.default_rng(0).random((2, 100, 9))
         >>> stories = [semantics.Story(words, words[:, :1], day) for day, words in enumerate(told)]
-        >>> semantics.leave_one_day_out(Encoder(0, 0, 0.5), np.eye(9, 3), stories).r.round(2).tolist()
-        [[1.0], [1.0]]
+        >>> semantics.leave_one_day_out(Encoder(0, 0, 0.5), np.eye(9, 3), stories).r.round(2).T
+        array([[1., 1.]])
     """
     days = list(dict.fromkeys(story.day for story in stories))
     if len(days) < 2:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
@@ -101,11 +101,6 @@ def all_valid(chunk: Chunk) -> bool:
     return 0 not in chunk.valid.tobytes()
 
 
-def stretches(chunk: Chunk) -> Iterable[Chunk]:
-    """As `chunk.stretches()`, and quick where there is just one."""
-    return (chunk,) if len(chunk.valid) and all_valid(chunk) else chunk.stretches()
-
-
 def resting_level(stream: Stream, edge: Array) -> Array:
     """What a filter takes each channel to be beyond a stretch whose outermost sample is `edge`.
 
@@ -168,7 +163,7 @@ class SignalProcessor(Processor):
     def push(self, chunk: Chunk, /) -> list[Chunk]:
         check_width(self.source, chunk)
         out: list[Chunk] = []
-        for part in stretches(chunk):
+        for part in chunk.stretches():
             if self._open and (part.segment, part.start) != (self._segment, self._stop):
                 out += self._close()
             if not self._open:

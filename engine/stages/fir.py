@@ -80,7 +80,7 @@ class CentredFIR(SignalProcessor):
         self._taps, self._half = taps, len(taps) // 2
         self._gain = round(float(taps.sum()), 12)
         padded = np.pad(taps[::-1], _BLOCK - 1)
-        self._band = _windows(padded, _BLOCK + len(taps) - 1, 1)[::-1].copy()
+        self._banded = _windows(padded, _BLOCK + len(taps) - 1, 1)[::-1].copy()
         self._spectra: dict[int, Array] = {}
         reach = self._half / source.sfreq
         super().__init__(source, source, lookahead=reach, memory=reach)
@@ -114,12 +114,12 @@ class CentredFIR(SignalProcessor):
 
     def _multiply(self, x: Array, out: Array) -> None:
         """Fill `out` with the rows whose whole window is in x, by banded matrix products."""
-        width, rest = self._band.shape[1], len(out) % _BLOCK
+        width, rest = self._banded.shape[1], len(out) % _BLOCK
         if whole := len(out) - rest:
             blocks = out[:whole].reshape(-1, _BLOCK, x.shape[1])
-            np.matmul(self._band, _windows(x, width, _BLOCK), out=blocks)
+            np.matmul(self._banded, _windows(x, width, _BLOCK), out=blocks)
         if rest:
-            np.matmul(self._band[:rest, : width - _BLOCK + rest], x[whole:], out=out[whole:])
+            np.matmul(self._banded[:rest, : width - _BLOCK + rest], x[whole:], out=out[whole:])
 
     def _transform(self, x: Array, out: Array) -> None:
         """The same by FFTs of overlapping blocks, a few channels at a time."""

@@ -127,9 +127,8 @@ def _ringing(sos: Array, narrow: bool) -> float:
     slowest = math.log(_FORGOTTEN) / (2 * math.log(min(radius, 1 - 1e-12)))
     impulse = unit_impulse(min(int(8 * slowest) + 16, _LONGEST_IMPULSE))
     energy = np.cumsum(np.square(sosfilt(sos, impulse)))
-    return max(
-        0 if narrow else slowest, float(np.searchsorted(energy, (1 - _FORGOTTEN) * energy[-1]) + 1)
-    )
+    spent = float(np.searchsorted(energy, (1 - _FORGOTTEN) * energy[-1]) + 1)
+    return spent if narrow else max(slowest, spent)
 
 
 @njit(cache=True, nogil=True)

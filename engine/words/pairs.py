@@ -157,8 +157,8 @@ class _ClosedForm:
         if task.direction == "encode":
             truth = _Targets(brain, observed)
             for order in orders:
-                weights = self.ridge.pair_weights(self.spectrum.reordered(order), pairs)
-                yield truth.margins(weights - mean)
+                shuffled = GramSpectrum(self.spectrum.values, self.spectrum.vectors[order])
+                yield truth.margins(self.ridge.pair_weights(shuffled, pairs) - mean)
         else:
             if task.stability:
                 predicted = self._refitted(brain, pairs)

@@ -81,6 +81,3 @@ class GramSpectrum:
         contrasts = helmert(len(gram))
         values, vectors = np.linalg.eigh(contrasts @ gram @ contrasts.T)
         return cls(np.maximum(values, 0), contrasts.T @ vectors)
-
-    def reordered(self, order: Array) -> "GramSpectrum":
-        return GramSpectrum(self.values, self.vectors[order])
