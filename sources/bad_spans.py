@@ -3,37 +3,22 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from ..engine.stages.events import MOST_LABELS
 from ..engine.streams import Array, Chunk, Events
-from .base import EventList, Signal
-from .datasets.bids import companion
+from .base import Signal
 
 # Stricter than for annotations, since "bad" and "edge" are also words and conditions.
-_BAD_ROW = re.compile(r"(?i:bad)[_ ]|EDGE[_ ]|New Segment/")
+BAD_ROW = re.compile(r"(?i:bad)[_ ]|EDGE[_ ]|New Segment/")
 
 
 def split_bad_rows(events: Events) -> tuple[Events, Events]:
     """The rows that are events, and those that are bad spans, as MNE-BIDS writes them."""
     words = len(set(events.labels)) > MOST_LABELS
-    bad = [bool(_BAD_ROW.match(own)) or (own == "BAD" and not words) for own in events.labels]
+    bad = [bool(BAD_ROW.match(own)) or (own == "BAD" and not words) for own in events.labels]
     return events.take(np.flatnonzero(np.logical_not(bad))), events.take(np.flatnonzero(bad))
-
-
-def bids_bad_spans(recording: Path, encoding: str | None) -> Events:
-    """Those in the events.tsv of a recording, if it has one."""
-    table = companion(recording, "events.tsv")
-    text = table.read_bytes().decode("latin-1") if table else ""
-    if not (table and ("BAD" in text or _BAD_ROW.search(text))):
-        return Events(np.empty(0), np.empty(0), [])
-    from .opening import select
-
-    (rows, *_), _ = select(table, role="stimulus", encoding=encoding)
-    assert isinstance(rows, EventList)
-    return split_bad_rows(rows.events)[1]
 
 
 class WithBadSpans(Signal):
@@ -51,11 +36,8 @@ class WithBadSpans(Signal):
 
     def pick(self, indices: Sequence[int]) -> Signal:
         picked = WithBadSpans(self._whole.pick(indices), self._spans)
-        picked.stream, picked.offset, picked.rate = (
-            self.stream.pick(indices),
-            self.offset,
-            self.rate,
-        )
+        picked.stream = self.stream.pick(indices)
+        picked.offset, picked.rate = self.offset, self.rate
         return picked
 
     def valid(self, start: int, stop: int) -> Array:

@@ -163,17 +163,7 @@ class Recording:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user may have to tell a reader, where a file does not say.
-
-    Attributes:
-        sfreq: The rate in Hz of signals that state none, and of times counted in samples.
-        time_unit: The unit of a table's times: "s", "ms", "us" or "samples".
-        decimal: A table's decimal mark, "." or ",".
-        encoding: That of text which is not UTF-8, such as "cp1252".
-        triggers: Rules for a trigger channel, as `trigger_settings` reads them.
-        allow_maxshield: Whether MEG that was recorded with active shielding may be used.
-        used: A reader adds the names of those that it needs.
-    """
+    """The options of `open_recording`. A reader adds to `used` the names of those it needs."""
 
     sfreq: float | None = None
     time_unit: str | None = None

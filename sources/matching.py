@@ -35,10 +35,10 @@ def find_sound(sound: Signal, channel: Signal) -> Match | None:
     cutoff = min(20, sfreq / 8)
     levels = [Envelope(_RATE), Smooth()]
     shared = [Resample(sfreq), FIRFilter(cutoff, transition=cutoff), *levels]
-    whole, heard = _contour(sound, levels), _contour(channel, shared)
+    whole, narrow = _contour(sound, levels), _contour(channel, shared)
     pairs = [
-        (_contour(sound, shared), heard),
-        (whole, heard),
+        (_contour(sound, shared), narrow),
+        (whole, narrow),
         (whole, _contour(channel, [Resample(_RATE), Smooth()])),  # it may hold an envelope
     ]
     matches = [(match, pair) for pair in pairs if (match := _fit(*pair, 1.0))]
@@ -61,22 +61,22 @@ def _contour(source: Signal, stages: list[Stage]) -> Array:
     return contour - ndimage.uniform_filter1d(contour, round(_RATE / 2))
 
 
-def _fit(sound: Array, heard: Array, stretch: float) -> Match | None:
+def _fit(sound: Array, channel: Array, stretch: float) -> Match | None:
     grid = np.arange(len(sound))
     sound = np.interp(grid / stretch, grid, sound)
-    size = min(round(_PIECE * _RATE), len(sound) // 4, len(heard) // 4)
-    if size < _RATE / 2 or not heard.any():
+    size = min(round(_PIECE * _RATE), len(sound) // 4, len(channel) // 4)
+    if size < _RATE / 2 or not channel.any():
         return None
-    energy = np.cumsum(np.r_[0, heard**2])
+    energy = np.cumsum(np.r_[0, channel**2])
     norms = np.sqrt(
-        np.maximum(energy[size:] - energy[:-size], 1e-6 * energy[-1] * size / len(heard))
+        np.maximum(energy[size:] - energy[:-size], 1e-6 * energy[-1] * size / len(channel))
     )
     starts = np.linspace(0, len(sound) - size, min(len(sound) // size, _MOST_PIECES)).astype(int)
     found = [
         (start + size / 2, place - start, r)
         for start in starts
         if (piece := sound[start : start + size]).std() > 0.05 * sound.std()
-        for place, r in [_locate(piece, heard, norms)]
+        for place, r in [_locate(piece, channel, norms)]
     ]
     middles, lags, rs = np.reshape(found, (-1, 3)).T
     near = np.abs(lags - lags[:, None]) < MOST_DRIFT * np.abs(middles - middles[:, None]) + 4
@@ -86,15 +86,15 @@ def _fit(sound: Array, heard: Array, stretch: float) -> Match | None:
     kept = near[near.sum(axis=1).argmax()]
     slope, lag, *_ = map(float, stats.theilslopes(lags[kept], middles[kept], method="joint"))
     kept &= np.abs(lags - lag - slope * middles) < _SLACK * _RATE
-    recorded = np.abs(middles + lag - len(heard) / 2) <= (len(heard) - size) / 2
-    if kept.sum() < 3 or 2 * kept.sum() <= recorded.sum():
+    inside = np.abs(middles + lag - len(channel) / 2) <= (len(channel) - size) / 2
+    if kept.sum() < 3 or 2 * kept.sum() <= inside.sum():
         return None
     return Match(lag / _RATE, stretch * (1 + slope), float(np.median(rs[kept])))
 
 
-def _locate(piece: Array, heard: Array, norms: Array) -> tuple[float, float]:
+def _locate(piece: Array, channel: Array, norms: Array) -> tuple[float, float]:
     """Where the piece first fits about as well as anywhere, between samples, and how well."""
-    r = np.abs(signal.oaconvolve(heard, piece[::-1], "valid")) / (norms * np.linalg.norm(piece))
+    r = np.abs(signal.oaconvolve(channel, piece[::-1], "valid")) / (norms * np.linalg.norm(piece))
     first = int(np.argmax(r >= 0.9 * r.max()))
     peak = first + int(r[first : first + 20].argmax())
     if not 0 < peak < len(r) - 1:

@@ -9,14 +9,18 @@ import numpy as np
 
 from ..engine.fmri import Volume
 from ..engine.fmri.mask import region_labels
-from ..engine.geometry import Grid
 from ..engine.streams import Array, Stream, listed
 from .base import ReadOptions, Recording, Signal, reading
-from .datasets.sidecars import image_path, read_sidecar, settle_rate, start_time
+from .datasets.sidecars import (
+    header_tr,
+    image_grid,
+    image_path,
+    read_sidecar,
+    settle_rate,
+    start_time,
+)
 from .limits import MOST_VOXELS, check_count
 from .opening import Spec, is_path, spec_name, split_spec
-
-_SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
 
 class NiftiSignal(Signal):
@@ -56,7 +60,8 @@ def read_nifti(source: Any, options: ReadOptions) -> Recording:
     names = grid.names()
     bads = () if blank.all() else tuple(names[i] for i in np.flatnonzero(blank))
     stream = Stream("bold", sfreq, names, bads=bads, grid=grid, start_time=start)
-    return Recording({"bold": [NiftiSignal(source, image, stream)]}, notes)
+    on_disk = getattr(image.dataobj, "file_like", None) == str(path)
+    return Recording({"bold": [NiftiSignal(path if on_disk else source, image, stream)]}, notes)
 
 
 def read_volume(path: Spec) -> Volume:
@@ -82,7 +87,7 @@ def read_mask(spec: Spec, note: Callable[[str], object], *, advice: str = "") ->
     """The voxels of an image or, as PATH:3,7, those of some of an atlas's regions.
 
     Args:
-        advice: What else the caller offers for an atlas, to end the note about one.
+        advice: What else can be done with an atlas, to end the note about one.
     """
     path, names = split_spec(spec) if is_path(spec) else (spec, None)
     data, affine = read_volume(path)
@@ -98,31 +103,6 @@ def read_mask(spec: Spec, note: Callable[[str], object], *, advice: str = "") ->
     if unknown := [name for name in names.split(",") if name.strip() not in labels]:
         raise ValueError(f"{path} has no region {listed(unknown)}. It has {listed(labels)}.")
     return Volume(np.isin(data.round(), [*map(int, names.split(","))]), affine)
-
-
-def header_tr(image: Any) -> float | None:
-    """The repetition time in seconds, unless the header holds only a writer's default."""
-    header = image.header
-    if "xyzt_units" not in header:
-        return None
-    step, unit = float(f"{header['pixdim'][4]:.6g}"), header.get_xyzt_units()[1]
-    if step == 1 and (unit not in _SECONDS or len(image.shape) < 4):
-        return None
-    return step * _SECONDS.get(unit, 1.0)
-
-
-def image_grid(image: Any, sidecar: dict[str, Any], *, raw: bool = False) -> Grid:
-    direction = str(sidecar.get("SliceEncodingDirection", "k"))
-    times = () if sidecar.get("SliceTimingCorrected") else sidecar.get("SliceTiming", ())
-    codes = [int(image.header[key]) for key in ("sform_code", "qform_code") if key in image.header]
-    return Grid(
-        image.shape[:3],
-        image.affine,
-        times[::-1] if direction.endswith("-") else times,
-        {"i": 0, "j": 1}.get(direction[:1], 2),
-        next(filter(None, codes), 1),
-        raw=raw,
-    )
 
 
 def _load(source: Any, **options: bool) -> Any:

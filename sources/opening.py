@@ -15,7 +15,6 @@ import numpy as np
 from ..engine import layout
 from ..engine.streams import Events, listed
 from .base import EventList, ReadOptions, Recording, Signal, Source
-from .datasets.bids import is_bids
 from .formats.arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .libraries import warnings_as_notes
 from .trigger_channels import (
@@ -116,7 +115,7 @@ def open_recording(
     else:
         module, function = _object_reader(path)
     read = getattr(import_module(f".{module}", __package__), function)
-    with warnings_as_notes(_shown_path(path)) as warned:
+    with warnings_as_notes(path if isinstance(path, Path) else _shown_path(path)) as warned:
         recording = read(path, options)
         recording.used = options.used
         recording = recording if module == "formats.raw" else with_triggers(recording, options)
@@ -135,8 +134,6 @@ def _file_reader(path: Path) -> tuple[str, str]:
             f"{path} counts MNE's samples, whose rate and start only the recording knows. Leave "
             "out `stimulus` to use its triggers, or save the events as the recording's annotations."
         )
-    if is_bids(path):
-        raise ValueError(f"{path} is a BIDS folder. `neurill info` lists its runs; name one.")
     if is_scanner_folder(path):
         return "formats.scanner", "read_scanner_folder"
     readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))

@@ -78,7 +78,7 @@ class Placer:
         return moved(source, seconds + delay, stretch)
 
     def _start(self, start: Moment | None) -> float:
-        times = self._times(start or 0.0, "`stimulus_start`")
+        times = self._times(start or 0.0, "stimulus_start")
         if len(times) > 1:
             self.notes.append(
                 f"{start} occurs {len(times)} times; the stimulus starts at the first, at "
@@ -90,7 +90,7 @@ class Placer:
         from .matching import MOST_DRIFT
 
         length = source.n_times / source.rate
-        stop = min(self._times(end, "`stimulus_end`"), key=lambda t: abs(t - start - length))
+        stop = min(self._times(end, "stimulus_end"), key=lambda t: abs(t - start - length))
         if abs((stop - start) / length - 1) > MOST_DRIFT:
             raise ValueError(
                 f"The stimulus lasts {length:.3f} s, but its start and end, at {start:g} and "
@@ -125,12 +125,12 @@ class Placer:
                 ) from None
             return found[label]
         if not math.isfinite(seconds):
-            raise ValueError(f"{option} {moment} must be a finite time or a trigger.")
+            raise ValueError(f"`{option}={moment}` must be a finite time or a trigger.")
         if isinstance(moment, str) and moment.isdecimal() and seconds:
             onsets = [t - self.origin for t in self._triggers().get(moment, [])] or [seconds]
             if abs(onsets[0] - seconds) > 1e-3:
                 raise ValueError(
-                    f"{option} {moment} could be seconds, or the trigger {moment} at "
+                    f"`{option}={moment}` could be seconds, or the trigger {moment} at "
                     f"{onsets[0]:g} s. Write {moment}s or trigger:{moment}."
                 )
         return [self.origin + seconds]

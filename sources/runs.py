@@ -53,7 +53,7 @@ class Run:
 
     def check_apart(self, used: Mapping[str, Stream]) -> None:
         """Refuse to fit a channel to itself. `used` has the channels that each role reads."""
-        for role in used.keys() & self.shared:
+        for role in (role for role in self.shared if role in used):
             if both := [name for name in used[role].ch_names if name in used[RESPONSE].ch_names]:
                 named = "" if role == STIMULUS else f" {role!r}"
                 raise ValueError(

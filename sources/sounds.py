@@ -41,12 +41,12 @@ class SoundTrack(Signal):
         return mix(self.playing, start, stop, self.stream.n_channels)
 
     def pick(self, indices: Sequence[int]) -> Signal:
-        if list(indices) == list(range(self.stream.n_channels)):
-            return copy(self)
-        sounds = {label: sound.pick(indices) for label, sound in self.sounds.items()}
-        track = SoundTrack(self.events, sounds, 0, self.stream.name)
-        track.n_times, track.offset, track.rate = self.n_times, self.offset, self.rate
-        return track
+        picked = copy(self)
+        if list(indices) != list(range(self.stream.n_channels)):
+            picked.stream = self.stream.pick(indices)
+            picked.sounds = {label: sound.pick(indices) for label, sound in self.sounds.items()}
+            picked.playing = _playback(picked.sounds, self.stream.name).schedule(self.events)
+        return picked
 
     def chunks(self, size: int | None = None) -> Iterator[Chunk]:
         stretch = self.stream.sfreq / self.rate

@@ -32,7 +32,7 @@ def open_text(path: Path, what: str, encoding: str | None, most: int = 0) -> Ite
             pass
     raise ValueError(
         f"{path} is not {encoding or 'UTF-8'} text. If it is UTF-16, Windows-1252 or the like, "
-        "give `encoding=utf-16` or `encoding` cp1252. Or save it as UTF-8, or in Excel as "
+        "give `encoding=utf-16` or `encoding=cp1252`. Or save it as UTF-8, or in Excel as "
         "'CSV UTF-8'."
     )
 

@@ -124,10 +124,8 @@ class Clock:
             )
             self._notice("clock resets", text)
         self._states[0] = 0
-        self._state["p11"], self._state["tolerance"] = (
-            _DRIFT_PRIOR,
-            _tolerance(0, 0, 0, self._period),
-        )
+        self._state["p11"] = _DRIFT_PRIOR
+        self._state["tolerance"] = _tolerance(0, 0, 0, self._period)
         self._index, self._segment, self._fresh = 0, self._segment + 1, False
         self._move(stamp + self._shift if np.isfinite(stamp) else 0.0)
 

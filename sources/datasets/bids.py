@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...engine.streams import listed
+from ..bad_spans import split_bad_rows
+from ..base import EventList
+from ..opening import open_recording
 
 _RECORDING = re.compile(
     r"sub-.+_task-.+_(meg|eeg|ieeg|bold)"
@@ -14,7 +17,7 @@ _RECORDING = re.compile(
 )
 _DATATYPES = ("meg", "eeg", "ieeg", "func")
 _OF_ONE_MODEL = ("sub", "run", "split", "dir")
-_OPTIONS = {"sub": "`subject`", "task": "`task`", "ses": "`session`"}
+_OPTIONS = {"sub": "subject", "task": "task", "ses": "session"}
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,6 @@ class BidsRun:
             return str(continuous)
         if (events := self.events) is None:
             return str(self.response)
-        from ..bad_spans import split_bad_rows
-        from ..base import EventList
-        from ..opening import open_recording
-
         if self.entities["datatype"] == "func":
             return str(events)
         streams = open_recording(events).streams
@@ -128,10 +127,10 @@ def find_runs(
         groups = [runs] if key in ("task", "datatype") else by_subject.values()
         for own in groups if key not in _OF_ONE_MODEL and not chosen.get(key) else ():
             if len(labels := _labels(own, key)) > 1:
-                option = _OPTIONS.get(key, "`entity`") + " " + f"{key}-" * (key not in _OPTIONS)
+                option = f"{_OPTIONS[key]}=" if key in _OPTIONS else f"entity={key}-"
                 raise ValueError(
                     f"The runs of {root} differ in their {key}: {listed(labels, 30)}. "
-                    f"Choose, as with {option}{labels[-1]}."
+                    f"Choose, as with `{option}{labels[-1]}`."
                 )
     return by_subject
 
@@ -143,7 +142,7 @@ def _having(runs: list[BidsRun], key: str, labels: list[str], root: Path | str) 
         if len(alike) != 1:
             raise ValueError(
                 f"No chosen run of {root} has {key}-{label}. Give "
-                f"{_OPTIONS.get(key, '`entity`')} one of {listed(present, 30)}."
+                f"`{_OPTIONS.get(key, 'entity')}` one of {listed(present, 30)}."
             )
         wanted.add(alike[0])
     return [run for run in runs if run.entities.get(key, "") in wanted]

@@ -47,10 +47,9 @@ def apply_channels(raw: Any, path: Path, encoding: str | None = None) -> list[st
     raw.set_channel_types(changed, on_unit_change="ignore", verbose="error")
     bads = {*raw.info["bads"], *(name for name, status in statuses.items() if status == "BAD")}
     raw.info["bads"] = [name for name in raw.ch_names if name in bads]
-    absent = [name for name in names if name not in present]
-    return [f"{path.name} lists channels that its recording lacks: {listed(absent)}."] * bool(
-        absent
-    )
+    if absent := [name for name in names if name not in present]:
+        return [f"{path.name} lists channels that its recording lacks: {listed(absent)}."]
+    return []
 
 
 def read_continuous(path: Path, options: ReadOptions) -> Recording:
@@ -66,8 +65,8 @@ def read_continuous(path: Path, options: ReadOptions) -> Recording:
     stream = Stream("data", sfreq, tuple(distinct([*map(str, names)])))
     if "recording-audio" in path.name and sfreq >= _SLOWEST_SOUND:
         data, stream = data.mean(axis=1), Stream("data", sfreq, ("audio",), kind="audio")
-    signal = ArraySignal(data, stream)
-    signal.offset, signal.timed = sidecar.get("StartTime", 0.0), True
+    signal = ArraySignal(data, stream, timed=True)
+    signal.offset = sidecar.get("StartTime", 0.0)
     return Recording({"data": [signal]})
 
 

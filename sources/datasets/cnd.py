@@ -143,8 +143,8 @@ def _side_by_side(
                 "channels, longer than its padding, with the channels of the first."
             )
         cut = [piece[first:stop] for piece in pieces]
-        signals.append(signal := ArraySignal(np.hstack(cut) if len(cut) > 1 else cut[0], stream))
-        signal.timed = True  # stimulus and response start together, whatever their lengths
+        # Timed, since stimulus and response start together, whatever their lengths.
+        signals.append(ArraySignal(np.hstack(cut) if len(cut) > 1 else cut[0], stream, timed=True))
     return signals
 
 

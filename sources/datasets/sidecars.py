@@ -1,4 +1,4 @@
-"""BIDS sidecars, and the timing that they and an image's header state."""
+"""BIDS sidecars, and the timing and grid that they and an image's header state."""
 
 import json
 import math
@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.geometry import Grid
 from ..base import MissingRateError, reading
 
+_SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _TRS = (0.02, 60.0)  # seconds that a repetition time can be
 _DEPTH = 4  # folders from a run up to its data set: func, session, subject, root
 
@@ -44,6 +46,31 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
         k: [*map(float, settings[k])] for k in ("SliceTiming", "VolumeTiming") if k in settings
     }
     return settings | numbers | lists
+
+
+def header_tr(image: Any) -> float | None:
+    """The repetition time in seconds, unless the header holds only a writer's default."""
+    header = image.header
+    if "xyzt_units" not in header:
+        return None
+    step, unit = float(f"{header['pixdim'][4]:.6g}"), header.get_xyzt_units()[1]
+    if step == 1 and (unit not in _SECONDS or len(image.shape) < 4):
+        return None
+    return step * _SECONDS.get(unit, 1.0)
+
+
+def image_grid(image: Any, sidecar: dict[str, Any], *, raw: bool = False) -> Grid:
+    direction = str(sidecar.get("SliceEncodingDirection", "k"))
+    times = () if sidecar.get("SliceTimingCorrected") else sidecar.get("SliceTiming", ())
+    codes = [int(image.header[key]) for key in ("sform_code", "qform_code") if key in image.header]
+    return Grid(
+        image.shape[:3],
+        image.affine,
+        times[::-1] if direction.endswith("-") else times,
+        {"i": 0, "j": 1}.get(direction[:1], 2),
+        next(filter(None, codes), 1),
+        raw=raw,
+    )
 
 
 def settle_rate(

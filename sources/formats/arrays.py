@@ -36,9 +36,9 @@ class ArraySignal(Signal):
     With `trial`, the array has a first axis of trials, and the signal is that one.
     """
 
-    timed = False
-
-    def __init__(self, array: Any, stream: Stream, *, trial: int | None = None) -> None:
+    def __init__(
+        self, array: Any, stream: Stream, *, trial: int | None = None, timed: bool = False
+    ) -> None:
         self._array, self._trial = array, () if trial is None else (trial,)
         shape = array.shape[len(self._trial) :]
         if not shape or (shape[1:] or (1,)) != (stream.n_channels,):
@@ -46,6 +46,7 @@ class ArraySignal(Signal):
                 f"{stream.name!r} has shape {shape}; expected (n_times, {stream.n_channels})."
             )
         super().__init__(stream, shape[0])
+        self.timed = timed
 
     def read(self, start: int, stop: int) -> Array:
         rows = np.asarray(self._array[*self._trial, start:stop])

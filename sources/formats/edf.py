@@ -75,9 +75,8 @@ class EdfHeader:
                 labels = filter(None, text.decode(encoding).split("\x14"))
                 marks += [(float(onset) - starts[0], float(duration or 0), own) for own in labels]
         onsets, durations, labels = zip(*sorted(marks), strict=True) if marks else ((), (), ())
-        return np.array(starts) - starts[0], Events(
-            np.array(onsets), np.array(durations), [*labels]
-        )
+        events = Events(np.array(onsets), np.array(durations), [*labels])
+        return np.array(starts) - starts[0], events
 
 
 class Paused(Signal):

@@ -33,8 +33,7 @@ def read_estimate(source: Any, options: ReadOptions) -> Recording:
         ]
         # A .stc file keeps the step in single precision.
         stream = Stream("signal", float(f"{1 / step:.7g}"), tuple(names))
-        signal = ArraySignal(data.reshape(-1, data.shape[-1]).T, stream)
-    signal.timed = True
+        signal = ArraySignal(data.reshape(-1, data.shape[-1]).T, stream, timed=True)
     return Recording({"signal": [signal]})
 
 

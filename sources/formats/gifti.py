@@ -33,9 +33,6 @@ def read_gifti(source: Any, options: ReadOptions) -> Recording:
     sfreq = settle_rate(path.name, step / 1e3 if step > 60 else step, sidecar, options.sfreq, notes)
     names = grid.names()
     bads = tuple(names[i] for i in np.flatnonzero(~np.isfinite(data).any(axis=0)))
-    stream = Stream(
-        "bold", sfreq, names, bads=bads, grid=grid, start_time=start_time(sidecar, notes)
-    )
-    signal = ArraySignal(data, stream)
-    signal.timed = True
-    return Recording({"bold": [signal]}, notes)
+    start = start_time(sidecar, notes)
+    stream = Stream("bold", sfreq, names, bads=bads, grid=grid, start_time=start)
+    return Recording({"bold": [ArraySignal(data, stream, timed=True)]}, notes)

@@ -129,10 +129,8 @@ def _seconds(text: str) -> float:
 def _type(channel: Any, default: str) -> str:
     """Many devices give every channel the stream's type, so its name counts too."""
     text = (_text(channel, "type") or default).lower()
-    kind, named = (
-        _TYPES.get("".join(filter(str.isalnum, text)), "misc"),
-        type_by_name(_text(channel, "label")),
-    )
+    kind = _TYPES.get("".join(filter(str.isalnum, text)), "misc")
+    named = type_by_name(_text(channel, "label"))
     if kind == "eeg" or (kind == "misc" and named == "stim"):
         return named
     return "grad" if kind == "mag" and "/" in _text(channel, "unit") else kind

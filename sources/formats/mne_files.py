@@ -74,7 +74,7 @@ def _edf(path: Path, options: ReadOptions, notes: list[str]) -> Any:
             raise
         raise RefusalError(
             f"The annotations of {path} are not {encoding} text. Name their encoding, as with "
-            "`encoding` latin1."
+            "`encoding=latin1`."
         ) from None
 
 

@@ -14,12 +14,13 @@ import numpy as np
 
 from ...engine.mne_objects import describe_info
 from ...engine.streams import Array, Events, listed
-from ..bad_spans import WithBadSpans, bids_bad_spans
+from ..bad_spans import BAD_ROW, WithBadSpans, split_bad_rows
 from ..base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
 from ..channel_types import type_by_name
 from ..datasets.bids import companion
 from ..libraries import warnings_as_notes
 from ..montage import place_by_name
+from ..opening import select
 from ..trigger_channels import TRIGGERS, trigger_streams
 from .edf import EdfHeader, Paused, WholeChannels, annotation_encoding, has_mixed_rates
 from .epochs import from_epochs
@@ -61,10 +62,21 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
             signal = Paused(signal, starts)
         notes += _pause_notes(path, signal.pauses)
         warned = [note for note in warned if "annotation(s)" not in note]  # they were not lost
-    if len(bad := bids_bad_spans(path, options.encoding)):
+    if bad := _bids_bad_spans(path, options.encoding):
         signal = WithBadSpans(signal, bad)
         notes.append(f"Left out the {len(bad):,} bad spans in the events of {path.name}.")
     return _recording(raw, signal, marks, options, notes + warned)
+
+
+def _bids_bad_spans(recording: Path, encoding: str | None) -> Events | None:
+    """Those in the events.tsv of a recording, if it has one."""
+    table = companion(recording, "events.tsv")
+    text = table.read_bytes().decode("latin-1") if table else ""
+    if "BAD" not in text and not BAD_ROW.search(text):
+        return None
+    (rows, *_), _ = select(table, role="stimulus", encoding=encoding)
+    assert isinstance(rows, EventList)
+    return split_bad_rows(rows.events)[1]
 
 
 def _type_by_name(raw: Any) -> list[str]:

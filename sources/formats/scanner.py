@@ -8,6 +8,7 @@ import numpy as np
 from ...engine.fmri import Volume
 from ...engine.streams import Array
 from ..base import LazyStreams, ReadOptions, Recording, Signal
+from ..datasets.bids import is_bids
 from .series import Folder, Series, companions
 
 
@@ -35,6 +36,8 @@ class SeriesSignal(Signal):
 
 def read_scanner_folder(path: Path, options: ReadOptions) -> Recording:
     """A stream for each series of several volumes, named by its number."""
+    if is_bids(path):
+        raise ValueError(f"{path} is a BIDS folder. `neurill info` lists its runs; name one.")
     folder, notes = _finished(path), []
     if folder.n_unreadable:
         notes.append(f"{folder.n_unreadable:,} files are incomplete or no volumes; left out.")

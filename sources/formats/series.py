@@ -16,8 +16,7 @@ import numpy as np
 
 from ...engine.geometry import Grid
 from ...engine.streams import Stream
-from ..datasets.sidecars import read_sidecar, settle_rate, start_time
-from ..nifti import header_tr, image_grid
+from ..datasets.sidecars import header_tr, image_grid, read_sidecar, settle_rate, start_time
 from .dicom import Image, Part, inspect_dicom, load_dicom, quietly
 from .slice_times import DAY
 

@@ -44,25 +44,23 @@ class ScannerMarkers:
 
     def scan_start(self, tr: float) -> float:
         """The stamp of the first trigger of the latest train. Ask once the scan is under way."""
-        wanted, deadline = (
-            [self._trigger] if self._trigger else USUAL_TRIGGERS,
-            time.monotonic() + _WAIT,
-        )
+        wanted = [self._trigger] if self._trigger else USUAL_TRIGGERS
+        deadline = time.monotonic() + _WAIT
         while True:
-            heard = marker_events(list(self._batches.copy()), 0.0)
-            labels = {label.lower(): label for label in heard.labels} | {n: n for n in heard.labels}
+            sent = marker_events(list(self._batches.copy()), 0.0)
+            labels = {label.lower(): label for label in sent.labels} | {n: n for n in sent.labels}
             if found := [labels[label] for label in wanted if label in labels]:
                 break
             if time.monotonic() > deadline:
                 raise ValueError(
                     f"The scan began, but {self.stream.name!r} sent no trigger {listed(wanted)}. "
-                    f"It sent {listed(sorted(set(heard.labels)))}. Name it with `stimulus_start`."
+                    f"It sent {listed(sorted(set(sent.labels)))}. Name it with `stimulus_start`."
                 )
             time.sleep(0.02)
         self._trigger = found[0]
         others = tuple(name for name in self.stream.ch_names if name != self._trigger)
         self.stream = replace(self.stream, ch_names=others, ch_types=(), units=(), positions=())
-        stamps = heard.onsets[np.array(heard.labels) == self._trigger]
+        stamps = sent.onsets[np.array(sent.labels) == self._trigger]
         # One lost trigger does not end a train.
         return float(stamps[np.diff(stamps, prepend=-np.inf) > 2.5 * tr][-1])
 

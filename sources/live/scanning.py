@@ -115,7 +115,7 @@ class ScannerAcquisition(Device):
         series = min((s for s in found if s.modified[1] >= began), key=lambda s: s.label)
         if self._markers and series in earlier:
             raise ValueError(
-                f"Series {series.label} was under way before its trigger could be heard, so its "
+                f"Series {series.label} was under way before its trigger could be received, so its "
                 "volumes cannot be timed. Start neurill before the scan."
             )
         return series

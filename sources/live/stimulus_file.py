@@ -3,19 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from ...engine.pipeline import RESPONSE, STIMULUS
+from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events, Stream
 from ..base import EventList, Source
 from ..opening import select
 from ..pairing import kept_stimuli, scan_lead
 from ..placement import moved
-
-if TYPE_CHECKING:
-    from ...engine.run import Delivery
 
 # Seconds by which the stimulus is kept ahead, so that centred features delay no volume.
 _LEAD = 30.0
@@ -51,8 +49,8 @@ class StimulusFile:
         return {role: stream for role, stream in inputs.items() if role in self._live}
 
     def join(
-        self, deliveries: "Iterable[Delivery | None]", inputs: Mapping[str, Stream]
-    ) -> "Iterable[Delivery | None]":
+        self, deliveries: Iterable[Delivery | None], inputs: Mapping[str, Stream]
+    ) -> Iterable[Delivery | None]:
         for role, stimulus in self._stimuli.items():
             if role in inputs:
                 deliveries = with_stimulus(deliveries, stimulus, inputs[role], role)
@@ -65,8 +63,8 @@ def on_scan_clock(stimulus: Source, response: Stream, start: float = 0.0) -> Sou
 
 
 def with_stimulus(
-    deliveries: "Iterable[Delivery | None]", stimulus: Source, wanted: Stream, name: str = STIMULUS
-) -> "Iterator[Delivery | None]":
+    deliveries: Iterable[Delivery | None], stimulus: Source, wanted: Stream, name: str = STIMULUS
+) -> Iterator[Delivery | None]:
     """The deliveries, with the `wanted` channels of the stimulus ahead of each volume."""
     pieces, reached = _pieces(stimulus, wanted), -np.inf
     for delivery in deliveries:

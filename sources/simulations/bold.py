@@ -79,8 +79,7 @@ def simulate_bold(*, duration: float = 600.0, snr: float = 1.0, seed: int = 0) -
         onto = np.linalg.solve(rigid(pose, np.zeros(3)) @ affine, affine)
         resample(volume.copy().reshape(_SHAPE, order="F"), onto, _SHAPE, volume)
         volume += 3 * rng.standard_normal(len(volume), np.float32)  # the receiver does not move
-    signal = ArraySignal(volumes, stream)
-    signal.timed = True
+    signal = ArraySignal(volumes, stream, timed=True)
     sources = {RESPONSE: signal, STIMULUS: EventList.named("words", words)}
     run = Run(sources, dict.fromkeys(sources, "simulation"))
     return BoldSimulation(run, embeddings, tuple(_TOPICS), regions, brain, motion)

@@ -117,10 +117,8 @@ def simulate_meg(
     if follows not in ("envelope", "onsets"):
         raise ValueError(f"follows={follows!r} must be 'envelope' or 'onsets'.")
     scene = simulate_multitone(duration, density=density, sfreq=audio_sfreq, seed=seed)
-    period, stream = (
-        round((duration + 2 * _SILENCE) * sfreq),
-        _stream(n_channels, n_references, sfreq),
-    )
+    period = round((duration + 2 * _SILENCE) * sfreq)
+    stream = _stream(n_channels, n_references, sfreq)
     if not 0 < repeats * period * stream.n_channels <= _MOST_VALUES:
         raise ValueError(
             f"{repeats} repeats of {duration:g} s in {n_channels} channels at {sfreq:g} Hz must "

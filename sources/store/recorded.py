@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...engine import layout
+from ...engine.run import Delivery
 from ...engine.streams import Array, Stream
 from ...engine.timing.batches import Batch
 from ...engine.timing.timeline import Timeline
@@ -15,9 +16,6 @@ from ..pairing import open_runs, own_stimuli
 from ..runs import Run
 from .chunk_files import complete
 from .reading import open_store, read_log, read_rows, stream_groups
-
-if TYPE_CHECKING:
-    from ...engine.run import Delivery
 
 _PULLS_AT_ONCE = 2**15
 
@@ -60,7 +58,7 @@ class LiveRecording:
         roles = self.attrs[layout.ROLES]
         self.streams = {role: self._logs[name].stream for role, name in roles.items()}
 
-    def deliveries(self, inputs: Mapping[str, Stream]) -> "Iterator[Delivery]":
+    def deliveries(self, inputs: Mapping[str, Stream]) -> Iterator[Delivery]:
         """Those of the live run, piece for piece, if `inputs` are the same."""
         timeline = Timeline(self.streams, inputs, allowance=self.attrs[layout.ALLOWANCE])
         for batch in self._batches():
@@ -90,7 +88,7 @@ class LiveRecording:
 
 
 class _Cursor:
-    """Hands out a log's rows in small batches, from large reads."""
+    """Gives a log's rows in small batches, from large reads."""
 
     def __init__(self, log: Log) -> None:
         self._log, self._row = log, 0

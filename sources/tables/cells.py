@@ -143,7 +143,8 @@ class Table:
             text = text.str.replace("−", "-")
             if decimal is None:
                 unclear = text.str.fullmatch(_grouped(",", ".")).to_numpy(bool)
-                self.refuse(name, unclear, "may hold decimals or thousands. Give `decimal` , or .")
+                remedy = "Give `decimal=,` or `decimal=.`"
+                self.refuse(name, unclear, f"may hold decimals or thousands. {remedy}")
             grouped = text.str.fullmatch(_grouped(marks, decimal or "."))
             text = text.mask(grouped, text.str.replace(f"[{marks}]", "", regex=True))
             text = text.str.replace(",", ".") if self.decimal != "." else text

@@ -35,7 +35,7 @@ _UNITS = {
 }
 _UNIT_OF = {word: unit for unit, words in _UNITS.items() for word in words}
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "min": 1 / 60, "0.1 ms": 1e4}
-NO_UNIT = "names no unit, so it may not be in seconds. Give `time_unit` s, ms or samples."
+NO_UNIT = "names no unit, so it may not be in seconds. Give `time_unit=s`, ms or samples."
 
 Note = Callable[[str], None]
 

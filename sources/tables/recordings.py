@@ -134,6 +134,6 @@ def _timed_signal(
     data = sampling.place(table.matrix(channels))
     # OpenBCI's other columns, such as a photodiode's, would pass for a response.
     types = tuple("eeg" if own.startswith("EXG Channel") else "misc" for own in channels)
-    signal = ArraySignal(data, Stream("data", sfreq, tuple(channels), types))
-    signal.offset, signal.rate, signal.timed = sampling.start, rate, True
+    signal = ArraySignal(data, Stream("data", sfreq, tuple(channels), types), timed=True)
+    signal.offset, signal.rate = sampling.start, rate
     return [signal]

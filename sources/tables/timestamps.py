@@ -56,15 +56,15 @@ class Sampling:
     def place(self, values: Array) -> Array:
         """(n_rows, n_channels) on the grid, with NaN in the gaps."""
         grid, values = np.arange(int(self.positions[-1]) + 1), values[self.rows]
-        following = self.positions.searchsorted(grid)
-        data = values[following]
+        after = self.positions.searchsorted(grid)
+        data = values[after]
         for j, column in enumerate(() if self.regular else values.T):
             if np.mean(np.diff(column) == 0) < 0.9:
                 data[:, j] = np.interp(grid, self.positions, column)
             else:  # codes are never blended, and a short one is not lost
                 data[self.positions[column != 0].astype(int), j] = column[column != 0]
         steps = np.diff(self.positions, prepend=0)
-        data[(steps[following] > self.longest) & (self.positions[following] - grid > 1e-6)] = np.nan
+        data[(steps[after] > self.longest) & (self.positions[after] - grid > 1e-6)] = np.nan
         return data
 
 

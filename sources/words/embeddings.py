@@ -64,7 +64,7 @@ def read_embeddings(
         if vector is not None:
             found.setdefault(word, vector)
     if n_garbled > n_rows / 1000 and not encoding:  # a few are cut short in published files
-        advice = "Name its encoding, as with `encoding` cp1252."
+        advice = "Name its encoding, as with `encoding=cp1252`."
         warnings.warn(f"{path.name} has words that are not UTF-8. {advice}", stacklevel=2)
     if asked is not None:
         found = {str(word): found[entry] for word in asked if (entry := find_word(word, found))}
