@@ -18,9 +18,20 @@ from .libraries import missing_package, plainly
 class Signal(ABC):
     """Samples that are read lazily, so that memory does not grow with the recording.
 
-    Sample i falls at `offset + i / rate` seconds on the run's clock. `rate` differs from the
-    nominal `stream.sfreq` by the drift of the device's clock. `timed` is False for bare arrays,
-    which say nothing about when they were recorded.
+    A subclass gives `read`. Sample i falls at `offset + i / rate` seconds on the run's clock.
+
+    Attributes:
+        stream: Its channels and its nominal rate.
+        n_times: How many samples it has.
+        offset: The time of the first, in seconds.
+        rate: In Hz; it differs from `stream.sfreq` by the drift of the device's clock.
+        timed: False for bare arrays, which say nothing about when they were recorded.
+
+    Example:
+        >>> from neurill.sources import simulate_cocktail
+        >>> signal = simulate_cocktail(10).run.response
+        >>> signal.span, signal.pick([0, 1]).read(0, 64).shape
+        ((0.0, 10.0), (64, 2))
     """
 
     timed = True
@@ -36,15 +47,15 @@ class Signal(ABC):
         """Samples `start:stop` as (n_times, n_channels)."""
 
     def read_channels(self, start: int, stop: int, indices: Sequence[int]) -> Array:
-        """Some columns of `read`; a format that can skip the others overrides this."""
+        """These `indices` of the columns of `read(start, stop)`; a format may skip the others."""
         return np.take(self.read(start, stop), indices, axis=1)
 
     def pick(self, indices: Sequence[int]) -> "Signal":
-        """A view on these channels, in this order, with its own copy of the timing."""
+        """A view on the channels with these `indices`, with its own copy of the timing."""
         return _Picked(self, indices)
 
     def valid(self, start: int, stop: int) -> Array | None:
-        """Which of these samples the recording marks as usable; None if it marks nothing."""
+        """Which of the samples `start:stop` are marked as usable; None if nothing is marked."""
         return None
 
     @property
@@ -58,6 +69,7 @@ class Signal(ABC):
         return max(2**20 // max(self.stream.n_channels, 4), 1)
 
     def chunks(self, size: int | None = None) -> Iterator[Chunk]:
+        """All samples with their times, `size` at once."""
         size = size or self.chunk_size
         for start in range(0, self.n_times, size):
             stop = min(start + size, self.n_times)
@@ -90,14 +102,26 @@ class _Picked(Signal):
 
 @dataclass(frozen=True)
 class EventList:
-    """All the events of one stream."""
+    """All the events of one stream.
+
+    Attributes:
+        stream: Its `ch_names` are the labels, and its `columns` name the numbers.
+        events: In order of onset.
+
+    Example:
+        >>> import pandas as pd
+        >>> from neurill.sources import EventList, read_events
+        >>> events = read_events(pd.DataFrame({"onset": [1.0, 2.0], "word": ["the", "end"]}))
+        >>> EventList.named("words", events).stream.ch_names
+        ('end', 'the')
+    """
 
     stream: Stream
     events: Events
 
     @classmethod
     def named(cls, name: str, events: Events) -> "EventList":
-        """Describe events by the labels and the numbers that they carry."""
+        """The stream `name`, described by the labels and the numbers that its `events` carry."""
         labels = tuple(sorted(set(events.labels)))
         return cls(Stream(name, 0, labels, kind="events", columns=tuple(events.values)), events)
 
@@ -151,6 +175,11 @@ class Recording:
         trigger_rules: What its format implies for a trigger channel, written as for `triggers`.
         used: The names of the `ReadOptions` that have been needed to read it.
         raw: The `mne.io.Raw` behind it, if any, on whose clock MNE's events are timed.
+
+    Example:
+        >>> from neurill.sources import Recording, simulate_cocktail
+        >>> list(Recording({"eeg": [simulate_cocktail(10).run.response]}).streams)
+        ['eeg']
     """
 
     streams: Mapping[str, list[Source]]

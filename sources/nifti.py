@@ -65,7 +65,17 @@ def read_nifti(source: Any, options: ReadOptions) -> Recording:
 
 
 def read_volume(path: Spec) -> Volume:
-    """A mask or a template: an image's first volume, or that of a scanner folder."""
+    """A mask or a template: the first volume, as `data` and `affine`.
+
+    Args:
+        path: A NIfTI file, a scanner folder or a nibabel image.
+
+    Example:
+        >>> import nibabel, numpy as np
+        >>> from neurill.sources import read_volume
+        >>> read_volume(nibabel.Nifti1Image(np.ones((4, 5, 6, 2)), np.eye(4))).data.shape
+        (4, 5, 6)
+    """
     if isinstance(path, Volume):
         return path
     if is_path(path):

@@ -102,6 +102,13 @@ def open_recording(
         encoding: That of text which is not UTF-8, such as "cp1252".
         triggers: Rules for its trigger channel in place of those worked out, such as "idle=255".
         allow_maxshield: Open MEG that was recorded with active shielding, and not MaxFiltered.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.sources import open_recording
+        >>> np.savez("run.npz", eeg=np.zeros((500, 2)), envelope=np.zeros(500), sfreq=100)
+        >>> list(open_recording("run.npz").streams)
+        ['eeg', 'envelope']
     """
     if sfreq is not None and not 0 < sfreq < float("inf"):
         raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
@@ -228,11 +235,24 @@ def split_spec(spec: Path | str) -> tuple[Path, str | None]:
 
 
 def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Recording]:
-    """Open PATH, PATH:STREAM or an `mne.io.Raw`, with the options of `open_recording`.
+    """Open one stream of a file or of an object. An object is never changed.
+
+    Args:
+        spec: PATH or PATH:STREAM; MNE's Raw, Epochs, Annotations or source estimate; a nibabel
+            image; an array, (n_times,), (n_times, n) or (n_trials, n_times, n); a DataFrame; a
+            `Signal`, an `EventList` or `Events`; or a list of these, as trials.
+        role: "response" or "stimulus". Unless a stream is named, the one that suits it is taken.
+        options: Those of `open_recording`.
 
     Returns:
-        One source per trial of the named stream, or of the only one that suits the role; and the
-        recording that it is part of.
+        One source per trial, and the recording that they are part of.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.sources import select
+        >>> trials, _ = select(np.zeros((3, 500, 2)), role="response", sfreq=100)
+        >>> len(trials), trials[0].span
+        (3, (0.0, 5.0))
     """
     if isinstance(spec, list | tuple) and spec:
         each = [select(own, role=role, **options) for own in spec]
@@ -249,15 +269,10 @@ def choose(recording: Recording, spec: Spec, role: Role, rules: str | None) -> l
     names, name = list(recording.streams), name or _obvious(recording, role)
     if not names and (path / layout.RESULT).exists():
         raise ValueError(f"{path} is a result without its recording. `neurill view` opens it.")
-    if name is None and not is_path(spec):
-        raise ValueError(
-            f"No stream of the {path} is clearly the {role}. It has {listed(names)}; give one of "
-            "those in `open_recording(...).streams`."
-        )
     if name is None:
+        remedy = f"name one as {path}:STREAM" if is_path(spec) else f"give the {role} by itself"
         raise ValueError(
-            f"No stream of {path} is clearly the {role}. It has {listed(names)}; "
-            f"name one as {path}:STREAM."
+            f"No stream of {path} is clearly the {role}. It has {listed(names)}; {remedy}."
         )
     alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     if len(alike) != 1:

@@ -66,6 +66,14 @@ def open_runs(
         delay: Seconds that are added to the stimulus's times; by default none, or a live run's.
         tr: The response's repetition time in seconds. `sfreq` is then the stimulus's alone.
         options: Those of `open_recording`.
+
+    Example:
+        >>> import numpy as np, pandas as pd
+        >>> from neurill.sources import open_runs
+        >>> stimuli = {"envelope": np.ones(400), "words": pd.DataFrame({"onset": [1.0, 2.5]})}
+        >>> (run,) = open_runs(np.zeros((500, 2)), stimuli, sfreq=100, starts=0.5)
+        >>> run.stimuli["words"].events.onsets.tolist()
+        [1.5, 3.0]
     """
     responses = _as_list(responses)
     if not (n := len(responses)):

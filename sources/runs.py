@@ -25,10 +25,21 @@ class Run:
     """Sources by role, on the clock that starts with the response's first sample.
 
     Attributes:
+        sources: "response", each stimulus under its name ("stimulus" if it has none), and any
+            "confounds".
         names: What each role was read from, without its folder.
         notes: Sentences about the files that the user should read.
         start_time: The response's own, by which its stimulus has already been moved.
         shared: The roles whose channels are among the response's own.
+        response, stimuli: The one signal, and the stimuli by role.
+        duration: When the response ends, in seconds.
+
+    Example:
+        >>> from neurill.sources import Run, simulate_cocktail
+        >>> eeg, speech = simulate_cocktail(10).run.sources.values()
+        >>> run = Run({"response": eeg, "left": speech.pick([0]), "right": speech.pick([1])})
+        >>> run.duration, list(run.stimuli)
+        (10.0, ['left', 'right'])
     """
 
     sources: dict[str, Source]
@@ -148,7 +159,16 @@ def read_ahead(items: Iterator[Item], depth: int = 1) -> Iterator[Item]:
 
 
 def common_streams(runs: Sequence[Run]) -> dict[str, Stream]:
-    """The streams of the first run, with the bad channels and the event labels of all."""
+    """The streams of the first run, with the bad channels and the event labels of all.
+
+    Args:
+        runs: Those of one model. They are refused if their roles, rates or grids differ.
+
+    Example:
+        >>> from neurill.sources import common_streams, simulate_cocktail
+        >>> common_streams([simulate_cocktail(10).run])["stimulus"].ch_names
+        ('left', 'right', 'cued')
+    """
     if odd := next((run for run in runs if run.sources.keys() != runs[0].sources.keys()), None):
         raise ValueError(
             f"One run has the streams {listed([*runs[0].sources])}, and another "

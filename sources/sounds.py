@@ -67,7 +67,7 @@ def _playback(sounds: Mapping[str, Signal], name: str) -> Playback:
     stream = replace(next(iter(sounds.values())).stream, name=name)
     if stream.kind == "audio":
         stream = Stream(name, stream.sfreq, ("audio",), kind="audio")
-    return Playback(sounds, stream.sfreq, stream=stream)
+    return Playback(sounds, stream)
 
 
 @dataclass(frozen=True)

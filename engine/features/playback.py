@@ -41,25 +41,13 @@ class Playback(Processor):
     that half second; a sound comes out as soon as the events are complete.
 
     Args:
-        sounds: By the label that starts them, all at `sfreq`.
-        sfreq: Their rate in Hz.
-        delay: Seconds from an event to its sound.
-        stream: What they are, if not one channel of audio.
+        sounds: By the label that starts them.
+        stream: Their rate and their channels.
     """
 
-    def __init__(
-        self,
-        sounds: Mapping[str, Sound],
-        sfreq: float,
-        *,
-        delay: float = 0.0,
-        stream: Stream | None = None,
-    ) -> None:
-        if not math.isfinite(delay):
-            raise ValueError(f"The audio delay must be a number of seconds, not {delay}.")
-        stream = stream or Stream("audio", sfreq, ("audio",), kind="audio")
-        super().__init__(stream, lookahead=max(_LEAD - delay, 0))
-        self._sounds, self._delay = sounds, delay
+    def __init__(self, sounds: Mapping[str, Sound], stream: Stream) -> None:
+        super().__init__(stream, lookahead=_LEAD)
+        self._sounds, sfreq = sounds, stream.sfreq
         self._lead, self._silence = round(_LEAD * sfreq), round(_SILENCE * sfreq)
         self._unknown: Counter[str] = Counter()
         self._n_late = 0
@@ -74,7 +62,7 @@ class Playback(Processor):
     def schedule(self, events: Events) -> list[tuple[int, Sound]]:
         """The first sample and the sound of each event that has one."""
         return [
-            (round((onset + self._delay) * self.stream.sfreq), self._sounds[label])
+            (round(onset * self.stream.sfreq), self._sounds[label])
             for onset, label in zip(events.onsets.tolist(), events.labels, strict=True)
             if label in self._sounds
         ]
@@ -91,7 +79,7 @@ class Playback(Processor):
                 self._borders.append(first - self._lead)
             self._playing.append((first, sound))
             self._quiet_from = max(self._quiet_from, first + sound.n_times)
-        known = max(events.until + self._delay, 0) * self.stream.sfreq
+        known = max(events.until, 0) * self.stream.sfreq
         self._known = max(self._known, math.floor(known))
         next_trial = max(self._known, self._quiet_from + self._silence) - self._lead
         return self._emit(min(self._known, next_trial))

@@ -107,10 +107,19 @@ def find_runs(
     """The runs of each subject's model. Whatever else tells runs apart must be chosen.
 
     Args:
+        root: A BIDS data set, or one of its derivatives.
         subjects: Labels, with or without "sub-"; by default all.
         tasks, sessions: Needed where there are several. Those that are named are fitted together.
         entities: Other choices, such as "space-T1w", "echo-1" or "datatype-eeg". "space-" chooses
             the files that name no space.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from neurill.sources import find_runs
+        >>> Path("bids/sub-01/eeg").mkdir(parents=True)
+        >>> Path("bids/sub-01/eeg/sub-01_task-story_eeg.edf").touch()
+        >>> [run.response.name for run in find_runs("bids")["01"]]
+        ['sub-01_task-story_eeg.edf']
     """
     if not (runs := list_runs(root)):
         raise ValueError(f"{root} has no MEG, EEG, iEEG or BOLD recording under sub-*/.")

@@ -24,6 +24,16 @@ def read_word_trials(path: Path | str | WordTrials) -> WordTrials:
     An .npz file has the patterns `X` and their `words`: a word for each row, or each word once
     with a `word_index` for each row, counted from 0. `X` may be (n_words, n_repeats, n_voxels).
     `category`, beside `words`, and `coordinates`, (n_voxels, 3), are optional.
+
+    Args:
+        path: Either file, or `WordTrials`, which are returned as they are.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.sources import read_word_trials
+        >>> np.savez("P1.npz", X=np.ones((4, 10)), words=["cat", "dog", "cat", "dog"])
+        >>> read_word_trials("P1.npz").patterns.shape
+        (2, 2, 10)
     """
     if isinstance(path, WordTrials):
         return path

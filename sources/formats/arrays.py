@@ -31,9 +31,20 @@ FAST_SFREQ = 10.0
 
 
 class ArraySignal(Signal):
-    """An array of shape (n_times,) or (n_times, n_channels), in memory, mapped or in zarr.
+    """An array as a signal, which is not copied.
 
-    With `trial`, the array has a first axis of trials, and the signal is that one.
+    Args:
+        array: (n_times,) or (n_times, n_channels), in memory, mapped or in zarr.
+        stream: Its channels and its rate.
+        trial: Which to take, if the array has a first axis of trials.
+        timed: Whether it may be longer or shorter than the signal that it is paired with.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Stream
+        >>> from neurill.sources import ArraySignal
+        >>> ArraySignal(np.zeros((500, 2)), Stream("eeg", 100, ("Cz", "Pz"))).span
+        (0.0, 5.0)
     """
 
     def __init__(

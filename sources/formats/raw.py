@@ -105,7 +105,15 @@ def from_mne(raw: Any, *, triggers: str | None = None) -> Recording:
     first sample, whatever `first_samp` is.
 
     Args:
+        raw: Its samples need not be loaded.
         triggers: As for `open_recording`.
+
+    Example:
+        >>> import mne, numpy as np
+        >>> from neurill.sources import from_mne
+        >>> raw = mne.io.RawArray(np.zeros((2, 500)), mne.create_info(2, 100, "eeg"), verbose=False)
+        >>> list(from_mne(raw).streams)
+        ['signal']
     """
     return from_raw(raw, ReadOptions(triggers=triggers, allow_maxshield=True))
 

@@ -50,6 +50,12 @@ def simulate_bold(*, duration: float = 600.0, snr: float = 1.0, seed: int = 0) -
     Args:
         duration: Seconds, at a TR of 2 s.
         snr: The SD of a responsive voxel's signal over that of its noise.
+        seed: The same one gives the same data.
+
+    Example:
+        >>> from neurill.sources import simulate_bold
+        >>> simulate_bold(duration=20).run.response.n_times
+        10
     """
     from scipy.signal import lfilter
 

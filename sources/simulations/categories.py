@@ -25,7 +25,16 @@ class CategoryStudy:
     others fall, by chance for each subject, and each item adds a pattern of its own.
 
     Attributes:
+        n_subjects, n_runs, n_items: How many subjects, runs of each, and sounds in a category.
+        shape: Of a volume, in voxels.
         effect: The size of a response, in SDs of a volume's noise. 0 gives pure noise.
+        seed: The same one gives the same data.
+
+    Example:
+        >>> from neurill.sources import CategoryStudy
+        >>> events, volumes = next(CategoryStudy(n_items=2, shape=(12, 6, 2)).runs(0))
+        >>> len(events), volumes.data.shape
+        (14, (75, 144))
     """
 
     n_subjects: int = 6
@@ -57,7 +66,7 @@ class CategoryStudy:
         return np.array([cube.ravel("F") for cube in cubes])
 
     def runs(self, subject: int) -> Iterator[tuple[Events, Chunk]]:
-        """One subject's events and volumes."""
+        """The events and volumes of each run of one `subject`, counted from 0."""
         planted, rng = self.planted, np.random.default_rng([self.seed, subject + 1])
         kinds = np.repeat(np.arange(len(CATEGORIES)), self.n_items)
         items = np.random.default_rng([self.seed, 0]).normal(size=planted[kinds].shape)

@@ -38,6 +38,13 @@ def simulate_cocktail(
     Args:
         duration: Seconds.
         noise: Its standard deviation, as a multiple of the response's in the best channel.
+        n_channels: Of EEG, at 64 Hz.
+        seed: The same one gives the same data.
+
+    Example:
+        >>> from neurill.sources import simulate_cocktail
+        >>> simulate_cocktail(10).attended.shape
+        (640,)
     """
     if not 1 <= duration <= 3600:
         raise ValueError(f"duration={duration} must be from 1 to 3600 s.")

@@ -113,6 +113,15 @@ def simulate_meg(
         sensor_noise: Likewise, for noise that is white and each sensor's own.
         environment: Likewise, for three sources of drift and 60 Hz hum. They reach the MEG
             sensors both before and after the references.
+        repeats: How often the scene is played.
+        n_channels: Magnetometers.
+        sfreq, audio_sfreq: The rates of the MEG and of the sound, in Hz.
+        seed: The same one gives the same data.
+
+    Example:
+        >>> from neurill.sources import simulate_meg
+        >>> simulate_meg(2, repeats=2, n_channels=8).onsets.tolist()
+        [1.0, 5.0]
     """
     if follows not in ("envelope", "onsets"):
         raise ValueError(f"follows={follows!r} must be 'envelope' or 'onsets'.")

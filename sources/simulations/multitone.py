@@ -59,6 +59,13 @@ def simulate_multitone(
     Args:
         duration: Seconds.
         density: Tones per second over all frequencies; `DENSITIES` has the usual five.
+        sfreq: The sound's rate in Hz.
+        seed: The same one gives the same data.
+
+    Example:
+        >>> from neurill.sources import simulate_multitone
+        >>> len(simulate_multitone(5, density=4).tones)
+        20
     """
     if not (1 <= duration <= 3600 and 0 < density <= 40 and 5000 <= sfreq <= 192_000):
         raise ValueError(

@@ -35,7 +35,20 @@ def simulate_nouns(
     noise: float = 3.0,
     seed: int = 0,
 ) -> NounStudy:
-    """Words in categories of five; `noise` is a trial's SD, and a responsive voxel's is 1."""
+    """Brain patterns of words in categories of five, with embeddings that explain them.
+
+    Args:
+        n_words, n_repeats, n_voxels: The shape of each subject's patterns.
+        n_dimensions: Of each embedding.
+        n_subjects: They share the regions, but not the patterns.
+        noise: A trial's SD, where a responsive voxel's signal has 1.
+        seed: The same one gives the same data.
+
+    Example:
+        >>> from neurill.sources import simulate_nouns
+        >>> simulate_nouns(n_words=10, n_voxels=50).subjects["P1"].patterns.shape
+        (10, 6, 50)
+    """
     random = np.random.default_rng(seed)
     category = np.arange(n_words) // _PER_CATEGORY
     words = tuple(f"word{i + 1}" for i in range(n_words))

@@ -44,9 +44,15 @@ def read_events(path: Tabular, **options: Any) -> Events:
     """Read events, sorted by onset, with times in seconds and other numeric columns as `values`.
 
     Args:
-        path: A table with an onset column, labels from Audacity, Audition or Reaper, or a
-            TextGrid. PATH:STREAM names a tier, one of several onset columns or any file's events.
+        path: A table or DataFrame with an onset column, labels from Audacity, Audition or Reaper,
+            or a TextGrid. PATH:STREAM names a tier, one of several onsets or any file's events.
         options: `sfreq`, `time_unit`, `decimal` and `encoding`, as for `open_recording`.
+
+    Example:
+        >>> import pandas as pd
+        >>> from neurill.sources import read_events
+        >>> read_events(pd.DataFrame({"onset (ms)": [500, 250]})).onsets.tolist()
+        [0.25, 0.5]
     """
     (file, name), read = split_spec(path) if is_path(path) else (path, None), ReadOptions(**options)
     if not (name or (is_path(path) and str(path).lower().endswith(".textgrid"))):

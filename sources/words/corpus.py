@@ -16,6 +16,13 @@ def read_corpus(path: Path | str, *, encoding: str | None = None) -> Iterator[li
     Args:
         path: A document, perhaps gzipped, or a folder of .txt and .txt.gz documents.
         encoding: That of text which is not UTF-8.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from neurill.sources import read_corpus
+        >>> _ = Path("story.txt").write_text("Once upon a time.")
+        >>> list(read_corpus("story.txt"))
+        [['once', 'upon', 'a', 'time'], []]
     """
     path = Path(path).expanduser()
     texts = (f for f in path.rglob("[!.]*") if f.name.lower().endswith((".txt", ".txt.gz")))

@@ -48,6 +48,11 @@ def read_embeddings(
         limit: Read only this many rows. Published files begin with the most common words.
         decimal: A table's decimal mark, where its numbers leave it open.
         encoding: That of text which is not UTF-8.
+
+    Example:
+        >>> from neurill.sources import read_embeddings
+        >>> read_embeddings({"cat": [1, 0], "dog": [0, 1]}, ["Dog,", "emu"])
+        {'Dog,': array([0., 1.])}
     """
     asked = None if words is None else [*dict.fromkeys([words] if type(words) is str else words)]
     forms = {form for word in asked or () for form in spellings(word)}

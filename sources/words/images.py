@@ -27,6 +27,11 @@ def pretrained_network(name: str = "vgg16.tv_in1k", *, layer: str | None = None)
         name: One of timm's models, or "local-dir:FOLDER".
         layer: The module whose output is the embedding; feature maps are averaged over space. By
             default a VGG's first dense layer, or else what the classifier sees.
+
+    Example:
+        >>> from neurill.sources import image_embeddings, pretrained_network
+        >>> network = pretrained_network("resnet18.a1_in1k")  # doctest: +SKIP
+        >>> embeddings = image_embeddings("pictures", network=network)  # doctest: +SKIP
     """
     try:
         timm, torch = import_module("timm"), import_module("torch")
@@ -63,9 +68,19 @@ def image_embeddings(
     """For each word, the network's mean output over the pictures in the subfolder of that name.
 
     Args:
+        folder: Has a folder of pictures for each word.
         words: Only these; those without pictures are left out.
         network: By default `pretrained_network()`.
         n_images: A word with more pictures than this gets a random sample of them.
+        seed: For that sample.
+
+    Example:
+        >>> import os, numpy as np, PIL.Image
+        >>> from neurill.sources import image_embeddings
+        >>> os.makedirs("pictures/rose")
+        >>> PIL.Image.new("RGB", (8, 8), "red").save("pictures/rose/1.png")
+        >>> image_embeddings("pictures", network=lambda images: np.mean(images, axis=(1, 2)))
+        {'rose': array([255., 0., 0.])}
     """
     if n_images < 1:
         raise ValueError(f"n_images={n_images} must be 1 or more.")

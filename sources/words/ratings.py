@@ -32,8 +32,15 @@ def read_ratings(
     """Each word's rating; words with a blank are left out.
 
     Args:
+        path: A table or DataFrame with a column of words.
         column: By default the mean concreteness, or else the only numeric one.
         decimal, encoding: As for `open_recording`.
+
+    Example:
+        >>> import pandas as pd
+        >>> from neurill.sources import read_ratings
+        >>> read_ratings(pd.DataFrame({"word": ["cat", "idea"], "concreteness": [4.9, 1.6]}))
+        {'cat': 4.9, 'idea': 1.6}
     """
     table, words, names = _open(path, decimal, encoding)
     wanted = re.escape(column.strip()) if column else r"conc(reteness)?(\W?m(ean)?)?"

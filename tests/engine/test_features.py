@@ -101,8 +101,8 @@ def test_playback_adds_sounds_and_starts_trials_after_silence(size):
     stream = signal_stream(100)
     sounds = {"long": ArraySignal(np.ones(1000), stream), "short": ArraySignal(np.ones(50), stream)}
     labels = ["long", "short", "long", "long", "other"]
-    events = make_events([2, 3, 12.5, 25, 26], until=40, labels=labels)
-    rows = table(drive(Playback(sounds, 100, delay=0.1), pieces(stream, events, size)))
+    events = make_events([2.1, 3.1, 12.6, 25.1, 26.1], until=40.1, labels=labels)
+    rows = table(drive(Playback(sounds, stream), pieces(stream, events, size)))
     expected = np.zeros(4010)
     for start, length in [(210, 1000), (310, 50), (1260, 1000), (2510, 1000)]:
         expected[start : start + length] += 1

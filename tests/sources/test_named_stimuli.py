@@ -7,10 +7,14 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.engine.streams import Chunk, Events
-from neurill.sources import common_streams, open_runs
+from neurill.engine.streams import Chunk, Events, Stream
+from neurill.engine.timing.batches import Batch
+from neurill.sinks.live.recorder import Recorder
+from neurill.sources import common_streams, open_runs, simulate_multitone
 from neurill.sources.live.playback import LivePlayback
+from neurill.sources.live.stimulus_file import StimulusFile
 from neurill.sources.repeats import presentations
+from neurill.sources.store.recorded import recorded_run
 
 WORDS = pd.DataFrame({"onset": [0.25, 1.5], "word": ["a", "b"], "surprisal": [2.0, 3.0]})
 STARTS = {100: 1, 400: 2, 700: 1, 2101: 9}
@@ -118,3 +122,41 @@ def test_a_track_of_sounds_can_be_placed_again(raw, table):
     track = open_runs(raw, sounds=table)[0].stimuli["audio"]
     (run,) = open_runs(raw, track, delay=0.5)
     assert next(run.stimuli["stimulus"].chunks()).times[0] == 0.5
+
+
+def test_a_sound_that_is_found_in_a_channel_places_the_events(tmp_path):
+    sound = simulate_multitone(20, sfreq=8000).sound
+    soundfile.write(tmp_path / "story.wav", sound, 8000)
+    data = np.zeros((2, 25 * 8000))
+    data[1, 18_000 : 18_000 + len(sound)] = sound
+    info = mne.create_info(["Cz", "mic"], 8000, ["eeg", "misc"])
+    stimuli = {"words": WORDS, "audio": tmp_path / "story.wav"}
+    (run,) = open_runs(mne.io.RawArray(data, info, verbose="error"), stimuli, starts="channel:mic")
+    assert_allclose(run.stimuli["words"].events.onsets, 2.25 + WORDS.onset, atol=1e-3)
+
+
+def test_every_role_of_a_live_run_comes_back(tmp_path):
+    streams = {
+        "response": Stream("EEG", 100, ("Cz",), ("eeg",)),
+        "left": Stream("talker: A", 100, ("envelope",)),
+        "words": Stream("Markers", 0, (), kind="events"),
+    }
+    stamps, values = 50 + np.arange(300) / 100, np.arange(300.0)[:, None]
+    with Recorder(path := tmp_path / "live.zarr", streams) as recorder:
+        recorder.write(Batch("EEG", -values, stamps))
+        recorder.write(Batch("talker: A", values, stamps))
+        recorder.write(Batch("Markers", np.array(["a"], np.dtypes.StringDType()), np.array([51.5])))
+    for run in (recorded_run(path), *open_runs(path)):
+        assert list(run.stimuli) == ["left", "words"]
+        assert_array_equal(run.stimuli["left"].read(0, 300), values)
+        assert run.stimuli["words"].events.onsets.tolist() == [1.5]
+
+
+def test_named_files_go_ahead_of_live_samples(raw):
+    (run,) = open_runs(raw, {"words": WORDS, "ramp": np.arange(3000.0), "unused": WORDS})
+    files = StimulusFile({"response": run.response.stream}, run.stimuli)
+    inputs = {role: files.streams[role] for role in ("response", "words", "ramp")}
+    pieces = list(files.join(run.deliveries(files.others(inputs), seconds=1), inputs))
+    ahead = pieces[: [role for role, _ in pieces].index("response")]
+    assert {role for role, _ in ahead} == {"words", "ramp"}
+    assert [label for role, own in ahead if role == "words" for label in own.labels] == ["a", "b"]
