@@ -21,7 +21,7 @@ import pydicom
 from scipy.ndimage import shift, zoom
 
 from neurill.cli.startup import tune_process
-from neurill.engine.choices import Choices, ScanChoices
+from neurill.engine.choices import Choices
 from neurill.engine.fmri import Volume
 from neurill.engine.models.solvers.ridge import Ridge
 from neurill.engine.pipeline.defaults import default_pipeline
@@ -73,7 +73,7 @@ def engine_for(prepared, folder, words, size, rng):
         tmax=4,  # four delays at this TR of 1 s
         solver=Ridge(per_target=True, form="dual"),
         embeddings={word: rng.standard_normal(n_dimensions) for word in words},
-        scan=ScanChoices(mask=Volume(ranks < n_voxels, volume.affine)),
+        mask=Volume(ranks < n_voxels, volume.affine),
     )
     engine = Plan(default_pipeline(prepared.streams, choices)).engine(prepared.streams)
     x = rng.standard_normal((n_seen, engine.lags.n_weights))

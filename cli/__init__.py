@@ -1,21 +1,12 @@
 """The command line, which parses and prints. The workflows can be imported from here too."""
 
-from .. import workflows
+from importlib import import_module
 
-__all__ = [
-    *vars(workflows)["__all__"],
-    "fit",
-    "fit_study",
-    "live",
-    "live_trials",
-    "replay",
-    "replay_trials",
-]  # pyright: ignore[reportUnsupportedDunderAll]
+__all__ = """fit fit_study replay live replay_trials live_trials fit_runs replay_runs rerun
+calibrated save_cleaned spread read_word_study show_comparison""".split()  # noqa: SIM905  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
-        raise AttributeError(name)
-    from . import functions
-
-    return getattr(workflows if name in vars(workflows)["__all__"] else functions, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("neurill"), name)

@@ -1,27 +1,30 @@
 """The `neurill` command."""
 
-import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
-from inspect import BoundArguments
-from typing import Any
+from functools import partial
 
-from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
+from cyclopts import App, CycloptsError, UnusedCliTokensError
 
 from ..sinks.terminal import say, speaking
-from ..workflows.decoding.settings import categories
+from ..workflows import interface
 from ..workflows.errors import explained
-from .commands import demo, fit, live, replay
-from .importing import import_files
-from .info import info
-from .play import play
-from .report import report
+from ..workflows.importing import import_files
+from ..workflows.info import info
+from ..workflows.keywords import takes
+from ..workflows.live.play import play
+from ..workflows.report import report
+from . import commands
+from .options import command_of, spelled
 from .startup import tune_process
-from .view import view
-from .words import words
 
-_WITH_RESPONSES = ("fit", "replay", "live", "categories")
+
+@takes(commands.ViewOptions)
+def view(options: commands.ViewOptions) -> None:
+    """Open a result in the viewer or, with no argument, choose what to run."""
+    from ..workflows.view import view
+
+    view(options.result, options.screenshot, lambda arguments: parse(arguments)())
 
 
 def _version() -> str:
@@ -30,37 +33,47 @@ def _version() -> str:
     return version("neurill")
 
 
+# Each command's workflow, and the setting that is typed without an option.
+_COMMANDS = {
+    "demo": (commands.demo, "kind"),
+    "fit": (commands.fit, ""),
+    "replay": (commands.replay, "recording"),
+    "live": (commands.live, ""),
+    "categories": (interface.categories, ""),
+    "words": (interface.words, "subjects"),
+    "view": (view, "result"),
+    "report": (report, "result"),
+    "play": (play, "files"),
+    "import": (import_files, "files"),
+    "info": (info, "path"),
+}
 app = App(
     name="neurill",
     help="Fit encoding and decoding models of MEG, EEG and fMRI while the data arrive.",
     version=_version,
     help_format="markdown",
-    default_parameter=Parameter(negative=""),
 )
-_COMMANDS = [demo, fit, replay, live, categories, words, view, report, play, import_files, info]
-for rank, command in enumerate(_COMMANDS):
-    app.command(command, name=command.__name__.removesuffix("_files"), sort_key=rank)
+_PARSED = [command_of(*own) for own in _COMMANDS.values()]
+for rank, (name, command) in enumerate(zip(_COMMANDS, _PARSED, strict=True)):
+    app.command(command, name=name, sort_key=rank)
+as_options = partial(spelled, names={n for own in _PARSED for n in own.__annotations__})
 
 
-def parse(arguments: Sequence[str] | None) -> tuple[Callable[..., Any], BoundArguments]:
-    """The command and its options. A mistake raises ValueError, like any other bad input."""
+def parse(arguments: Sequence[str] | None) -> Callable[[], object]:
+    """The work that was asked for. A mistake raises ValueError, like any other bad input."""
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
     except UnusedCliTokensError as error:
         words, (name, *_) = " ".join(error.unused_tokens or ()), error.command_chain or [""]
+        paired = name in ("fit", "replay", "live", "categories")
         raise ValueError(
             f"No option takes {words!r}. `neurill {name} --help` lists them"
-            + ("; files follow --response and --stimulus." if name in _WITH_RESPONSES else ".")
+            + ("; files follow --response and --stimulus." if paired else ".")
         ) from None
     except CycloptsError as error:
         raise ValueError(str(error)) from None
-    bound.apply_defaults()
-    return command, bound
-
-
-def run(arguments: Sequence[str] | None) -> None:
-    command, bound = parse(arguments)
-    command(*bound.args, **bound.kwargs)
+    call = partial(command, *bound.args, **bound.kwargs)
+    return call() if command in _PARSED else call  # the others print the help or the version
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -69,7 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tune_process()
     with speaking(spell=as_options):
         try:
-            run(arguments)
+            parse(arguments)()
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             return 130
@@ -77,28 +90,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say(f"Error: {explained(error)}", "red")
             return 1
     return 0
-
-
-def as_options(message: str) -> str:
-    """A message names settings as Python does: `n_bands`, `reject=0` or `realign=False`."""
-
-    def option(match: re.Match[str]) -> str:
-        name, value = match[1].replace("_", "-"), match[2]
-        if f"--{name}" not in _options():
-            return match[0]
-        return {None: f"--{name}", "True": f"--{name}", "False": f"--no-{name}"}.get(
-            value, f"--{name} {value}"
-        )
-
-    return re.sub(r"`(\w+)(?:=([^`]*))?`", option, message)
-
-
-@cache
-def _options() -> set[str]:
-    return {
-        name
-        for c in app
-        if c[0] != "-"
-        for a in app[c].assemble_argument_collection()
-        for name in a.names
-    }

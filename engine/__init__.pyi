@@ -1,3 +1,4 @@
+from .choices import Choices as Choices
 from .decoding import SVMRFE as SVMRFE
 from .group import Kernels as Kernels
 from .group import cluster_test as cluster_test
@@ -13,7 +14,6 @@ from .online.attention import Attention as Attention
 from .online.attention import decode_attention as decode_attention
 from .pipeline import Feature as Feature
 from .pipeline import Pipeline as Pipeline
-from .pipeline.defaults import Choices as Choices
 from .pipeline.defaults import default_pipeline as default_pipeline
 from .results.result import Result as Result
 from .run import Engine as Engine

@@ -1,77 +1,243 @@
-"""The ways in which a user may depart from the default pipeline."""
+"""The ways in which a user may depart from the default pipeline. `--help` imports this too."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal, Protocol, runtime_checkable
 
-from .fmri import Volume
-from .models.solvers.base import Solver
-from .streams import Array
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScanChoices:
-    """Those that only fMRI has; see `fmri_response_stages`.
-
-    Attributes:
-        dummies: Volumes to drop at the start of each run, before anything else.
-        regress_motion: Fit the six measured parameters of motion as nuisance regressors.
-    """
-
-    mask: Volume | None = None
-    atlas: Volume | None = None
-    template: Volume | None = None
-    realign: bool | None = None
-    slice_timing: bool = False
-    detrend: float | None = None
-    trim: float = 0.0
-    dummies: int = 0
-    regress_motion: bool = False
+from .settings import (
+    FLAG,
+    NOT_NEGATIVE,
+    TEXT,
+    WHOLE,
+    Band,
+    Count,
+    Flag,
+    Frequency,
+    Kind,
+    Names,
+    NotNegative,
+    Number,
+    Positive,
+    Settings,
+    Texts,
+    one_of,
+    require,
+    several,
+)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Choices:
-    """Departures from the default pipeline; None leaves a choice to the data.
-
-    Attributes:
-        features: Names of features that the stimulus offers.
-        n_bands: Of a sound's spectrogram.
-        compress: For a sound's features: "none", "db", or the exponent of a power law.
-        labels: The events to model, each as a predictor of its own.
-        channels, exclude, nuisance: Channel names or types of the response.
-        reference: Channels to re-reference to, or ("average",).
-        denoise: Names of denoising steps.
-        band: The pass band in Hz, where 0 leaves that side open.
-        reject: The threshold for artefacts, in robust standard deviations; 0 keeps them.
-        embeddings: A vector for each word of the stimulus.
-        regress_rate: Fit the delayed word rate as a nuisance, so that it earns no score.
-    """
-
-    tmin: float | None = None
-    tmax: float | None = None
-    backward: bool = False
-    solver: Solver | None = None
-    cv: int = 5
-    gap: float | None = None
-    half_life: float | None = None
-    pad: bool = False
-    features: Sequence[str] = ()
-    n_bands: int = 16
-    compress: str | float | None = None
-    labels: Sequence[str] = ()
-    channels: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    nuisance: Sequence[str] = ()
-    reference: Sequence[str] = ()
-    denoise: Sequence[str] = ()
-    notch: float | None = None
-    resample: float | None = None
-    band: tuple[float, float] | None = None
-    reject: float | None = None
-    embeddings: Mapping[str, Array] | None = None
-    regress_rate: bool = False
-    scan: ScanChoices = field(default_factory=ScanChoices)
+@runtime_checkable
+class Image(Protocol):
+    """A nibabel image or a `Volume`."""
 
     @property
-    def banded(self) -> bool:
-        """Whether several predictors were named, so that each gets a penalty of its own."""
-        return len(self.features) > 1 and not self.backward
+    def affine(self) -> Any: ...
+
+
+@runtime_checkable
+class SolverObject(Protocol):
+    """Such as `Ridge()`."""
+
+    def solve(self, data: Any, lags: Any, /) -> Any: ...
+
+
+def file_or(rule: str, test: Any) -> Kind:
+    """A file's name, which becomes text, or an object that passes the test."""
+
+    def convert(value: Any) -> Any:
+        return fspath(value) if isinstance(value, str | PathLike) else require(test(value), value)
+
+    return Kind(f"a file's name or {rule}", convert, str, paths=True)
+
+
+def _solver(value: Any) -> Any:
+    is_object = isinstance(value, SolverObject) and not isinstance(value, type)
+    return value if is_object else _SOLVERS.convert(value)
+
+
+File = str | PathLike[str]
+_SOLVERS = one_of("adaptive", "ridge", "boosting")
+_IMAGE = file_or("an image", lambda value: isinstance(value, Image))
+_VECTORS = file_or("vectors by word", lambda value: hasattr(value, "keys"))
+_SOLVER = Kind(f"{_SOLVERS.rule}, or a solver such as Ridge()", _solver, _SOLVERS.typed)
+_COMPRESSION = Kind(
+    "a word or an exponent", lambda v: "none" if v is False else TEXT.convert(v), str
+)
+Picture = Annotated[File | Image | None, _IMAGE]
+
+
+class ResponseChoices(Settings, title="Preparation"):
+    """What happens to the brain signal alone.
+
+    Attributes:
+        channels: Names or types of the channels to use. By default the good data channels.
+        exclude: Channels to leave out.
+        reference: Re-reference to these channels, or to "average".
+        resample: The model's rate in Hz. By default 100, or the recording's own up to 130.
+        notch: Remove this line frequency and its harmonics.
+        denoise: Any of: channels (drop flat and saturated ones), tspca, ica (tspca with virtual
+            references), sns, dss.
+    """
+
+    channels: Names = ()
+    exclude: Names = ()
+    reference: Names = ()
+    resample: Frequency = None
+    notch: Frequency = None
+    denoise: Names = ()
+
+
+class FilterChoices(Settings, title="Preparation"):
+    """What happens to the brain signal and the features together.
+
+    Attributes:
+        band: The pass band in Hz, where 0 leaves a side open. By default 1 to 15; fMRI has none.
+        reject: Leave out movements, pops and blinks beyond this many robust standard deviations,
+            by default 5. 0 keeps them.
+    """
+
+    band: Band = None
+    reject: NotNegative = None
+
+
+class FeatureChoices(Settings, title="Features"):
+    """What is taken from the stimuli.
+
+    Attributes:
+        features: Each as WHAT, or as STREAM:WHAT where stimuli are named. For a sound, WHAT is
+            envelope (the default), onsets, spectrogram, spectrogram-onsets, filterbank or
+            filterbank-onsets. For events: impulses (the default), boxcars or a column of numbers.
+            For tones: trigger, edge, derivative or pulse. For words: rate, or meaning. For a
+            signal: its columns. In fMRI, events are boxcars by default, and words their rate.
+        embeddings: Word vectors. The features are then the words' rate and meaning.
+        n_bands: The number of bands in the spectrogram, by default 16.
+        compress: Compress a sound's features: none, db, power (0.6) or an exponent. By default 0.3
+            for a spectrogram and its onsets, and otherwise none.
+        labels: The events to model, each as a predictor. By default all, if there are at most 32.
+    """
+
+    features: Names = ()
+    embeddings: Annotated[File | Mapping[str, Any] | None, _VECTORS] = None
+    n_bands: Count = None
+    compress: Annotated[str | float | None, _COMPRESSION] = None
+    labels: Texts = ()
+
+
+class ScanChoices(Settings, title="fMRI"):
+    """What happens to fMRI alone.
+
+    Attributes:
+        mask: An image of the voxels to keep, or ATLAS:3,7 for some regions. By default all.
+        atlas: An image of numbered regions. The mean of each is fitted instead of its voxels.
+        realign: Correct head motion. By default only for a scanner's own files.
+        template: The volume to realign to. By default the first.
+        slice_timing: Interpolate each slice to the start of its volume.
+        dummies: Volumes to drop at the start of each run. The others keep their times.
+        detrend: The window in seconds for removing drift, by default 120. 0 keeps the drift.
+        trim: Seconds to drop at each end of a run, after detrending.
+    """
+
+    mask: Picture = None
+    atlas: Picture = None
+    realign: Annotated[bool | None, FLAG] = None
+    template: Picture = None
+    slice_timing: Flag = False
+    dummies: Annotated[int | None, WHOLE] = None
+    detrend: NotNegative = None
+    trim: NotNegative = None
+
+
+class NuisanceChoices(Settings, title="Model"):
+    """What is fitted, but kept out of predictions and scores.
+
+    Attributes:
+        nuisance: Names or types (eog, ecg) of channels to regress out.
+        regress_motion: In fMRI, regress out the six measured parameters of head motion.
+        regress_rate: In fMRI, regress out the word rate, so that only the meaning is scored.
+    """
+
+    nuisance: Names = ()
+    regress_motion: Flag = False
+    regress_rate: Flag = False
+
+
+class RidgeChoices(Settings, title="Model"):
+    """The keywords of `Ridge`.
+
+    Attributes:
+        alpha: Ridge's penalty, or a grid of them. By default the grid adapts to the data.
+        per_target: Choose a ridge penalty for each channel, as fMRI always does.
+        bootstraps: Choose the penalty on this many random splits into blocks, not on the folds.
+    """
+
+    alpha: Annotated[float | Sequence[float], several(NOT_NEGATIVE)] = ()
+    per_target: Flag = False
+    bootstraps: Count = None
+
+
+class BoostingChoices(Settings, title="Model"):
+    """The keywords of `Boosting`.
+
+    Attributes:
+        error: The error that boosting lowers, by default l2.
+        basis: The length in seconds of boosting's basis window.
+    """
+
+    error: Annotated[Literal["l1", "l2"] | None, one_of("l1", "l2")] = None
+    basis: NotNegative = None
+
+
+class EstimatorChoices(Settings, title="Model"):
+    """The keywords of `Encoder`.
+
+    Attributes:
+        tmin: The first lag in seconds, by default -0.1 (fMRI: 2). Positive is brain after stimulus.
+        tmax: The last lag in seconds, by default 0.5 (fMRI: 8).
+        cv: The number of cross-validation folds, by default 5.
+        gap: The least number of seconds left out between folds, whose blocks start five times as
+            long.
+        half_life: Forget old data with this half-life in seconds.
+        pad: Pad the edges of trials with zeros, which suits short epochs.
+    """
+
+    tmin: Number = None
+    tmax: Number = None
+    cv: Count = None
+    gap: NotNegative = None
+    half_life: Positive = None
+    pad: Flag = False
+
+
+class ModelChoices(BoostingChoices, RidgeChoices, EstimatorChoices, title="Model"):
+    """What is fitted.
+
+    Attributes:
+        backward: Fit a decoder, which reconstructs the stimulus from the brain.
+        solver: By default adaptive (ridge with a learned prior) for MEG and EEG, ridge for fMRI.
+    """
+
+    backward: Flag = False
+    solver: Annotated[Literal["adaptive", "ridge", "boosting"] | SolverObject | None, _SOLVER] = (
+        None
+    )
+
+
+class Choices(
+    ModelChoices, NuisanceChoices, ScanChoices, FeatureChoices, FilterChoices, ResponseChoices
+):
+    """Departures from the default pipeline; None leaves a choice to the data.
+
+    The workflows read any files that these name. `default_pipeline` itself needs each image as a
+    `Volume`, and the embeddings as a dictionary.
+
+    Example:
+        >>> from neurill.engine import Choices
+        >>> Choices(features="envelope", band=(1, 8)).given()
+        {'band': (1.0, 8.0), 'features': ('envelope',)}
+    """
+
+    def loaded(self, name: str, kind: type) -> Any:
+        """A setting that may name a file, once a workflow has read that."""
+        if not isinstance(value := getattr(self, name), kind | None):
+            raise ValueError(f"Here `{name}` must be a {kind.__name__}; neurill.sources reads one.")
+        return value

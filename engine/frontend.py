@@ -142,7 +142,8 @@ class Frontend:
         self.memory = self._chains[0].memory + self._filters.memory
         self.n_invalid = 0
         self._faults = np.zeros(self.inputs[RESPONSE].n_channels, dtype=int)
-        sound = self.inputs.get(STIMULUS)
+        self._sound = next((r for r, s in self.inputs.items() if s.kind == "audio"), STIMULUS)
+        sound = self.inputs.get(self._sound)
         self._clock = _SoundClock(sound, sfreq) if sound and sound.kind == "audio" else None
         self.rejection: Rejection | None = None
         self.early: list[Chunk] | None = None
@@ -174,7 +175,7 @@ class Frontend:
         if role == RESPONSE and isinstance(piece, Chunk):
             self.raw = piece = self.rejection.dropouts.push(piece) if self.rejection else piece
             self._count_faults(piece)
-        if self._clock and role == STIMULUS and isinstance(piece, Chunk):
+        if self._clock and role == self._sound and isinstance(piece, Chunk):
             self._clock.hear(piece)
         rows, outputs = [], self._trees[role].push(piece) if role in self._trees else []
         for i, chain in enumerate(self._chains):

@@ -1,11 +1,12 @@
-"""From the options that name files to opened runs."""
+"""From the settings that name files to opened runs."""
 
 import math
 from copy import copy
 from functools import cache, partial
+from typing import Any
 
 from ..engine.fmri import is_fmri
-from ..engine.pipeline import RESPONSE
+from ..engine.pipeline import RESPONSE, STIMULUS
 from ..sources.pairing import open_runs
 from ..sources.runs import Run
 from .settings import Inputs
@@ -14,19 +15,20 @@ from .settings import Inputs
 def open_inputs(inputs: Inputs) -> list[Run]:
     if not inputs.response:
         raise ValueError("Name the brain recording with `response`.")
+    given: Any = inputs
     runs = open_runs(
-        inputs.response,
-        inputs.stimulus,
+        inputs.responses,
+        inputs.stimuli[STIMULUS] if [*inputs.stimuli] == [STIMULUS] else inputs.stimuli,
         starts=inputs.stimulus_start,
         ends=inputs.stimulus_end,
-        sounds=inputs.sounds,
+        sounds=given.sounds,
         delay=inputs.audio_delay,
         tr=inputs.tr,
         **inputs.reading,
     )
     if inputs.tr and not math.isclose(sfreq := runs[0].response.stream.sfreq, 1 / inputs.tr):
         raise ValueError(f"The response states its own rate, {sfreq:g} Hz. Leave out `tr`.")
-    if inputs.montage:
+    if inputs.montage is not None:
         _place_sensors(runs, inputs.montage)
     if inputs.confounds or inputs.confound_columns:
         from ..sources.tables.confounds import add_confounds
@@ -34,11 +36,11 @@ def open_inputs(inputs: Inputs) -> list[Run]:
         if not is_fmri(runs[0].response.stream):
             raise ValueError("`confounds` is for fMRI. For MEG and EEG, use `nuisance`.")
         text = {"decimal": inputs.decimal, "encoding": inputs.encoding}
-        add_confounds(runs, inputs.confounds, inputs.confound_columns, **text)
+        add_confounds(runs, given.confounds, inputs.confound_columns, **text)
     return runs
 
 
-def _place_sensors(runs: list[Run], montage: str) -> None:
+def _place_sensors(runs: list[Run], montage: Any) -> None:
     from ..sources.montage import with_positions
 
     placed = cache(partial(with_positions, montage=montage))

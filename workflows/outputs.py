@@ -13,7 +13,7 @@ from ..sinks import terminal
 from ..sinks.protection import Maker, check_originals, check_room, check_store
 from ..sinks.terminal import say
 from ..sinks.terminal.summary import show_result
-from .settings import Files, ModelOutput, Output
+from .settings import Analysis, ModelOutput, Printing
 
 if TYPE_CHECKING:
     from ..engine.run import Engine
@@ -24,24 +24,25 @@ _OTHER_FORMATS = (".html", ".csv", ".tsv", ".json", ".fif", ".nii", ".gz", ".npy
 _EXCERPT_SECONDS = 60.0
 
 
-def check_paths(inputs: Files, output: ModelOutput, others: Sequence[Path | None] = ()) -> None:
+def check_paths(settings: Analysis, inputs: Iterable[object] = ()) -> None:
     """Refuse outputs that would replace an input, each other, or anything unasked."""
-    check_apart([*inputs.response, *inputs.stimulus, *others], output.paths)
-    check_stores(output)
+    check_apart([*inputs, *settings.images], settings.paths)
+    check_stores(settings)
 
 
-def check_apart(inputs: Iterable[Path | str | None], outputs: Mapping[str, Path | None]) -> None:
-    """Refuse outputs, by option, that would replace an input or each other."""
+def check_apart(inputs: Iterable[object], outputs: Mapping[str, Path | None]) -> None:
+    """Refuse outputs, by setting, that would replace an input or each other."""
     from ..sources.opening import split_spec
 
-    taken = {split_spec(spec)[0].resolve(): "an input" for spec in inputs if spec}
-    for option, path in ((option, path) for option, path in outputs.items() if path):
+    files = (split_spec(spec)[0] for spec in inputs if isinstance(spec, Path | str))
+    taken = {file.resolve(): "an input" for file in files}
+    for name, path in ((f"`{name}`", path) for name, path in outputs.items() if path):
         place = path.resolve()
         if what := taken.get(place):
-            raise ValueError(f"{path} is {what}, which {option} would replace. Change {option}.")
+            raise ValueError(f"{path} is {what}, which {name} would replace. Change {name}.")
         if inner := next((other for other in taken if place in other.parents), None):
-            raise ValueError(f"{option} {path} would replace {inner}, inside it. Change {option}.")
-        taken[place] = f"also {option}"
+            raise ValueError(f"{name} {path} would replace {inner}, inside it. Change {name}.")
+        taken[place] = f"also {name}"
 
 
 def check_stores(output: ModelOutput) -> None:
@@ -128,6 +129,6 @@ def summary_of(result: Result) -> dict[str, Any]:
     return result.summary() | {"pipeline": abridged(result.description)}
 
 
-def print_json(facts: dict[str, Any], output: Output) -> None:
+def print_json(facts: dict[str, Any], output: Printing) -> None:
     if output.json:
         terminal.print_json(facts)

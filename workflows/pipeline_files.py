@@ -1,14 +1,17 @@
-"""Writing a pipeline file, and finding the line of a mistake in one."""
+"""Writing and reading pipeline files, and finding the line of a mistake in one."""
 
 import re
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..engine.choices import Choices
 from ..engine.pipeline import Pipeline
 from ..engine.pipeline.description import NONE, TYPE, Mistake, build_pipeline, describe
+from .settings import Inputs, Own, located
 
 Keys = Sequence[str | int]
 
@@ -37,13 +40,41 @@ def _without_nulls(value: Any) -> Any:
     return NONE if value is None else value
 
 
-def read_pipeline(path: Path) -> dict[str, Any]:
-    """The file's parts. Each is built once, so that a mistake shows before any data are opened."""
+def with_pipeline_file(settings: Own) -> Own:
+    """The settings, joined by those in the pipeline file that they name."""
+    if not isinstance(path := getattr(settings, "pipeline", None), Path):
+        return settings
+    read_pipeline(path)
+    values = {key: value for key, value in _read(path)[1].items() if _is_setting(key, value)}
+    for name in values.keys() - type(settings).meanings.keys():
+        raise ValueError(f"{path} sets {name}, for which this command has no use.")
+    for name in values.keys() & settings.given().keys():
+        raise ValueError(f"`{name}` is also set in {path}. Keep one.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        table = tomllib.loads(text)
+        own = located(type(settings)(**values), path.parent)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return replace(settings, **own.given())
+
+
+def _is_setting(key: str, value: Any) -> bool:
+    """A file says what is read and fitted, and never where anything is written or sent."""
+    of_tables = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+    is_part = key == "reject" or (key in ("response", "features", "nuisance") and of_tables)
+    return key in {**Inputs.meanings, **Choices.meanings} and not is_part
+
+
+def _read(path: Path) -> tuple[str, dict[str, Any]]:
+    try:
+        return (text := path.read_text(encoding="utf-8-sig")), tomllib.loads(text)
     except ValueError as error:
         raise ValueError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_pipeline(path: Path) -> dict[str, Any]:
+    """The file's parts. Each is built once, so that a mistake shows before any data are opened."""
+    text, table = _read(path)
+    table = {key: value for key, value in table.items() if not _is_setting(key, value)}
     try:
         build_pipeline({"model": {TYPE: "Encoder"}} | table)
     except Mistake as mistake:

@@ -1,41 +1,54 @@
-"""The options that every command which runs a pipeline takes."""
+"""The settings of the workflows. The engine's own are in `engine/choices.py`."""
 
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable
+from dataclasses import field, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from cyclopts import Group, Parameter
-
-from .values import (
-    FINITE,
-    NOT_NEGATIVE,
+from ..engine.choices import Choices
+from ..engine.settings import (
+    FLAG,
     POSITIVE,
-    SEVERAL,
-    Band,
-    DecimalMark,
-    Encoding,
-    Frequency,
-    NotNegative,
+    Flag,
     Number,
     Positive,
+    Settings,
+    Text,
+    Texts,
+    Whole,
+    kind_of,
+    number,
+    one_of,
+)
+from .values import (
+    ANYTHING,
+    UNNAMED,
+    DecimalMark,
+    Encoding,
+    Moment,
+    Moments,
+    Montage,
+    Place,
     Rate,
+    Recordings,
+    Saved,
+    SeveralSaved,
+    Sinks,
+    Speed,
+    SpeltOut,
+    Stimuli,
+    Table,
     TimeUnit,
-    TriggerSettings,
-    Words,
-    must_be,
+    TriggerRules,
 )
 
-_INPUTS, _STUDY, _PREPARATION, _SCAN, _MODEL, _ONLINE, _OUTPUT = (
-    Group.create_ordered(name)
-    for name in ("Inputs", "Subjects", "Preparation", "fMRI", "Model", "While it runs", "Output")
-)
-_PERMUTATIONS = must_be("0, or from 100 to 1,000,000", lambda n: n == 0 or 100 <= n <= 1_000_000)
+Own = TypeVar("Own", bound=Settings)
+
+_PERMUTATIONS = number("0, or from 100 to 1,000,000", lambda n: n == 0 or 100 <= n <= 1e6, int)
 
 
-@Parameter(name="*", show_default=False)
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """What a file may leave open.
+class Reading(Settings, title="Inputs"):
+    """What a file may leave open. These are the keywords of `open_recording`.
 
     Attributes:
         sfreq: The rate in Hz of arrays that state none, and of times counted in samples.
@@ -52,318 +65,132 @@ class Reading:
     time_unit: TimeUnit = None
     decimal: DecimalMark = None
     encoding: Encoding = None
-    triggers: TriggerSettings = None
-    allow_maxshield: bool = False
+    triggers: TriggerRules = None
+    allow_maxshield: Flag = False
 
     @property
     def reading(self) -> dict[str, Any]:
-        """These options as the keywords of `open_recording`."""
         return {option.name: getattr(self, option.name) for option in fields(Reading)}
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Pairs:
-    """Responses and their stimuli.
+class Pairing(Settings, title="Inputs"):
+    """A brain signal and its stimuli, whether recorded or live.
 
     Attributes:
-        response: The brain recording, as PATH or PATH:STREAM. Repeat it for each run.
+        response: The brain recording, or one for each run. A file is PATH or PATH:STREAM.
         stimulus: Each run's stimulus, or one for all. By default, the response's own triggers.
-        stimulus_start: When the stimulus starts: seconds from the recording's first sample, a
-            trigger's name (trigger:7 for a numeric code), or channel:NAME to find the sound in a
-            channel that recorded it.
+            Several stimuli go by name: NAME=PATH. In Python, they are a dictionary.
         tr: The repetition time in seconds of fMRI that states none, or a wrong one.
-    """
-
-    response: Words = field(default_factory=list)
-    stimulus: Words = field(default_factory=list)
-    stimulus_start: Words = field(default_factory=list)
-    tr: Positive = None
-
-
-@Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(frozen=True, kw_only=True)
-class Files(Reading, _Pairs):
-    """The recordings, and how to read them."""
-
-
-@Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(frozen=True, kw_only=True)
-class Inputs(Files):
-    """What to read.
-
-    Attributes:
-        stimulus_end: When it ends, as seconds or a trigger. This corrects the drift of its clock.
         sounds: A table of trigger codes and the sound files that they start.
         audio_delay: Seconds from a trigger, or the stimulus's start, to the sound at the ear.
         montage: A standard montage, or a FIF file, with the sensors' positions.
+    """
+
+    response: Recordings = field(default=(), kw_only=False)
+    stimulus: Stimuli = field(default=(), kw_only=False)
+    tr: Positive = None
+    sounds: Table = None
+    audio_delay: Number = None
+    montage: Montage = None
+
+    @property
+    def responses(self) -> tuple[Any, ...]:
+        return self.response  # pyright: ignore[reportReturnType]
+
+    @property
+    def stimuli(self) -> dict[str, tuple[Any, ...]]:
+        """By name, what was given for each run, or for all. An unnamed one is "stimulus"."""
+        return self.stimulus or {}  # pyright: ignore[reportReturnType]
+
+
+class Inputs(Reading, Pairing, title="Inputs"):
+    """What to read.
+
+    Attributes:
+        stimulus_start: When the stimulus starts: seconds from the recording's first sample, a
+            trigger's name (trigger:7 for a numeric code), or channel:NAME to find the sound in a
+            channel that recorded it.
+        stimulus_end: When it ends, as seconds or a trigger. This corrects the drift of its clock.
         confounds: For each fMRI run, a table of signals to regress out, as fMRIPrep writes it.
         confound_columns: Its columns, or any of: motion (the default), motion24, wm_csf, global,
             compcor, cosine, outliers.
     """
 
-    stimulus_end: Words = field(default_factory=list)
-    sounds: Path | None = None
-    audio_delay: Number = None
-    montage: str | None = None
-    confounds: Words = field(default_factory=list)
-    confound_columns: Words = field(default_factory=list)
+    stimulus_start: Moments = ()
+    stimulus_end: Moments = ()
+    confounds: Recordings = ()
+    confound_columns: Texts = ()
+
+    @property
+    def data(self) -> list[Any]:
+        """All the recordings, stimuli and confounds, as files' names or as objects."""
+        confounds: Any = self.confounds
+        return [*self.responses, *(s for own in self.stimuli.values() for s in own), *confounds]
 
     def of_runs(self, runs: slice) -> Self:
-        """Only these responses. An option that was given once for all stays."""
-        keys = ("stimulus", "stimulus_start", "stimulus_end", "confounds")
-        each = {key: own[runs] for key in keys if len(own := getattr(self, key)) > 1}
-        return replace(self, response=self.response[runs], **each)
+        """Only these responses. What was given once for all stays."""
 
-    def with_recording(self, recording: Path | None) -> Self:
-        """`neurill replay` takes its first response without the option."""
-        return replace(self, response=[str(recording), *self.response]) if recording else self
+        def own(values: Any) -> Any:
+            return values[runs] if len(values) > 1 else values
+
+        each = {k: own(getattr(self, k)) for k in ("stimulus_start", "stimulus_end", "confounds")}
+        stimuli = {name: own(values) for name, values in self.stimuli.items()}
+        return replace(self, response=self.responses[runs], stimulus=stimuli, **each)
 
 
-@Parameter(name="*", show_default=False, group=_STUDY)
-@dataclass(frozen=True, kw_only=True)
-class Study:
-    """Whose recordings to fit.
+class Subjects(Inputs, title="Subjects"):
+    """Whose recordings to use.
 
     Attributes:
-        subject: The subjects to fit, by default all. --response is then a BIDS folder, a CND
-            folder, or a name with {subject} and perhaps {run}, and --out is a folder.
+        subject: The subjects to fit, by default all. `response` is then a BIDS folder, a CND
+            folder, or a name with {subject} and perhaps {run}, and `out` is a folder.
         task: The task in a BIDS folder, if it has several.
         session: The sessions in a BIDS folder, if it has several. They are fitted together.
         entity: Other choices in a BIDS folder, such as space-T1w or run-2.
-        permutations: How many the cluster test across subjects uses, by default 1024. 0 skips it.
-        earlier: Results of other listeners. The fit starts from the mean of their kernels.
     """
 
-    subject: Words = field(default_factory=list)
-    task: Words = field(default_factory=list)
-    session: Words = field(default_factory=list)
-    entity: Words = field(default_factory=list)
-    permutations: Annotated[int, _PERMUTATIONS] = 1024
-    earlier: Annotated[list[Path], SEVERAL] = field(default_factory=list)
+    subject: Texts = ()
+    task: Texts = ()
+    session: Texts = ()
+    entity: Texts = ()
 
 
-@Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(frozen=True, kw_only=True)
-class LiveInputs:
-    """What to subscribe to.
+class PipelineFile(Settings, title="Preparation"):
+    """A pipeline that is spelt out.
 
     Attributes:
-        response: The brain signal, as lsl:NAME. A stream's type, such as lsl:EEG, also does.
-            For fMRI, the scanner's export folder, as FOLDER or FOLDER:SERIES.
-        stimulus: Markers, audio or features, as lsl:NAME or lsl:NAME:CHANNEL. By default
-            lsl:Markers, or else the response's trigger channel. Beside a scanner's folder,
-            markers or a file.
-        stimulus_start: With a scanner: the seconds into the scan at which the stimulus file
-            starts, or the marker that is the scanner's trigger.
-        tr: The repetition time in seconds, if the scanner's files do not state it.
-        sounds: A table of markers and the sound files that they start.
-        audio_delay: Seconds from a marker, or the stimulus's stamps, to the sound at the ear.
-        duration: End after this many seconds. By default, Ctrl-C ends the run.
-        montage: A standard montage, or a FIF file, with the sensors' positions.
-        timeout: Seconds to look for the streams, by default 10, or to wait for a scan, 600.
-        encoding: The encoding of tables that are not UTF-8, such as cp1252 or utf-16.
-        triggers: Rules for the response's trigger channel, as in `neurill fit`.
+        pipeline: A TOML file with settings, or with stages, features and a model. In Python, also
+            a `Pipeline`.
     """
 
-    response: str = ""
-    stimulus: str = ""
-    stimulus_start: str | None = None
-    tr: Positive = None
-    sounds: Path | None = None
-    audio_delay: Annotated[float, FINITE] = 0.0
-    duration: Positive = None
-    montage: str | None = None
-    timeout: Positive = None
-    encoding: Encoding = None
-    triggers: TriggerSettings = None
+    pipeline: SpeltOut = None
 
 
-@Parameter(name="*", show_default=False, group=_ONLINE)
-@dataclass(frozen=True, kw_only=True)
-class Online:
-    """What a live or replayed run does as it goes.
+class Printing(Settings, title="Output"):
+    """What is said.
 
     Attributes:
-        saved: Start from this saved result, and use its pipeline. A saved classifier or word
-            decoder decodes each trial.
-        freeze: Predict with the saved model alone.
-        classify: Decode each trial's label, with a classifier that learns from those before it.
-        talkers: Decode which of these is attended: channels of the stimulus, files or lsl:NAME.
-        attended: The talker that the decoder learns from and is scored on.
-        window: Seconds of data behind each decision about attention, by default 10.
-        outlet: Publish predictions, scores and decisions over LSL.
-        no_gui: Show the status in the terminal only.
+        json: Print one JSON object on stdout.
+        verbose: Print progress, notes and the result on stderr.
     """
 
-    saved: Annotated[Path | None, Parameter(name="--model")] = None
-    freeze: bool = False
-    classify: bool = False
-    talkers: Words = field(default_factory=list)
-    attended: str | None = None
-    window: Annotated[float, POSITIVE] = 10.0
-    outlet: bool = False
-    no_gui: bool = False
-
-    @property
-    def target(self) -> str | None:
-        """The talker that is scored, if there are talkers."""
-        if self.talkers and not (self.attended or self.freeze):
-            raise ValueError(
-                "--talkers needs --attended, the one to learn from, or --model with --freeze."
-            )
-        return self.attended or next(iter(self.talkers), None)
-
-    def decodes_trials(self) -> bool:
-        if self.classify or not self.saved:
-            return self.classify
-        from ..sources.store.results import trial_groups
-
-        return bool(trial_groups(self.saved))
+    json: Flag = False
+    verbose: Annotated[bool, replace(FLAG, typed=None)] = True
 
 
-@Parameter(name="*", show_default=False, group=_PREPARATION)
-@dataclass(frozen=True, kw_only=True)
-class Channels:
-    """Which channels are used, and at what rate.
-
-    Attributes:
-        channels: Names or types of the channels to use. By default the good data channels.
-        exclude: Channels to leave out.
-        reference: Re-reference to these channels, or to "average".
-        resample: The model's rate in Hz. By default 100, or the recording's own up to 130.
-    """
-
-    channels: Words = field(default_factory=list)
-    exclude: Words = field(default_factory=list)
-    reference: Words = field(default_factory=list)
-    resample: Frequency = None
-
-
-@Parameter(name="*", show_default=False, group=_PREPARATION)
-@dataclass(frozen=True, kw_only=True)
-class Preparation(Channels):
-    """What happens before the model.
-
-    Attributes:
-        pipeline: A TOML file that spells out stages, features and model.
-        features: What to take from the stimulus. For a sound: envelope (the default), onsets,
-            spectrogram, spectrogram-onsets, filterbank or filterbank-onsets. For events: impulses
-            (the default), boxcars or a numeric column. For tones: trigger, edge, derivative or
-            pulse. For words: rate, or meaning. For a signal: its columns. In fMRI, events are
-            boxcars by default, and words their rate.
-        embeddings: A file of word vectors. The features are then the words' rate and meaning.
-        n_bands: The number of bands in the spectrogram, by default 16.
-        compress: Compress a sound's features: none, db, power (0.6) or an exponent. By default 0.3
-            for a spectrogram and its onsets, and otherwise none.
-        labels: The events to model, each as a predictor. By default all, if there are at most 32.
-        nuisance: Names or types (eog, ecg) of channels to regress out.
-        denoise: Any of: channels (drop flat and saturated ones), tspca, ica (tspca with virtual
-            references), sns, dss.
-        notch: Remove this line frequency and its harmonics.
-        band: The pass band in Hz, where 0 leaves a side open. By default 1 15; fMRI has none.
-        reject: Leave out movements, pops and blinks beyond this many robust standard deviations,
-            by default 5. 0 keeps them.
-    """
-
-    pipeline: Path | None = None
-    features: Words = field(default_factory=list)
-    embeddings: str | None = None
-    n_bands: Annotated[int | None, POSITIVE] = None
-    compress: str | None = None
-    labels: Words = field(default_factory=list)
-    nuisance: Words = field(default_factory=list)
-    denoise: Words = field(default_factory=list)
-    notch: Frequency = None
-    band: Band = None
-    reject: NotNegative = None
-
-
-@Parameter(name="*", show_default=False, group=_SCAN)
-@dataclass(frozen=True, kw_only=True)
-class Scan:
-    """What happens to fMRI before the model.
-
-    Attributes:
-        mask: A NIfTI image of the voxels to keep, or ATLAS:3,7 for some regions. By default all.
-        atlas: A NIfTI image of numbered regions. The mean of each is fitted instead of its voxels.
-        realign: Correct head motion. By default only for a scanner's own files.
-        template: The volume to realign to. By default the first.
-        slice_timing: Interpolate each slice to the start of its volume.
-        dummies: Volumes to drop at the start of each run. The others keep their times.
-        detrend: The window in seconds for removing drift, by default 120. 0 keeps the drift.
-        trim: Seconds to drop at each end of a run, after detrending.
-        regress_motion: Regress out the six measured parameters of head motion.
-        regress_rate: Regress out the word rate, so that only the words' meaning is scored.
-    """
-
-    mask: Path | None = None
-    atlas: Path | None = None
-    realign: Annotated[bool | None, Parameter(negative="--no-realign")] = None
-    template: Path | None = None
-    slice_timing: bool = False
-    dummies: Annotated[int | None, NOT_NEGATIVE] = None
-    detrend: NotNegative = None
-    trim: NotNegative = None
-    regress_motion: bool = False
-    regress_rate: bool = False
-
-
-@Parameter(name="*", show_default=False, group=_MODEL)
-@dataclass(frozen=True, kw_only=True)
-class Model:
-    """What is fitted.
-
-    Attributes:
-        tmin: The first lag in seconds, by default -0.1 (fMRI: 2). Positive is brain after stimulus.
-        tmax: The last lag in seconds, by default 0.5 (fMRI: 8).
-        backward: Fit a decoder, which reconstructs the stimulus from the brain.
-        solver: By default adaptive (ridge with a learned prior) for MEG and EEG, ridge for fMRI.
-        alpha: Ridge's penalty, or a grid of them. By default the grid adapts to the data.
-        per_target: Choose a ridge penalty for each channel, as fMRI always does.
-        bootstraps: Choose the penalty on this many random splits into blocks, not on the folds.
-        error: The error that boosting lowers, by default l2.
-        basis: The length in seconds of boosting's basis window.
-        cv: The number of cross-validation folds, by default 5.
-        gap: The least number of seconds left out between folds, whose blocks start five times as
-            long.
-        half_life: Forget old data with this half-life in seconds.
-        pad: Pad the edges of trials with zeros, which suits short epochs.
-    """
-
-    tmin: Number = None
-    tmax: Number = None
-    backward: bool = False
-    solver: Literal["adaptive", "ridge", "boosting"] | None = None
-    alpha: Annotated[list[float], SEVERAL, NOT_NEGATIVE] = field(default_factory=list)
-    per_target: bool = False
-    bootstraps: Annotated[int | None, POSITIVE] = None
-    error: Literal["l1", "l2"] | None = None
-    basis: NotNegative = None
-    cv: int | None = None
-    gap: NotNegative = None
-    half_life: Positive = None
-    pad: bool = False
-
-
-@Parameter(name="*", show_default=False, group=_OUTPUT)
-@dataclass(frozen=True, kw_only=True)
-class Output:
+class Output(Printing, title="Output"):
     """Where the result goes.
 
     Attributes:
         out: The zarr store to write.
-        overwrite: Replace an earlier result at --out. A recording there is never replaced.
-        json: Print one JSON object on stdout.
+        overwrite: Replace an earlier result at `out`. A recording there is never replaced.
     """
 
-    out: Path | None = None
-    overwrite: bool = False
-    json: bool = False
+    out: Place = None
+    overwrite: Flag = False
 
 
-@Parameter(name="*", show_default=False, group=_OUTPUT)
-@dataclass(frozen=True, kw_only=True)
-class ModelOutput(Output):
+class ModelOutput(Output, title="Output"):
     """Where a model goes.
 
     Attributes:
@@ -371,42 +198,207 @@ class ModelOutput(Output):
         cleaned: Also write the response, as its stages leave it, to this zarr store.
     """
 
-    maps: Path | None = None
-    cleaned: Path | None = None
+    maps: Place = None
+    cleaned: Place = None
 
     @property
     def paths(self) -> dict[str, Path]:
-        """Those that were given, by option."""
-        named = {"--out": self.out, "--maps": self.maps, "--cleaned": self.cleaned}
-        return {option: path for option, path in named.items() if path}
+        """Those that were given, by setting."""
+        return {name: path for name in ("out", "maps", "cleaned") if (path := getattr(self, name))}
 
 
-@Parameter(name="*", show_default=False, group=_OUTPUT)
-@dataclass(frozen=True, kw_only=True)
-class Rehearsal:
-    """Checking a fit without doing it.
+class Analysis(ModelOutput, Choices, PipelineFile):
+    """What is done with the inputs."""
+
+    @property
+    def images(self) -> list[Any]:
+        return [self.mask, self.atlas, self.template]
+
+
+class Fitting(Settings, title="Subjects"):
+    """How subjects are fitted.
 
     Attributes:
-        dry_run: Print the streams, their overlap, the stages and the memory needed, and stop.
-        write_pipeline: Make a dry run, and write its pipeline to this TOML file.
+        permutations: How many the cluster test across subjects uses, by default 1024. 0 skips it.
+        earlier: Results of other listeners. The fit starts from the mean of their kernels.
+        client: A Dask client, whose workers then share the job.
     """
 
-    dry_run: bool = False
-    write_pipeline: Path | None = None
+    permutations: Annotated[int, _PERMUTATIONS] = 1024
+    earlier: SeveralSaved = ()
+    client: Annotated[Any, ANYTHING] = None
+
+
+class FitSettings(Analysis, Fitting, Subjects):
+    """Those of `fit` and `fit_study`."""
+
+
+class LiveInputs(Pairing, title="Inputs"):
+    """What to subscribe to.
+
+    Attributes:
+        response: The brain signal, as lsl:NAME. A stream's type, such as lsl:EEG, also does.
+            For fMRI, the scanner's export folder, as FOLDER or FOLDER:SERIES.
+        stimulus: Markers, audio or features, as lsl:NAME or lsl:NAME:CHANNEL. By default
+            lsl:Markers, or else the response's trigger channel. Beside a scanner's folder,
+            markers or a file. Several stimuli go by name: NAME=lsl:STREAM, or a dictionary.
+        stimulus_start: With a scanner: the seconds into the scan at which the stimulus file
+            starts, or the marker that is the scanner's trigger.
+        duration: End after this many seconds. By default, Ctrl-C ends the run.
+        timeout: Seconds to look for the streams, by default 10, or to wait for a scan, 600.
+        encoding: The encoding of tables that are not UTF-8, such as cp1252 or utf-16.
+        triggers: Rules for the response's trigger channel, as in `neurill fit`.
+    """
+
+    stimulus_start: Moment = None
+    duration: Positive = None
+    timeout: Positive = None
+    encoding: Encoding = None
+    triggers: TriggerRules = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for given in (self.responses, *self.stimuli.values()):
+            if len(given) > 1 or not all(isinstance(name, str) for name in given):
+                raise ValueError("Live, `response` and each `stimulus` name one stream or folder.")
+        if not isinstance(self.sounds, str | None):
+            raise ValueError("Live, `sounds` must be a file, which the recording then names.")
 
     @property
-    def wanted(self) -> bool:
-        return self.dry_run or self.write_pipeline is not None
-
-
-@Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
-class Analysis:
-    preparation: Preparation = field(default_factory=Preparation)
-    scan: Scan = field(default_factory=Scan)
-    model: Model = field(default_factory=Model)
-    output: ModelOutput = field(default_factory=ModelOutput)
+    def table(self) -> Path | None:
+        """The table of sounds."""
+        return Path(self.sounds) if isinstance(self.sounds, str) else None
 
     @property
-    def shapes_the_pipeline(self) -> bool:
-        return (self.preparation, self.scan, self.model) != (Preparation(), Scan(), Model())
+    def markers(self) -> str:
+        """The unnamed stimulus; empty if there is none."""
+        return self.stimuli.get(UNNAMED, [""])[0]
+
+    @property
+    def device(self) -> str:
+        """The response's stream or folder; empty if none was named."""
+        return next(iter(self.responses), "")
+
+
+class Online(Settings, title="While it runs"):
+    """What a live or replayed run does as it goes.
+
+    Attributes:
+        model: Start from this saved result, and use its pipeline. A saved classifier or word
+            decoder decodes each trial.
+        freeze: Predict with the saved model alone.
+        classify: Decode each trial's label, with a classifier that learns from those before it.
+        talkers: Decode which of these is attended: named stimuli, channels of the stimulus, files
+            or lsl:NAME.
+        attended: The talker that the decoder learns from and is scored on.
+        window: Seconds of data behind each decision about attention, by default 10.
+        outlet: Publish predictions, scores and decisions over LSL.
+        no_gui: Show the status in the terminal only.
+        sinks: Functions that get every `Update`, or every `Guess` about a trial. They run in the
+            real-time loop, and so must be quick.
+    """
+
+    model: Saved = None
+    freeze: Flag = False
+    classify: Flag = False
+    talkers: Texts = ()
+    attended: Text = None
+    window: Annotated[float, POSITIVE] = 10.0
+    outlet: Flag = False
+    no_gui: Flag = False
+    sinks: Sinks = ()
+
+    @property
+    def target(self) -> str | None:
+        """The talker that is scored, if there are talkers."""
+        if self.talkers and not (self.attended or self.freeze):
+            raise ValueError(
+                "`talkers` needs `attended`, the one to learn from, or `model` with `freeze`."
+            )
+        return self.attended or next(iter(self.talkers), None)
+
+    def decodes_trials(self) -> bool:
+        if self.classify or not isinstance(self.model, Path):
+            return self.classify
+        from ..sources.store.results import trial_groups
+
+        return bool(trial_groups(self.model))
+
+
+class SessionSettings(Analysis, Online):
+    """What `replay`, `live` and `demo` share."""
+
+
+class Rerun(Settings, title="Inputs"):
+    """What is replayed.
+
+    Attributes:
+        recording: A live run to repeat exactly. With other inputs or another pipeline, or for any
+            other recording, this is short for `response`.
+        speed: Times real time, by default 1, or max.
+    """
+
+    recording: Recordings = field(default=(), kw_only=False)
+    speed: Speed = None
+
+
+class ReplaySettings(SessionSettings, Inputs, Rerun):
+    """Those of `replay`."""
+
+    response: Recordings = ()
+
+    def with_recording(self) -> Self:
+        """With the recording as the first response."""
+        recording: Any = self.recording
+        return replace(self, recording=(), response=(*recording, *self.responses))
+
+
+class LiveSettings(SessionSettings, LiveInputs):
+    """Those of `live`."""
+
+
+class Simulated(Settings, title="Simulation"):
+    """What is simulated.
+
+    Attributes:
+        kind: MEG of a listener, EEG of one who switches between two talkers, or fMRI of one who
+            hears a story.
+        duration: Its length in seconds, by default 120 (fMRI: 1200).
+        seed: The seed of its stimulus and noise.
+        speed: Times real time, or max. By default 2 in the viewer (fMRI: 20), else max.
+    """
+
+    kind: Annotated[str, one_of("meg", "attention", "fmri")] = field(default="meg", kw_only=False)
+    duration: Positive = None
+    seed: Whole = 0
+    speed: Speed = None
+
+
+class DemoSettings(SessionSettings, Simulated):
+    """Those of `neurill demo`."""
+
+
+def with_paths(settings: Own, change: Callable[[str], str]) -> Own:
+    """The settings, with the name of every file changed."""
+
+    def changed(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(changed, value))
+        return change(str(value)) if isinstance(value, Path | str) else value
+
+    paths = {option.name for option in fields(settings) if kind_of(option).paths}
+    values = {name: changed(value) for name, value in settings.given().items() if name in paths}
+    if isinstance(settings, Pairing):
+        values["stimulus"] = {name: changed(own) for name, own in settings.stimuli.items()} or ()
+        if isinstance(settings.montage, str) and Path(change(settings.montage)).is_file():
+            values["montage"] = change(settings.montage)
+    return replace(settings, **values)
+
+
+def located(settings: Own, folder: Path | None = None) -> Own:
+    """Settings that mean the same in any working directory, as they do in this folder or here."""
+    home = (folder or Path()).absolute()
+    return with_paths(
+        settings,
+        lambda name: name if name.startswith("lsl:") else str(home / Path(name).expanduser()),
+    )

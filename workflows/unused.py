@@ -2,31 +2,32 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from ..engine.features import Gammatone
 from ..engine.fmri import CONFOUNDS
 from ..engine.models.learner import Learner
 from ..engine.pipeline import Pipeline
-from ..engine.streams import Stream
-from .settings import Analysis, LiveInputs, Online
+from ..engine.pipeline.named_features import stimuli_of
+from ..engine.streams import Stream, listed
+from .settings import Analysis, LiveSettings, Online, SessionSettings
 
 
 def check_analysis(analysis: Analysis, pipeline: Pipeline) -> None:
-    preparation, model = analysis.preparation, analysis.model
     stages = [stage for feature in pipeline.features for stage in feature.stages]
-    if preparation.n_bands and not any(isinstance(stage, Gammatone) for stage in stages):
+    if analysis.n_bands and not any(isinstance(stage, Gammatone) for stage in stages):
         raise ValueError(
             "`n_bands` is for the spectrogram of a sound. Leave it out, or add "
             "`features=spectrogram`."
         )
-    if preparation.labels and not any(getattr(stage, "labels", None) for stage in stages):
+    if analysis.labels and not any(getattr(stage, "labels", None) for stage in stages):
         raise ValueError(
             "`labels` chooses events for impulses, boxcars or tones, and the model has none of "
             "these. Leave it out."
         )
-    references = {word for text in preparation.reference for word in text.split(",") if word}
-    if "average" in references and len(references) > 1:
+    if "average" in analysis.reference and len({*analysis.reference}) > 1:
         raise ValueError("`reference` takes average or the names of channels, not both.")
-    if model.per_target and len(model.alpha) == 1:
+    if analysis.per_target and np.size(analysis.alpha) == 1:
         raise ValueError("`per_target` chooses among penalties. Give `alpha` several, or none.")
 
 
@@ -42,24 +43,33 @@ def check_streams(pipeline: Pipeline, streams: Mapping[str, Stream]) -> None:
 
 def gap_notes(analysis: Analysis, learner: Learner) -> list[str]:
     """A model never takes a gap that its lags or its filters would reach across."""
-    asked, sfreq = analysis.model.gap, learner.lags.sfreq
+    asked, sfreq = analysis.gap, learner.lags.sfreq
     if asked is None or round(asked * sfreq) >= learner.gap:
         return []
     return [f"`gap={asked:g}` has no effect: this model needs at least {learner.gap / sfreq:g} s."]
 
 
-def check_online(online: Online, analysis: Analysis) -> None:
-    if online.window != Online().window and not online.talkers:
+def unread_notes(
+    analysis: Analysis, pipeline: Pipeline, streams: Mapping[str, Stream]
+) -> list[str]:
+    read = {feature.stream for feature in (*pipeline.features, *pipeline.nuisance)}
+    unread = [role for role in stimuli_of(streams) if role not in read]
+    if not unread or getattr(analysis, "talkers", ()):
+        return []
+    return [f"No feature is taken from {listed(unread)}. `features` names them as STREAM:WHAT."]
+
+
+def check_online(settings: SessionSettings) -> None:
+    if settings.window != Online().window and not settings.talkers:
         raise ValueError("`window` is for decisions among `talkers`. Name them, or leave it out.")
-    if online.freeze and analysis.model.half_life:
+    if settings.freeze and settings.half_life:
         raise ValueError("With `freeze` nothing is learned, so leave out `half_life`.")
 
 
-def check_live(inputs: LiveInputs, analysis: Analysis) -> None:
-    scanned = not inputs.response.startswith("lsl:")
-    for option, value in [("`montage`", inputs.montage), ("`triggers`", inputs.triggers)]:
-        if value and inputs.response and scanned:
-            raise ValueError(f"{option} is for an LSL stream, not a scanner's folder.")
-    table = inputs.stimulus and not inputs.stimulus.startswith("lsl:")
-    if inputs.encoding and not (table or inputs.sounds or analysis.preparation.embeddings):
+def check_live(settings: LiveSettings) -> None:
+    for name in {"montage", "triggers"} & {*settings.given()}:
+        if settings.device and not settings.device.startswith("lsl:"):
+            raise ValueError(f"`{name}` is for an LSL stream, not a scanner's folder.")
+    table = any(not own[0].startswith("lsl:") for own in settings.stimuli.values())
+    if settings.encoding and not (table or {"sounds", "embeddings"} & {*settings.given()}):
         raise ValueError("`encoding` is for files of text, and this run reads none. Leave it out.")

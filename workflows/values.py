@@ -1,53 +1,136 @@
-"""The kinds of value that options take. A number that makes no sense is refused as it is parsed."""
+"""The kinds of setting that only the workflows have: data, files and speeds."""
 
 import math
-from collections.abc import Callable
-from typing import Annotated, Any, Literal
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
-from cyclopts import Parameter
+from ..engine.choices import File, Image
+from ..engine.settings import FINITE, POSITIVE, TEXT, Kind, number, one_of, require, several
 
-
-def must_be(rule: str, test: Callable[[float], bool]) -> Parameter:
-    """Each number of the option has to be finite, and to pass the test."""
-
-    def check(_: type, value: Any) -> None:
-        numbers = value if isinstance(value, list | tuple) else [value]
-        if not all(math.isfinite(n) and test(n) for n in numbers if isinstance(n, int | float)):
-            raise ValueError(f"It must be {rule}.")
-
-    return Parameter(validator=check)
+# The role of a stimulus that has no name. The engine's own constant would import NumPy.
+UNNAMED = "stimulus"
 
 
-def _check_encoding(_: type, value: str | None) -> None:
-    try:
-        "".encode(value or "utf-8")
-    except LookupError:
-        raise ValueError("It must name an encoding, such as cp1252, latin1 or utf-16.") from None
+class ArrayLike(Protocol):
+    """A NumPy array or a DataFrame."""
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-def _check_triggers(_: type, value: str | None) -> None:
-    if value:
-        from ..engine.timing.triggers import trigger_settings
+class MNEObject(Protocol):
+    """Raw, Epochs, Annotations or a source estimate."""
 
-        trigger_settings(value)
+    def copy(self) -> Any: ...
 
 
-FINITE = must_be("a finite number", lambda _: True)
-POSITIVE = must_be("a number above 0", lambda n: n > 0)
-NOT_NEGATIVE = must_be("a number, 0 or more", lambda n: n >= 0)
-SEVERAL = Parameter(consume_multiple=True)
+class StreamSource(Protocol):
+    """A `Signal` or an `EventList`."""
 
-Number = Annotated[float | None, FINITE]
-Positive = Annotated[float | None, POSITIVE]
-NotNegative = Annotated[float | None, NOT_NEGATIVE]
-Count = Annotated[int, NOT_NEGATIVE]
-Rate = Annotated[float | None, must_be("above 0 and at most 1,000,000 Hz", lambda n: 0 < n <= 1e6)]
-Frequency = Annotated[float | None, must_be("1 Hz or more", lambda n: n >= 1)]
-Band = Annotated[
-    tuple[float, float] | None, must_be("0, or from 0.001 Hz up", lambda n: n == 0 or n >= 0.001)
-]
-Words = Annotated[list[str], SEVERAL]
-TimeUnit = Literal["s", "ms", "us", "samples"] | None
-DecimalMark = Literal[".", ","] | None
-TriggerSettings = Annotated[str | None, Parameter(validator=_check_triggers)]
-Encoding = Annotated[str | None, Parameter(validator=_check_encoding)]
+    @property
+    def stream(self) -> Any: ...
+
+
+Data = File | ArrayLike | MNEObject | Image | StreamSource
+OneOrEach = Data | Sequence[Data]
+
+
+def _each(value: Any) -> tuple[Any, ...]:
+    """Files' names become text. The readers judge the objects."""
+    if hasattr(value, "__array__"):
+        many = getattr(value, "ndim", 0) == 1 and value.dtype.kind in "OU"
+    else:
+        many = isinstance(value, Iterable) and not (isinstance(value, str) or _is_mne(value))
+    items = value if many and not isinstance(value, Mapping) else [value]
+    return tuple(fspath(item) if isinstance(item, PathLike) else item for item in items)
+
+
+def _is_mne(value: object) -> bool:
+    return hasattr(value, "crop")
+
+
+def _stimuli(value: Any) -> dict[str, tuple[Any, ...]]:
+    if isinstance(value, Mapping):
+        return {require(_is_name(name), name): _each(own) for name, own in value.items()}
+    named: dict[str, tuple[Any, ...]] = {}
+    for item in _each(value):
+        name, equals, spec = item.partition("=") if isinstance(item, str) else ("", "", "")
+        if (
+            not (equals and re.fullmatch(r"\w[\w-]*", name))
+            or Path(item.partition(":")[0]).exists()
+        ):
+            name, spec = UNNAMED, item
+        named[name] = (*named.get(name, ()), spec)
+    return require(len(named) < 2 or UNNAMED not in named, named)
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and bool(name)
+
+
+def _moment(value: Any) -> str | float:
+    return value if isinstance(value, str) else FINITE.convert(value)
+
+
+def _encoding(value: Any) -> str:
+    with suppress(LookupError):
+        return require("".encode(value) is not None, value)
+    raise ValueError
+
+
+def _triggers(value: Any) -> str:
+    from ..engine.timing.triggers import trigger_settings
+
+    trigger_settings(text := TEXT.convert(value))
+    return text
+
+
+def _speed(value: Any) -> float:
+    return math.inf if value in ("max", math.inf) else POSITIVE.convert(value)
+
+
+def _saved(value: Any) -> Any:
+    return value if hasattr(value, "fit") and hasattr(value, "scores") else Path(value)
+
+
+def _pipeline(value: Any) -> Any:
+    return value if hasattr(value, "features") else Path(value)
+
+
+def _functions(value: Any) -> tuple[Any, ...]:
+    return tuple(require(callable(f), f) for f in ([value] if callable(value) else value))
+
+
+_DATA = Kind("a file's name or data, or a list of such", _each, list[str], paths=True)
+_STIMULI = Kind("stimuli that all have names, or that have none", _stimuli, list[str], paths=True)
+_TABLE = Kind("a file's name or a table", lambda v: _each(v)[0], str, paths=True)
+_MOMENT = Kind("seconds or a trigger", _moment, str)
+_SAVED = Kind("a saved result", _saved, Path, paths=True)
+_TRIGGERS = "auto, or any of idle=255,mask=0xFF,settle=2,held=yes,inverted=no"
+PATH = Kind("a path", Path, Path, paths=True)
+ANYTHING = Kind("anything", lambda value: value, None)
+
+if TYPE_CHECKING:  # text is taken too, and becomes a Path
+    Place = Path | Any | None
+else:
+    Place = Annotated[Path | str | None, PATH]
+Files = Annotated[Sequence[Path | Any], several(PATH)]
+SpeltOut = Annotated[Path | Any | None, Kind("a path", _pipeline, Path, paths=True)]
+Recordings = Annotated[OneOrEach, _DATA]
+Stimuli = Annotated[OneOrEach | Mapping[str, OneOrEach], _STIMULI]
+Table = Annotated[File | ArrayLike | None, _TABLE]
+Moments = Annotated[float | str | Sequence[float | str], several(_MOMENT)]
+Moment = Annotated[float | str | None, _MOMENT]
+Montage = Annotated[Path | str | Any | None, Kind("a montage", lambda v: _each(v)[0], str)]
+Saved = Annotated[Path | Any | None, _SAVED]
+SeveralSaved = Annotated[Sequence[Path | Any], several(_SAVED)]
+Speed = Annotated[float | Any | None, Kind("a number above 0, or max", _speed, str)]
+Sinks = Annotated[Sequence[Callable[[Any], object]], Kind("functions", _functions, None)]
+Rate = Annotated[float | None, number("above 0 and at most 1,000,000 Hz", lambda n: 0 < n <= 1e6)]
+TimeUnit = Annotated[Literal["s", "ms", "us", "samples"] | None, one_of("s", "ms", "us", "samples")]
+DecimalMark = Annotated[Literal[".", ","] | None, one_of(".", ",")]
+Encoding = Annotated[str | None, Kind("an encoding, such as cp1252 or utf-16", _encoding, str)]
+TriggerRules = Annotated[str | None, Kind(_TRIGGERS, _triggers, str)]

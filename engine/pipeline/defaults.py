@@ -1,21 +1,31 @@
 """The pipeline that suits some streams, when the user has not spelt one out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..artefacts.rejection import SLOWEST, THRESHOLD
-from ..choices import Choices
+from ..choices import (
+    BoostingChoices,
+    Choices,
+    EstimatorChoices,
+    NuisanceChoices,
+    RidgeChoices,
+    ScanChoices,
+)
 from ..denoising.recipe import denoising_stages
-from ..features.words import WordRate
-from ..fmri import Detrend, Trim, fmri_lags, fmri_nuisance, fmri_response_stages, is_fmri
+from ..features.words import Embed, WordRate
+from ..fmri import Detrend, Trim, Volume, fmri_lags, fmri_nuisance, fmri_response_stages, is_fmri
 from ..fmri.delays import Delays
 from ..models.estimators import Decoder, Encoder
-from ..models.solvers.adaptive import default_solver
+from ..models.solvers.adaptive import AdaptiveRidge, default_solver
 from ..models.solvers.base import Solver
+from ..models.solvers.boosting import Boosting
 from ..models.solvers.ridge import Ridge
 from ..stages import IIRFilter, Notch, Pick, Rereference, Resample, Stage
 from ..streams import Stream
-from . import RESPONSE, STIMULUS, Feature, Pipeline
+from . import RESPONSE, Feature, Pipeline
 from .named_features import RATE, stimulus_features
 
 _RATE = 100.0
@@ -30,24 +40,36 @@ def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = No
     """Pick the good data channels, resample to about 100 Hz, mask artefacts and band-pass.
 
     fMRI is instead detrended and z-scored, with delays of 2 to 8 s and a penalty per voxel.
+
+    Args:
+        streams: By role: "response", and "stimulus" or any named stimuli.
+        choices: Departures from those defaults.
+
+    Example:
+        >>> from neurill.engine import Choices, Stream, default_pipeline
+        >>> eeg, sound = Stream("eeg", 500, ("Cz",)), Stream("wav", 16000, ("a",), kind="audio")
+        >>> default_pipeline({"response": eeg, "audio": sound}, Choices(tmax=0.3)).features[0].name
+        'audio:envelope'
     """
     choices, response = choices or Choices(), streams[RESPONSE]
     if is_fmri(response):
         return _fmri_pipeline(streams, choices)
-    options = vars(choices.scan) | {"regress_rate": choices.regress_rate}
-    if given := [key for key, value in options.items() if value]:
+    given = [name for name, value in choices.given(ScanChoices, NuisanceChoices).items() if value]
+    for name in (name for name in given if name != "nuisance"):
         raise ValueError(
-            f"`{given[0]}` is for fMRI, which {response.name!r} at "
-            f"{response.sfreq:g} Hz is not. Leave it out."
+            f"`{name}` is for fMRI, which {response.name!r} at {response.sfreq:g} Hz is not. "
+            "Leave it out."
         )
     needed = max(_RATE, 2.5 * (choices.band or _BAND)[1])
     sfreq = choices.resample or (response.sfreq if response.sfreq <= _NEAR * needed else needed)
     # What was recorded more slowly than this, such as NIRS, is no MEG or EEG.
     searched = sfreq >= SLOWEST and response.sfreq >= 2 * SLOWEST
+    features = stimulus_features(streams, choices, fmri=False)
+    solver = _solver(choices, features, partial(default_solver, sfreq), fmri=False)
     return Pipeline(
-        _model(choices, _LAGS, default_solver(sfreq, bands=choices.banded)),
+        _model(choices, _LAGS, solver),
         response=_response_stages(response, sfreq, choices),
-        features=stimulus_features(streams[STIMULUS], choices, fmri=False),
+        features=features,
         nuisance=_nuisance_channels(response, choices, []),
         filters=_band_pass(sfreq, choices.band),
         reject=THRESHOLD * searched if choices.reject is None else choices.reject,
@@ -55,60 +77,75 @@ def default_pipeline(streams: Mapping[str, Stream], choices: Choices | None = No
 
 
 def _fmri_pipeline(streams: Mapping[str, Stream], choices: Choices) -> Pipeline:
-    response, scan = streams[RESPONSE], choices.scan
-    for key in ("reference", "denoise", "notch", "resample", "reject"):
-        if getattr(choices, key):
-            raise ValueError(f"`{key}` is for MEG and EEG, but {response.name!r} is fMRI.")
-    if scan.dummies < 0:
-        raise ValueError(f"`dummies={scan.dummies}` must be a number of volumes, 0 or more.")
-    stages = fmri_response_stages(
-        response,
-        pick=_data_channels(response, choices),
-        mask=scan.mask,
-        atlas=scan.atlas,
-        realign=scan.realign,
-        template=scan.template,
-        slice_timing=scan.slice_timing,
-        trim=scan.trim,
-        **({} if scan.detrend is None else {"detrend": scan.detrend}),
-    )
-    if scan.dummies:  # a first Pick stays first, so that unused voxels are never read
-        stages.insert(isinstance(stages[0], Pick), Trim(scan.dummies / response.sfreq, 0.0))
-    # Embeddings have too many weights to learn each delay alone, and blood flow is slow.
-    smoothness = _SMOOTHNESS if choices.embeddings else 0.0
-    ridge = Ridge(per_target=True, bands=choices.banded, smoothness=smoothness)
-    model = _model(choices, fmri_lags(response.sfreq), ridge)
+    response = streams[RESPONSE]
+    stages = scan_stages(response, choices)
     alike = [stage for stage in stages if isinstance(stage, Detrend)]
-    nuisance = fmri_nuisance(streams, stages, motion=scan.regress_motion)
+    # A filter that both sides pass through leaves the kernel between them unchanged.
+    features = [
+        replace(feature, stages=[*feature.stages, *alike])
+        if streams[feature.stream].kind == "events"
+        or streams[feature.stream].sfreq == response.sfreq
+        else feature
+        for feature in stimulus_features(streams, choices, fmri=True)
+    ]
+    # Embeddings have too many weights to learn each delay alone, and blood flow is slow.
+    smoothness = 0.0 if choices.embeddings is None else _SMOOTHNESS
+    ridge = partial(Ridge, per_target=True, smoothness=smoothness)
+    model = _model(choices, fmri_lags(response.sfreq), _solver(choices, features, ridge, fmri=True))
+    nuisance = fmri_nuisance(streams, stages, motion=choices.regress_motion)
     nuisance += _nuisance_channels(response, choices, alike)
     if choices.regress_rate:
-        if not choices.embeddings:
+        if choices.embeddings is None:
             raise ValueError("`regress_rate` leaves only the words' meaning. Add `embeddings`.")
+        words = next(f.stream for f in features if isinstance(next(iter(f.stages), None), Embed))
         lags: Any = model.tmin, model.tmax
-        nuisance.append(Feature(f"delayed {RATE}", [WordRate(), *alike, Delays(*lags)]))
-    features = stimulus_features(streams[STIMULUS], choices, fmri=True)
-    if streams[STIMULUS].kind == "events" or streams[STIMULUS].sfreq == response.sfreq:
-        # A filter that both sides pass through leaves the kernel between them unchanged.
-        features = [Feature(f.name, [*f.stages, *alike]) for f in features]
-    return Pipeline(
-        model,
-        response=stages,
-        features=features,
-        nuisance=nuisance,
-        filters=_band_pass(response.sfreq, choices.band or (0, 0)),
-    )
+        delayed = [WordRate(), *alike, Delays(*lags)]
+        nuisance.append(Feature(f"delayed {RATE}", delayed, stream=words))
+    filters = _band_pass(response.sfreq, choices.band or (0, 0))
+    return Pipeline(model, response=stages, features=features, nuisance=nuisance, filters=filters)
+
+
+def scan_stages(response: Stream, choices: Choices) -> list[Stage]:
+    """The stages of an fMRI response."""
+    for name in ("reference", "denoise", "notch", "resample", "reject"):
+        if getattr(choices, name):
+            raise ValueError(f"`{name}` is for MEG and EEG, but {response.name!r} is fMRI.")
+    if choices.template is not None and choices.realign is False:
+        raise ValueError("`template` is for motion correction, which `realign=False` turns off.")
+    options = choices.given(ScanChoices)
+    options |= {name: choices.loaded(name, Volume) for name in ("mask", "atlas", "template")}
+    dummies = options.pop("dummies", 0)
+    stages = fmri_response_stages(response, pick=_data_channels(response, choices), **options)
+    if dummies:  # a first Pick stays first, so that unused voxels are never read
+        stages.insert(isinstance(stages[0], Pick), Trim(dummies / response.sfreq, 0.0))
+    return stages
+
+
+def _solver(
+    choices: Choices, features: Sequence[Feature], default: Callable[..., Solver], *, fmri: bool
+) -> Solver:
+    """Predictors that the user has told apart get a penalty each."""
+    apart = len(choices.features) > 1 or len({feature.stream for feature in features}) > 1
+    bands = apart and not choices.backward
+    options = {"boosting": choices.given(BoostingChoices), "ridge": choices.given(RidgeChoices)}
+    solver: Any = choices.solver or next((name for name in options if options[name]), None)
+    for option in (option for name in options if name != solver for option in options[name]):
+        if isinstance(solver, str):
+            raise ValueError(f"`{option}` is no option of the {solver} solver.")
+        raise ValueError(f"Set `{option}` in the solver itself, which is {solver}.")
+    match solver:
+        case "boosting":
+            return Boosting(**options[solver])
+        case "adaptive":
+            return AdaptiveRidge(bands=bands)
+        case "ridge":
+            return Ridge(**{"per_target": fmri, **options[solver]}, bands=bands)
+    return solver or default(bands=bands)
 
 
 def _model(choices: Choices, lags: tuple[float, float], solver: Solver) -> Encoder | Decoder:
-    return (Decoder if choices.backward else Encoder)(
-        lags[0] if choices.tmin is None else choices.tmin,
-        lags[1] if choices.tmax is None else choices.tmax,
-        solver=choices.solver or solver,
-        cv=choices.cv,
-        gap=choices.gap,
-        half_life=choices.half_life,
-        pad=choices.pad,
-    )
+    options: dict[str, Any] = {"tmin": lags[0], "tmax": lags[1]} | choices.given(EstimatorChoices)
+    return (Decoder if choices.backward else Encoder)(solver=solver, **options)
 
 
 def _nuisance_channels(response: Stream, choices: Choices, then: Sequence[Stage]) -> list[Feature]:

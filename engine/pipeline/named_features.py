@@ -1,14 +1,17 @@
-"""The features that a stimulus offers by name, and the default among them."""
+"""The features that a stimulus has by name, and the default among them."""
+
+from collections.abc import Mapping
 
 from ..choices import Choices
 from ..features import Decibels, Envelope, Filterbank, Gammatone, Onsets, PowerLaw, Smooth, Tones
 from ..features.scales import band_frequency
 from ..features.tones import TONE_FORMS
 from ..features.words import Embed, WordRate
+from ..fmri import CONFOUNDS
 from ..stages import Boxcars, FIRFilter, Impulses, Pick, Stage
 from ..stages.events import MOST_LABELS
 from ..streams import Stream, listed, not_among
-from . import STIMULUS, Feature
+from . import RESPONSE, STIMULUS, Feature
 
 RATE, MEANING = "rate", "meaning"
 _SLOWEST_SOUND = 500.0
@@ -18,26 +21,87 @@ _SPECTROGRAM_EXPONENT = 0.3
 
 def has_words(features: Stream) -> bool:
     """Whether a model's features are those of words."""
-    return any(name.partition("/")[0] in (RATE, MEANING) for name in features.ch_names)
+    predictors = (name.partition("/")[0] for name in features.ch_names)
+    return any(name.rpartition(":")[2] in (RATE, MEANING) for name in predictors)
+
+
+def stimuli_of(streams: Mapping[str, Stream]) -> dict[str, Stream]:
+    return {role: stream for role, stream in streams.items() if role not in (RESPONSE, CONFOUNDS)}
+
+
+def stimulus_features(
+    streams: Mapping[str, Stream], choices: Choices, *, fmri: bool
+) -> list[Feature]:
+    """The chosen features, or else those that suit each stimulus; an unnamed one goes alone."""
+    if not (stimuli := stimuli_of(streams)):
+        raise ValueError("A model needs a stimulus. Give one as `stimulus`.")
+    available = {role: _available(role, stimuli, choices) for role in stimuli}
+    # Each feature's name, its stream, and what is taken from that.
+    chosen = [(text, *_resolve(text, stimuli, available)) for text in choices.features]
+    for role in () if chosen else [STIMULUS] if STIMULUS in stimuli else stimuli:
+        stimulus = stimuli[role]
+        words = _word_features(role, stimulus, choices, fmri)
+        usual = "boxcars" if fmri and stimulus.kind == "events" else next(iter(available[role]))
+        for what in words or [usual]:
+            alone = what if words or stimulus.kind == "audio" else STIMULUS
+            name = alone if role == STIMULUS else role if what == STIMULUS else f"{role}:{what}"
+            chosen.append((name, role, what))
+    if choices.embeddings is not None and all(what != MEANING for *_, what in chosen):
+        raise ValueError(f"`embeddings` gives the feature {MEANING!r}. Add it to `features`.")
+    sounds = _sound_features(choices)
+    if choices.compress is not None and not any(
+        available[role][what][-1:] == sounds[what][-1:]
+        for _, role, what in chosen
+        if what in sounds
+    ):
+        names = listed([name for name, *_ in chosen])
+        raise ValueError(f"`compress` needs a feature of a sound, not {names}.")
+    return [Feature(name, available[role][what], stream=role) for name, role, what in chosen]
+
+
+def _resolve(
+    text: str, stimuli: Mapping[str, Stream], available: Mapping[str, Mapping[str, object]]
+) -> tuple[str, str]:
+    """The stream and the feature that STREAM:WHAT names. Either may be left out, if clear."""
+    having = [role for role in stimuli if text in available[role]]
+    if STIMULUS in having or len(having) == 1:
+        return STIMULUS if STIMULUS in having else having[0], text
+    if having:
+        choices = listed([f"{role}:{text}" for role in having])
+        raise ValueError(f"Several stimuli have the feature {text!r}. Write one of {choices}.")
+    if text in stimuli:
+        return text, next(iter(available[text]))
+    name, _, what = text.partition(":")
+    role = STIMULUS if STIMULUS in stimuli and name == stimuli[STIMULUS].name else name
+    if role in stimuli and what in available[role]:
+        return role, what
+    if role in stimuli or [*stimuli] == [STIMULUS]:
+        role, what = (role, what) if role in stimuli else (STIMULUS, text)
+        owner = stimuli[role].name if role == STIMULUS else role
+        raise ValueError(f"{owner!r} has no feature {not_among([what], [*available[role]], 20)}")
+    raise ValueError(
+        f"The feature {text!r} must be written STREAM:WHAT, with one of the stimuli "
+        f"{listed([*stimuli])}."
+    )
 
 
 def _sound_features(choices: Choices) -> dict[str, list[Stage]]:
     # Smoothing removes the ripple at a voice's pitch, which would otherwise count as onsets.
     levels: dict[str, list[Stage]] = {
         "envelope": [Envelope(), Smooth(16)],
-        "spectrogram": [Gammatone(choices.n_bands), Smooth(16)],
+        "spectrogram": [Gammatone(choices.n_bands) if choices.n_bands else Gammatone(), Smooth(16)],
         "filterbank": [Filterbank(), Smooth()],
     }
-    offered = {}
+    features = {}
     for name, stages in levels.items():
         choice = choices.compress
         if choice is None and name == "spectrogram":
             choice = _SPECTROGRAM_EXPONENT
-        offered[name] = [*stages, *_compression(choice, Decibels())]
+        features[name] = [*stages, *_compression(choice, Decibels())]
         # The floor of the onsets is that of the level, reached in 10 ms.
         rises = [*stages, Onsets(), *_compression(choice, Decibels(1e-2))]
-        offered[f"{name}-onsets".removeprefix("envelope-")] = rises
-    return offered
+        features[f"{name}-onsets".removeprefix("envelope-")] = rises
+    return features
 
 
 def _compression(choice: str | float | None, decibels: Decibels) -> list[Stage]:
@@ -50,54 +114,49 @@ def _compression(choice: str | float | None, decibels: Decibels) -> list[Stage]:
         raise ValueError(f"`compress={choice}` must be none, db, power or an exponent.") from None
 
 
-def stimulus_features(stimulus: Stream, choices: Choices, *, fmri: bool) -> list[Feature]:
-    """The chosen features, or else those that suit the stimulus."""
-    labels, heard = tuple(choices.labels) or None, _sound_features(choices)
+def _available(
+    role: str, stimuli: Mapping[str, Stream], choices: Choices
+) -> dict[str, list[Stage]]:
+    """The stages of each feature that a stimulus has. The first is the usual one."""
+    stimulus, sounds = stimuli[role], _sound_features(choices)
+    others = {label for other in stimuli.values() for label in other.ch_names} - {
+        *stimulus.ch_names
+    }
+    labels = tuple(label for label in choices.labels if label not in others) or None
     if stimulus.kind == "events":
-        offered: dict[str, list[Stage]] = {
+        features: dict[str, list[Stage]] = {
             "impulses": [Impulses(labels)],
             "boxcars": [Boxcars(labels)],
         }
-        offered |= {form: [Tones(form, labels)] for form in TONE_FORMS}
+        features |= {form: [Tones(form, labels)] for form in TONE_FORMS}
         if any(map(band_frequency, stimulus.ch_names)):
-            offered["impulses"], offered["boxcars"] = offered["trigger"], offered["pulse"]
-        offered[RATE] = [WordRate()]
-        if choices.embeddings:
-            offered[MEANING] = [Embed.of(choices.embeddings)]
+            features["impulses"], features["boxcars"] = features["trigger"], features["pulse"]
+        features[RATE] = [WordRate()]
+        if choices.embeddings is not None:
+            features[MEANING] = [Embed.of(choices.loaded("embeddings", Mapping))]
         for name in stimulus.columns:
-            offered.setdefault(name, [Impulses((), (name,)), Pick((name,))])
+            features.setdefault(name, [Impulses((), (name,)), Pick((name,))])
     elif stimulus.kind == "audio":
-        offered = heard
+        features = sounds
     else:
-        offered = {STIMULUS: []}
+        features = {STIMULUS: []}
         for name in stimulus.ch_names:
-            offered[name] = [Pick((name,))]
+            features[name] = [Pick((name,))]
         if stimulus.sfreq >= _SLOWEST_SOUND:  # perhaps a sound, recorded with an offset
-            offered = offered | {
+            features = features | {
                 name: [FIRFilter(20, transition=20), *stages]
-                for name, stages in heard.items()
-                if name not in offered
+                for name, stages in sounds.items()
+                if name not in features
             }
-    named = choices.features or _word_features(stimulus, choices, fmri)
-    chosen = named or ["boxcars" if fmri and stimulus.kind == "events" else next(iter(offered))]
-    if choices.embeddings and MEANING not in chosen:
-        raise ValueError(f"`embeddings` gives the feature {MEANING!r}. Add it to `features`.")
-    if choices.compress is not None and not any(
-        offered.get(name, [])[-1:] == heard[name][-1:] for name in chosen if name in heard
-    ):
-        raise ValueError(f"`compress` needs a feature of a sound, not {listed(chosen)}.")
-    if not named:
-        return [Feature(chosen[0] if stimulus.kind == "audio" else STIMULUS, offered[chosen[0]])]
-    if unknown := [name for name in named if name not in offered]:
-        raise ValueError(f"{stimulus.name!r} has no feature {not_among(unknown, [*offered], 20)}")
-    return [Feature(name, offered[name]) for name in named]
+    return features
 
 
-def _word_features(stimulus: Stream, choices: Choices, fmri: bool) -> list[str]:
+def _word_features(role: str, stimulus: Stream, choices: Choices, fmri: bool) -> list[str]:
     """Events are words if they have vectors or, in fMRI, are called so or are too many kinds."""
-    if choices.embeddings:
+    if choices.embeddings is not None and stimulus.kind == "events":
         return [MEANING] if choices.regress_rate else [RATE, MEANING]
     if stimulus.kind != "events" or choices.labels or not fmri:
         return []
     spelt = sum(label.isalpha() for label in stimulus.ch_names)
-    return [RATE] if spelt > MOST_LABELS or stimulus.name.lower() in ("word", "words") else []
+    called = {role.lower(), stimulus.name.lower()} & {"word", "words"}
+    return [RATE] if spelt > MOST_LABELS or called else []

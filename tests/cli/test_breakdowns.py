@@ -10,12 +10,12 @@ from loopback import device, until
 from numpy.testing import assert_array_equal
 
 from neurill.cli import live, live_trials
-from neurill.cli.play import play
 from neurill.engine.streams import Chunk
 from neurill.sinks.maps import map_image
 from neurill.sources import load_result, open_recording, simulate_bold
 from neurill.workflows.live import intake
 from neurill.workflows.live.intake import Intake
+from neurill.workflows.live.play import play
 from neurill.workflows.live.refits import BackgroundRefitter
 
 N_VOLUMES = 50

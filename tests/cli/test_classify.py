@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 from neurill.cli import replay, replay_trials
 from neurill.cli.main import main
-from neurill.cli.play import play
 from neurill.engine.decoding.live import SavedClasses
 from neurill.sinks.live.journal import Journal
 from neurill.sources import open_runs
@@ -19,6 +18,7 @@ from neurill.sources.live.pacing import Pacer
 from neurill.sources.store.categories import load_classifier, load_findings
 from neurill.sources.store.recorded import LiveRecording
 from neurill.workflows.live import classify
+from neurill.workflows.live.play import play
 from neurill.workflows.live.session import Session
 
 QUICK = ("--speed", "max", "--no-gui")

@@ -4,9 +4,9 @@ import mne
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from neurill.cli.importing import import_files
-from neurill.cli.info import info
 from neurill.sources.opening import select
+from neurill.workflows.importing import import_files
+from neurill.workflows.info import info
 
 
 def described(path, capsys):
@@ -16,7 +16,7 @@ def described(path, capsys):
 
 def test_an_import_holds_what_its_files_held(tmp_path, data, capsys):
     files = [data / "formats/test.vhdr", data / "cocktail_eeg/s1.npz"]
-    import_files(*files, out=(out := tmp_path / "a.zarr"))
+    import_files(files, out=(out := tmp_path / "a.zarr"))
     assert described(out, capsys) == described(files[0], capsys) | described(files[1], capsys)
     trials, _ = select(f"{out}:ignored", role="stimulus")
     assert_array_equal(trials[4].read(0, 3840)[:, 0], np.load(files[1])["ignored"][4])

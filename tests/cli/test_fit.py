@@ -302,7 +302,7 @@ def test_python_takes_the_options_of_the_command(neurill, arrays):
     again = replay(**options, speed=math.inf, no_gui=True, sinks=[updates.append])
     assert_close(again.scores.r[0], found["r"][0])
     assert updates[-1].times[-1] > 79
-    with pytest.raises(ValueError, match="Did you mean --tmax"):
+    with pytest.raises(ValueError, match="Did you mean tmax"):
         fit(**files, tmaks=1)
 
 

@@ -14,8 +14,7 @@ from numpy.testing import assert_allclose
 
 from neurill.cli import rerun
 from neurill.cli.main import main
-from neurill.cli.play import play
-from neurill.engine.choices import Choices, ScanChoices
+from neurill.engine.choices import Choices
 from neurill.engine.fmri import Volume
 from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.run import Engine
@@ -24,6 +23,7 @@ from neurill.sinks.live.outlet import Outlet
 from neurill.sources.simulations.bold import simulate_bold
 from neurill.sources.store.recorded import LiveRecording
 from neurill.sources.store.results import load_result
+from neurill.workflows.live.play import play
 
 RATE, GLOVE = [0.13, 0.19, 0.21, 0.31, 0.29, 0.18], [0.52, 0.39, 0.51, 0.45, 0.42, 0.35]
 ONSETS = np.flatnonzero(np.random.default_rng(0).random(110) < 0.3) * 2.0 + 1
@@ -196,8 +196,8 @@ def test_no_store_log_or_report_names_the_patient(data, tmp_path, neurill, capsy
 def test_voxels_without_a_response_keep_the_false_discovery_rate():
     truth = simulate_bold(duration=1200, snr=2)
     streams = {role: source.stream for role, source in truth.run.sources.items()}
-    scan = ScanChoices(mask=Volume.of(streams["response"], truth.brain))
-    pipeline = default_pipeline(streams, Choices(embeddings=truth.embeddings, scan=scan))
+    mask = Volume.of(streams["response"], truth.brain)
+    pipeline = default_pipeline(streams, Choices(embeddings=truth.embeddings, mask=mask))
     engine = Engine(pipeline, streams)
     engine.run(truth.run.deliveries(engine.frontend.inputs))
     scores, null = engine.result().scores, truth.regions[truth.brain] < 0

@@ -4,7 +4,7 @@ import typing
 
 import pytest
 
-from neurill.cli.main import app, parse
+from neurill.cli.main import app, as_options, parse
 
 # These may be 0, or below it.
 SIGNED = {"--tmin", "--tmax", "--audio-delay", "--shift"}
@@ -21,7 +21,7 @@ def accepts(command, option, value):
     try:
         parse([command, *NEEDED.get(command, []), option, *[value] * (1 + (option == "--band"))])
     except ValueError as error:
-        assert option in str(error)
+        assert option in as_options(str(error))
         return False
     return True
 
@@ -42,16 +42,16 @@ def test_every_number_must_make_sense(command):
 def test_words_stay_as_they_were_typed():
     texts = ["none", "[1,2]", '{"a":1}', "null"]
     for text in texts:
-        given = parse(["live", "--labels", text, "--attended", text])[1].arguments
-        assert (given["analysis"].preparation.labels, given["online"].attended) == ([text], text)
+        given = app.parse_args(["live", "--labels", text, "--attended", text])[1].arguments
+        assert (given["labels"], given["attended"]) == ([text], text)
 
 
 def test_stumbles_get_their_remedy(neurill):
     assert "--response and --stimulus" in neurill("fit", "a.fif", "b.wav", fails=True)
     assert "neurill report" in neurill("fit", "--response", "a.fif", "--out", "x.html", fails=True)
     assert "no folder export2" in neurill("live", "--response", "export2", "--no-gui", fails=True)
-    inputs = parse(["fit", "--stimulus-start", "9.3", "-20"])[1].arguments["inputs"]
-    assert inputs.stimulus_start == ["9.3", "-20"]
+    given = app.parse_args(["fit", "--stimulus-start", "9.3", "-20"])[1].arguments
+    assert given["stimulus_start"] == ["9.3", "-20"]
 
 
 def test_a_store_may_not_replace_the_result_inside_it(neurill, tmp_path):

@@ -25,7 +25,7 @@ from neurill.sources.runs import common_streams
 from neurill.sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
 from neurill.workflows.live.continuous import replay_as_asked
 from neurill.workflows.live.session import Session
-from neurill.workflows.settings import Analysis, Model, Online
+from neurill.workflows.settings import SessionSettings
 
 
 @pytest.fixture(scope="module")
@@ -166,10 +166,9 @@ def test_talkers_can_be_files(neurill, tmp_path, monkeypatch):
 
 
 def test_a_learned_and_then_frozen_decoder_follows_switches_of_attention():
-    analysis = Analysis(model=Model(backward=True, tmin=0, tmax=0.25))
     first, second = (simulate_cocktail(180, n_channels=12, seed=seed) for seed in (0, 1))
-    online = Online(talkers=TALKERS, attended=CUED)
-    saved = replay_as_asked([first.run], math.inf, online, analysis, Viewer(wanted=False))
+    online = SessionSettings(talkers=TALKERS, attended=CUED, backward=True, tmin=0, tmax=0.25)
+    saved = replay_as_asked([first.run], math.inf, online, Viewer(wanted=False))
     assert len(saved.scores.r) == 1
     updates = []
     options = {"start": saved, "frozen": True, "attention": Attention(TALKERS)}

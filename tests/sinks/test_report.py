@@ -14,7 +14,6 @@ import raw
 from numpy.testing import assert_allclose
 
 from neurill import sinks
-from neurill.cli.report import report
 from neurill.engine.models.estimators import Decoder, Encoder
 from neurill.engine.models.solvers.boosting import Boosting
 from neurill.engine.models.solvers.ridge import Ridge
@@ -25,6 +24,7 @@ from neurill.engine.stages import IIRFilter
 from neurill.engine.streams import Chunk, Stream
 from neurill.sinks.terminal.summary import verdict
 from neurill.sources.simulations.meg import helmet
+from neurill.workflows.report import report
 
 NAMES = ("<b>x</b>", "$x$", "[red]", "=1+1", "M0", "M1", "M2", "M3")
 BANDS = ("100 Hz", "200 Hz", "400 Hz", "800 Hz")

@@ -17,7 +17,6 @@ import pytest
 import soundfile
 from containers import cell, save_mat
 
-from neurill.cli.importing import import_files
 from neurill.sources.base import LimitError
 from neurill.sources.datasets.nouns import read_word_trials
 from neurill.sources.nifti import read_volume
@@ -28,7 +27,7 @@ from neurill.sources.tables.reader import read_table
 from neurill.sources.words.corpus import read_corpus
 from neurill.sources.words.embeddings import read_embeddings
 from neurill.sources.words.ratings import read_ratings
-from neurill.workflows.settings import Reading
+from neurill.workflows.importing import import_files
 
 X = np.random.default_rng(0).normal(size=(2000, 2))
 INFO = mne.create_info(2, 100, "eeg")
@@ -84,7 +83,7 @@ def test_bad_files_give_one_paragraph_and_leave_an_earlier_result(
     capsys.readouterr()
     assert neurill("info", path, "--sfreq", 1)["streams"]
     np.save(folder / "good.npy", X)
-    import_files(folder / "good.npy", out=out, read=Reading(sfreq=1))
+    import_files(folder / "good.npy", out=out, sfreq=1)
     before = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
     whole = path.read_bytes()
     # A cut XDF file gives its whole chunks, and text cut between rows is a shorter table.

@@ -10,7 +10,6 @@ import pytest
 from loopback import device, lsl, started, until
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.cli.info import info
 from neurill.engine.streams import Chunk, Events, Stream
 from neurill.sinks.live.outlet import Outlet
 from neurill.sinks.live.recorder import Recorder
@@ -18,6 +17,7 @@ from neurill.sources.live.acquisition import Acquisition
 from neurill.sources.live.liblsl import load_lsl, lsl_settings
 from neurill.sources.opening import open_recording
 from neurill.sources.store.recorded import LiveRecording
+from neurill.workflows.info import info
 
 
 def collect(deliveries, got, condition):
@@ -112,9 +112,7 @@ def test_play_publishes_a_whole_recording(tmp_path):
     raw.set_montage("biosemi64").set_annotations(mne.Annotations([0, 2.5], 0, ["go", "stop"]))
     raw.info["bads"] = ["Pz"]
     raw.save(path := tmp_path / "x_raw.fif", verbose="error")
-    code = (
-        "import sys, pathlib, neurill.cli.play as p; p.play(pathlib.Path(sys.argv[1]), speed='8')"
-    )
+    code = "import sys, neurill.workflows.live.play as p; p.play(sys.argv[1], speed=8)"
     names = {"response": "signal", "stimulus": "annotations"}
     with started("-c", code, path, stderr=subprocess.PIPE) as player:
         with Acquisition(names, timeout=30) as live:

@@ -8,13 +8,13 @@ from loopback import device
 from numpy.testing import assert_allclose
 from recordings import write_edf, write_xdf
 
-from neurill.cli.importing import import_files
 from neurill.engine.streams import Events
 from neurill.engine.timing.triggers import TriggerReader
 from neurill.sinks.live.recorder import Recorder
 from neurill.sources import from_mne, open_recording, open_runs
 from neurill.sources.live.acquisition import Acquisition
 from neurill.sources.store.recorded import LiveRecording
+from neurill.workflows.importing import import_files
 
 rng = np.random.default_rng(0)
 N = 3000

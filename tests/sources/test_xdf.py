@@ -5,7 +5,6 @@ import pytest
 import pyxdf
 from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.cli.importing import import_files
 from neurill.engine.streams import Stream
 from neurill.sources import open_runs
 from neurill.sources.base import ReadOptions
@@ -13,6 +12,7 @@ from neurill.sources.formats.lsl_headers import Header
 from neurill.sources.formats.xdf import read_xdf
 from neurill.sources.montage import with_positions
 from neurill.sources.opening import open_recording
+from neurill.workflows.importing import import_files
 
 
 def read(path):

@@ -14,6 +14,7 @@ from ...engine.decoding.designs import DESIGNS, evaluate, train
 from ...engine.decoding.evaluation import Evaluation
 from ...engine.decoding.linear import LinearClassifier
 from ...engine.decoding.maps import conjunction_map, discriminative_map, selective_maps
+from ...engine.decoding.scoreboard import Findings, Scoreboard
 from ...engine.decoding.timing import BestShift
 from ...engine.decoding.trials import Trials, common_channels
 from ...engine.streams import Array, Stream, listed
@@ -25,13 +26,14 @@ from ...sources.opening import spec_name
 from ..compiling import announce_compiling
 from ..outputs import check_apart, check_out
 from ..settings import Output
-from .settings import Estimation, Recordings, Testing
+from .settings import CategorySettings, Testing
 from .trials import choose_recipe, described, open_subjects, read_trials
 
 
-def run_study(files: Recordings, estimation: Estimation, testing: Testing, output: Output) -> None:
-    check_apart([*files.response, *files.stimulus, files.mask], {"`out`": output.out})
-    check_apart([], {"`maps`": testing.maps, "`out`": output.out})
+def decode_categories(settings: CategorySettings) -> Findings:
+    files = testing = output = estimation = settings
+    check_apart([*files.data, files.mask], {"out": output.out})
+    check_apart([], {"maps": testing.maps, "out": output.out})
     check_out(output.out, output.overwrite)
     announce_compiling()
     runs = open_subjects(files)
@@ -62,7 +64,7 @@ def run_study(files: Recordings, estimation: Estimation, testing: Testing, outpu
     _show(found, summary)
 
     if output.out:
-        inputs = [spec_name(path) for path in [*files.response, *files.stimulus]]
+        inputs = [spec_name(path) for path in files.data]
         attrs = {"inputs": inputs, "summary": summary, layout.NOTES: notes}
         saved = Classifier.of(model, stream, recipe)
         save_classifier(
@@ -78,6 +80,7 @@ def run_study(files: Recordings, estimation: Estimation, testing: Testing, outpu
         say(f"Saved {len(maps)} map{'s' * (len(maps) > 1)} in {testing.maps}")
     if output.json:
         print_json(summary | {"notes": notes})
+    return Findings(Scoreboard.held_out(found[0]), found, notes)
 
 
 def _check_maps(stream: Stream, testing: Testing, output: Output) -> None:

@@ -1,40 +1,43 @@
-"""The command that decodes the category of each trial."""
+"""The settings of `categories` and `words`."""
 
-# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
-
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import field
 from typing import Annotated, Literal
 
-from cyclopts import Group, Parameter
+from ...engine.choices import Picture, ResponseChoices
+from ...engine.settings import (
+    COUNT,
+    WHOLE,
+    Band,
+    Count,
+    Flag,
+    Kind,
+    NotNegative,
+    Number,
+    Positive,
+    Settings,
+    Texts,
+    Whole,
+    one_of,
+    several,
+)
+from ..settings import Inputs, Output
+from ..values import Encoding, Place, Recordings
 
-from ..settings import Channels, Files, Output
-from ..values import POSITIVE, SEVERAL, Band, NotNegative, Number, Positive, Words
-
-_INPUTS, _TRIALS, _STUDY = (Group.create_ordered(name) for name in ("Inputs", "Trials", "Study"))
-Design = Literal["within", "across", "average-items", "average-subjects", "all"]
-
-
-@Parameter(name="*", show_default=False, group=_INPUTS)
-@dataclass(frozen=True, kw_only=True)
-class Recordings(Files):
-    """What to read.
-
-    Attributes:
-        subject: Each response's subject. By default the sub-NAME in its path, if there is one.
-        mask: A NIfTI image of the voxels to use, or ATLAS:3,7 for some of its regions.
-    """
-
-    subject: Words = field(default_factory=list)
-    mask: Path | None = None
+_METHODS = one_of("glm", "conditions", "average", "volumes", "epochs")
+_DESIGNS = several(one_of("within", "across", "average-items", "average-subjects", "all"))
+_VOXELS = Kind(
+    "auto, all or a whole number above 0",
+    lambda value: value if value in ("auto", "all") else COUNT.convert(value),
+    int | Literal["auto", "all"],
+)
 
 
-@Parameter(name="*", show_default=False, group=_TRIALS)
-@dataclass(frozen=True, kw_only=True)
-class Estimation(Channels):
+class Estimation(ResponseChoices, title="Trials"):
     """How a trial's response is made.
 
     Attributes:
+        mask: An image of the voxels to use, or ATLAS:3,7 for some of its regions.
         method: For fMRI: glm (a beta per trial, the default), conditions (per class and run),
             average or volumes. For MEG and EEG: epochs (the default) or average.
         tmin: The window's start after the onset, by default 0 s for epochs and 4 s for volumes.
@@ -44,25 +47,25 @@ class Estimation(Channels):
             -6, -4, -2, 0 and 2.
         high_pass: The limit in Hz of the GLM's cosines, by default 1/128.
         acquisition: For sparse scanning, the seconds that a volume takes.
-        band: The pass band in Hz of epochs, where 0 leaves a side open. By default 0.5 30.
+        band: The pass band in Hz of epochs, where 0 leaves a side open. By default 0.5 to 30.
     """
 
-    method: Literal["glm", "conditions", "average", "volumes", "epochs"] | None = None
+    mask: Picture = None
+    method: Annotated[str | None, _METHODS] = None
     tmin: Number = None
     tmax: Number = None
-    hrf: Literal["spm", "glover"] | None = None
+    hrf: Annotated[str | None, one_of("spm", "glover")] = None
     shift: Number = None
     high_pass: NotNegative = None
     acquisition: Positive = None
     band: Band = None
 
 
-@Parameter(name="*", show_default=False, group=_STUDY)
-@dataclass(frozen=True, kw_only=True)
-class Testing:
+class Testing(Settings, title="Test"):
     """What is trained, and how it is tested.
 
     Attributes:
+        subject: Each response's subject. By default the sub-NAME in its path, if there is one.
         labels: The classes. By default every label of the events.
         classifier: rfe (an SVM with recursive feature elimination, the default), svm,
             crammer-singer or plda (penalised LDA).
@@ -74,23 +77,44 @@ class Testing:
         selective: Also map what is selective for each class, under the first design.
     """
 
-    labels: Words = field(default_factory=list)
-    classifier: Literal["rfe", "svm", "crammer-singer", "plda"] = "rfe"
-    design: Annotated[list[Design], SEVERAL] = field(default_factory=list)
-    test_runs: Annotated[int, POSITIVE] = 1
-    repeats: Annotated[int | None, POSITIVE] = None
-    maps: Path | None = None
-    selective: bool = False
+    subject: Texts = ()
+    labels: Texts = ()
+    classifier: Annotated[str, one_of("rfe", "svm", "crammer-singer", "plda")] = "rfe"
+    design: Annotated[Sequence[str], _DESIGNS] = ()
+    test_runs: Annotated[int, COUNT] = 1
+    repeats: Count = None
+    maps: Place = None
+    selective: Flag = False
 
 
-def categories(
-    *,
-    recordings: Recordings = Recordings(),
-    estimation: Estimation = Estimation(),
-    testing: Testing = Testing(),
-    output: Output = Output(),
-) -> None:
-    """Decode the category of each trial, with runs or subjects held out."""
-    from .categories import run_study
+class CategorySettings(Output, Testing, Estimation, Inputs):
+    """Those of `categories`."""
 
-    run_study(recordings, estimation, testing, output)
+
+class WordSettings(Output, title="Words"):
+    """Those of `words`.
+
+    Attributes:
+        subjects: For each, a .mat file of the 60-noun study or an .npz of `X` and `words`. In
+            Python, also `WordTrials`.
+        embeddings: PATH, or PATH:KEY in an .npz. Several are compared on their common words.
+        mix: Also score a mixture, such as glove+verbs. Embeddings are named by key or by file.
+        direction: encode predicts patterns from words, and decode words from patterns.
+        model: Ridge in closed form, or a tanh network with drop-connect.
+        voxels: How many stable voxels each fold keeps; auto is 500 where words were repeated.
+        permutations: Shuffles of the words for the p-value: 999 for ridge, none for the network.
+        seed: Of the shuffles.
+        encoding: The encoding of text that is not UTF-8, such as cp1252 or utf-16.
+        out: Write an HTML report or, to a .zarr, one subject's decoder for the best embedding.
+        overwrite: Replace a file at `out`.
+    """
+
+    subjects: Recordings = field(default=(), kw_only=False)
+    embeddings: Recordings = field(default=(), kw_only=False)
+    mix: Texts = ()
+    direction: Annotated[Literal["encode", "decode"], one_of("encode", "decode")] = "encode"
+    model: Annotated[Literal["ridge", "network"], one_of("ridge", "network")] = "ridge"
+    voxels: Annotated[int | Literal["auto", "all"], _VOXELS] = "auto"
+    permutations: Annotated[int | None, WHOLE] = None
+    seed: Whole = 0
+    encoding: Encoding = None

@@ -3,14 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+from ...engine.choices import Choices, ResponseChoices
 from ...engine.decoding.defaults import default_recipe
 from ...engine.decoding.responses import TrialRecipe
 from ...engine.decoding.trials import Trials, check_grids
 from ...engine.pipeline import RESPONSE, STIMULUS
-from ...engine.pipeline.defaults import Choices
 from ...engine.streams import Chunk, Events, Stream, listed
 from ...sinks.terminal import say
 from ...sources.base import EventList
@@ -18,22 +18,23 @@ from ...sources.nifti import read_mask
 from ...sources.opening import split_spec
 from ...sources.runs import Run, common_streams
 from ..inputs import open_inputs
-from ..settings import Files, Inputs
-from .settings import Estimation, Recordings
+from ..settings import Inputs
+from .settings import CategorySettings, Estimation
 
 
-def open_subjects(files: Recordings) -> dict[str, list[Run]]:
+def open_subjects(files: CategorySettings) -> dict[str, list[Run]]:
     """Each subject's runs, all on one grid."""
-    if not files.response:
+    if not files.responses:
         raise ValueError("Name the brain recordings with `response`.")
-    specs = Counter((path.resolve(), name) for path, name in map(split_spec, files.response))
+    specs = Counter((path.resolve(), name) for path, name in map(split_spec, files.responses))
     if twice := [path.name for (path, _), n in specs.items() if n > 1]:
         raise ValueError(f"{listed(twice)} is given twice, so it would both train and test.")
-    n, inputs = len(files.response), Inputs(**{f.name: vars(files)[f.name] for f in fields(Files)})
-    names = files.subject or [_entity("sub", response) or "subject" for response in files.response]
-    each = {
+    n, inputs = len(files.responses), Inputs.of(files)
+    names = files.subject or [_entity("sub", response) or "subject" for response in files.responses]
+    stimuli = files.stimuli.get(STIMULUS, ())
+    each: Any = {
         "`subject`": names,
-        "`stimulus`": files.stimulus,
+        "`stimulus`": stimuli,
         "`stimulus_start`": files.stimulus_start,
     }
     for option, given in each.items():
@@ -44,8 +45,8 @@ def open_subjects(files: Recordings) -> dict[str, list[Run]]:
             )
     subjects: dict[str, list[Run]] = {}
     for i in range(n):
-        if len(files.stimulus) > 1:
-            _check_pair(files.response[i], files.stimulus[i])
+        if len(stimuli) > 1:
+            _check_pair(files.responses[i], stimuli[i])
         runs = open_inputs(inputs.of_runs(slice(i, i + 1)))
         subjects.setdefault(names[i % len(names)], []).extend(runs)
     for runs in subjects.values():
@@ -66,7 +67,7 @@ def _check_pair(response: str, stimulus: str) -> None:
             raise ValueError(f"{response} is paired with {stimulus}. Give both in the same order.")
 
 
-def choose_recipe(runs: Sequence[Run], mask: Path | None, options: Estimation) -> TrialRecipe:
+def choose_recipe(runs: Sequence[Run], mask: Any, options: Estimation) -> TrialRecipe:
     streams = common_streams(runs)
     if streams[STIMULUS].kind != "events":
         raise ValueError(f"{runs[0].names[STIMULUS]} holds no events. Give a table of them.")
@@ -75,15 +76,14 @@ def choose_recipe(runs: Sequence[Run], mask: Path | None, options: Estimation) -
 
 def recipe_for(
     streams: Mapping[str, Stream],
-    mask: Path | None,
+    mask: Any,
     options: Estimation,
     note: Callable[[str], object] = say,
 ) -> TrialRecipe:
     keys = ("tmin", "tmax", "hrf", "high_pass", "acquisition")
     settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
     settings |= {} if options.shift is None else {"shifts": (options.shift,)}
-    keys = ("channels", "exclude", "reference", "resample", "band")
-    choices = Choices(**{key: getattr(options, key) for key in keys})
+    choices = Choices(**options.given(ResponseChoices), band=options.band)
     volume = read_mask(mask, note) if mask else None
     recipe = default_recipe(streams, options.method, choices=choices, mask=volume, **settings)
     glm_only = ("hrf", "high_pass", "acquisition")

@@ -1,4 +1,4 @@
-"""Reading a study of single words, and showing and saving what it found."""
+"""`neurill words`: reading patterns of single words, and showing and saving what was found."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,20 +9,67 @@ import numpy as np
 from rich.table import Table
 
 from ...engine.streams import listed
-from ...engine.words.comparison import Comparison
+from ...engine.words.comparison import Comparison, compare_embeddings
 from ...engine.words.decoder import WordDecoder
 from ...engine.words.stability import VoxelCount
 from ...engine.words.trials import WordTrials
 from ...engine.words.vectors import mix_embeddings
+from ...sinks.protection import check_store
+from ...sinks.report.page import check_report
 from ...sinks.store.categories import save_word_decoder
-from ...sinks.terminal import console, plain, say
-from ...sinks.words import overlap_rows, score_rows
+from ...sinks.terminal import console, plain, print_json, progress, say
+from ...sinks.words import overlap_rows, score_rows, write_word_report
 from ...sources.datasets.nouns import read_word_trials
 from ...sources.opening import split_spec
 from ...sources.words.embeddings import read_embeddings
+from ..compiling import announce_compiling
+from .settings import WordSettings
+
+_PERMUTATIONS = 999
 
 
-def save_decoder(
+def compare_words(settings: WordSettings) -> Comparison:
+    out, model, overwrite = settings.out, settings.model, settings.overwrite
+    files: Any = settings.subjects
+    saves = out is not None and out.suffix == ".zarr"
+    if saves and (len(files) > 1 or model != "ridge"):
+        raise ValueError(
+            f"`out={out}` saves a ridge decoder of one subject. Give one file, no `model`."
+        )
+    if out is not None:
+        (check_store if saves else check_report)(out, overwrite)
+    announce_compiling()
+    vectors, subjects = read_word_study(files, settings.embeddings, settings.mix, settings.encoding)
+    n_voxels = None if settings.voxels == "all" else settings.voxels
+    usual = _PERMUTATIONS if model == "ridge" else 0
+    with progress("Holding out pairs", None):
+        comparison = compare_embeddings(
+            vectors,
+            subjects,
+            direction=settings.direction,
+            model=model,
+            n_voxels=n_voxels,
+            n_permutations=usual if settings.permutations is None else settings.permutations,
+            seed=settings.seed,
+        )
+    for note in comparison.notes:
+        say(note)
+    if settings.json:
+        print_json({"model": model} | comparison.summary())
+    else:
+        show_comparison(comparison, model)
+    if out is not None and saves:
+        best = max(comparison.outcomes, key=comparison.accuracy)
+        (trials,) = comparison.subjects.values()
+        _save_decoder(vectors[best], trials, n_voxels, out, overwrite)
+        say(f"Saved the decoder of {best} to {out}")
+    elif out is not None:
+        write_word_report(comparison, out, overwrite=overwrite)
+        say(f"Saved {out}")
+    return comparison
+
+
+def _save_decoder(
     vectors: dict[str, Any],
     trials: WordTrials,
     n_voxels: VoxelCount,
@@ -37,7 +84,7 @@ def save_decoder(
 
 def read_word_study(
     files: Sequence[Path],
-    embeddings: Sequence[str],
+    embeddings: Any,
     mixtures: Sequence[str] = (),
     encoding: str | None = None,
 ) -> tuple[dict[str, dict[str, Any]], dict[str, WordTrials]]:

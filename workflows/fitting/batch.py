@@ -8,7 +8,7 @@ import numpy as np
 from ...engine.fmri.recipe import motion_extras
 from ...engine.models.dual.learner import VoxelwiseLearner
 from ...engine.models.moments.training import TooLittleData
-from ...engine.pipeline import RESPONSE, STIMULUS, Pipeline
+from ...engine.pipeline import RESPONSE, Pipeline
 from ...engine.pipeline.defaults import default_pipeline
 from ...engine.results.result import Result
 from ...engine.run import Engine
@@ -48,9 +48,7 @@ def check_length(engine: Engine, runs: Sequence[Run]) -> None:
 
 def overlap(run: Run) -> float:
     """The seconds that have both response and stimulus. Between events there is silence."""
-    spans = [
-        s.span for role in (RESPONSE, STIMULUS) if isinstance(s := run.sources.get(role), Signal)
-    ]
+    spans = [s.span for s in (run.response, *run.stimuli.values()) if isinstance(s, Signal)]
     starts, stops = zip(*spans, strict=True)
     return max(min(stops) - max(starts), 0.0)
 

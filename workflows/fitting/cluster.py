@@ -5,10 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ...sinks.terminal import say
@@ -19,8 +17,6 @@ Outcome = TypeVar("Outcome")
 Client = Any
 
 _CONNECT_SECONDS = 10
-# The options that name files in plain text, because a stream's name may follow.
-_SPECS = ("response", "stimulus", "confounds", "embeddings")
 
 
 @contextmanager
@@ -92,19 +88,3 @@ def _outcome(future: Any) -> Any:
             f"The cluster gave up a piece of the job ({error}). Check the scheduler and the "
             "workers' memory, then run the same command again."
         ) from None
-
-
-def _names_files(option: str, value: Any) -> bool:
-    return option in _SPECS or (option == "montage" and bool(value) and Path(value).is_file())
-
-
-def absolute(options: Any, *, names_files: bool = False) -> Any:
-    """Options that mean the same in another working directory."""
-    if is_dataclass(options) and not isinstance(options, type):
-        own = ((f.name, getattr(options, f.name)) for f in fields(options))
-        return replace(options, **{k: absolute(v, names_files=_names_files(k, v)) for k, v in own})
-    if isinstance(options, list):
-        return [absolute(item, names_files=names_files) for item in options]
-    if isinstance(options, Path):
-        return options.expanduser().absolute()
-    return str(absolute(Path(options))) if names_files and isinstance(options, str) else options

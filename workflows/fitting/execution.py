@@ -1,9 +1,10 @@
 """How a batch job is executed: where it runs, and what it keeps in order to resume."""
 
 import hashlib
+import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +16,8 @@ from ...sinks.terminal import say
 from ...sources.fingerprint import file_stamps, run_digest
 from ...sources.opening import split_spec
 from ...sources.runs import Run
-from ..settings import Analysis, Inputs, ModelOutput, Study
-from .cluster import Client, absolute
+from ..settings import FitSettings, Inputs, ModelOutput, located
+from .cluster import Client
 from .subjects import SUBJECT
 
 
@@ -27,7 +28,7 @@ class Execution:
 
     Attributes:
         folder: Holds the checkpoints. Workers must see it, as they must the inputs.
-        command: A digest of the options.
+        command: A digest of the settings.
         inputs: What the runs were opened from.
         client: Spreads the runs and the blocks of voxels.
         among_others: Keep the result too, because the job goes on with other subjects.
@@ -41,14 +42,19 @@ class Execution:
     started: float = field(default_factory=time.time)
 
     @classmethod
-    def of(cls, inputs: Inputs, analysis: Analysis, study: Study) -> Self:
+    def of(cls, settings: FitSettings) -> Self:
         """Its checkpoints lie beside `out`, or else here."""
-        inputs, analysis, study = absolute(inputs), absolute(analysis), absolute(study)
-        out = analysis.output.out
-        command = _digest(inputs, replace(analysis, output=ModelOutput()), study)
+        settings = located(settings)
+        out, unseen = settings.out, {*ModelOutput.meanings, "client"}
+        command = _digest({name: v for name, v in settings.given().items() if name not in unseen})
         homes = out.parents if out else ()
         home = next((p for p in homes if SUBJECT not in str(p)), Path.cwd())
-        return cls(home / f".neurill-resume-{_digest(out or command)[:12]}", command, inputs)
+        folder = home / f".neurill-resume-{_digest(out or command)[:12]}"
+        # Nothing would show that an object has changed, so such a job never gets a checkpoint.
+        of_files = all(isinstance(spec, str) for spec in settings.data)
+        return cls(
+            folder, command, Inputs.of(settings), started=time.time() if of_files else math.inf
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -61,9 +67,8 @@ class Execution:
 
     def checkpoint(self, engine: Engine, runs: Sequence[Run]) -> Checkpoint:
         """It gives back only what came from the same files, pipeline and version."""
-        inputs = absolute(self.inputs)
-        specs = [*inputs.response, *inputs.stimulus, *inputs.confounds]
-        stamps = file_stamps(split_spec(spec)[0] for spec in specs)
+        inputs = located(self.inputs)
+        stamps = file_stamps(split_spec(spec)[0] for spec in inputs.data if isinstance(spec, str))
 
         def key() -> str:
             read = run_digest(runs, samples=inputs.sounds is not None)

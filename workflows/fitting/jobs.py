@@ -14,7 +14,7 @@ from ..outputs import check_outcome, check_paths
 from ..overview import introduce, understand
 from ..pipeline_files import write_pipeline
 from ..pipelines import make_pipeline
-from ..settings import Analysis, Inputs
+from ..settings import FitSettings, Inputs
 from ..unused import gap_notes
 from .batch import engine_for, execute, prepared
 from .execution import Execution
@@ -27,22 +27,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Job:
-    """It holds plain options, so that another process can take it."""
+    """It holds plain settings, so that another process can take it."""
 
-    subject: Subject
-    analysis: Analysis
-    earlier: Sequence[Path]
+    subject: Subject[FitSettings]
     execution: Execution
 
     def fit(self) -> tuple[Result, Sequence[Run]]:
         """The result, and the runs that it was fitted to."""
-        inputs = self.subject.inputs()
-        engine, runs, earlier = self._open(inputs)
+        settings = self.subject.settings()
+        engine, runs, earlier = _open(settings)
         engine, runs = prepared(engine, runs)
         introduce(engine, runs)
         if earlier:
             engine = engine_for(earlier.warmed(engine), runs)
-        result = execute(engine, runs, replace(self.execution, inputs=inputs))
+        result = execute(engine, runs, replace(self.execution, inputs=Inputs.of(settings)))
         if earlier:
             earlier.check_strangers(result)
             result.notes.append(earlier.note)
@@ -50,7 +48,7 @@ class Job:
 
     def rehearse(self, pipeline_file: Path | None) -> dict[str, Any]:
         """Print what a fit would do, and return it as JSON values."""
-        engine, runs, earlier = self._open(self.subject.inputs())
+        engine, runs, earlier = _open(self.subject.settings())
         if earlier:
             engine = engine_for(earlier.warmed(engine), runs)
         facts = understand(engine, runs)
@@ -59,15 +57,12 @@ class Job:
             say(f"Saved {pipeline_file}")
         return facts
 
-    def _open(self, inputs: Inputs) -> "tuple[Engine, list[Run], EarlierResults | None]":
-        output, scan = self.analysis.output, self.analysis.scan
-        check_paths(inputs, output, [*self.earlier, scan.mask, scan.template])
-        earlier = None
-        if self.earlier:
-            earlier = EarlierResults(self.earlier)
-        runs = open_inputs(inputs)
-        pipeline = make_pipeline(self.analysis, common_streams(runs), runs, inputs.encoding)
-        engine = engine_for(pipeline, runs)
-        check_outcome(engine, runs, output)
-        runs[0].notes += gap_notes(self.analysis, engine.learner)
-        return engine, runs, earlier
+
+def _open(settings: FitSettings) -> tuple[Engine, list[Run], EarlierResults | None]:
+    check_paths(settings, [*settings.data, *settings.earlier])
+    earlier = EarlierResults(settings.earlier) if settings.earlier else None
+    runs = open_inputs(settings)
+    engine = engine_for(make_pipeline(settings, common_streams(runs), runs), runs)
+    check_outcome(engine, runs, settings)
+    runs[0].notes += gap_notes(settings, engine.learner)
+    return engine, runs, earlier

@@ -1,86 +1,65 @@
-"""`neurill fit`: from its options to one model, one for each subject, or a dry run."""
+"""From the settings of a fit to one model, one for each subject, or a dry run."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
 
 from ...engine.results.result import Result
+from ...engine.results.study import StudySummary
 from ...sinks.terminal import say
 from ..compiling import announce_compiling
 from ..outputs import deliver, print_json
-from ..pipeline_files import check_pipeline_file, read_pipeline
-from ..settings import Analysis, Inputs, Study
-from .cluster import Client, absolute, spread
+from ..pipeline_files import check_pipeline_file
+from ..settings import FitSettings, Fitting, located
+from .cluster import spread
 from .execution import Execution
 from .jobs import Job
-from .subjects import Subject, find_subjects
+from .subjects import find_subjects
 
 
-@dataclass(frozen=True)
-class Request:
-    """The options, and the subjects that they name."""
+def is_single(settings: FitSettings) -> bool:
+    """Whether `out` is the result itself, rather than a folder of results."""
+    first, *others = find_subjects(settings)
+    named = settings.out.suffix == ".zarr" if settings.out else bool(settings.subject)
+    return not others and (named or not first.label)
 
-    inputs: Inputs
-    analysis: Analysis
-    study: Study
-    subjects: Sequence[Subject]
 
-    @classmethod
-    def of(cls, inputs: Inputs, analysis: Analysis, study: Study) -> Self:
-        announce_compiling()
-        if analysis.preparation.pipeline:
-            read_pipeline(analysis.preparation.pipeline)
-        return cls(inputs, analysis, study, find_subjects(inputs, study))
+def fit_subject(settings: FitSettings) -> Result:
+    announce_compiling()
+    subject, *others = find_subjects(replace(settings, client=None))
+    if others:
+        raise ValueError(
+            f"There are {len(others) + 1} subjects. Choose one subject, or call fit_study."
+        )
+    if settings.permutations not in (0, Fitting().permutations):
+        say("Note: `permutations` has no effect, since one subject makes no group.", "yellow")
+    with replace(Execution.of(settings), client=settings.client) as execution:
+        result, runs = Job(subject, execution).fit()
+        deliver(result, runs, subject.named())
+    return result
 
-    @property
-    def is_single(self) -> bool:
-        """Whether `out` is the result itself, rather than a folder of results."""
-        out = self.analysis.output.out
-        named = out.suffix == ".zarr" if out else bool(self.study.subject)
-        return len(self.subjects) == 1 and (named or not self.subjects[0].label)
 
-    def fit(self, client: Client | None) -> Result:
-        if len(self.subjects) > 1:
-            raise ValueError(
-                f"There are {len(self.subjects)} subjects. Choose one subject, or call fit_study."
-            )
-        if self.study.permutations not in (0, Study().permutations):
-            say("Note: `permutations` has no effect, since one subject makes no group.", "yellow")
-        with self._execution(client) as execution:
-            job = self._job(execution)
-            result, runs = job.fit()
-            deliver(result, runs, job.analysis.output)
-        return result
+def fit_subjects(settings: FitSettings) -> StudySummary:
+    from .study import run_study, study_jobs
 
-    def fit_study(self, client: Client | None) -> dict[str, Any]:
-        from .study import fit_subjects, study_jobs
+    announce_compiling()
+    client, settings = settings.client, replace(settings, client=None)
+    settings = located(settings) if client else settings  # workers have another working directory
+    if not (subjects := find_subjects(settings))[0].label:
+        raise ValueError("The response names no subjects. Call fit, or write {subject} in it.")
+    with Execution.of(settings) as execution:
+        jobs = study_jobs(subjects, settings, execution)
+        each = partial(spread, client) if client else map
+        return StudySummary(run_study(jobs, settings, map_jobs=each))
 
-        if not self.subjects[0].label:
-            raise ValueError("The response names no subjects. Call fit, or write {subject} in it.")
-        # Workers have another working directory.
-        own = self.of(*map(absolute, (self.inputs, self.analysis, self.study))) if client else self
-        with own._execution(None) as execution:
-            jobs = study_jobs(own.subjects, own.analysis, own.study, execution)
-            each = partial(spread, client) if client else map
-            return fit_subjects(jobs, own.analysis.output, own.study.permutations, map_jobs=each)
 
-    def rehearse(self, pipeline_file: Path | None) -> None:
-        """The pipeline file is the first subject's."""
-        execution, output = self._execution(None), self.analysis.output
-        if pipeline_file:
-            check_pipeline_file(pipeline_file, output.overwrite)
-        if self.is_single:
-            return print_json(self._job(execution).rehearse(pipeline_file), output)
-        from .study import rehearse_subjects, study_jobs
+def rehearse(settings: FitSettings, pipeline_file: Path | None) -> None:
+    """The pipeline file is the first subject's."""
+    execution, subjects = Execution.of(settings), find_subjects(settings)
+    if pipeline_file:
+        check_pipeline_file(pipeline_file, settings.overwrite)
+    if is_single(settings):
+        return print_json(Job(subjects[0], execution).rehearse(pipeline_file), settings)
+    from .study import rehearse_subjects, study_jobs
 
-        jobs = study_jobs(self.subjects, self.analysis, self.study, execution)
-        rehearse_subjects(jobs, output, pipeline_file)
-
-    def _execution(self, client: Client | None) -> Execution:
-        return replace(Execution.of(self.inputs, self.analysis, self.study), client=client)
-
-    def _job(self, execution: Execution) -> Job:
-        [subject] = self.subjects
-        return Job(subject, subject.analysis(self.analysis), self.study.earlier, execution)
+    rehearse_subjects(study_jobs(subjects, settings, execution), settings, pipeline_file)

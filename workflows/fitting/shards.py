@@ -20,8 +20,8 @@ from ...sources.base import Signal
 from ...sources.runs import Run, read_ahead
 from ..empty_channels import zeroed, zeroed_channels
 from ..inputs import open_inputs
-from ..settings import Inputs
-from .cluster import Client, absolute, spread
+from ..settings import Inputs, located
+from .cluster import Client, spread
 from .divisibility import Indivisible, check_divisible, for_runs, settled
 from .execution import Execution
 
@@ -100,7 +100,7 @@ class _Reader:
 
     def __call__(self, portion: Shard) -> Totals:
         """On a worker, which opens only the portion's files if each holds one run."""
-        if len(self.inputs.response) == self.n_runs:
+        if len(self.inputs.responses) == self.n_runs:
             runs = open_inputs(self.inputs.of_runs(portion.runs))
         else:
             own = _OPENED.setdefault(self, {})
@@ -141,7 +141,7 @@ def learn_portions(
         if execution.client:
             say(f"The runs are read here, as {reason}.")
         return None
-    duration, inputs = sum(run.duration for run in runs), absolute(execution.inputs)
+    duration, inputs = sum(run.duration for run in runs), located(execution.inputs)
     reader = _Reader(pipeline, like.streams, inputs, duration, len(runs), zeroed_channels(runs[0]))
     engine = Engine(like.pipeline, like.streams)
     if saved := checkpoint.load("runs"):

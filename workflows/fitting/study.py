@@ -12,7 +12,7 @@ from ...sinks.terminal import progress, say
 from ...sinks.terminal.summary import verdict
 from ..errors import explained
 from ..outputs import check_stores, print_json, save, summary_of
-from ..settings import Analysis, Output, Study
+from ..settings import FitSettings, ModelOutput, Output
 from .execution import Execution
 from .jobs import Job
 from .subjects import SUBJECT, Subject
@@ -28,38 +28,38 @@ class Outcome:
 
 
 def study_jobs(
-    subjects: Sequence[Subject], analysis: Analysis, study: Study, execution: Execution
+    subjects: Sequence[Subject[FitSettings]], output: ModelOutput, execution: Execution
 ) -> list[Job]:
     """Each saves into the folder `out`. What an interrupted attempt wrote may be replaced."""
-    output, execution, jobs = analysis.output, replace(execution, among_others=True), []
-    for option, path in replace(output, out=None).paths.items():
+    execution, jobs = replace(execution, among_others=True), []
+    for name, path in replace(output, out=None).paths.items():
         if SUBJECT not in str(path):
-            raise ValueError(f"{option} {path} needs {SUBJECT}, as each subject has their own.")
+            raise ValueError(f"`{name}` {path} needs {SUBJECT}, as each subject has their own.")
     if folder := output.out:
         _check_folder(folder)
         for path in (folder / name for name in FILES):
             check_group_file(path, output.overwrite or execution.wrote([path]))
     for subject in subjects:
-        own = replace(output, out=folder / f"{subject.name}.zarr" if folder else None)
-        options = subject.analysis(replace(analysis, output=own))
-        own = options.output
-        own = replace(own, overwrite=own.overwrite or execution.wrote(own.paths.values()))
-        check_stores(own)
-        jobs.append(Job(subject, replace(options, output=own), study.earlier, execution))
+        own = replace(subject.given, out=folder / f"{subject.name}.zarr" if folder else None)
+        paths = replace(subject, given=own).named().paths.values()
+        subject = replace(
+            subject, given=replace(own, overwrite=own.overwrite or execution.wrote(paths))
+        )
+        check_stores(subject.named())
+        jobs.append(Job(subject, execution))
     return jobs
 
 
-def fit_subjects(
+def run_study(
     jobs: Sequence[Job],
-    output: Output,
-    n_permutations: int,
+    output: FitSettings,
     *,
-    map_jobs: Callable[[Callable[[Job], Outcome], Sequence[Job]], Iterable[Outcome]],
+    map_jobs: Callable[[Callable[[Job], Outcome], Sequence[Job]], Iterable[Outcome]] = map,
 ) -> dict[str, Any]:
-    """Fit and save each subject through `map_jobs`, then test, show and save the group."""
+    """Fit and save every subject, whichever of them fail, and then test the group."""
     outcomes = [*map_jobs(_fit_subject, jobs)]
     fitted = {job.subject.name: o for job, o in zip(jobs, outcomes, strict=True) if o.summary}
-    test, notes = _test([o.kernels for o in fitted.values()], n_permutations if fitted else 0)
+    test, notes = _test([o.kernels for o in fitted.values()], output.permutations if fitted else 0)
     if summaries := {name: o.summary or {} for name, o in fitted.items()}:
         say("")
         show_group(summaries, test)
@@ -95,7 +95,7 @@ def _attempt(job: Job, work: Callable[[Job], Outcome]) -> Outcome:
 
 
 def _fit_and_save(job: Job) -> Outcome:
-    (result, runs), output = job.fit(), job.analysis.output
+    (result, runs), output = job.fit(), job.subject.named()
     for note in result.notes:
         say(f"Note: {note}", "yellow")
     say(verdict(result))

@@ -4,29 +4,34 @@ import glob
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
+from ...engine.pipeline import STIMULUS
 from ...engine.streams import listed
 from ...sources.datasets.bids import BidsRun, find_runs, is_bids
-from ..settings import Analysis, Inputs, Study
+from ..settings import Subjects, with_paths
+
+Own = TypeVar("Own", bound=Subjects)
 
 SUBJECT, RUN = "{subject}", "{run}"
 _BLANKS = re.compile(r"(\{subject\}|\{run\})")
 
 
 @dataclass(frozen=True)
-class Subject:
-    """One model's recordings. Nothing is opened until `inputs` is called.
+class Subject(Generic[Own]):
+    """One model's recordings. Nothing is opened until `settings` is called.
 
     Attributes:
         label: What stands for {subject}; empty if the files name no subject.
-        given: The options as they were typed, except for the responses.
+        given: The settings as they were given, except for the responses.
         runs: What stands for {run} in each response.
         bids: The responses' companions, if they are from a BIDS folder.
     """
 
     label: str
-    given: Inputs
+    given: Own
     runs: Sequence[str] = ()
     bids: Sequence[BidsRun] = ()
 
@@ -34,66 +39,64 @@ class Subject:
     def name(self) -> str:
         return self.label if self.label.lower().startswith("sub") else f"sub-{self.label}"
 
-    def inputs(self) -> Inputs:
-        given = self.given
-        stimulus, confounds = self._each(given.stimulus), self._each(given.confounds)
-        if self.bids and not stimulus:
-            own = (r.events or r.response if given.sounds else r.stimulus for r in self.bids)
-            stimulus = [*map(str, own)]
-        if self.bids and given.confound_columns and not confounds:
+    def named(self) -> Own:
+        """The settings with {subject} and {run} filled in."""
+        given: Any = self.given
+        stimuli = {name: self._each(specs) for name, specs in given.stimuli.items()}
+        own = replace(given, stimulus=stimuli, confounds=self._each(given.confounds))
+        return (
+            with_paths(own, lambda path: path.replace(SUBJECT, self.label)) if self.label else own
+        )
+
+    def settings(self) -> Own:
+        """Those, with the stimuli and confounds that a BIDS folder holds."""
+        own = self.named()
+        if self.bids and not own.stimuli:
+            played = own.sounds is not None
+            stimuli = [r.events or r.response if played else r.stimulus for r in self.bids]
+            own = replace(own, stimulus={STIMULUS: stimuli})
+        if self.bids and own.confound_columns and not own.confounds:
             if lacking := [run.response.name for run in self.bids if not run.confounds]:
                 raise ValueError(f"{listed(lacking)} has no confounds table. Give `confounds`.")
-            confounds = [str(run.confounds) for run in self.bids]
-        sounds = self._path(given.sounds)
-        return replace(given, stimulus=stimulus, confounds=confounds, sounds=sounds)
+            own = replace(own, confounds=[run.confounds for run in self.bids])
+        return own
 
-    def analysis(self, given: Analysis) -> Analysis:
-        scan, output = given.scan, given.output
-        images = {key: self._path(getattr(scan, key)) for key in ("mask", "atlas", "template")}
-        scan = replace(scan, **images)
-        paths = {key: self._path(getattr(output, key)) for key in ("out", "maps", "cleaned")}
-        output = replace(output, **paths)
-        return replace(given, scan=scan, output=output)
-
-    def _each(self, specs: Sequence[str]) -> list[str]:
-        if len(specs) == 1 and RUN in specs[0] and self.runs:
-            specs = [specs[0].replace(RUN, run) for run in self.runs]
-        return [spec.replace(SUBJECT, self.label) if self.label else spec for spec in specs]
-
-    def _path(self, path: Path | None) -> Path | None:
-        return Path(str(path).replace(SUBJECT, self.label)) if path and self.label else path
+    def _each(self, specs: Sequence[Any]) -> Sequence[Any]:
+        if len(specs) == 1 and isinstance(specs[0], str) and RUN in specs[0] and self.runs:
+            return [specs[0].replace(RUN, run) for run in self.runs]
+        return specs
 
 
-def find_subjects(inputs: Inputs, study: Study) -> list[Subject]:
-    """The chosen subjects. Plain files are one subject without a label."""
-    folder = Path(inputs.response[0]).expanduser() if len(inputs.response) == 1 else None
+def find_subjects(settings: Own) -> list[Subject[Own]]:
+    """The chosen subjects. Plain files and objects are one subject without a label."""
+    names = [spec for spec in settings.responses if isinstance(spec, str)]
+    folder = Path(names[0]).expanduser() if len(names) == len(settings.responses) == 1 else None
     if folder and is_bids(folder):
-        return _bids_subjects(folder, inputs, study)
-    for option in ("task", "session", "entity"):
-        if getattr(study, option):
-            raise ValueError(f"`{option}` is for a BIDS folder. Name one with `response`.")
+        return _bids_subjects(folder, settings)
+    for name in settings.given().keys() & {"task", "session", "entity"}:
+        raise ValueError(f"`{name}` is for a BIDS folder. Name one with `response`.")
     homes = [folder, folder / "dataCND"] if folder else []
     if home := next((home for home in homes if any(home.glob("dataSub*.mat"))), None):
-        return _chosen(_cnd_subjects(home, inputs), study.subject)
-    if any(map(_BLANKS.search, inputs.response)):
-        return _chosen(_pattern_subjects(inputs), study.subject)
-    if study.subject:
+        return _chosen(_cnd_subjects(home, settings), settings.subject)
+    if any(map(_BLANKS.search, names)):
+        return _chosen(_pattern_subjects(settings), settings.subject)
+    if settings.subject:
         raise ValueError(f"`subject` needs a BIDS or CND folder, or {SUBJECT} in `response`.")
-    return [Subject("", inputs)]
+    return [Subject("", settings)]
 
 
-def _bids_subjects(root: Path, inputs: Inputs, study: Study) -> list[Subject]:
+def _bids_subjects(root: Path, settings: Own) -> list[Subject[Own]]:
     found = find_runs(
         root,
-        subjects=study.subject,
-        tasks=study.task,
-        sessions=study.session,
-        entities=study.entity,
+        subjects=settings.subject,
+        tasks=settings.task,
+        sessions=settings.session,
+        entities=settings.entity,
     )
     return [
         Subject(
             label,
-            replace(inputs, response=[str(run.response) for run in runs]),
+            replace(settings, response=[run.response for run in runs]),
             [run.entities.get("run", "") for run in runs],
             runs,
         )
@@ -101,19 +104,19 @@ def _bids_subjects(root: Path, inputs: Inputs, study: Study) -> list[Subject]:
     ]
 
 
-def _cnd_subjects(folder: Path, inputs: Inputs) -> list[Subject]:
+def _cnd_subjects(folder: Path, settings: Own) -> list[Subject[Own]]:
     """A subject's own dataStim file goes before the common one."""
     subjects = []
     for path in _in_order(map(str, folder.glob("dataSub*.mat"))):
         label = Path(path).stem.removeprefix("dataSub")
         own = folder / f"dataStim{label}.mat"
-        stimulus = inputs.stimulus or [str(own if own.exists() else folder / "dataStim.mat")]
-        subjects.append(Subject(label, replace(inputs, response=[path], stimulus=stimulus)))
+        stimulus = settings.stimuli or [own if own.exists() else folder / "dataStim.mat"]
+        subjects.append(Subject(label, replace(settings, response=[path], stimulus=stimulus)))
     return subjects
 
 
-def _pattern_subjects(inputs: Inputs) -> list[Subject]:
-    patterns = [str(Path(spec).expanduser()) for spec in inputs.response]
+def _pattern_subjects(settings: Own) -> list[Subject[Own]]:
+    patterns = [str(Path(str(spec)).expanduser()) for spec in settings.responses]
     if len({SUBJECT in pattern for pattern in patterns}) > 1:
         raise ValueError(f"Every `response` needs {SUBJECT}, or subjects would share a recording.")
     if len(patterns) > 1 and any(RUN in pattern for pattern in patterns):
@@ -123,18 +126,20 @@ def _pattern_subjects(inputs: Inputs) -> list[Subject]:
         runs = found.setdefault(blanks.get("subject", ""), [])
         runs += [blanks["run"]] if "run" in blanks else []
     if not found:
-        raise ValueError(f"No file is named like {listed(inputs.response)}.")
+        raise ValueError(f"No file is named like {listed(settings.responses)}.")
     subjects = []
     for label, runs in found.items():
-        response = Subject(label, inputs, runs)._each(patterns)
-        subjects.append(Subject(label, replace(inputs, response=response), runs))
+        response = Subject(label, settings, runs)._each(patterns)
+        response = [name.replace(SUBJECT, label) if label else name for name in response]
+        subjects.append(Subject(label, replace(settings, response=response), runs))
     # A name such as {subject}.npy also fits the stimuli beside the recordings.
-    heard = {
-        s.label: {*map(Path, s.inputs().stimulus)} - {*map(Path, s.given.response)}
-        for s in subjects
+    stimuli = {
+        Path(spec).absolute()
+        for own in (subject.named() for subject in subjects)
+        for spec in chain(*own.stimuli.values())
+        if isinstance(spec, str) and Path(spec) not in map(Path, own.responses)
     }
-    stimuli = {path.absolute() for paths in heard.values() for path in paths}
-    return [s for s in subjects if Path(s.given.response[0]).absolute() not in stimuli]
+    return [s for s in subjects if Path(s.given.responses[0]).absolute() not in stimuli]
 
 
 def _matches(pattern: str) -> list[dict[str, str]]:
@@ -160,7 +165,7 @@ def _in_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(12), name))
 
 
-def _chosen(subjects: list[Subject], labels: Sequence[str]) -> list[Subject]:
+def _chosen(subjects: list[Subject[Own]], labels: Sequence[str]) -> list[Subject[Own]]:
     known = {key for subject in subjects for key in (subject.label, subject.name)}
     if unknown := [label for label in labels if label not in known]:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""The option `earlier`: a new listener starts from the kernels of others."""
+"""The setting `earlier`: a new listener starts from the kernels of others."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,25 +8,34 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ...engine.group import earlier_weights
 from ...engine.models.scores import correlations
 from ...engine.models.solvers.warm_start import WarmStart
 from ...engine.pipeline import RESPONSE, Pipeline
 from ...engine.results.result import Result
 from ...engine.run import Engine
 from ...engine.streams import listed
-from ...sources.store.results import load_result
 
 
 class EarlierResults:
     """The saved results of other listeners."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._results = {str(path): load_result(path) for path in paths}
-        self.note = f"The fit started from the mean kernel of {listed([p.name for p in paths])}."
+    def __init__(self, given: Sequence[Path | Result]) -> None:
+        from ...sources.store.results import load_result
+
+        named = {
+            own if isinstance(own, Path) else Path(f"result {i}"): own
+            for i, own in enumerate(given, 1)
+        }
+        self._results = {
+            str(path): load_result(own) if isinstance(own, Path) else own
+            for path, own in named.items()
+        }
+        self.note = f"The fit started from the mean kernel of {listed([p.name for p in named])}."
 
     def warmed(self, engine: Engine) -> Pipeline:
         """The engine's pipeline, with its solver fitting what the earlier kernels leave."""
+        from ...engine.group import earlier_weights
+
         model: Any = clone(engine.pipeline.model)
         weights = earlier_weights(self._results, engine.learner)
         model.solver = WarmStart(weights, engine.learner.solver)

@@ -30,7 +30,7 @@ from ...sources.live.stimulus_file import StimulusFile
 from ...sources.opening import split_spec
 from ..errors import worded
 from ..outputs import check_out
-from ..settings import LiveInputs, Online, Output
+from ..settings import LiveInputs, LiveSettings, Online
 from . import scanner
 from .intake import Intake
 from .session import Session
@@ -42,19 +42,18 @@ _LEAST_SECONDS = 60.0
 
 
 @contextmanager
-def capturing(
-    inputs: LiveInputs, online: Online, output: Output, viewer: Viewer
-) -> Iterator["Capture"]:
+def capturing(settings: LiveSettings, viewer: Viewer) -> Iterator["Capture"]:
     """The devices are open while the block runs.
 
     A scan is under way by then, so it is recorded even if the block fails to set up its analysis.
     """
+    inputs = online = output = settings
     path = output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
     check_out(path, output.overwrite, maker="device")
-    if not inputs.response:
+    if not inputs.device:
         raise ValueError("Name the brain signal with `response=lsl:NAME` or FOLDER.")
     scanned = scanner.watches_a_folder(inputs)
-    viewer.title, viewer.duration = "Scanner" if scanned else inputs.response, inputs.duration or 0
+    viewer.title, viewer.duration = "Scanner" if scanned else inputs.device, inputs.duration or 0
     viewer.recording = str(path)
     stimulus = scanner.stimulus_file(inputs) if scanned else None
     with claim_store(path, output.overwrite, "device") as claim, ExitStack() as stack:
@@ -115,7 +114,7 @@ class Capture:
     def _heard(self) -> LivePlayback:
         own, streams = self._inputs, self._prepared.streams
         return LivePlayback(
-            streams, sounds=own.sounds, delay=own.audio_delay, encoding=own.encoding
+            streams, sounds=own.table, delay=own.audio_delay or 0.0, encoding=own.encoding
         )
 
     def recorder(
@@ -240,22 +239,20 @@ def _subscribe(inputs: LiveInputs, online: Online) -> Acquisition:
         timeout=inputs.timeout or _LSL_TIMEOUT,
         montage=inputs.montage,
         triggers=inputs.triggers,
-        or_own_triggers=not (inputs.stimulus or online.talkers),
+        or_own_triggers=not (inputs.markers or online.talkers),
     )
 
 
 def _lsl_names(inputs: LiveInputs, online: Online) -> dict[str, str]:
     """The LSL stream in each role. A talker's role is its own name."""
     talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
-    stimulus = (
-        inputs.stimulus or [*talkers, inputs.response if inputs.triggers else "lsl:Markers"][0]
-    )
-    if not inputs.response.startswith("lsl:") and not split_spec(inputs.response)[0].exists():
+    stimulus = inputs.markers or [*talkers, inputs.device if inputs.triggers else "lsl:Markers"][0]
+    if not inputs.device.startswith("lsl:") and not split_spec(inputs.device)[0].exists():
         raise FileNotFoundError(
-            f"There is no folder {inputs.response}. Make the scanner's export folder first, or "
+            f"There is no folder {inputs.device}. Make the scanner's export folder first, or "
             "write lsl:NAME for a stream."
         )
-    for name in (inputs.response, stimulus):
+    for name in (inputs.device, stimulus):
         if not name.startswith("lsl:"):
             raise ValueError(
                 f"{name!r} is no live stream; write lsl:NAME, or name a scanner's folder. Sound "
@@ -263,4 +260,4 @@ def _lsl_names(inputs: LiveInputs, online: Online) -> dict[str, str]:
             )
     if inputs.stimulus_start or inputs.tr:
         raise ValueError("`stimulus_start` and `tr` are for a scanner's folder, not for LSL.")
-    return {"response": inputs.response, "stimulus": stimulus, **{t: t for t in talkers}}
+    return {"response": inputs.device, "stimulus": stimulus, **{t: t for t in talkers}}

@@ -1,16 +1,14 @@
 """`replay` and `live` with a classifier or a word decoder."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import zarr
 
 from ...engine import layout
 from ...engine.decoding.live import LearnedClasses, NearestWords, SavedClasses, TrialClassifier
-from ...engine.decoding.scoreboard import Findings, Guess
+from ...engine.decoding.scoreboard import Findings
 from ...engine.fmri import is_fmri
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Stream, listed
@@ -18,9 +16,9 @@ from ...gui.viewer import Viewer
 from ...sinks.live.journal import Journal
 from ...sinks.store.categories import KIND, write_session
 from ...sinks.store.writing import create_store
-from ...sinks.terminal import say
+from ...sinks.terminal import print_json, say
 from ...sinks.terminal.guesses import show_confusion
-from ...sources.live.pacing import Pacer, parse_speed, rewindable
+from ...sources.live.pacing import Pacer, rewindable
 from ...sources.opening import spec_name
 from ...sources.runs import common_streams
 from ...sources.store.categories import load_classifier, load_word_decoder
@@ -29,22 +27,32 @@ from ..decoding.settings import Estimation
 from ..decoding.trials import described, recipe_for
 from ..inputs import open_inputs
 from ..outputs import check_paths
-from ..settings import Analysis, Inputs, LiveInputs, Online, Output
+from ..settings import LiveSettings, Output, ReplaySettings, SessionSettings
 from .attachments import attachments
 from .session import Session
 
 _RECIPE = ("tmin", "tmax", "channels", "exclude", "reference", "resample", "band")
-_ALWAYS = ("saved", "freeze", "classify", "outlet", "no_gui", "labels", "out", "overwrite", "json")
+_ALWAYS = (
+    "model",
+    "sinks",
+    "verbose",
+    "freeze",
+    "classify",
+    "outlet",
+    "no_gui",
+    "labels",
+    "out",
+    "overwrite",
+    "json",
+)
 
 Maker = Callable[[Mapping[str, Stream]], TrialClassifier]
-Sinks = Sequence[Callable[[Guess], object]]
 
 
-def decoder_maker(online: Online, analysis: Analysis) -> Maker:
-    """Read the decoder and check the options, before any stream is awaited."""
-    groups = (online, *(getattr(analysis, field.name) for field in fields(analysis)))
-    given = {k: v for own in groups for k, v in vars(own).items() if v != vars(type(own)())[k]}
-    saved, labels, mask = online.saved, analysis.preparation.labels, analysis.scan.mask
+def decoder_maker(online: SessionSettings) -> Maker:
+    """Read the decoder and check the settings, before any stream is awaited."""
+    given = online.given(SessionSettings)
+    saved, labels, mask = online.model, online.labels, online.mask
     if online.classify and (saved or online.freeze):
         raise ValueError("`classify` learns a new classifier, so it takes no `model` or `freeze`.")
     words = (
@@ -82,22 +90,14 @@ def decoder_maker(online: Online, analysis: Analysis) -> Maker:
     return make
 
 
-def run_replay(
-    recording: Path | None,
-    speed: str,
-    inputs: Inputs,
-    online: Online,
-    analysis: Analysis,
-    viewer: Viewer,
-    sinks: Sinks,
-) -> Findings:
-    make, pace, output = decoder_maker(online, analysis), parse_speed(speed), analysis.output
+def run_replay(settings: ReplaySettings, viewer: Viewer) -> Findings:
+    inputs = online = output = settings.with_recording()
+    make, pace, sinks = decoder_maker(settings), settings.speed or 1.0, settings.sinks
     if inputs.confounds or inputs.confound_columns:
         raise ValueError("Decoding trials takes no `confounds`.")
-    inputs = inputs.with_recording(recording)
-    check_paths(inputs, output)
+    check_paths(output, inputs.data)
     runs = open_inputs(inputs)
-    streams, viewer.title = common_streams(runs), ", ".join(map(spec_name, inputs.response))
+    streams, viewer.title = common_streams(runs), ", ".join(map(spec_name, inputs.responses))
     viewer.duration, attach = sum(run.duration for run in runs), attachments(online, viewer)
 
     def play(pacer: Pacer) -> tuple[TrialClassifier, Session]:
@@ -115,16 +115,15 @@ def run_replay(
     return _conclude(decoder, notes, output, viewer)
 
 
-def run_live(
-    inputs: LiveInputs, online: Online, analysis: Analysis, viewer: Viewer, sinks: Sinks
-) -> Findings:
+def run_live(settings: LiveSettings, viewer: Viewer) -> Findings:
     """Whatever ends the run, its guesses are saved before any error is raised."""
     from .capture import capturing
 
-    make = decoder_maker(online, analysis)
-    if inputs.sounds or inputs.audio_delay:
+    inputs = online = settings
+    make, sinks = decoder_maker(settings), settings.sinks
+    if inputs.sounds is not None or inputs.audio_delay:
         raise ValueError("`sounds` and `audio_delay` cannot be used to decode trials live.")
-    with capturing(inputs, online, analysis.output, viewer) as capture:
+    with capturing(settings, viewer) as capture:
         decoder, recorder = make(capture.streams), capture.recorder()
         session = Session(
             decoder,
@@ -144,7 +143,7 @@ def run_live(
             f"{capture.breakdown} {capture.path} keeps the whole recording, whose trials "
             "`neurill replay` can decode."
         )
-    return _conclude(decoder, notes, analysis.output, viewer)
+    return _conclude(decoder, notes, settings, viewer)
 
 
 def _save(decoder: TrialClassifier, notes: Sequence[str], root: zarr.Group) -> None:
@@ -167,6 +166,6 @@ def _conclude(
     say(findings.verdict())
     if output.json:
         guesses = [guess._asdict() for guess in decoder.guesses]
-        print(json.dumps(findings.board.summary() | {"guesses": guesses, "notes": notes}))
+        print_json(findings.board.summary() | {"guesses": guesses, "notes": notes})
     viewer.finish(findings, wait=not output.json)
     return findings

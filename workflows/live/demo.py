@@ -1,96 +1,72 @@
 """Replaying a simulation: in the viewer, or else quickly and with a report."""
 
 import math
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
+from ...engine.choices import Choices
+from ...engine.fmri import Volume
 from ...engine.pipeline.named_features import MEANING
 from ...gui.viewer import Viewer
 from ...sinks.terminal import say
-from ...sources.live.pacing import parse_speed
 from ...sources.runs import Run
 from ..outputs import check_paths, deliver
-from ..settings import Analysis, Inputs, Online, Output
+from ..settings import DemoSettings, Output
 from .continuous import replay_as_asked
 
 # Seconds of simulation, and its speed in the viewer.
 _USUAL, _SCAN = (120.0, 2.0), (1200.0, 20.0)
 
 
-def run_demo(
-    kind: str,
-    duration: float | None,
-    seed: int,
-    speed: str | None,
-    online: Online,
-    analysis: Analysis,
-    viewer: Viewer,
-) -> None:
-    output, (usual, watched) = analysis.output, _SCAN if kind == "fmri" else _USUAL
-    check_paths(Inputs(), output)
-    pace, duration = None if speed is None else parse_speed(speed), duration or usual
-    with TemporaryDirectory() as folder:
-        if kind == "fmri":
-            run, suited = _scan(duration, seed, analysis, Path(folder))
-        elif kind == "attention":
-            run, suited, online = _cocktail(duration, seed, analysis, online)
-        else:
-            run, suited = _meg(duration, seed, analysis)
-        if not (analysis.preparation.pipeline or online.saved):
-            analysis = suited
-        viewer.title = f"Simulation ({kind})"
-        report = None if viewer.is_seen() else _report_path(output)
-        pace = pace or (math.inf if report and not online.outlet else watched)
-        result = replay_as_asked([run], pace, online, analysis, viewer)
-    deliver(result, [run], output)
+def run_demo(settings: DemoSettings, viewer: Viewer) -> None:
+    usual, watched = _SCAN if settings.kind == "fmri" else _USUAL
+    check_paths(settings)
+    simulate = {"meg": _meg, "attention": _cocktail, "fmri": _scan}[settings.kind]
+    run, suited = simulate(settings, settings.duration or usual)
+    if settings.pipeline or settings.model:
+        suited = {name: value for name, value in suited.items() if name not in Choices.meanings}
+    settings, viewer.title = (
+        DemoSettings(**suited | settings.given()),
+        f"Simulation ({settings.kind})",
+    )
+    report = None if viewer.is_seen() else _report_path(settings)
+    pace = settings.speed or (math.inf if report and not settings.outlet else watched)
+    result = replay_as_asked([run], pace, settings, viewer)
+    deliver(result, [run], settings)
     if report:
         from ...sinks.report.result import write_report
 
-        write_report(result, report, title=viewer.title, overwrite=output.overwrite)
+        write_report(result, report, title=viewer.title, overwrite=settings.overwrite)
         say(f"Saved the report {report}")
-    viewer.finish(result, wait=not output.json)
+    viewer.finish(result, wait=not settings.json)
 
 
-# Each simulation comes with the options that suit it, where the user gave none.
+# Each simulation comes with the settings that suit it. The user's own go before them.
 
 
-def _meg(duration: float, seed: int, analysis: Analysis) -> tuple[Run, Analysis]:
+def _meg(settings: DemoSettings, duration: float) -> tuple[Run, dict[str, Any]]:
     from ...sources.simulations.meg import simulate_meg
 
-    given = analysis.preparation
-    preparation = replace(given, features=given.features or ["filterbank"])
-    return simulate_meg(duration, seed=seed).run, replace(analysis, preparation=preparation)
+    return simulate_meg(duration, seed=settings.seed).run, {"features": "filterbank"}
 
 
-def _cocktail(
-    duration: float, seed: int, analysis: Analysis, online: Online
-) -> tuple[Run, Analysis, Online]:
+def _cocktail(settings: DemoSettings, duration: float) -> tuple[Run, dict[str, Any]]:
     from ...sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
 
-    online = replace(online, talkers=online.talkers or [*TALKERS], attended=online.attended or CUED)
-    if analysis.model.tmin is None and analysis.model.tmax is None:
-        analysis = replace(analysis, model=replace(analysis.model, tmin=0.0, tmax=0.25))
-    return simulate_cocktail(duration, noise=3, seed=seed).run, analysis, online
+    lags = {"tmin": 0.0, "tmax": 0.25} if settings.tmin is None and settings.tmax is None else {}
+    run = simulate_cocktail(duration, noise=3, seed=settings.seed).run
+    return run, {"talkers": TALKERS, "attended": CUED, **lags}
 
 
-def _scan(duration: float, seed: int, analysis: Analysis, folder: Path) -> tuple[Run, Analysis]:
-    """Its embeddings and its mask are written into the folder."""
-    from ...sinks.maps import write_map
+def _scan(settings: DemoSettings, duration: float) -> tuple[Run, dict[str, Any]]:
     from ...sources.simulations.bold import simulate_bold
 
-    simulation, preparation = simulate_bold(duration=duration, seed=seed), analysis.preparation
-    vectors: dict[str, Any] = simulation.embeddings
-    np.savez(words := folder / "words.npz", **vectors)
-    write_map(mask := folder / "brain.nii", simulation.run.response.stream, simulation.brain)
-    if not preparation.features or MEANING in preparation.features:
-        preparation = replace(preparation, embeddings=preparation.embeddings or str(words))
-    scan = replace(analysis.scan, mask=analysis.scan.mask or mask)
-    return simulation.run, replace(analysis, preparation=preparation, scan=scan)
+    simulation = simulate_bold(duration=duration, seed=settings.seed)
+    suited: dict[str, Any] = {"mask": Volume.of(simulation.run.response.stream, simulation.brain)}
+    if not settings.features or MEANING in settings.features:
+        suited["embeddings"] = simulation.embeddings
+    return simulation.run, suited
 
 
 def _report_path(output: Output) -> Path:

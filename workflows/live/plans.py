@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from sklearn.base import clone
 
+from ...engine.choices import Choices
 from ...engine.fmri import provisional
 from ...engine.online.attention import Attention, attending
 from ...engine.online.engine import OnlineEngine
@@ -16,7 +18,7 @@ from ...engine.results.result import Result
 from ...engine.streams import Stream
 from ...sources.runs import Run
 from ..pipelines import check_maps_of, make_pipeline
-from ..settings import Analysis, Online
+from ..settings import Online, PipelineFile, SessionSettings
 from ..unused import check_online, check_streams
 
 
@@ -55,45 +57,43 @@ class Plan:
 
 def load_start(online: Online) -> Result | None:
     """The saved model, if there is one."""
-    if online.saved is None:
-        if online.freeze:
-            raise ValueError("`freeze` needs a saved model. Name one with `model`.")
-        return None
+    if online.model is None and online.freeze:
+        raise ValueError("`freeze` needs a saved model. Name one with `model`.")
+    if not isinstance(online.model, Path):
+        return online.model
     from ...sources.store.results import load_result
 
-    return load_result(online.saved)
+    return load_result(online.model)
 
 
 def make_plan(
-    analysis: Analysis,
-    online: Online,
+    settings: SessionSettings,
     streams: Mapping[str, Stream],
     start: Result | None,
     runs: Sequence[Run] = (),
-    encoding: str | None = None,
 ) -> Plan:
-    check_online(online, analysis)
-    attention = Attention(tuple(online.talkers), online.window) if online.talkers else None
+    check_online(settings)
+    attention = Attention(tuple(settings.talkers), settings.window) if settings.talkers else None
     if start:
-        pipeline = _saved_pipeline(analysis, start)
+        pipeline = _saved_pipeline(settings, start)
         check_streams(pipeline, streams)
-        check_maps_of(pipeline, streams, analysis.output)
+        check_maps_of(pipeline, streams, settings)
     else:
-        model = replace(analysis.model, backward=analysis.model.backward or bool(attention))
-        pipeline = make_pipeline(replace(analysis, model=model), streams, runs, encoding)
-    if attended := online.target:
+        backward = settings.backward or bool(attention)
+        pipeline = make_pipeline(replace(settings, backward=backward), streams, runs)
+    if attended := settings.target:
         pipeline = attending(pipeline, attended, streams)
-    return Plan(pipeline, start, online.freeze, attention)
+    return Plan(pipeline, start, settings.freeze, attention)
 
 
-def _saved_pipeline(analysis: Analysis, start: Result) -> Pipeline:
-    if replace(analysis, model=replace(analysis.model, half_life=None)).shapes_the_pipeline:
+def _saved_pipeline(settings: SessionSettings, start: Result) -> Pipeline:
+    if settings.given(Choices, PipelineFile).keys() - {"half_life"}:
         raise ValueError(
             "A saved model brings its own pipeline. Leave out the options of preparation and "
             "model, except `half_life`."
         )
     model: Any = clone(start.pipeline.model)
-    model.half_life = analysis.model.half_life or model.half_life
+    model.half_life = settings.half_life or model.half_life
     return replace(start.pipeline, model=model)
 
 

@@ -20,31 +20,31 @@ _SCAN_TIMEOUT = 600.0
 
 
 def watches_a_folder(inputs: LiveInputs) -> bool:
-    return is_scanner_folder(split_spec(inputs.response)[0])
+    return is_scanner_folder(split_spec(inputs.device)[0])
 
 
 def stimulus_file(inputs: LiveInputs) -> Source | None:
     """The stimulus, timed from the start of the scan, unless it comes over LSL."""
-    if not inputs.stimulus or inputs.stimulus.startswith("lsl:"):
+    if not inputs.markers or inputs.markers.startswith("lsl:"):
         return None
     trials, _ = select(
-        inputs.stimulus, role="stimulus", sfreq=rate_of(inputs.tr), encoding=inputs.encoding
+        inputs.markers, role="stimulus", sfreq=rate_of(inputs.tr), encoding=inputs.encoding
     )
     if len(trials) > 1:
-        raise ValueError(f"{inputs.stimulus} holds {len(trials)} trials, and a scan takes one.")
+        raise ValueError(f"{inputs.markers} holds {len(trials)} trials, and a scan takes one.")
     return Placer(Recording({}), 0).place(trials[0], inputs.stimulus_start, None, 0.0)
 
 
 def await_scan(inputs: LiveInputs, *, markers: bool) -> ScannerAcquisition:
-    folder, series = split_spec(inputs.response)
+    folder, series = split_spec(inputs.device)
     if series and not series.isdecimal():
         raise ValueError(f"A series goes by its number, as in FOLDER:13, not by {series!r}.")
-    trigger = inputs.stimulus_start if markers else None
+    trigger = str(inputs.stimulus_start or "") if markers else ""
     say("Waiting for the scan.")
     return ScannerAcquisition(
         folder,
-        markers=(inputs.stimulus or "lsl:Markers") if markers else None,
-        trigger=trigger and trigger.removeprefix("trigger:"),
+        markers=(inputs.markers or "lsl:Markers") if markers else None,
+        trigger=trigger.removeprefix("trigger:") or None,
         series=int(series) if series else None,
         sfreq=rate_of(inputs.tr),
         timeout=inputs.timeout or _SCAN_TIMEOUT,

@@ -1,32 +1,37 @@
-"""The command that converts files to a store."""
-
-# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
+"""Converting files to a store."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from ..workflows.settings import Reading
+from ..engine.settings import Flag
+from .keywords import takes
+from .settings import Reading
+from .values import PATH, Files
 
 if TYPE_CHECKING:
     from ..sinks.store.writing import StreamWriter
     from ..sources.base import Source
 
 
-def import_files(
-    *files: Path,
-    out: Path,
-    read: Reading = Reading(),
-    overwrite: bool = False,
-) -> None:
-    """Convert recordings, arrays and tables to one zarr store, the fastest input to fit.
+class ImportSettings(Reading, title="Output"):
+    """What is converted.
 
-    Args:
+    Attributes:
         files: Every stream of each is copied. Streams that share a name get their file's as well.
         out: The store to create.
-        overwrite: Replace a result at --out, or an earlier import of the same samples.
+        overwrite: Replace a result at `out`, or an earlier import of the same samples.
     """
+
+    files: Files = field(default=(), kw_only=False)
+    out: Annotated[Path, PATH]
+    overwrite: Flag = False
+
+
+@takes(ImportSettings)
+def import_files(settings: ImportSettings) -> None:
+    """Convert recordings, arrays and tables to one zarr store, the fastest input to fit."""
     from ..engine import layout
     from ..sinks.protection import check_room
     from ..sinks.store.writing import StreamWriter, create_store, write_batches
@@ -34,13 +39,14 @@ def import_files(
     from ..sources.base import Signal
     from ..sources.formats.stamped import StampedSignal
     from ..sources.opening import spec_name
-    from ..workflows.outputs import check_apart, check_out
+    from .outputs import check_apart, check_out
 
+    files, out, overwrite = settings.files, settings.out, settings.overwrite
     if not files:
         raise ValueError("Name at least one file to import.")
-    check_apart(files, {"--out": out})
+    check_apart(files, {"out": out})
     check_out(out, overwrite, maker="import")
-    streams, notes = open_all(files, **read.reading)
+    streams, notes = open_all(files, **settings.reading)
     signals = [own for trials in streams.values() for own in trials if isinstance(own, Signal)]
     check_room(out, sum(s.n_times * s.stream.n_channels for s in signals))
     attrs = {"inputs": [spec_name(file) for file in files], layout.NOTES: notes}

@@ -1,27 +1,23 @@
-"""`neurill view`. Its imports wait, so that --help is instant."""
+"""Opening a result in the viewer, or the dialog that starts a run."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 
-def view(result: Path | None = None, /, *, screenshot: Path | None = None) -> None:
-    """Open a result in the viewer or, with no argument, choose what to run.
-
-    Args:
-        result: A store that fit, replay, live, demo or categories saved.
-        screenshot: Write a 1280×800 image of the window instead. This needs no display.
-    """
+def view(result: Path | None, screenshot: Path | None, run: Callable[[list[str]], object]) -> None:
+    """`run` takes the command line that the dialog has put together."""
     from ..gui.display import advice, has_display
 
     if screenshot and result is None:
-        raise ValueError("--screenshot needs a result: neurill view RESULT.zarr --screenshot X.png")
+        raise ValueError("`screenshot` needs a result. Name one after `neurill view`.")
     if not screenshot and not has_display():
-        raise OSError("There is no display. --screenshot X.png and `neurill report` need none.")
+        raise OSError("There is no display. `screenshot=X.png` and `neurill report` need none.")
     try:
         from ..gui import window  # noqa: F401
     except ImportError as error:
         raise OSError(advice(str(error))) from None
     if result is None:
-        _start()
+        _start(run)
     else:
         _show(result, screenshot)
 
@@ -53,10 +49,9 @@ def _show(path: Path, screenshot: Path | None) -> None:
         run_until_closed(application)
 
 
-def _start() -> None:
+def _start(run: Callable[[list[str]], object]) -> None:
     from ..gui.application import start_qt
     from ..gui.start import StartDialog
-    from .main import run
 
     application = start_qt()
     dialog = StartDialog()

@@ -1,40 +1,43 @@
-"""The command that lists the streams of a file, a store or the network."""
+"""Listing the streams of a file, a store or the network."""
 
-# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
-
+from collections import Counter
+from dataclasses import field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from ..workflows.settings import Reading
+from ..engine.settings import Kind
+from ..sinks.terminal import console, plain, print_json, say
+from .keywords import takes
+from .settings import Printing, Reading
 
 if TYPE_CHECKING:
     from ..engine.streams import Stream
     from ..sources.base import Source
 
 
-def info(
-    path: str,
-    *,
-    json: bool = False,
-    read: Reading = Reading(),
-) -> None:
-    """List the streams of a file, a store or the network.
+class InfoSettings(Printing, Reading, title="Inputs"):
+    """What is listed.
 
-    Args:
+    Attributes:
         path: A recording, an array file, a table, a zarr store, a BIDS folder, or `lsl`.
             PATH:STREAM shows that stream alone.
-        json: Print one JSON object.
     """
 
-    from ..sinks.terminal import print_json, say
+    path: Annotated[str, Kind("a path", str, str)] = field(kw_only=False)
+
+
+@takes(InfoSettings)
+def info(settings: InfoSettings) -> None:
+    """List the streams of a file, a store or the network."""
     from ..sources.datasets.bids import is_bids
 
+    path, json = settings.path, settings.json
     if is_bids(path):
         return _list_bids(Path(path).expanduser(), json)
     if path in ("lsl", "lsl:"):
         streams, notes = _live_streams()
     else:
-        streams, notes = _stored_streams(path, **read.reading)
+        streams, notes = _stored_streams(path, **settings.reading)
     if json:
         print_json({"streams": streams, "notes": notes})
     elif streams:
@@ -44,19 +47,15 @@ def info(
 
 
 def _list_bids(root: Path, json: bool) -> None:
-    from collections import Counter
-    from json import dumps
-
     from rich.table import Table
 
-    from ..sinks.terminal import console, plain
     from ..sources.datasets.bids import list_runs
 
     if not (runs := list_runs(root)):
         raise ValueError(f"{root} has no MEG, EEG, iEEG or BOLD recording under sub-*/.")
     if json:
         files = [{**r.entities, "response": r.response, "events": r.events} for r in runs]
-        return print(dumps({"streams": [], "runs": files, "notes": []}, default=str))
+        return print_json({"streams": [], "runs": files, "notes": []})
     main, counts, with_events = ("sub", "ses", "task", "datatype"), Counter(), Counter()
     for run in runs:
         rest = [f"{k}-{v}" for k, v in run.entities.items() if k not in (*main, "run", "split")]
@@ -150,12 +149,9 @@ def _describe(name: str, trials: "list[Source]") -> dict[str, Any]:
 
 
 def _show(streams: list[dict[str, Any]]) -> None:
-    from collections import Counter
-
     from rich.table import Table
 
     from ..engine.streams import listed
-    from ..sinks.terminal import console, plain
     from ..sources.base import counted
 
     table = Table("Stream", "Rate", "Length", "Trials", "Contents", box=None)

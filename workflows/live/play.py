@@ -1,17 +1,19 @@
-"""The command that impersonates a device."""
+"""Standing in for a device."""
 
-# ruff: noqa: B008  (the options are frozen, so they can serve as defaults)
-
+import math
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Annotated
 
-from ..workflows.settings import Reading
-from ..workflows.values import NOT_NEGATIVE
+from ...engine.settings import NOT_NEGATIVE, Flag
+from ..importing import open_all
+from ..keywords import takes
+from ..settings import Reading
+from ..values import Files, Place, Speed
 
 if TYPE_CHECKING:
-    from ..engine.streams import Chunk, Events
-    from ..sources.base import Source
+    from ...engine.streams import Chunk, Events
+    from ...sources.base import Source
 
 _BLOCK = 0.01
 _PAUSE = 1.0  # between trials; a consumer sees it as a gap
@@ -19,46 +21,47 @@ _PAUSE = 1.0  # between trials; a consumer sees it as a gap
 _FASTEST = 50.0
 
 
-def play(
-    *files: Path,
-    folder: Path | None = None,
-    speed: str = "1",
-    wait: Annotated[float, NOT_NEGATIVE] = 15.0,
-    network: bool = False,
-    read: Reading = Reading(),
-) -> None:
-    """Publish recordings over LSL, as a device would, or write volumes as a scanner would.
+class PlaySettings(Reading, title="Playing"):
+    """What is played.
 
-    Args:
+    Attributes:
         files: Every stream of each is published, all starting together.
         folder: Write the volumes of one NIfTI file or scanner series here, one at each TR.
-        speed: Times real time, up to 50, which is `max`.
-        wait: Seconds to wait for a consumer before starting.
+        speed: Times real time, up to 50, which is max.
+        wait: Seconds to wait for a consumer before starting, by default 15.
         network: Let other machines discover the streams too.
     """
-    from dataclasses import replace
 
-    from ..sinks.live.outlet import Outlet
-    from ..sinks.live.player import await_consumers, publish
-    from ..sinks.terminal import say
-    from ..sources.base import Signal
-    from ..sources.live.liblsl import load_lsl
-    from ..sources.live.pacing import parse_speed
-    from .importing import open_all
+    files: Files = field(default=(), kw_only=False)
+    folder: Place = None
+    speed: Speed = None
+    wait: Annotated[float, NOT_NEGATIVE] = 15.0
+    network: Flag = False
 
-    factor = _FASTEST if speed == "max" else parse_speed(speed)
+
+@takes(PlaySettings)
+def play(settings: PlaySettings) -> None:
+    """Publish recordings over LSL, as a device would, or write volumes as a scanner would."""
+    from ...sinks.live.outlet import Outlet
+    from ...sinks.live.player import await_consumers, publish
+    from ...sinks.terminal import say
+    from ...sources.base import Signal
+    from ...sources.live.liblsl import load_lsl
+
+    files, folder, wait = settings.files, settings.folder, settings.wait
+    factor = _FASTEST if settings.speed == math.inf else settings.speed or 1.0
     if factor > _FASTEST:
-        raise ValueError(f"--speed {speed} must be at most {_FASTEST:g}, or max.")
+        raise ValueError(f"`speed={factor:g}` must be at most {_FASTEST:g}, or max.")
     if folder is not None:
-        from ..workflows.live.scanner import play_scan
+        from .scanner import play_scan
 
         if len(files) != 1:
-            raise ValueError(f"--folder plays one NIfTI file or series, not {len(files)}.")
-        return play_scan(files[0], folder, speed=factor, sfreq=read.sfreq)
-    streams, notes = open_all(files, **read.reading)
+            raise ValueError(f"`folder` plays one NIfTI file or series, not {len(files)}.")
+        return play_scan(files[0], folder, speed=factor, sfreq=settings.sfreq)
+    streams, notes = open_all(files, **settings.reading)
     if not any(streams.values()):
         raise ValueError("Name at least one file with a stream to play.")
-    lsl, starts, pieces = load_lsl(local=not network), _starts(streams), {}
+    lsl, starts, pieces = load_lsl(local=not settings.network), _starts(streams), {}
     for name, trials in streams.items():
         if trials:
             first = trials[0]
@@ -77,7 +80,7 @@ def play(
 
 def _starts(streams: "dict[str, list[Source]]") -> list[float]:
     """When each trial starts, and when one more would."""
-    from ..sources.base import Signal
+    from ...sources.base import Signal
 
     starts = [0.0]
     for i in range(max(map(len, streams.values()))):
@@ -90,9 +93,7 @@ def _starts(streams: "dict[str, list[Source]]") -> list[float]:
 def _pieces(
     trials: "list[Source]", starts: list[float], seconds: float
 ) -> "Iterator[Chunk | Events]":
-    from dataclasses import replace
-
-    from ..sources.base import Signal
+    from ...sources.base import Signal
 
     for source, start in zip(trials, starts, strict=False):
         if not isinstance(source, Signal):

@@ -1,0 +1,136 @@
+"""The workflows as functions of keywords. Their imports wait until they are called."""
+
+from typing import TYPE_CHECKING, Any
+
+from .decoding.settings import CategorySettings, WordSettings
+from .keywords import takes
+from .settings import FitSettings, LiveSettings, Online, ReplaySettings
+
+if TYPE_CHECKING:
+    from ..engine.decoding.scoreboard import Findings
+    from ..engine.results.result import Result
+    from ..engine.results.study import StudySummary
+    from ..engine.words.comparison import Comparison
+
+
+@takes(FitSettings)
+def fit(settings: FitSettings) -> "Result":
+    """Fit a model to one subject's recordings, and score it on held-out data.
+
+    Recordings and stimuli are files, MNE objects, nibabel images, arrays of shape
+    (n_times, n_channels) or DataFrames. Bad input raises ValueError or OSError.
+
+    Example:
+        >>> import neurill, numpy as np
+        >>> sound = np.random.default_rng(0).normal(size=3000)
+        >>> result = neurill.fit(np.roll(sound, 10), sound, sfreq=100, verbose=False)
+        >>> result.headline, result.peak_latency
+        ('Response found', array([0.1]))
+    """
+    from .fitting.request import fit_subject
+
+    return fit_subject(settings)
+
+
+@takes(FitSettings)
+def fit_study(settings: FitSettings) -> "StudySummary":
+    """Fit a model to each subject of a study, and test their kernels as a group.
+
+    The response is a BIDS folder, a CND folder, or a file's name with {subject} in it.
+
+    Example:
+        >>> import neurill, numpy as np
+        >>> sound = np.random.default_rng(0).normal(size=3000)
+        >>> np.save("sub1.npy", np.roll(sound, 10)), np.save("sub2.npy", np.roll(sound, 20))
+        (None, None)
+        >>> list(neurill.fit_study("sub{subject}.npy", sound, sfreq=100, verbose=False)["subjects"])
+        ['1', '2']
+    """
+    from .fitting.request import fit_subjects
+
+    return fit_subjects(settings)
+
+
+@takes(ReplaySettings)
+def replay(settings: ReplaySettings) -> "Result":
+    """Predict, score and learn from recordings, paced as they were made. It ends with their fit.
+
+    Example:
+        >>> import neurill, numpy as np
+        >>> sound, updates = np.random.default_rng(0).normal(size=2000), []
+        >>> quiet = {"speed": "max", "no_gui": True, "verbose": False}
+        >>> brain = np.roll(sound, 10)
+        >>> result = neurill.replay(brain, sound, sfreq=100, sinks=[updates.append], **quiet)
+        >>> bool(updates[-1].state.score.r[0] > 0.9)
+        True
+    """
+    from .live import launch
+
+    return launch.replay(_checked(settings, "replay", trials=False))
+
+
+@takes(LiveSettings)
+def live(settings: LiveSettings) -> "Result":
+    """Record LSL streams or a scanner's volumes, and predict, score and learn as they arrive.
+
+    Without `out`, the recording gets a dated name in the present folder. It ends with a fit of it.
+
+    Example:
+        >>> import neurill
+        >>> result = neurill.live("lsl:EEG", "lsl:Markers", duration=300)  # doctest: +SKIP
+    """
+    from .live import launch
+
+    return launch.live(_checked(settings, "live", trials=False))
+
+
+@takes(ReplaySettings)
+def replay_trials(settings: ReplaySettings) -> "Findings":
+    """`replay` with `classify=True`, or a saved classifier as `model`, which decodes each trial.
+
+    Example:
+        >>> import neurill
+        >>> found = neurill.replay_trials("oddball.vhdr", classify=True)  # doctest: +SKIP
+    """
+    from .live import launch
+
+    return launch.replay(_checked(settings, "replay", trials=True))
+
+
+@takes(LiveSettings)
+def live_trials(settings: LiveSettings) -> "Findings":
+    """`live` with `classify=True`, or a saved classifier as `model`, which decodes each trial.
+
+    Example:
+        >>> import neurill
+        >>> found = neurill.live_trials("lsl:EEG", classify=True, duration=300)  # doctest: +SKIP
+    """
+    from .live import launch
+
+    return launch.live(_checked(settings, "live", trials=True))
+
+
+@takes(CategorySettings)
+def categories(settings: CategorySettings) -> "Findings":
+    """Decode the category of each trial, with runs or subjects held out."""
+    from .decoding.categories import decode_categories
+
+    return decode_categories(settings)
+
+
+@takes(WordSettings)
+def words(settings: WordSettings) -> "Comparison":
+    """Score word embeddings on the brain patterns of single words, two words held out at a time."""
+    from .decoding.words import compare_words
+
+    return compare_words(settings)
+
+
+def _checked(settings: Any, name: str, *, trials: bool) -> Any:
+    """A function's return type never depends on a setting."""
+    assert isinstance(settings, Online)
+    if settings.decodes_trials() != trials:
+        raise ValueError(
+            f"With classify=True or a saved classifier, call {name}_trials; otherwise {name}."
+        )
+    return settings
