@@ -134,7 +134,7 @@ def himalaya(size, bootstraps, n_run, name, one):
     warnings.simplefilter("ignore")
     x, y, x_test, y_test = workload(*size)
     learner = encoder(1, form="dual").partial_fit(x, y[:, :1]).learner_
-    rows = learner.accumulator.snapshot()
+    rows = learner.snapshot()
     held = bootstrap_splits(rows, bootstraps, 40, learner.gap) if bootstraps else fold_splits(rows)
     splits = [(np.setdiff1d(np.arange(len(rows)), split.held), split.test) for split in held]
     z, y = lagged(x), y[4:, :n_run]

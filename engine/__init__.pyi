@@ -4,8 +4,8 @@ from .group import Kernels as Kernels
 from .group import cluster_test as cluster_test
 from .models.estimators import Decoder as Decoder
 from .models.estimators import Encoder as Encoder
-from .models.moments.training import TooLittleData as TooLittleData
 from .models.scores import Scores as Scores
+from .models.snapshot import TooLittleData as TooLittleData
 from .models.solvers.adaptive import AdaptiveRidge as AdaptiveRidge
 from .models.solvers.boosting import Boosting as Boosting
 from .models.solvers.ridge import Ridge as Ridge

@@ -65,12 +65,12 @@ class _SoundClock:
 
     def restart(self) -> None:
         self._origins: deque[float] = deque()
-        self._heard = self._segment = None
+        self._sound_segment = self._segment = None
         self._shift = 0
 
-    def hear(self, sound: Chunk) -> None:
-        if len(sound) and sound.segment != self._heard:
-            self._heard = sound.segment
+    def add(self, sound: Chunk) -> None:
+        if len(sound) and sound.segment != self._sound_segment:
+            self._sound_segment = sound.segment
             self._origins.append(sound.times[0] - sound.start / self._sound.sfreq)
 
     def number(self, rows: Chunk) -> Chunk:
@@ -98,7 +98,6 @@ class Frontend:
         predictors: For each feature column, the name of its feature.
         lookahead: Seconds of later input that a row waits for, apart from the `rejection`'s.
         rejection: What masks the artefacts, if the pipeline looks for them.
-        early: If set to a list, it collects the same rows without that wait, artefacts and all.
         raw: The latest piece of the response, with the channels that have dropped out held.
         memory: Seconds over which the stages spread a sample of the response.
         n_invalid: Response samples that were marked bad or not finite.
@@ -146,7 +145,7 @@ class Frontend:
         sound = self.inputs.get(self._sound)
         self._clock = _SoundClock(sound, sfreq) if sound and sound.kind == "audio" else None
         self.rejection: Rejection | None = None
-        self.early: list[Chunk] | None = None
+        self._early: list[Chunk] | None = None
         self.raw: Chunk | None = None
         if pipeline.reject:
             raw = self.inputs[RESPONSE]
@@ -176,7 +175,7 @@ class Frontend:
             self.raw = piece = self.rejection.dropouts.push(piece) if self.rejection else piece
             self._count_faults(piece)
         if self._clock and role == self._sound and isinstance(piece, Chunk):
-            self._clock.hear(piece)
+            self._clock.add(piece)
         rows, outputs = [], self._trees[role].push(piece) if role in self._trees else []
         for i, chain in enumerate(self._chains):
             if self._roles[i] != role:
@@ -193,11 +192,21 @@ class Frontend:
         rows = [row for role in dict.fromkeys(self._roles) for row in self.push(role, None)]
         rows += self._filter(self._aligner.flush())
         rows += (self.rejection or self._filters).flush()
-        if self.early is not None:
-            self.early += self._filters.flush()
+        if self._early is not None:
+            self._early += self._filters.flush()
         if self._clock:
             self._clock.restart()
         return rows
+
+    def keep_early(self) -> None:
+        """From now on, also collect the rows without the `rejection`'s wait, artefacts and all."""
+        self._early = []
+
+    def take_early(self) -> list[Chunk] | None:
+        """Those collected since the last call; None if it collects none."""
+        early = self._early
+        self._early = None if early is None else []
+        return early
 
     def _count_faults(self, chunk: Chunk) -> None:
         if not all_valid(chunk):
@@ -206,8 +215,8 @@ class Frontend:
 
     def _filter(self, rows: list[Chunk]) -> list[Chunk]:
         rows = [*map(self._clock.number, rows)] if self._clock else rows
-        if self.early is not None:
-            self.early += [out for chunk in rows for out in self._filters.push(chunk)]
+        if self._early is not None:
+            self._early += [out for chunk in rows for out in self._filters.push(chunk)]
         return [out for chunk in rows for out in (self.rejection or self._filters).push(chunk)]
 
     def split(self, rows: Chunk) -> tuple[Array, Array, Array]:

@@ -37,7 +37,7 @@ class Labels:
             label = self._names[i].removeprefix(f"{predictors[i]}/")
             self._columns.setdefault(label, []).append(i)
 
-    def hear(self, events: Events) -> None:
+    def count(self, events: Events) -> None:
         for label, duration in zip(events.labels, events.durations, strict=True):
             for i in self._columns.get(label, ()):
                 self.counts[i] += np.fmax(self._lasting[i] * duration // LONG_SECONDS, 1)

@@ -1,18 +1,17 @@
 """The engine: push chunks in, ask for the model at any time."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from .frontend import Frontend
 from .labels import Labels
+from .models.arrays import Scratch
 from .models.estimators import Decoder, Encoder
-from .models.moments.accumulator import Accumulator
-from .models.solvers.adaptive import default_solver
-from .models.solvers.ridge import Ridge
+from .models.learner import Learner, MapBlocks, TrainingRows
 from .pipeline import RESPONSE, Feature, Pipeline
 from .pipeline.description import describe
 from .results.result import Result
@@ -24,65 +23,62 @@ Delivery = tuple[str, Chunk | Events | None]
 # All that an engine has learned from some runs, as plain containers of arrays.
 Totals = dict[str, Any]
 
-_MIRROR_WEIGHTS, _MIRROR_VALUES = 2500, 2**20
+_PIECES_AHEAD = 8
 
 
-@dataclass(frozen=True)
-class TrainingRows:
-    """Consecutive rows as a learner takes them: inputs x, and nuisance then targets in y."""
+class Finished(NamedTuple):
+    """What one piece has completed.
 
-    x: Array
-    y: Array
-    start: int
-    new_trial: bool
-    masked: Array | None = None
+    Attributes:
+        rows: Ready to be learned.
+        early: Rows that have not waited for their artefacts to be found, if the engine gives any.
+        raw: The latest piece of the response, with the channels that have dropped out held.
+    """
 
-    def teach(self, accumulator: Accumulator) -> None:
-        if self.new_trial:
-            accumulator.new_trial()
-        accumulator.push(self.x, self.y, start=self.start, masked=self.masked)
-
-
-class _TracedFrontend(Frontend):
-    """Shows the tracer what only the raw streams hold, whoever pushes them."""
-
-    tracer: Tracer
-    labels: Labels
-
-    def push(self, role: str, piece: Chunk | Events | None) -> list[Chunk]:
-        rows = super().push(role, piece)
-        if isinstance(piece, Events):
-            self.tracer.hear(piece)
-            self.labels.hear(piece)
-        elif piece is not None and role == RESPONSE:
-            self.tracer.watch(piece)
-        self.tracer.place(rows)
-        return rows
-
-    def flush(self) -> list[Chunk]:
-        rows = super().flush()
-        self.tracer.place(rows)
-        self.tracer.end_run()
-        return rows
+    rows: list[Chunk]
+    early: list[Chunk] | None
+    raw: Chunk | None
 
 
 class Engine:
     """Runs a pipeline on streams, synchronously. Batch, replay and live differ only in who pushes.
 
     Args:
+        pipeline: The stages and the model.
         streams: By role: "response", "stimulus", and any other that a feature names.
         extras: Features that are prepared like the pipeline's, but are no part of the model.
+        scratch: Takes the volumes of a voxelwise model, which otherwise stay in memory.
+        early: Also give `early` rows, if predictions rest on the stimulus alone.
 
     Attributes:
+        inputs: The streams to push, with the channels to push.
         model: A copy of the pipeline's model, which solves for the data so far when asked.
         labels: How often each kind of event has occurred.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Chunk, Encoder, Engine, Feature, Pipeline, Stream
+        >>> x = np.random.default_rng(0).normal(size=(2000, 1))
+        >>> data = {"stimulus": x, "response": np.roll(x, 3)}
+        >>> streams = {role: Stream(role, 100, ("a",)) for role in data}
+        >>> engine = Engine(Pipeline(Encoder(0, 0.05), [], [Feature("tone")]), streams)
+        >>> engine.run((role, Chunk.regular(a, 100)) for role, a in data.items())
+        >>> engine.result().peak_latency
+        array([0.03])
     """
 
     def __init__(
-        self, pipeline: Pipeline, streams: Mapping[str, Stream], *, extras: Sequence[Feature] = ()
+        self,
+        pipeline: Pipeline,
+        streams: Mapping[str, Stream],
+        *,
+        extras: Sequence[Feature] = (),
+        scratch: Scratch | None = None,
+        early: bool = False,
     ) -> None:
         self.pipeline, self.streams = pipeline, dict(streams)
-        self.frontend = front = _TracedFrontend(pipeline, streams, extras)
+        self.frontend = front = Frontend(pipeline, streams, extras)
+        self.inputs = front.inputs
         own = {feature.name for feature in pipeline.features}
         predictors = [name for name in front.predictors if name in own]
         self._n_features = len(predictors)
@@ -96,109 +92,140 @@ class Engine:
         model: Any = clone(pipeline.model)
         self.model: Encoder | Decoder = model.set_params(sfreq=sfreq)
         self.model.gap = max(model.gap or 0, front.memory)
-        n_nuisance, brain = front.nuisance.n_channels, front.response
-        self.labels = front.labels = Labels(pipeline.features, features, predictors)
-        if self.model.backward:
-            self.learner = self.model.start(brain, features, brain.ch_types, n_nuisance)
-            self._add_mirror(features, predictors)
-        else:
-            sides = features, brain, predictors, n_nuisance
-            self.learner = self.model.start(*sides, named=True, events=self.labels.events)
-        self._tracer = front.tracer = Tracer(
-            self.learner, front.inputs[RESPONSE], rejects=bool(pipeline.reject)
+        self.labels = Labels(pipeline.features, features, predictors)
+        sides = features, front.response, predictors, front.nuisance.n_channels
+        self.learner = learner = self.model.start(
+            *sides, events=self.labels.events, scratch=scratch
         )
+        self.early = early and bool(front.rejection)
+        self.early &= not (self.model.backward or learner.learns_by_row)
+        if self.early:
+            front.keep_early()
+        self._tracer = Tracer(learner, front.inputs[RESPONSE], rejects=bool(pipeline.reject))
         self._segment: int | None = None
         self._absorbed_notes: list[str] = []
         self._absorbed_invalid = 0
 
-    def _add_mirror(self, features: Stream, predictors: Sequence[str]) -> None:
-        """A decoder's weights are no response, so an encoder learns beside it if that is cheap."""
-        model, learner = self.model, self.learner
-        n_weights = features.n_channels * learner.lags.n_lags
-        if n_weights <= _MIRROR_WEIGHTS and n_weights * learner.inputs.n_channels <= _MIRROR_VALUES:
-            solver = default_solver(features.sfreq, bands=len(set(predictors)) > 1)
-            solver = solver.set_params(form="primal") if isinstance(solver, Ridge) else solver
-            options = {key: getattr(model, key) for key in ("cv", "gap", "half_life", "pad")}
-            encoder = Encoder(*learner.lags.times[[0, -1]], solver=solver, **options)
-            sides = features, learner.inputs, predictors, learner.n_nuisance
-            learner.mirror = encoder.start(*sides, events=self.labels.events)
-            learner.accumulator.mirror = learner.mirror.accumulator
+    def push(self, role: str, piece: Chunk | Events | None, *, learn: bool = True) -> Finished:
+        """Take the next piece of a stream.
 
-    def push(self, role: str, piece: Chunk | Events | None) -> None:
-        """Take the next piece of a stream, with the columns in `frontend.inputs`."""
-        self.learn(self.frontend.push(role, piece))
+        Args:
+            role: The stream's key in `inputs`.
+            piece: With the columns that `inputs` lists, or None once the stream has ended.
+            learn: False leaves the rows to the caller, who passes them to `learn` in order.
+        """
+        rows = self.frontend.push(role, piece)
+        if isinstance(piece, Events):
+            self._tracer.add_events(piece)
+            self.labels.count(piece)
+        elif piece is not None and role == RESPONSE:
+            self._tracer.watch(piece)
+        return self._finish(rows, learn)
 
-    def end_run(self) -> None:
-        self.learn(self.frontend.flush())
+    def end_run(self, *, learn: bool = True) -> Finished:
+        """The next run has its own clock, and starts a new trial. `learn` is as for `push`."""
+        finished = self._finish(self.frontend.flush(), learn)
+        self._tracer.end_run()
+        return finished
 
-    def run(self, deliveries: Iterable[Delivery]) -> None:
-        """Take one whole run."""
-        for role, piece in deliveries:
-            self.push(role, piece)
-        self.end_run()
+    def _finish(self, rows: list[Chunk], learn: bool) -> Finished:
+        self._tracer.place(rows)
+        if learn:
+            self.learn(rows)
+        return Finished(rows, self.frontend.take_early(), self.frontend.raw)
 
-    def sides(self, rows: Chunk) -> tuple[Array, Array, Array]:
-        """The model's inputs, its targets and the nuisance regressors."""
+    def run(
+        self,
+        deliveries: Iterable[Delivery],
+        *,
+        ahead: Callable[[Iterator[Any], int], Iterator[Any]] | None = None,
+        on_rows: Callable[[list[Chunk]], None] | None = None,
+    ) -> None:
+        """Take one whole run.
+
+        Args:
+            deliveries: The role and the piece of each `push`.
+            ahead: Fetches so many items of an iterator in a thread. Reading, the stages and
+                learning then overlap.
+            on_rows: Sees the rows once they are learned.
+        """
+
+        def finished(pieces: Iterable[Delivery]) -> Iterator[Finished]:
+            for role, piece in pieces:
+                yield self.push(role, piece, learn=False)
+            yield self.end_run(learn=False)
+
+        pieces = iter(deliveries)
+        steps = ahead(finished(ahead(pieces, 1)), _PIECES_AHEAD) if ahead else finished(pieces)
+        for step in steps:
+            self.learn(step.rows)
+            if on_rows and step.rows:
+                on_rows(step.rows)
+
+    def extras(self, rows: Chunk) -> Array:
+        """The columns of the extra features in finished `rows`."""
+        return self.frontend.split(rows)[1][:, self._n_features :]
+
+    def training_rows(self, rows: Chunk) -> TrainingRows:
+        """The next finished `rows`, for its learner or for a copy of that elsewhere."""
         response, features, nuisance = self.frontend.split(rows)
         features = features[:, : self._n_features]
         x, y = (response, features) if self.model.backward else (features, response)
-        return x, y, nuisance
-
-    def extras(self, rows: Chunk) -> Array:
-        return self.frontend.split(rows)[1][:, self._n_features :]
-
-    def lesson(self, rows: Chunk) -> TrainingRows:
-        """The next rows that the front end has finished, for the learner."""
-        x, y, nuisance = self.sides(rows)
         new_trial, self._segment = rows.segment != self._segment, rows.segment
         self._tracer.keep(rows, x, y, new_trial=new_trial)
-        y = np.hstack([nuisance, y]) if nuisance.size else y
-        return TrainingRows(x, y, rows.start, new_trial, rows.masked)
+        return TrainingRows(x, y, nuisance, None, rows.start, rows.masked, new_trial)
 
     def learn(self, chunks: Iterable[Chunk]) -> None:
+        """Learn the next `chunks` of finished rows."""
         for rows in chunks:
-            self.lesson(rows).teach(self.learner.accumulator)
+            self.learner.push(self.training_rows(rows))
             self.model.expire()
+
+    def catch_up(self, twin: Learner) -> None:
+        """Take over what `twin`, a copy of its learner, has learned from the `training_rows`."""
+        self.learner.catch_up(twin)
+        self.model.expire()
 
     def follow(self, seconds: float, duration: float, phase: int) -> None:
         """Before any data: take runs that begin `seconds` into the `duration` of all.
 
-        Args:
-            phase: The dealer's, after the earlier runs.
+        `phase` is that in which the earlier runs left their learner's `assigner`.
         """
-        accumulator = self.learner.accumulator
-        for own in filter(None, [accumulator, accumulator.mirror]):
-            own.dealer.follow(phase)
+        self.learner.follow(phase)
         self._tracer.follow(seconds, duration)
 
     def totals(self) -> Totals:
         """After the end of a run, for a model that keeps no samples and never forgets."""
         return {
-            "sums": self.learner.accumulator.totals(),
+            "sums": self.learner.totals(),
             "trace": self._tracer.totals(),
             "labels": self.labels.counts,
             "notes": self.notes(),
             "n_invalid": self._absorbed_invalid + self.frontend.n_invalid,
         }
 
-    def fits(self, totals: Totals) -> bool:
-        """False if those runs mix short and long trials, and followed the wrong phase."""
-        return self.learner.accumulator.dealer.rotation(totals["sums"]["tally"]) is not None
+    def absorb(self, totals: Totals) -> bool:
+        """Take the next runs as another engine's `totals`. This one is never pushed to.
 
-    def absorb(self, totals: Totals) -> None:
-        """Take the next runs from the engine that learned them. This one is never pushed to."""
-        self._tracer.absorb(totals["trace"], self.learner.accumulator.absorb(totals["sums"]))
+        Returns:
+            False if they have to be learned again, following the present phase.
+        """
+        if not self.learner.absorb(totals["sums"]):
+            return False
+        self._tracer.absorb(totals["trace"])
         self._absorbed_notes = list(dict.fromkeys([*self._absorbed_notes, *totals["notes"]]))
         self.labels.counts = self.labels.counts + totals["labels"]
         self._absorbed_invalid += totals["n_invalid"]
         self.model.expire()
+        return True
 
     def notes(self) -> list[str]:
+        """Sentences about the data so far that the user should read."""
         return self._absorbed_notes or self.frontend.notes()
 
-    def result(self) -> Result:
-        """Solve and score the data so far."""
-        data, kernels = self.learner.accumulator.snapshot(), {}
+    def result(self, *, map_blocks: MapBlocks | None = None) -> Result:
+        """Solve and score the data so far. `map_blocks` runs the jobs of a voxelwise model."""
+        data, kernels = self.learner.snapshot(map_blocks), {}
         fit = self.learner.evaluate(data, on_fold=kernels.__setitem__, watched=self._tracer.watched)
         fit.rare = self.labels.rare
         trace = self._tracer.trace(data, kernels, self._absorbed_invalid + self.frontend.n_invalid)

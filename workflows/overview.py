@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..engine.models.dual.learner import VoxelwiseLearner
 from ..engine.pipeline import RESPONSE
 from ..engine.pipeline.description import describe
 from ..engine.results.abridging import abridged
@@ -75,17 +74,8 @@ def _stream(source: Source) -> dict[str, Any]:
 
 def _memory(engine: Engine, seconds: float) -> dict[str, int]:
     """Bytes for the model, and for the samples if its solver keeps them."""
-    learner, n_rows = engine.learner, seconds * engine.learner.lags.sfreq
-    kept = n_rows * (learner.inputs.n_channels + learner.outputs.n_channels)
-    if isinstance(learner, VoxelwiseLearner):
-        # The lagged inputs, and the volumes' kernel matrix with its eigenvectors.
-        n_weights = learner.lags.n_weights
-        dual = 8 * n_rows * (2 * n_weights + 3 * min(n_rows, n_weights))
-        return {
-            "memory": round(learner.memory + dual),
-            "disk": round(kept * (8 - 4 * learner.single)),
-        }
-    return {"memory": round(learner.memory + 8 * kept * learner.solver.needs_samples), "disk": 0}
+    memory, disk = engine.learner.footprint(seconds * engine.learner.lags.sfreq)
+    return {"memory": round(memory), "disk": round(disk)}
 
 
 def _run_lines(runs: Sequence[Mapping[str, Any]], most: int = 6) -> list[tuple[str, str]]:

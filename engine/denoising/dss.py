@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..mne_objects import make_evoked
-from ..models.moments.training import inverse_root
-from ..models.solvers.basis import reciprocal
+from ..models.solvers.basis import inverse_root, reciprocal
 from ..stages import Chain, IIRFilter
 from ..stages.base import Processor, Stage
 from ..stages.channels import Selection

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from ..models.moments.accumulator import Accumulator
+from ..models.moments.accumulator import MomentAccumulator
 from ..models.products import convolve, correlate
 from ..models.solvers.basis import reciprocal
 from ..stages import Pick
@@ -93,7 +93,8 @@ class _Regressor(OpeningLearner):
         taps = _Taps(self._references, _columns(self._kept), np.empty((len(self._kept), 0)))
         if self._n_virtual:
             taps.virtual = broadband_filters(np.vstack(stretches)[:, taps.kept], self._n_virtual)
-        noises, accumulator = list(map(taps.noise, stretches)), Accumulator(-self._half, self._half)
+        noises = list(map(taps.noise, stretches))
+        accumulator = MomentAccumulator(-self._half, self._half)
         for noise in noises:
             accumulator.new_trial()
             accumulator.push(noise, noise[:, :1])

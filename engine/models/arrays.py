@@ -1,15 +1,30 @@
 """What callers pass to an estimator, brought to one form: a list of (n_times, n) arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from ..mne_objects import describe_info, is_mne, mne_trials
 from ..stages.channels import Pick
 from ..streams import Array, Stream, listed
+
+SLAB_VALUES = 2**24
+
+
+class Slab(Protocol):
+    """Consecutive samples, (n_rows, n_channels), such as a NumPy or zarr array."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, key: tuple[slice, slice], /) -> Any: ...
+
+
+# Puts samples somewhere other than in memory, and returns the means to read them.
+Scratch = Callable[[Array], Slab]
 
 
 @dataclass(frozen=True)
@@ -106,16 +121,8 @@ class TrialArrays:
 
     def without_dead_columns(self) -> Self:
         """A column that is NaN throughout counts as flat, rather than costing every row."""
-        dead = np.arange(self.stream.n_channels)
-        for array in self.arrays:
-            for rows in (array[:1], array):
-                dead = dead[~np.isfinite(rows[:, dead]).any(axis=0)]
-        if len(dead) in (0, self.stream.n_channels):
-            return self
-        flat = np.isin(np.arange(self.stream.n_channels), dead)
-        # A row that all the others lack stays without a sample.
-        arrays = [np.where(flat & np.isfinite(a).any(1, keepdims=True), 0, a) for a in self.arrays]
-        return replace(self, arrays=arrays)
+        living = living_columns(self.arrays)
+        return replace(self, arrays=[zero_dead(array, living) for array in self.arrays])
 
     @property
     def shapes(self) -> str:
@@ -139,7 +146,18 @@ def _numbers(value: Any, name: str) -> Array:
             f"{name} is {array.dtype} of shape {array.shape}. Give real numbers as (n_times,) or "
             "(n_times, n_channels), or a list of such trials."
         )
+    return as_floats(array)
+
+
+def as_floats(array: Array) -> Array:
     return array.astype(np.promote_types(array.dtype, np.float32), copy=False)
+
+
+def zero_dead(array: Array, living: Array) -> Array:
+    """A row that all the living columns lack stays without a sample."""
+    if living.all():
+        return array
+    return np.where(~living & np.isfinite(array).any(axis=1, keepdims=True), 0, array)
 
 
 @lru_cache(16)  # a thousand trials share one
@@ -169,3 +187,40 @@ def common_length(lengths: Sequence[int], what: str, *, exact: bool = False) -> 
             "first axis; both need the same rate and must cover the same time."
         )
     return shortest
+
+
+def pieces(array: Slab, n_rows: int) -> Iterator[Array]:
+    """The first rows of an array, a bounded number at a time."""
+    step = max(SLAB_VALUES // array.shape[1], 1)
+    for start in range(0, n_rows, step):
+        yield np.asarray(array[start : min(start + step, n_rows), :])
+
+
+def living_columns(trials: Sequence[Slab]) -> Array:
+    """False for a column that is NaN throughout, unless all are."""
+    living = np.zeros(trials[0].shape[1], dtype=bool)
+    for trial in trials:
+        for piece in pieces(trial, trial.shape[0]):
+            living[~living] = np.isfinite(piece[:1, ~living]).any(axis=0)
+            living[~living] = np.isfinite(piece[:, ~living]).any(axis=0)
+            if living.all():
+                return living
+    return living if living.any() else ~living
+
+
+def stand_ins(y: Any) -> tuple[Any, list[Any]]:
+    """For arrays that live in a store: ones of their shape that take no memory, and themselves.
+
+    Anything else comes back as it is, with an empty list.
+    """
+    trials = list(y) if isinstance(y, list | tuple) else [y]
+    if not trials or not all(map(_is_stored, trials)):
+        return y, []
+    shaped = [np.broadcast_to(np.float32(0), trial.shape) for trial in trials]
+    return shaped if isinstance(y, list | tuple) else shaped[0], trials
+
+
+def _is_stored(value: Any) -> bool:
+    chunks = getattr(value, "chunks", None)
+    regular = isinstance(chunks, tuple) and len(chunks) == 2 and isinstance(chunks[1], int)
+    return regular and value.dtype.kind in "fiu"

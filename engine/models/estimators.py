@@ -11,22 +11,23 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 
 from ..mne_objects import make_evoked
-from ..streams import Array, Stream, finite_rows, listed, match_names
-from .arrays import TrialArrays, common_length, pair_up
+from ..streams import Array, Stream, finite_rows, match_names
+from .arrays import Scratch, TrialArrays, common_length, living_columns, pair_up, stand_ins
 from .dual.learner import VoxelwiseLearner, prefers_dual
-from .dual.volumes import living_voxels, stand_ins
 from .fit import Fit
 from .lags import Lags, Seconds
-from .learner import Learner
-from .moments.training import Training
+from .learner import Learner, TrainingRows
+from .moments.learner import MomentLearner
 from .rarity import EventCounter, rare, rare_notes
-from .rows import Levels
 from .scores import Scores, correlations, explained_variance
+from .snapshot import Snapshot
 from .solvers.adaptive import default_solver
 from .solvers.base import Solver
+from .solvers.ridge import Ridge
 
 # With more, some input surely varies at every lag, and looking would take time.
 _FEW_INPUTS = 100
+_MIRROR_WEIGHTS, _MIRROR_VALUES = 2500, 2**20
 
 
 class LaggedModel(RegressorMixin, BaseEstimator):
@@ -36,7 +37,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
 
     _learner: Learner | None = None
     _fit: Fit | None = None
-    _snapshot: Training | None = None
+    _snapshot: Any = None
     _counter: EventCounter | None = None  # a pipeline counts its own events
     # Whether columns are matched by name, and whether the target had one axis.
     _named = (True, True)
@@ -86,8 +87,6 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         """
         if self._fit is not None and self._learner is None:
             raise ValueError("A saved model keeps its weights but not its moments. Call `fit`.")
-        if new_trial and self._learner is not None:
-            self._learner.accumulator.new_trial()
         self._learn(X, y, groups, nuisance, whole=False, new_trial=new_trial)
         return self
 
@@ -99,7 +98,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
                 "Only models with the same channels, rate, lags, folds, nuisance regressors and "
                 "kind of solver can merge."
             )
-        mine.accumulator.merge(theirs.accumulator)
+        mine.merge(theirs)
         if self._counter and other._counter:
             self._counter.merge(other._counter)
         else:
@@ -203,8 +202,6 @@ class LaggedModel(RegressorMixin, BaseEstimator):
                 )
                 fit.rare = rare(counts)
                 fit.notes += rare_notes(counts, stimulus.ch_names)
-            if self.learner_.accumulator.levels:
-                fit.notes += _mask_notes(self._data.centred.sums.kept, fit.outputs.ch_names)
         return self._fit
 
     @property
@@ -216,7 +213,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._learner is not None or self._fit is not None
 
-    def start(
+    def _start(
         self,
         inputs: Stream,
         outputs: Stream,
@@ -225,27 +222,65 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         *,
         named: bool = False,
         events: Sequence[int] = (),
+        mask_nan: bool = False,
+        mirror: Learner | None = None,
+        scratch: Scratch | None = None,
     ) -> Learner:
-        """Begin afresh on these channels. Whoever then feeds the learner calls `expire`.
-
-        Args:
-            named: Whether the user named the predictors, so that each gets its own penalty.
-            events: As for `Lags`.
-        """
+        """Begin afresh on these channels, with the kind of learner that suits them."""
         lags = Lags.of(self.tmin, self.tmax, inputs.sfreq, predictors, backward=self.backward)
         lags = replace(lags, events=tuple(events))
         bands = named and len(set(predictors)) > 1
         solver = default_solver(inputs.sfreq, bands=bands) if self.solver is None else self.solver
         if not isinstance(solver, Solver):
             raise ValueError(f"solver={solver!r} must be from neurill.engine, such as its Ridge().")
-        options = {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
-        dual = prefers_dual(solver, lags, outputs.n_channels, self.half_life)
-        kind = VoxelwiseLearner if dual else Learner
-        self._learner = kind(lags, solver, inputs, outputs, n_nuisance=n_nuisance, **options)
+        model, options = (
+            (lags, solver, inputs, outputs),
+            {"n_nuisance": n_nuisance, **self._options},
+        )
+        if prefers_dual(solver, lags, outputs.n_channels, self.half_life):
+            self._learner = VoxelwiseLearner(*model, scratch=scratch, **options)
+        else:
+            self._learner = MomentLearner(*model, mask_nan=mask_nan, mirror=mirror, **options)
         self._groups: dict[object, int] | None = None
         self._counter = None
         self.expire()
         return self._learner
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("cv", "gap", "half_life", "pad")}
+
+    def start(
+        self,
+        features: Stream,
+        brain: Stream,
+        predictors: Sequence[str],
+        n_nuisance: int = 0,
+        *,
+        events: Sequence[int] = (),
+        scratch: Scratch | None = None,
+    ) -> Learner:
+        """Begin afresh for an engine, which then feeds the learner and calls `expire`.
+
+        Args:
+            features, brain: The channels of the two sides, whichever of them is predicted.
+            predictors: For each feature, the predictor that it belongs to.
+            n_nuisance: How many nuisance regressors come with them.
+            events: The features that mark events.
+            scratch: Where a learner that keeps its volumes puts them.
+        """
+        sides = features, brain, predictors, n_nuisance
+        if not self.backward:
+            return self._start(*sides, named=True, events=events, scratch=scratch)
+        # A decoder's weights are no response, so an encoder learns beside it if that is cheap.
+        lags = Lags.of(self.tmin, self.tmax, brain.sfreq, brain.ch_types, backward=True)
+        n_weights, mirror = features.n_channels * lags.n_lags, None
+        if n_weights <= _MIRROR_WEIGHTS and n_weights * brain.n_channels <= _MIRROR_VALUES:
+            solver = default_solver(features.sfreq, bands=len(set(predictors)) > 1)
+            solver = solver.set_params(form="primal") if isinstance(solver, Ridge) else solver
+            encoder = Encoder(*lags.times[[0, -1]], solver=solver, **self._options)
+            mirror = encoder.start(*sides, events=events)
+        return self._start(brain, features, brain.ch_types, n_nuisance, mirror=mirror)
 
     def expire(self) -> None:
         """Drop the solution, because there are new data."""
@@ -257,9 +292,9 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return self
 
     @property
-    def _data(self) -> Training:
+    def _data(self) -> Snapshot:
         if self._snapshot is None:
-            self._snapshot = self.learner_.accumulator.snapshot()
+            self._snapshot = self.learner_.snapshot()
         return self._snapshot
 
     def _learn(
@@ -273,17 +308,13 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         if self._learner is None:
             self._start_on(sides, grouped=groups is not None)
         learner = self.learner_
-        lender = learner.samples if whole and isinstance(learner, VoxelwiseLearner) else None
-        if stored and lender is None:
-            sides[1] = TrialArrays.of(y, "y")
         for i, stream in enumerate((learner.inputs, learner.outputs)):
             sides[i] = self._conform(sides[i], i, stream)
         if sum(side.stream.n_channels for side in sides[2:]) != learner.n_nuisance:
             raise ValueError(f"Every call needs the same {learner.n_nuisance} nuisance regressors.")
         several = any(side.several for side in sides)
-        for i in range(len(sides)) if whole else ():
-            if lender is None or i != 1:
-                sides[i] = sides[i].without_dead_columns()
+        if whole:  # the learner sees to the targets, which may be too large to copy
+            sides[::2] = [side.without_dead_columns() for side in sides[::2]]
         trials = pair_up(*sides)
         what = f"X {sides[0].shapes} and y {sides[1].shapes}"
         lengths = [
@@ -292,19 +323,18 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         notes = _length_notes(trials, lengths, 1 if self.pad else learner.lags.n_lags)
         labels = self._number_groups(groups, lengths, several)
         self.expire()
-        targets = stored if stored and lender else sides[1].arrays
-        living = living_voxels(targets) if lender else np.empty(0)
+        targets, new_trial = stored or sides[1].arrays, several or new_trial
+        living = living_columns(targets) if whole else None
         for (x, _, *others), y, n, own in zip(trials, cycle(targets), lengths, labels):
-            if several:
-                learner.accumulator.new_trial()
             if self._counter:
-                self._counter.push((y if self.backward else x)[:n], new_trial=several or new_trial)
-            if lender:
-                lender.lend(x[:n], y, others[0][:n] if others else np.empty((n, 0)), living, own)
+                self._counter.push((y if self.backward else x)[:n], new_trial=new_trial)
+            regressors = others[0][:n] if others else np.empty((n, 0))
+            rows = TrainingRows(x[:n], y, regressors, own, new_trial=new_trial)
+            if living is None:
+                learner.push(rows._replace(y=y[:n]), borrowed=True)
             else:
-                y = np.hstack([others[0][:n], y[:n]]) if others else y[:n]
-                learner.accumulator.push(x[:n], y, groups=own, borrowed=True)
-        learner.accumulator.release()
+                learner.lend(rows, living)
+        learner.release()
         return notes
 
     def _refuse_unseen_lags(self) -> None:
@@ -312,7 +342,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         lags = self.learner_.lags
         if self.pad or lags.n_inputs > _FEW_INPUTS:
             return
-        seen = (self._data.gram.diagonal.reshape(lags.mask.shape) > 0).any(axis=1)
+        seen = (self._data.x_variance.reshape(lags.mask.shape) > 0).any(axis=1)
         if seen.any() and (n := np.count_nonzero(~seen)):
             self._learner = None
             raise ValueError(
@@ -327,10 +357,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         x, y = sides[0].good(), sides[1].good()
         inputs, outputs = (replace(side.stream, sfreq=sfreq) for side in (x, y))
         n_nuisance = sum(side.stream.n_channels for side in sides[2:])
-        learner = self.start(inputs, outputs, x.predictors, n_nuisance, named=x.keyed)
-        # Only sums can be scaled up for what a channel lacks.
-        if type(learner) is Learner and not (self.backward or learner.solver.needs_samples):
-            learner.accumulator.levels = Levels()
+        self._start(inputs, outputs, x.predictors, n_nuisance, named=x.keyed, mask_nan=True)
         self._named, self._vector = (x.named, y.named), y.vector
         self._groups = {} if grouped else None
         self._counter = EventCounter((outputs if self.backward else inputs).n_channels, sfreq)
@@ -397,20 +424,11 @@ def _length_notes(trials: list[tuple[Array, ...]], lengths: list[int], n_lags: i
     return notes
 
 
-def _mask_notes(kept: Array, names: Sequence[str]) -> list[str]:
-    if not len(own := np.flatnonzero(kept < 1)):
-        return []
-    return [
-        f"NaN or infinity in {listed([names[int(i)] for i in own])} was left out of those channels "
-        f"alone, in up to {100 * (1 - kept.min()):.3g}% of the rows."
-    ]
-
-
 def _layout(learner: Learner) -> tuple[object, ...]:
     lags = learner.lags
     channels = (learner.inputs.ch_names, learner.outputs.ch_names, learner.n_nuisance)
     shape = (lags.sfreq, lags.first, lags.mask.tobytes())
-    return (*channels, *shape, learner.cv, learner.solver.needs_samples, type(learner))
+    return (*channels, *shape, learner.cv, learner.solver.needs_samples, learner.keeps_targets)
 
 
 class Encoder(LaggedModel):

@@ -1,4 +1,4 @@
-"""Dealing rows to cross-validation folds, by their position alone.
+"""Assigning rows to cross-validation folds, by their position alone.
 
 Blocks of time go to the folds in turn, and position restarts with each trial, so a repeated
 stimulus is held out along with its responses. Noise is autocorrelated, so the first rows of each
@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..streams import Array
 from .rows import Span
 
 # The fold that some rows belong to, or the two that a guard lies between.
@@ -24,18 +25,40 @@ _GAPS_PER_BLOCK = 5
 
 @dataclass(frozen=True)
 class AssignedSpan:
-    """A span, its part, and how many blocks its fold had been dealt before this one."""
+    """A span, its part, and how many blocks its fold had been given before this one."""
 
     span: Span
     part: Part
     turn: int = 0
 
 
+class Ledger:
+    """Which part each row was assigned to."""
+
+    def __init__(self) -> None:
+        self.trials: dict[int, list[tuple[int, int, Part]]] = {}
+
+    def add(self, assigned: AssignedSpan) -> None:
+        entries, start = self.trials.setdefault(assigned.span.trial, []), assigned.span.start
+        if entries and entries[-1][1:] == (start, assigned.part):
+            start = entries.pop()[0]
+        entries.append((start, assigned.span.stop, assigned.part))
+
+    def folds(self, trial: int, start: int, n: int) -> tuple[Array, Array]:
+        """For n rows, a fold whose model never saw each (or -1), and whether it is scored there."""
+        folds, scored = np.full(n, -1), np.zeros(n, bool)
+        for low, high, part in self.trials.get(trial, []):  # later entries overrule a snapshot's
+            if high > start and low < start + n:
+                rows = slice(max(low - start, 0), high - start)
+                folds[rows], scored[rows] = min(part), len(part) == 1
+        return folds, scored
+
+
 class FoldAssigner:
     """Assigns spans to folds as they arrive.
 
     Blocks start at five gaps and lengthen, so that half a minute and eight hours both fill every
-    fold. A trial shorter than one round of blocks is dealt whole. Rows that carry groups go to
+    fold. A trial shorter than one round of blocks stays whole. Rows that carry groups go to
     their group's fold instead.
 
     Args:
@@ -69,31 +92,31 @@ class FoldAssigner:
             return self._by_group(span, span.groups % self.n_folds)
         if span.trial == self._long_trial:
             return self._by_block(span)
-        hands = []
+        assigned = []
         if self._waiting and span.trial != self._waiting[-1].trial and self._enough_trials():
-            hands = self._whole(self._take_waiting())
+            assigned = self._whole(self._take_waiting())
         if span.stop < self.n_folds * self._shortest:
             self._waiting.append(replace(span, x=span.x.copy(), y=span.y.copy()))
         else:
             self._long_trial = span.trial
             waiting = [*self._take_waiting(), span]
-            hands += self._whole([s for s in waiting if s.trial != span.trial])
-            hands += [h for s in waiting if s.trial == span.trial for h in self._by_block(s)]
-        return hands
+            assigned += self._whole([s for s in waiting if s.trial != span.trial])
+            assigned += [h for s in waiting if s.trial == span.trial for h in self._by_block(s)]
+        return assigned
 
     def finish(self) -> list[AssignedSpan]:
-        """Deal what is still waiting, as no more will come."""
-        deal = self._whole if self._enough_trials() else self._evenly
-        return deal(self._take_waiting()) if self._waiting else []
+        """Assign what is still waiting, as no more will come."""
+        assign = self._whole if self._enough_trials() else self._evenly
+        return assign(self._take_waiting()) if self._waiting else []
 
     @property
     def phase(self) -> int:
-        """The fold of the next trial that is dealt whole."""
+        """The fold of the next trial that stays whole."""
         return self._n_whole % self.n_folds
 
     @property
     def fills_folds(self) -> bool:
-        """Whether the trials that were dealt reach every fold."""
+        """Whether the trials that were assigned reach every fold."""
         return self._long_trial is not None or self._n_whole >= self.n_folds
 
     def follow(self, phase: int) -> None:
@@ -101,7 +124,7 @@ class FoldAssigner:
         self._started, self._n_whole, self._phase = True, phase, phase
 
     def tally(self) -> dict[str, Any]:
-        """What it has dealt, as far as that affects later trials."""
+        """What it has assigned, as far as that affects later trials."""
         return {
             "phase": self._phase,
             "n_whole": self._n_whole - self._phase,
@@ -110,7 +133,7 @@ class FoldAssigner:
         }
 
     def rotation(self, tally: dict[str, Any]) -> int | None:
-        """By how many folds another dealer's hands must move to be this one's next.
+        """By how many folds another assigner's spans must move to be this one's next.
 
         Whole trials move with the phase and blocks never do, so a mixture may give None.
         """
@@ -118,7 +141,7 @@ class FoldAssigner:
         return None if steps and tally["by_block"] else steps
 
     def skip(self, tally: dict[str, Any], steps: int) -> None:
-        """Count another dealer's hands, rotated by `steps`, as its own."""
+        """Count another assigner's spans, rotated by `steps`, as its own."""
         self._n_whole += tally["n_whole"]
         self._turns = (self._turns + np.roll(tally["n_blocks"], steps)).tolist()
         if tally["by_block"]:
@@ -131,7 +154,7 @@ class FoldAssigner:
         waiting, self._waiting, self._started = self._waiting, [], True
         return waiting
 
-    def _hand(self, span: Span, fold: int, block: object) -> AssignedSpan:
+    def _scored(self, span: Span, fold: int, block: object) -> AssignedSpan:
         if self._block != (span.trial, fold, block):
             self._block = (span.trial, fold, block)
             self._turns[fold] += 1
@@ -140,12 +163,12 @@ class FoldAssigner:
     def _guarded(
         self, span: Span, fold: int, block: int, before: int, n: int
     ) -> list[AssignedSpan]:
-        """Deal a span of one block, whose first n rows border on the fold `before`."""
+        """Assign a span of one block, whose first n rows border on the fold `before`."""
         n = min(max(n, 0), len(span)) if before != fold else 0
-        hands = [AssignedSpan(span.cut(0, n), frozenset([before, fold]))] if n else []
+        assigned = [AssignedSpan(span.cut(0, n), frozenset([before, fold]))] if n else []
         if n < len(span):
-            hands.append(self._hand(span.cut(n, len(span)), fold, block))
-        return hands
+            assigned.append(self._scored(span.cut(n, len(span)), fold, block))
+        return assigned
 
     def _blocks(self, span: Span) -> list[tuple[int, Span]]:
         while self._borders[-1] <= span.stop:
@@ -155,32 +178,32 @@ class FoldAssigner:
         return _cut_at(span, self._borders, span.start)
 
     def _by_block(self, span: Span) -> list[AssignedSpan]:
-        hands = []
+        assigned = []
         for block, piece in self._blocks(span):
             guard = self._borders[block] + self.gap - piece.start if block else 0
             fold, before = block % self.n_folds, (block - 1) % self.n_folds
-            hands += self._guarded(piece, fold, block, before, guard)
-        return hands
+            assigned += self._guarded(piece, fold, block, before, guard)
+        return assigned
 
     def _whole(self, spans: list[Span]) -> list[AssignedSpan]:
         trials = {trial: i for i, trial in enumerate(dict.fromkeys(s.trial for s in spans))}
         first, self._n_whole = self._n_whole, self._n_whole + len(trials)
-        return [self._hand(s, (first + trials[s.trial]) % self.n_folds, 0) for s in spans]
+        return [self._scored(s, (first + trials[s.trial]) % self.n_folds, 0) for s in spans]
 
     def _evenly(self, spans: list[Span]) -> list[AssignedSpan]:
         """All the data are less than one round: cut them into one block per fold."""
         length = -(-sum(map(len, spans)) // self.n_folds)
         borders = [length * fold for fold in range(self.n_folds + 1)]
-        hands, position = [], 0
+        assigned, position = [], 0
         for span in spans:
             for fold, piece in _cut_at(span, borders, position):
                 guard = borders[fold] + min(self.gap, length // 3) - position if fold else 0
-                hands += self._guarded(piece, fold, 0, fold - 1, guard)
+                assigned += self._guarded(piece, fold, 0, fold - 1, guard)
                 position += len(piece)
-        return hands
+        return assigned
 
     def _by_group(self, span: Span, folds: np.ndarray) -> list[AssignedSpan]:
-        hands = []
+        assigned = []
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(folds)) + 1), len(span)]):
             run, fold = span.cut(int(start), int(stop)), int(folds[start])
             trial, current, before, guard_end = self._group_border
@@ -190,8 +213,8 @@ class FoldAssigner:
                 before, guard_end = current, run.start + self.gap
             self._group_border = (run.trial, fold, before, guard_end)
             for block, piece in self._blocks(run):
-                hands += self._guarded(piece, fold, block, before, guard_end - piece.start)
-        return hands
+                assigned += self._guarded(piece, fold, block, before, guard_end - piece.start)
+        return assigned
 
 
 def rotated(part: Part, steps: int, n_folds: int) -> Part:

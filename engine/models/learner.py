@@ -1,38 +1,97 @@
-"""A model at work on a stream: it takes rows, and solves when it is asked."""
+"""A model at work on a stream: it takes rows, and solves when it is asked.
 
-from contextlib import suppress
+`moments` and `dual` each implement `Learner`, and `LaggedModel.start` chooses between them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import psutil
 
 from ..streams import Array, Stream, listed
+from .accumulator import Accumulator
 from .fit import Fit
+from .folds import FoldAssigner, Ledger
 from .kernel import LaggedWeights
 from .lags import Lags
-from .moments.accumulator import Accumulator, check_kept
-from .moments.gram import DENSE_LIMIT
-from .moments.training import TooLittleData, Training, inverse_root
-from .moments.validation import OnFold, OnSolved, cross_validate
-from .quiet import input_limits
+from .products import DENSE_LIMIT
 from .response import Equations, Jackknife, Response, true_size
 from .scores import Scores
 from .separability import MOST_INPUTS, Confusion, confusion
+from .snapshot import Snapshot
 from .solvers.base import Solver
+
+Data = TypeVar("Data", bound=Snapshot)
+Keeper = TypeVar("Keeper", bound=Accumulator)
+# Sees each fold with the model that it is scored by.
+OnFold = Callable[[int, LaggedWeights], None]
+# Sees the rows that such a model was trained on, and all its weights.
+OnSolved = Callable[[Any, Array], None]
+# Calls a job on each block of output numbers, and yields the outcomes in order.
+MapBlocks = Callable[[Any, Sequence[Array]], Iterable[list[Array]]]
 
 _LEAST_GAP_SECONDS = 0.5
 _LEAST_GAP_SAMPLES = 4
-_SLOT_BYTES = 2**29
 
 
-class Learner:
-    """The accumulator of one model, with its solver. The options are those of `Encoder`.
+class TrainingRows(NamedTuple):
+    """Consecutive samples as a learner takes them.
 
     Attributes:
-        mirror: For a decoder, the encoder that gives the brain's response, if there is one.
+        x, y, nuisance: Inputs, targets and nuisance regressors, each (n_times, n).
+        groups: (n_times,) the number of each sample's group, if the caller sets the folds.
+        start: The position of the first in its trial. A jump is a gap; None follows on.
+        masked: As a `Chunk` has it.
     """
+
+    x: Array
+    y: Any
+    nuisance: Array
+    groups: Array | None = None
+    start: int | None = None
+    masked: Array | None = None
+    new_trial: bool = False
+
+
+class RunningModel(Protocol):
+    """A live model that learns each row after it has predicted it, and so needs no refits.
+
+    Attributes:
+        kernel: The model in force, for the outputs `shown`; None until there is one.
+        response: The same kernels in their true size.
+        shown: Ascending. All outputs if that is cheap, and otherwise those with the best scores.
+        alerts: Sentences about what is wrong now.
+    """
+
+    kernel: LaggedWeights | None
+    response: Array | None
+    shown: Array
+    alerts: tuple[str, ...]
+
+    def __call__(self, window: Array, y: Array, nuisance: Array, saved: Array) -> Array:
+        """Predict y from its rows' lag windows. `saved` holds a saved model's answer, or NaN."""
+        ...
+
+    def show(self, r: Array) -> None:
+        """Renew `kernel` if the model in force has changed."""
+
+
+class Learner(ABC, Generic[Data, Keeper]):
+    """The rows of one model, with its solver. The options are those of `Encoder`.
+
+    Attributes:
+        gap, half_life_rows: In rows; the second is infinite if it never forgets.
+        keeps_targets: Whether its snapshots can give any `targets` back.
+        learns_by_row: Whether it has a `running_model`.
+    """
+
+    keeps_targets: ClassVar[bool] = False
+    learns_by_row: ClassVar[bool] = False
+    _accumulator: Keeper
 
     def __init__(
         self,
@@ -49,35 +108,11 @@ class Learner:
     ) -> None:
         self.lags, self.solver, self.inputs, self.outputs = lags, solver, inputs, outputs
         self.n_nuisance, self.cv = n_nuisance, cv
-        self.mirror: Learner | None = None
         self._check(gap, half_life)
         least = max(lags.n_lags, round(_LEAST_GAP_SECONDS * lags.sfreq), _LEAST_GAP_SAMPLES)
         self.gap = max(least, round((gap or 0) * lags.sfreq))
-        self.accumulator = self._start(half_life, pad)
-
-    def _start(self, half_life: float | None, pad: bool) -> Accumulator:
-        lags, solver, outputs = self.lags, self.solver, self.outputs
-        n_nuisance, cv = self.n_nuisance, self.cv
-        slot = 8 * lags.n_weights * (1 + n_nuisance + outputs.n_channels)
-        n_slots = int(np.clip(_SLOT_BYTES // (slot * cv), 3, 6))
-        self.memory = (
-            slot * cv * (n_slots + 4)
-            + 8 * lags.n_weights * lags.n_inputs * 3 * cv
-            + solver.memory(lags, outputs.n_channels, cv)
-        )
-        self._check_memory()
-        return Accumulator(
-            lags.first,
-            lags.last,
-            n_folds=cv,
-            gap=self.gap,
-            n_nuisance=n_nuisance,
-            n_slots=n_slots,
-            half_life=np.inf if half_life is None else half_life * lags.sfreq,
-            pad=pad,
-            backward=lags.backward,
-            keep_samples=solver.needs_samples,
-        )
+        self.half_life_rows = np.inf if half_life is None else half_life * lags.sfreq
+        self._windowing = {"n_folds": cv, "gap": self.gap, "n_nuisance": n_nuisance, "pad": pad}
 
     def _check(self, gap: float | None, half_life: float | None) -> None:
         self.solver.check(self.lags)
@@ -94,117 +129,140 @@ class Learner:
         if half_life is not None and self.solver.needs_samples:
             raise ValueError(f"{self.solver} keeps its samples and cannot forget. Drop half_life.")
 
-    def _check_memory(self) -> None:
-        if self.memory > (installed := psutil.virtual_memory().total):
+    def _reserve(self, n_bytes: float) -> None:
+        self._memory = n_bytes
+        if n_bytes > (installed := psutil.virtual_memory().total):
             raise ValueError(
                 f"{self.lags.n_inputs:,} inputs × {self.lags.n_lags:,} lags for "
-                f"{self.outputs.n_channels:,} outputs need about {self.memory / 1e9:,.0f} GB with "
+                f"{self.outputs.n_channels:,} outputs need about {n_bytes / 1e9:,.0f} GB with "
                 f"{self.solver}, and this machine has {installed / 1e9:.0f} GB. Shorten the lag "
                 "window, resample, or pick fewer channels."
             )
 
+    @abstractmethod
+    def footprint(self, n_rows: float) -> tuple[float, float]:
+        """Roughly the bytes of memory, and of scratch files, that so many rows will need."""
+
+    @abstractmethod
     def check_rows(self, n_rows: int) -> None:
         """Refuse now as many rows as would later pass a limit on kept samples, even in float32."""
-        if self.solver.needs_samples:
-            check_kept(4 * n_rows * (self.inputs.n_channels + self.outputs.n_channels))
 
-    def solve(self, data: Training) -> Fit:
-        """Fit a snapshot of the accumulator."""
-        solution = self.solver.solve(self._validatable(data), self.lags)
-        weights = solution.weights
-        kernel = LaggedWeights.through(self.lags, weights, data.x_mean, data.y_mean)
-        limits = input_limits(data.gram.diagonal, data.census.extent, self.lags)
-        patterns = self.lags.to_coef(_patterns(data, weights)) if self.lags.backward else None
-        notes = self._remarks(data.census.n_invalid, data.gram.diagonal > 0, data.centred.yy > 0)
-        return Fit(
-            replace(kernel, x_limit=limits),
-            self.inputs,
-            self.outputs,
-            solution.tuned,
-            data.centred.nuisance_weights(weights).T,
-            patterns,
-            data.census.n_rows,
-            [*notes, *solution.notes],
-            repeated=data.census.repeated,
-        )
+    # Taking rows
 
+    @abstractmethod
+    def push(self, rows: TrainingRows, *, borrowed: bool = False) -> None:
+        """The arrays must never change, or if they are `borrowed`, not until `release`."""
+
+    @abstractmethod
+    def lend(self, rows: TrainingRows, living: Array) -> None:
+        """As `push` of borrowed arrays, for a y that may be longer than x, and may lie in a store.
+
+        A large y may be referred to even after `release`. Outputs not `living` count as flat.
+        """
+
+    def release(self) -> None:
+        """Finish with the borrowed arrays."""
+
+    def merge(self, other: Self) -> None:
+        """Add another learner's data as further trials."""
+        self._accumulator.merge(other._accumulator)
+
+    def catch_up(self, twin: Self) -> None:
+        """Become what a copy of this learner has become elsewhere."""
+        vars(self).update(vars(twin))
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows have reached their folds."""
+        return self._accumulator.n_rows
+
+    @property
+    def assigner(self) -> FoldAssigner:
+        return self._accumulator.assigner
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._accumulator.ledger
+
+    # Sharing runs among learners
+
+    @property
+    def indivisible(self) -> str:
+        """Why it has to take all the runs itself; empty if it can `absorb` them from others."""
+        return "the solver keeps its samples"
+
+    def follow(self, phase: int) -> None:
+        """Begin as if after other trials, which left an `assigner` in this phase."""
+        self.assigner.follow(phase)
+
+    def totals(self) -> dict[str, Any]:
+        """All that it has learned, as plain containers of arrays."""
+        raise NotImplementedError(self.indivisible)
+
+    def absorb(self, totals: dict[str, Any]) -> bool:
+        """Take the next runs, unless they mix short and long trials and followed a wrong phase."""
+        raise NotImplementedError(self.indivisible)
+
+    # Live
+
+    def running_model(self, gap: int, block: int, saved_rows: int) -> RunningModel:
+        """A saved model counts beside it for `saved_rows`. It changes only every `block` rows."""
+        raise NotImplementedError
+
+    def compile(self) -> None:
+        """Compile now what a running model would compile in the middle of a run."""
+
+    # Solving
+
+    @abstractmethod
+    def snapshot(self, map_blocks: MapBlocks | None = None) -> Data:
+        """The data so far, as if they ended here. `map_blocks` runs any jobs on their outputs."""
+
+    @abstractmethod
+    def solve(self, data: Data) -> Fit: ...
+
+    @abstractmethod
     def score(
         self,
-        data: Training,
+        data: Data,
         *,
         on_fold: OnFold | None = None,
         watched: Any = None,
         on_solved: OnSolved | None = None,
     ) -> Scores:
-        """Nested scores. `on_fold` sees the kernels of the `watched` outputs, by default all."""
+        """Nested scores. `on_fold` sees the kernels of the `watched` outputs, by default all.
 
-        def narrowed(fold: int, kernel: LaggedWeights) -> None:
-            if on_fold is not None:
-                on_fold(fold, kernel if watched is None else kernel.outputs(watched))
+        If it `keeps_targets`, `watched` may be a function of the p-values, which are known first.
+        """
 
-        data = self._validatable(data)
-        scores = cross_validate(self.solver, data, self.lags, narrowed, on_solved)
-        return replace(scores, ch_names=self.outputs.ch_names)
+    @abstractmethod
+    def equations(self, data: Data) -> Equations: ...
 
-    def evaluate(
-        self, data: Training, *, on_fold: OnFold | None = None, watched: Any = None
-    ) -> Fit:
+    @abstractmethod
+    def _gram(self, data: Data) -> Array: ...
+
+    def evaluate(self, data: Data, *, on_fold: OnFold | None = None, watched: Any = None) -> Fit:
         """A fit with its scores, and with its response and the errors of that."""
         jackknife = Jackknife()
 
-        def note(rows: Training, weights: Array) -> None:
+        def note(rows: Data, weights: Array) -> None:
             jackknife.add(self._sized(rows, weights))
 
         # Scoring comes first, so that its work arrays and the weights are never held together.
         on_solved = note if self._has_errors else None
         scores = self.score(data, on_fold=on_fold, watched=watched, on_solved=on_solved)
-        fit = replace(self.solve(data), scores=scores)
-        if self.mirror and data.mirror:
-            with suppress(TooLittleData):
-                rows = self.mirror._validatable(data.mirror)
-                for train in map(rows.without, rows.folds):
-                    weights = self.mirror.solver.solve(train, self.mirror.lags).weights
-                    jackknife.add(self.mirror._sized(train, weights))
-        return self.explain(data, fit, jackknife)
+        return self.explain(data, replace(self.solve(data), scores=scores), jackknife)
 
-    def explain(self, data: Training, fit: Fit, jackknife: Jackknife | None = None) -> Fit:
+    def explain(self, data: Data, fit: Fit, jackknife: Jackknife | None = None) -> Fit:
         """The fit with the response in its true size, and with what the design cannot separate."""
-        if (response := self.response(data, fit.kernel.weights)) is None:
-            return fit
-        encoder, rows = (self.mirror, data.mirror) if self.mirror else (self, data)
-        found = encoder.confusion(rows)
-        if jackknife:
-            errors = jackknife.errors(encoder.lags.window).astype(response.shape.dtype)
-            # A kernel that was never fitted does not move either, which is no sign of precision.
-            errors[~(response.shape.any(axis=2) & errors.any(axis=2))] = np.nan
-            response = replace(response, errors=np.where(found.mixed, np.inf, errors))
-        notes = [*dict.fromkeys([*fit.notes, *found.notes])]
-        return replace(fit, response=response, unresolved=found.shifted, notes=notes)
+        response = self.response(data, fit.kernel.weights)
+        return fit if response is None else self._with_errors(data, fit, response, jackknife)
 
-    def response(self, data: Training, weights: Array) -> Response | None:
-        """The brain's response, without errors. A decoder has one only through its `mirror`."""
-        if not self.lags.backward:
-            return Response(self._sized(data, weights))
-        with suppress(TooLittleData):
-            if self.mirror and data.mirror:
-                return self.mirror.response(
-                    data.mirror, self.mirror.solve(data.mirror).kernel.weights
-                )
-        return None
+    def response(self, data: Data, weights: Array) -> Response | None:
+        """The brain's response, without errors. A decoder may have none."""
+        return Response(self._sized(data, weights))
 
-    @property
-    def _has_errors(self) -> bool:
-        return not self.lags.backward
-
-    def _equations(self, data: Any) -> Equations:
-        dense = data.gram.dense if self.lags.n_weights <= DENSE_LIMIT else None
-        return Equations(data.centred.cross, data.gram.dot, dense)
-
-    def _sized(self, data: Any, weights: Array) -> Array:
-        sized = true_size(weights, self._equations(data), self.lags)
-        return self.lags.to_coef(sized.astype(weights.dtype, copy=False))
-
-    def confusion(self, data: Any) -> Confusion:
+    def confusion(self, data: Data) -> Confusion:
         """What an encoder's design cannot separate, if it is small enough to search."""
         lags = self.lags
         if lags.backward or lags.n_inputs > MOST_INPUTS or lags.n_weights > DENSE_LIMIT:
@@ -212,10 +270,27 @@ class Learner:
         gram, n_rows = self._gram(data), data.census.n_rows
         return confusion(gram, lags, self.inputs.ch_names, n_rows)
 
-    def _gram(self, data: Any) -> Array:
-        return data.gram.dense()
+    def _with_errors(
+        self, data: Data, fit: Fit, response: Response, jackknife: Jackknife | None
+    ) -> Fit:
+        found = self.confusion(data)
+        if jackknife:
+            errors = jackknife.errors(self.lags.window).astype(response.shape.dtype)
+            # A kernel that was never fitted does not move either, which is no sign of precision.
+            errors[~(response.shape.any(axis=2) & errors.any(axis=2))] = np.nan
+            response = replace(response, errors=np.where(found.mixed, np.inf, errors))
+        notes = [*dict.fromkeys([*fit.notes, *found.notes])]
+        return replace(fit, response=response, unresolved=found.shifted, notes=notes)
 
-    def _validatable(self, data: Training) -> Training:
+    @property
+    def _has_errors(self) -> bool:
+        return not self.lags.backward
+
+    def _sized(self, data: Data, weights: Array) -> Array:
+        sized = true_size(weights, self.equations(data), self.lags)
+        return self.lags.to_coef(sized.astype(weights.dtype, copy=False))
+
+    def _validatable(self, data: Data) -> Data:
         """Folds shorter than the lag window would validate nothing, so they do not count."""
         enough = data.census.n_rows >= self.cv * max(self.lags.n_lags, 2 * _LEAST_GAP_SAMPLES)
         return data if enough else data.unfolded()
@@ -230,10 +305,3 @@ class Learner:
         if flat := list(compress(self.outputs.ch_names, ~outputs_vary)):
             notes.append(f"Flat channels get no score: {listed(flat)}.")
         return notes
-
-
-def _patterns(data: Training, weights: Array) -> Array:
-    """Haufe's forward model of a decoder: Cov(x) W Cov(ŷ)⁻¹."""
-    mixed = data.gram.dot(weights)
-    root = inverse_root(weights.T @ mixed)
-    return mixed @ root @ root.T

@@ -8,6 +8,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..streams import Array
 
+# Above this many weights (a matrix of 288 MB), XᵀX is formed only where nothing else will do.
+DENSE_LIMIT = 6000
 # Transforming one sample takes about as long as this many flops of a matrix product.
 FFT_FLOPS = 300
 _BLOCK_VALUES = 2**18

@@ -20,6 +20,7 @@ class Span:
         y: (n_rows, n_targets).
         trial: Counts the trials.
         start: The position of its first target sample in the trial.
+        number: How many samples came before that one, in all trials.
         groups: (n_rows,) the number of each row's group, if the caller sets the folds.
         masked: (n_rows, n_outputs) True where one of the last targets is only a stand-in.
     """
@@ -28,6 +29,7 @@ class Span:
     y: Array
     trial: int
     start: int
+    number: int
     groups: Array | None = None
     masked: Array | None = None
 
@@ -43,7 +45,8 @@ class Span:
         stop = min(stop, len(self))
         x = self.x[start : stop + len(self.x) - len(self.y)]
         groups, masked = (None if a is None else a[start:stop] for a in (self.groups, self.masked))
-        return type(self)(x, self.y[start:stop], self.trial, self.start + start, groups, masked)
+        place = self.trial, self.start + start, self.number + start
+        return type(self)(x, self.y[start:stop], *place, groups, masked)
 
 
 @dataclass(frozen=True)
@@ -102,23 +105,35 @@ class Windower:
     def __init__(self, first: int, last: int, *, pad: bool = False, backward: bool = False) -> None:
         self.first, self.last, self.pad, self.backward = first, last, pad, backward
         self.before, self.after = max(-first, 0), max(last, 0)
-        self.n_invalid = 0
+        self.n_samples = self.n_invalid = 0
         self._tail: tuple[Array, ...] = ()  # x, y, groups, and which x and y rows are valid
         self._tail_masks: Array | None = None
-        self._trial = self._stop = 0
+        self._trial = self._stop = self._offset = 0
 
     def push(
-        self, x: Array, y: Array, groups: Array | None, masked: Array | None, trial: int, start: int
+        self,
+        x: Array,
+        y: Array,
+        groups: Array | None,
+        masked: Array | None,
+        valid: Array | None,
+        trial: int,
+        start: int,
     ) -> list[Span]:
-        """Take samples from position `start` on; a jump in position is a gap."""
+        """Take samples from position `start` on; a jump in position is a gap.
+
+        `valid` says which rows of any further targets, which are kept elsewhere, are finite.
+        """
         spans = [] if (trial, start) == (self._trial, self._stop) else self.flush()
         labels = np.full(len(x), -1) if groups is None else groups
         x_valid, y_valid = finite_rows(x), finite_rows(y)
+        y_valid = y_valid if valid is None else y_valid & valid
         self.n_invalid += len(x) - int(np.count_nonzero(x_valid & y_valid))
         if masked is not None:
             (x_valid if self.backward else y_valid)[masked.all(axis=1)] = False
         columns = (x, y, labels, x_valid, y_valid)
         self._trial, self._stop = trial, start + len(x)
+        self._offset, self.n_samples = self.n_samples - start, self.n_samples + len(x)
         if self.pad and not self._tail:
             self._tail = _padding(columns, self.before)
         return spans + self._advance(columns, None if self.backward else masked, self._stop)
@@ -146,8 +161,9 @@ class Windower:
             low, high = low + self.before, high + self.before
             labels = groups[low:high] if groups[low] >= 0 else None
             inputs = x[low + self.first : high + self.last]
-            own = _some(masked, low, high)
-            spans.append(Span(inputs, y[low:high], self._trial, stop - len(x) + low, labels, own))
+            start = stop - len(x) + low
+            place = self._trial, start, self._offset + start
+            spans.append(Span(inputs, y[low:high], *place, labels, _some(masked, low, high)))
         return spans
 
 

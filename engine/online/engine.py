@@ -8,12 +8,11 @@ import numpy as np
 
 from ..fmri.motion import MOTION
 from ..fmri.recipe import motion_extras
-from ..models.dual.learner import VoxelwiseLearner
-from ..models.dual.running import RunningRidge
 from ..models.fit import Fit
+from ..models.learner import RunningModel
 from ..pipeline import RESPONSE, Pipeline
 from ..results.result import Result
-from ..run import Engine
+from ..run import Engine, Finished
 from ..stages.backlog import Backlog
 from ..streams import Array, Chunk, Events, Stream, join_masks, true_spans
 from .attention import Attention, Decision, Listener
@@ -28,7 +27,7 @@ from .waiting import Waiting
 
 _BLOCK_SECONDS = 1.0
 _LEAST_BLOCK = 16
-_LESSON_ROWS = 512
+_BATCH_ROWS = 512
 
 
 class OnlineEngine:
@@ -69,7 +68,7 @@ class OnlineEngine:
         self.attention = attention
         self.extras = attention.features(pipeline, streams) if attention else []
         motion = [] if attention else motion_extras(pipeline)
-        self.engine = Engine(pipeline, streams, extras=[*self.extras, *motion])
+        self.engine = Engine(pipeline, streams, extras=[*self.extras, *motion], early=True)
         self.realigned = bool(motion)
         learner, front = self.engine.learner, self.engine.frontend
         self.lags, n_outputs = learner.lags, learner.outputs.n_channels
@@ -77,19 +76,16 @@ class OnlineEngine:
         if front.features.n_channels != n_outputs * (1 + len(self.extras)) and attention:
             raise ValueError("Each talker needs as many channels as the decoder reconstructs.")
         self.refitter: Refitter = Trainer(learner)
-        voxelwise = learner if isinstance(learner, VoxelwiseLearner) else None
-        history = () if voxelwise else history  # it learns row by row, and needs no refits
+        history = () if learner.learns_by_row else history  # it then needs no refits
         self._models = RefitSchedule(learner, start, frozen, history)
         self._repeating = history is not None
         block = max(round(_BLOCK_SECONDS * sfreq), learner.gap, _LEAST_BLOCK)
-        self._board = RunningScores(
-            n_outputs, sfreq, block, half_life=learner.accumulator.half_life
-        )
+        self._board = RunningScores(n_outputs, sfreq, block, half_life=learner.half_life_rows)
         self.on_scored: Callable[[Array, Array, Array | None], None] | None = None
-        self._follower: RunningRidge | None = None
-        if voxelwise and not frozen:
+        self._running: RunningModel | None = None
+        if learner.learns_by_row and not frozen:
             saved_rows = start.n_rows if start else 0
-            self._follower = RunningRidge(voxelwise, self._models.gap, block, saved_rows)
+            self._running = learner.running_model(self._models.gap, block, saved_rows)
         self._watch = ChannelWatch(front.inputs[RESPONSE])
         # Voxels in and around the head differ too much for a sensor's faults to apply.
         self._watching = not front.inputs[RESPONSE].grid
@@ -101,10 +97,8 @@ class OnlineEngine:
         if rejection := front.rejection:
             seconds = np.add([rejection.lookahead, rejection.opening], rejection.filters.lookahead)
             delay, opening = np.ceil(seconds * sfreq).astype(int).tolist()
-            if self.lags.backward or voxelwise:  # their predictions rest on the brain
+            if not self.engine.early:  # the predictions rest on the brain
                 self.lookahead, delay, opening = self.lookahead + rejection.lookahead, 0, 0
-            else:
-                front.early = []
             self._waiting = Waiting(max(delay, self._after), opening)
             self._models.postpone(int(np.ceil(seconds.sum() * sfreq)))
         self.rows = self._n_kept = 0
@@ -126,7 +120,7 @@ class OnlineEngine:
     @property
     def inputs(self) -> dict[str, Stream]:
         """The streams to push, with the channels to push."""
-        return self.engine.frontend.inputs
+        return self.engine.inputs
 
     @property
     def history(self) -> list[Change]:
@@ -145,41 +139,37 @@ class OnlineEngine:
 
     def push(self, role: str, piece: Chunk | Events | None) -> list[Update]:
         """Take the next piece of a stream, or None once it has ended."""
-        front = self.engine.frontend
-        rows = front.push(role, piece)
+        finished = rows, early, raw = self.engine.push(role, piece, learn=False)
         if role == RESPONSE and isinstance(piece, Chunk) and self._watching:
-            self._watch.push(piece, cast(Chunk, front.raw))
-        return self._take(rows) if rows or front.early or role == RESPONSE else []
+            self._watch.push(piece, cast(Chunk, raw))
+        return self._take(finished) if rows or early or role == RESPONSE else []
 
     def end_run(self) -> list[Update]:
-        updates = self._take(self.engine.frontend.flush())
+        updates = self._take(self.engine.end_run(learn=False))
         self._settle(ended=True)
         self._refresh()
         return updates
 
     def result(self) -> Result:
         """The model and scores that `Engine` gives for the same data."""
-        self._teach()
-        self.engine.learner.accumulator = self.refitter.finish()
-        self.engine.model.expire()
+        self._send_batch()
+        self.engine.catch_up(self.refitter.finish())
         return self.engine.result()
 
-    def _take(self, chunks: list[Chunk]) -> list[Update]:
+    def _take(self, finished: Finished) -> list[Update]:
         """Cut the rows wherever something is scheduled, so that their arrival decides nothing."""
-        updates, models, front = [], self._models, self.engine.frontend
+        updates, models = [], self._models
         if self._waiting:
-            self._waiting.add(chunks)
-        if front.early is not None:
-            chunks, front.early = front.early, []
-        for chunk in chunks:
+            self._waiting.add(finished.rows)
+        for chunk in finished.rows if finished.early is None else finished.early:
             done, total = 0, len(chunk.times)
             while done < total:
                 change = models.advance(self.refitter, self.rows - self._after) + self._after
-                n = int(min(total - done, min(change, models.due) - self.rows, _LESSON_ROWS))
+                n = int(min(total - done, min(change, models.due) - self.rows, _BATCH_ROWS))
                 updates += self._step(chunk if n == total else chunk.cut(done, done + n))
                 done += n
                 if self.rows == models.due:
-                    self._teach()
+                    self._send_batch()
                     models.request(self.refitter)
         self._refresh()
         return updates
@@ -228,25 +218,25 @@ class OnlineEngine:
                 self.on_scored(predictions[own], targets[own], outputs)
 
     def _keep(self, rows: Chunk) -> None:
-        """Fill the next lesson row by row, so that handing it over takes no time."""
-        room, n = _LESSON_ROWS - self._n_kept % _LESSON_ROWS, len(rows)
+        """Fill the next batch row by row, so that sending it takes no time."""
+        room, n = _BATCH_ROWS - self._n_kept % _BATCH_ROWS, len(rows)
         if n > room:
             self._keep(rows.cut(0, room))
             self._keep(rows.cut(room, n))
             return
         if self._n_unlearned:
-            first = self._lesson[0]
+            first = self._batch[0]
             if (rows.segment, rows.start) != (first.segment, first.start + self._n_unlearned):
-                self._teach()
+                self._send_batch()
         if not (done := self._n_unlearned):
             data = np.empty((room, rows.data.shape[1]), rows.data.dtype)
-            self._lesson: tuple[Chunk, Array, Array, list[Any]] = rows, data, np.empty(room), []
-        _, data, times, masks = self._lesson
+            self._batch: tuple[Chunk, Array, Array, list[Any]] = rows, data, np.empty(room), []
+        _, data, times, masks = self._batch
         data[done : done + n], times[done : done + n] = rows.data, rows.times
         masks.append((rows.masked, n))
         self._n_unlearned, self._n_kept = done + n, self._n_kept + n
         if n == room:
-            self._teach()
+            self._send_batch()
 
     def _predict(self, segment: int, stop: int) -> Update:
         """Predict the rows held, from the first whose past is complete up to `stop`."""
@@ -265,16 +255,16 @@ class OnlineEngine:
             if self._predictor is None or self._predictor.kernel is not kernel:
                 self._predictor = Predictor(kernel)
             predictions = self._predictor(window, self._x.start, row)
-        if self._follower:
-            predictions = self._follower(window[:, self._x], y, own[:, self._nuisance], predictions)
+        if self._running:
+            predictions = self._running(window[:, self._x], y, own[:, self._nuisance], predictions)
             skipped = int(np.isnan(predictions[:, 0]).sum())
             self._predicted(row + skipped, predictions[skipped:], y[skipped:])
         elif kernel is not None:
             self._predicted(row, predictions, y)
             decisions = self._listener.push(times, predictions, talkers) if self._listener else []
         self._settle()
-        if self._follower:
-            self._follower.show(self._board.score.r)
+        if self._running:
+            self._running.show(self._board.score.r)
         self._data.drop_before(self.rows - first - self._after)
         self._times.drop_before(self._data.start)
         self._refresh(decisions[-1] if decisions else None)
@@ -293,10 +283,10 @@ class OnlineEngine:
         state, models, score = self.state, self._models, self._board.score
         kernel, shown, alerts = models.kernel, None, self._watch.alerts + self.artefacts.alerts
         response = models.response
-        if self._follower and self._follower.kernel:
-            kernel, shown = self._follower.kernel, self._follower.shown
-            response = self._follower.response
-            alerts += self._follower.alerts
+        if self._running and self._running.kernel:
+            kernel, shown = self._running.kernel, self._running.shown
+            response = self._running.response
+            alerts += self._running.alerts
         alerts, error = alerting = alerts, models.error
         same = state.score is score and state.kernel is kernel
         if decision or not same or alerting != self._alerting:
@@ -306,9 +296,9 @@ class OnlineEngine:
             latest = decision or state.decision, shown, response, models.repeated
             self.state = State(score, kernel, since, alerts, *latest)
 
-    def _teach(self) -> None:
+    def _send_batch(self) -> None:
         if n := self._n_unlearned:
-            self._n_unlearned, (first, data, times, masks) = 0, self._lesson
+            self._n_unlearned, (first, data, times, masks) = 0, self._batch
             rows = Chunk(data[:n], first.start, times[:n], np.ones(n, bool), first.segment)
             rows = replace(rows, masked=join_masks(*zip(*masks, strict=True)))
-            self.refitter.learn(self.engine.lesson(rows))
+            self.refitter.learn(self.engine.training_rows(rows))

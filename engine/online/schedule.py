@@ -36,7 +36,7 @@ class RefitSchedule:
     ) -> None:
         if frozen and saved is None:
             raise ValueError("Only a saved model can be frozen. Give one to start from.")
-        lags, self._half_life = learner.lags, learner.accumulator.half_life
+        lags, self._half_life = learner.lags, learner.half_life_rows
         self.gap = lags.n_lags + learner.gap + round(_NOISE_SECONDS * lags.sfreq)
         self._least = max(round(_LEAST_SECONDS * lags.sfreq), learner.gap)
         self._saved = None if saved is None else conform(saved, learner)

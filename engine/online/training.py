@@ -9,10 +9,8 @@ import numpy as np
 from scipy import linalg
 
 from ..models.kernel import LaggedWeights
-from ..models.learner import Learner
-from ..models.moments.accumulator import Accumulator
-from ..models.moments.training import TooLittleData, Training
-from ..run import TrainingRows
+from ..models.learner import Learner, TrainingRows
+from ..models.snapshot import Snapshot, TooLittleData
 from ..streams import Array, finite_rows
 from .evidence import N_COMPONENTS
 
@@ -40,7 +38,7 @@ class Refit:
 
 
 class Refitter(Protocol):
-    """Where learning happens. Lessons and requests are served in order.
+    """Where learning happens. Rows and requests are served in order.
 
     Attributes:
         answers: One for each request, once it is ready.
@@ -48,12 +46,12 @@ class Refitter(Protocol):
 
     answers: deque[Refit]
 
-    def learn(self, lesson: TrainingRows) -> None: ...
+    def learn(self, rows: TrainingRows, /) -> None: ...
 
     def request(self) -> None: ...
 
-    def finish(self) -> Accumulator:
-        """All that was learned."""
+    def finish(self) -> Learner:
+        """The learner, or its copy, once it has taken all the rows."""
         ...
 
 
@@ -66,24 +64,23 @@ class Trainer:
         n = learner.outputs.n_channels
         self._scatter = np.zeros((n, n)) if 1 < n <= _MOST_FILTERED else None
 
-    def learn(self, lesson: TrainingRows) -> None:
-        accumulator = self._learner.accumulator
-        lesson.teach(accumulator)
-        before, self._trained = self._trained, self._trained + len(lesson.y)
+    def learn(self, rows: TrainingRows) -> None:
+        self._learner.push(rows)
+        before, self._trained = self._trained, self._trained + len(rows.y)
         if before // _MOST_WAITING < self._trained // _MOST_WAITING:
             # This turns waiting rows into sums. Left to the refits, which grow rare, they pile up.
             with suppress(TooLittleData):
-                accumulator.snapshot()
+                self._learner.snapshot()
         if self._scatter is not None:
-            y = lesson.y[finite_rows(lesson.y), self._learner.n_nuisance :]
+            y = rows.y[finite_rows(rows.y) & finite_rows(rows.nuisance)]
             y -= y[:1]
             y -= y.sum(axis=0) / max(len(y), 1)
-            self._scatter *= 0.5 ** (len(y) / accumulator.half_life)
+            self._scatter *= 0.5 ** (len(y) / self._learner.half_life_rows)
             self._scatter += y.T @ y
 
     def request(self) -> None:
         try:
-            data = self._learner.accumulator.snapshot()
+            data = self._learner.snapshot()
             fit = self._learner.solve(data)
             response = self._learner.response(data, fit.kernel.weights)
             filters = self._filters(data, fit.kernel.weights)
@@ -94,10 +91,10 @@ class Trainer:
             answer = Refit(error=f"{type(error).__name__}: {error}")
         self.answers.append(answer)
 
-    def finish(self) -> Accumulator:
-        return self._learner.accumulator
+    def finish(self) -> Learner:
+        return self._learner
 
-    def _filters(self, data: Training, weights: Array) -> Array:
+    def _filters(self, data: Snapshot, weights: Array) -> Array:
         """The mixtures of outputs in which the model explains the largest share of the variance."""
         if self._scatter is None:
             return np.ones((weights.shape[1], N_COMPONENTS))
@@ -105,6 +102,6 @@ class Trainer:
         scales = 1 / np.where(deviations > 0, deviations, np.inf)
         scaled, n = weights * scales, len(scales)
         total = self._scatter * np.outer(scales, scales) + _SHRINKAGE * np.eye(n)
-        explained = scaled.T @ data.gram.dot(scaled)
+        explained = scaled.T @ self._learner.equations(data).dot(scaled)
         _, vectors = linalg.eigh(explained, total, subset_by_index=(n - N_COMPONENTS, n - 1))
         return np.ascontiguousarray(vectors * scales[:, None])

@@ -12,7 +12,7 @@ _BATCH = 8
 
 
 class Waiting:
-    """Hands masked rows on by their numbers alone, so that their arrival decides nothing.
+    """Passes masked rows on by their numbers alone, so that their arrival decides nothing.
 
     Args:
         delay: A row is surely masked, and predicted, once this many more have been taken.

@@ -4,8 +4,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..models.dual.learner import VoxelwiseLearner
-from ..models.dual.live import compile_solves
 from ..models.fit import Fit
 from ..models.kernel import LaggedWeights
 from ..streams import Chunk, Events, Stream
@@ -32,8 +30,7 @@ def warm_up(online: OnlineEngine) -> None:
         )
         with suppress(ValueError):
             _push_noise(twin, seconds, dtype)
-    if isinstance(engine.learner, VoxelwiseLearner):
-        compile_solves(np.float32 if engine.learner.single else np.float64)
+    engine.learner.compile()
 
 
 def _push_noise(twin: OnlineEngine, seconds: float, dtype: type[np.float32 | np.float64]) -> None:

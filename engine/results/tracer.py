@@ -1,6 +1,6 @@
 """Keeping a bounded sample of a run, from which its `Trace` is made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..denoising.health import ChannelHealth
-from ..models.dual.learner import VoxelwiseLearner
-from ..models.dual.volumes import VolumeStore
-from ..models.folds import AssignedSpan, Part
 from ..models.kernel import LaggedWeights
 from ..models.learner import Learner
 from ..models.scores import correlations
@@ -30,28 +27,6 @@ _WATCHED_EVERY = 8
 _NORMAL_95 = 1.96
 
 
-class Ledger:
-    """Which part each row was dealt to. It travels with the accumulator, even between processes."""
-
-    def __init__(self) -> None:
-        self.trials: dict[int, list[tuple[int, int, Part]]] = {}
-
-    def __call__(self, hand: AssignedSpan) -> None:
-        entries, start = self.trials.setdefault(hand.span.trial, []), hand.span.start
-        if entries and entries[-1][1:] == (start, hand.part):
-            start = entries.pop()[0]
-        entries.append((start, hand.span.stop, hand.part))
-
-    def folds(self, trial: int, start: int, n: int) -> tuple[Array, Array]:
-        """For n rows, a fold whose model never saw each (or -1), and whether it is scored there."""
-        folds, scored = np.full(n, -1), np.zeros(n, bool)
-        for low, high, part in self.trials.get(trial, []):  # a later deal overrules a snapshot's
-            if high > start and low < start + n:
-                rows = slice(max(low - start, 0), high - start)
-                folds[rows], scored[rows] = min(part), len(part) == 1
-        return folds, scored
-
-
 @dataclass(frozen=True)
 class _Piece:
     page: int
@@ -65,17 +40,16 @@ class _Piece:
 class Tracer:
     """Keeps the first pages of rows, and every n-th of the rest; n doubles when memory is full.
 
-    Of very many outputs it keeps evenly spaced ones. A voxelwise learner holds all its samples,
-    though, so there it keeps the rows' numbers, and reads the best voxels once they are known.
+    Of very many outputs it keeps evenly spaced ones. If the learner keeps its targets,
+    though, it keeps the rows' numbers, and reads the best voxels once they are known.
     """
 
     def __init__(self, learner: Learner, raw: Stream, *, rejects: bool) -> None:
         self._learner, lags = learner, learner.lags
-        learner.accumulator.on_deal = Ledger()
         n_outputs = learner.outputs.n_channels
         n_kept = n_outputs if lags.backward else min(n_outputs, MOST_CHANNELS)
         self._outputs = np.arange(n_kept) * n_outputs // n_kept
-        self._deferred = n_kept < n_outputs and isinstance(learner, VoxelwiseLearner)
+        self._deferred = n_kept < n_outputs and learner.keeps_targets
         self._page = max(round(_PAGE_SECONDS * lags.sfreq), 4 * lags.n_lags, 4 * _LEAST_BLOCK)
         self._most_pages = max(MOST_VALUES // (self._page * (lags.n_inputs + n_kept + 2)), 2)
         self._n_first = min(_EXCERPT_PAGES, self._most_pages // 2)
@@ -113,7 +87,7 @@ class Tracer:
         if len(raw):
             self._end = self._origin + float(raw.times[-1]) + 1 / self._health.stream.sfreq
 
-    def hear(self, events: Events) -> None:
+    def add_events(self, events: Events) -> None:
         if len(events) and (room := _MOST_EVENTS - len(self._events)):
             for i in np.flatnonzero(events.onsets + events.durations >= 0)[:room]:
                 onset = float(events.onsets[i]) + self._origin
@@ -164,15 +138,14 @@ class Tracer:
         return {
             "pieces": [[*vars(piece).values()] for page in self._pages.values() for piece in page],
             "counts": (self._every, self._n_rows, self._trial),
-            "ledger": self._ledger.trials,
             "events": self._events,
             "end": self._end,
             "health": self._health_seconds(),
             "masked": self._n_masked.copy(),
         }
 
-    def absorb(self, totals: dict[str, Any], move: Callable[[Part], Part]) -> None:
-        """Append another's `totals`, whose parts the accumulator has moved."""
+    def absorb(self, totals: dict[str, Any]) -> None:
+        """Append another's `totals`."""
         (every, n_rows, n_trials), origin = totals["counts"], self._end
         for page, trial, start, times, x, y in totals["pieces"]:
             piece = _Piece(page, self._trial + trial, start, origin + times, x, y)
@@ -180,20 +153,12 @@ class Tracer:
         self._every = max(self._every, every)
         self._pages = {n: kept for n, kept in self._pages.items() if self._wants(n)}
         self._thin()
-        for trial, entries in totals["ledger"].items():
-            self._ledger.trials[self._trial + trial] = [(a, b, move(p)) for a, b, p in entries]
         events = totals["events"][: _MOST_EVENTS - len(self._events)]
         self._events += [(origin + onset, duration, label) for onset, duration, label in events]
         self._n_rows, self._trial = self._n_rows + n_rows, self._trial + n_trials
         self._origin = self._end = origin + totals["end"]
         self._absorbed_health += totals["health"]
         self._n_masked += totals["masked"]
-
-    @property
-    def _ledger(self) -> Ledger:
-        ledger = self._learner.accumulator.on_deal
-        assert isinstance(ledger, Ledger)
-        return ledger
 
     def _health_seconds(self) -> Array:
         """For each raw channel, the seconds that it was flat, saturated and watched."""
@@ -211,12 +176,12 @@ class Tracer:
 
     def trace(self, data: Any, kernels: dict[int, LaggedWeights], n_invalid: int) -> Trace:
         """Predict the kept rows with each fold's model of the kept outputs."""
-        learner, ledger = self._learner, self._ledger
+        learner, ledger = self._learner, self._learner.ledger
         lags, excerpt, blocks = learner.lags, [], []
         size = max(round(lags.sfreq), learner.gap, _LEAST_BLOCK)
         shown = self._excerpt_pages()
         pieces = [*self._stretches(shown)]
-        for piece in _read(pieces, data.shelf, self._outputs) if self._deferred else pieces:
+        for piece in _read(pieces, data, self._outputs) if self._deferred else pieces:
             folds, scored = ledger.folds(piece.trial, piece.start, len(piece.y))
             predictions = _held_out(piece, folds, kernels)
             if piece.page in shown:
@@ -225,8 +190,8 @@ class Tracer:
         times, x, y, predictions = map(np.concatenate, zip(*excerpt, strict=True))
         channels = np.arange(lags.n_inputs) if lags.backward else self._outputs
         coverage = sum(len(p.y) for page in self._pages.values() for p in page) / self._n_rows
-        squares = data.gram.diagonal.reshape(lags.mask.shape).max(axis=0), data.centred.yy
-        x_std, y_std = (np.sqrt(np.maximum(side, 0) / data.centred.n) for side in squares)
+        variances = data.x_variance.reshape(lags.mask.shape).max(axis=0), data.y_variance
+        x_std, y_std = (np.sqrt(np.maximum(side, 0)) for side in variances)
         brain_std, feature_std = (x_std, y_std) if lags.backward else (y_std, x_std)
         return Trace(
             times,
@@ -295,15 +260,10 @@ class Tracer:
         return replace(quality, artefact_seconds=whole, masked_seconds=own)
 
 
-def _read(pieces: list[_Piece], shelf: VolumeStore, voxels: Array) -> list[_Piece]:
+def _read(pieces: list[_Piece], data: Any, voxels: Array) -> list[_Piece]:
     """The same pieces with these voxels' values in place of the rows' numbers."""
-    rows = np.concatenate([piece.y[:, 0] for piece in pieces])
-    width = max(shelf.chunk_width, MOST_VALUES // len(rows))
-    blocks = np.split(voxels, np.flatnonzero(np.diff(voxels // width)) + 1)
-    y = np.hstack([shelf.read(rows, slice(own[0], own[-1] + 1))[:, own - own[0]] for own in blocks])
-    parts = np.split(
-        y.astype(np.float32), np.cumsum([len(piece.y) for piece in pieces[:-1]], dtype=int)
-    )
+    y = data.targets(np.concatenate([piece.y[:, 0] for piece in pieces]), voxels).astype(np.float32)
+    parts = np.split(y, np.cumsum([len(piece.y) for piece in pieces[:-1]], dtype=int))
     return [replace(piece, y=part) for piece, part in zip(pieces, parts, strict=True)]
 
 

@@ -14,7 +14,7 @@ _TILE = 256
 
 
 class ScratchFile:
-    """A `Keeper` whose file has no name, so it vanishes however the process ends.
+    """A `Scratch` whose file has no name, so it vanishes however the process ends.
 
     Slabs are written voxel by voxel, so a block of voxels is one read. They are not mapped,
     because mapped pages would count as this process's memory.
@@ -24,7 +24,7 @@ class ScratchFile:
         self._file: IO[bytes] | None = None
         self._lock = Lock()
 
-    def __call__(self, volumes: Array) -> "SpilledSlab":
+    def __call__(self, volumes: Array) -> "ScratchSlab":
         with self._lock:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(prefix="neurill-")  # noqa: SIM115
@@ -39,7 +39,7 @@ class ScratchFile:
                     f"The volumes could not be kept in {tempfile.gettempdir()} ({error}). Set "
                     "TMPDIR to a folder with room for the whole recording."
                 ) from error
-        return SpilledSlab(self, offset, volumes.shape, volumes.dtype)
+        return ScratchSlab(self, offset, volumes.shape, volumes.dtype)
 
     def read(self, offset: int, n_bytes: int) -> bytes:
         assert self._file is not None
@@ -49,8 +49,8 @@ class ScratchFile:
 
 
 @dataclass(frozen=True)
-class SpilledSlab:
-    spill: ScratchFile
+class ScratchSlab:
+    file: ScratchFile
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -58,5 +58,5 @@ class SpilledSlab:
     def __getitem__(self, key: tuple[slice, slice], /) -> Array:
         start, stop, _ = key[1].indices(self.shape[1])
         voxel = self.shape[0] * self.dtype.itemsize
-        data = self.spill.read(self.offset + start * voxel, (stop - start) * voxel)
+        data = self.file.read(self.offset + start * voxel, (stop - start) * voxel)
         return np.frombuffer(data, self.dtype).reshape(-1, self.shape[0]).T[key[0]]

@@ -11,19 +11,19 @@ _STRIPE_VALUES = 2**23
 
 
 class SharedVolumes(VolumeStore):
-    """A copy of a shelf for reading, of which only the path travels.
+    """A copy of the volumes for reading, of which only the path travels.
 
     It is written voxel by voxel, so a block of voxels is one read.
     """
 
-    def __init__(self, shelf: VolumeStore, path: Path) -> None:
+    def __init__(self, volumes: VolumeStore, path: Path) -> None:
         super().__init__()
-        self.path, self.n_rows, self.dtype = path, shelf.n_rows, shelf.dtype
+        self.path, self.n_rows, self.dtype = path, volumes.n_rows, volumes.dtype
         rows, step = np.arange(self.n_rows), max(_STRIPE_VALUES // self.n_rows, 1)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as file:
-            for start in range(0, shelf.n_voxels, step):
-                stripe = shelf.read(rows, slice(start, start + step))
+            for start in range(0, volumes.n_voxels, step):
+                stripe = volumes.read(rows, slice(start, start + step))
                 file.write(stripe.astype(self.dtype, copy=False).T.tobytes())
 
     def read(self, rows: Array, voxels: slice) -> Array:

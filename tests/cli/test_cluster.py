@@ -26,7 +26,7 @@ from neurill.workflows.fitting.divisibility import Indivisible, check_divisible
 
 ANALYSIS = {"tmin": 0, "tmax": 0.1, "solver": "ridge", "gap": 0.5}
 VOXELS = {"band": (0, 0), "tmin": 0, "tmax": 2, "solver": "ridge"}
-# A trial is dealt whole below 25 gaps. Some portions hold only such trials, and some both kinds.
+# A trial stays whole below 25 gaps. Some shards hold only such trials, and some both kinds.
 LENGTHS = [9000, 700, 800, 900, 600, 7000, 500, 8000, 12000, 600, 700]
 
 
@@ -89,7 +89,7 @@ def eager(monkeypatch):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """Counts the portions and blocks done in this process, and interrupts the one at `limit`."""
+    """Counts the shards and blocks done in this process, and interrupts the one at `limit`."""
 
     def counted(function):
         def call(*arguments, **options):
@@ -115,7 +115,7 @@ def interrupt(calls, limit, inputs, analysis):
 
 
 @pytest.mark.parametrize("lengths", [LENGTHS, [800] * 13, [1100] * 4])
-def test_portions_add_up_to_one_pass(lengths, calls):
+def test_shards_add_up_to_one_pass(lengths, calls):
     inputs = recordings(lengths)
     result = fit(**inputs, **ANALYSIS)
     assert len(calls.made) > 1
@@ -123,7 +123,7 @@ def test_portions_add_up_to_one_pass(lengths, calls):
 
 
 @pytest.mark.parametrize("room", [tracer.MOST_VALUES, 30_000])
-def test_portions_keep_the_trace_of_one_pass(room, monkeypatch):
+def test_shards_keep_the_trace_of_one_pass(room, monkeypatch):
     monkeypatch.setattr(tracer, "MOST_VALUES", room)
     inputs = recordings([3000, 2500, 4000, 700, 800, 900, 2600])
     assert_same(fit(**inputs, **ANALYSIS), in_one_pass(inputs, ANALYSIS))
@@ -140,7 +140,7 @@ def denoised():
 
 
 @pytest.mark.parametrize("steps", [["channels", "ica", "sns"], ["sns", "dss"]])
-def test_denoised_portions_add_up_to_one_pass(steps, calls):
+def test_denoised_shards_add_up_to_one_pass(steps, calls):
     inputs, analysis = denoised(), ANALYSIS | {"denoise": steps}
     result = fit(**inputs, **analysis)
     assert len(calls.made) == 4
@@ -222,11 +222,11 @@ def test_an_interrupted_study_resumes(neurill, eager, monkeypatch):
     command, solved = study(), []
     expected = neurill(*command)
 
-    def result(engine, solve=Engine.result):
+    def result(engine, solve=Engine.result, **options):
         solved.append(engine)
         if len(solved) == 3:
             raise KeyboardInterrupt
-        return solve(engine)
+        return solve(engine, **options)
 
     monkeypatch.setattr(Engine, "result", result)
     assert main([*command, "--out", "results"]) == 130

@@ -1,13 +1,14 @@
 """Running a pipeline over whole runs."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from ...engine.fmri.recipe import motion_extras
-from ...engine.models.dual.learner import VoxelwiseLearner
-from ...engine.models.moments.training import TooLittleData
+from ...engine.models.learner import MapBlocks
+from ...engine.models.snapshot import TooLittleData
 from ...engine.pipeline import RESPONSE, Pipeline
 from ...engine.pipeline.defaults import default_pipeline
 from ...engine.results.result import Result
@@ -20,12 +21,26 @@ from ...sources.runs import Run, common_streams
 from ..cleaning import calibrated
 from ..empty_channels import silenced, zero_empty_channels
 from .execution import Execution
-from .shards import learn_portions, learn_runs
-from .voxel_blocks import voxel_blocks
+from .shards import learn_runs, learn_shards
+from .voxel_blocks import VoxelBlocks
 
 
 def fit_runs(runs: Run | Sequence[Run], pipeline: Pipeline | None = None) -> Result:
-    """What `neurill fit` gives for opened runs; by default with the pipeline that suits them."""
+    """Fit and score a model on runs that are already open, as `fit` does.
+
+    Args:
+        runs: One run, or several that share a model.
+        pipeline: The stages and the model; by default those that suit the runs.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.cli import fit_runs
+        >>> from neurill.sources import open_runs
+        >>> np.save("x.npy", x := np.random.default_rng(0).normal(size=(3000, 1)))
+        >>> np.save("y.npy", np.roll(x, 10))
+        >>> fit_runs(open_runs("y.npy", "x.npy", sfreq=100)).peak_latency
+        array([0.1])
+    """
     runs = [runs] if isinstance(runs, Run) else runs
     engine = engine_for(pipeline or default_pipeline(common_streams(runs)), runs)
     engine, runs = prepared(engine, runs)
@@ -34,16 +49,21 @@ def fit_runs(runs: Run | Sequence[Run], pipeline: Pipeline | None = None) -> Res
 
 def engine_for(pipeline: Pipeline, runs: Sequence[Run]) -> Engine:
     """This reads no sample, so whatever is refused is refused at once."""
-    engine = Engine(pipeline, common_streams(runs), extras=motion_extras(pipeline))
+    extras = motion_extras(pipeline)
+    engine = Engine(pipeline, common_streams(runs), extras=extras, scratch=ScratchFile())
     check_length(engine, runs)
     return engine
 
 
 def check_length(engine: Engine, runs: Sequence[Run]) -> None:
     """Refuse more rows than a solver that keeps them can take, and a channel fitted to itself."""
-    engine.learner.check_rows(int(sum(map(overlap, runs)) * engine.learner.lags.sfreq))
+    engine.learner.check_rows(_n_rows(engine, runs))
     for run in runs:
-        run.check_apart(engine.frontend.inputs)
+        run.check_apart(engine.inputs)
+
+
+def _n_rows(engine: Engine, runs: Sequence[Run]) -> int:
+    return int(sum(map(overlap, runs)) * engine.learner.lags.sfreq)
 
 
 def overlap(run: Run) -> float:
@@ -55,7 +75,7 @@ def overlap(run: Run) -> float:
 
 def prepared(engine: Engine, runs: Sequence[Run]) -> tuple[Engine, Sequence[Run]]:
     """The engine and the runs, after the passes that have to precede the model's own."""
-    runs = zero_empty_channels(runs, engine.frontend.inputs[RESPONSE])
+    runs = zero_empty_channels(runs, engine.inputs[RESPONSE])
     stages = tuple(calibrated(silenced(engine.pipeline, runs).response, runs))
     if stages != engine.pipeline.response:
         engine = engine_for(replace(engine.pipeline, response=stages), runs)
@@ -68,12 +88,13 @@ def execute(engine: Engine, runs: Sequence[Run], execution: Execution) -> Result
     if saved := checkpoint.load("result"):
         say("Resuming with the finished fit.")
         return Result.from_stored(*saved)
-    if learned := learn_portions(engine, runs, execution, checkpoint):
+    if learned := learn_shards(engine, runs, execution, checkpoint):
         result = _solved(learned, runs, [])
     else:
-        motion = _read(engine, runs)
-        with voxel_blocks(engine, execution.client, execution.folder, checkpoint):
-            result = _solved(engine, runs, motion)
+        motion, learner = _read(engine, runs), engine.learner
+        size = _n_rows(engine, runs), learner.lags.n_weights, learner.outputs.n_channels
+        with closing(VoxelBlocks(execution.client, execution.folder, checkpoint)) as blocks:
+            result = _solved(engine, runs, motion, blocks if blocks.worthwhile(*size) else None)
     if execution.among_others and checkpoint.long:
         checkpoint.clear()
         checkpoint.save("result", result.to_stored())
@@ -91,26 +112,26 @@ def annotated(result: Result, runs: Sequence[Run], notes: Iterable[str] = ()) ->
 
 def _read(engine: Engine, runs: Sequence[Run]) -> list[Array]:
     """Learn the runs in turn, and return the head's motion."""
-    if isinstance(engine.learner, VoxelwiseLearner):
-        engine.learner.samples.shelf.keeper = ScratchFile()
     motion = list[Array]()
+
+    def note(origin: float, chunks: list[Chunk]) -> None:
+        for rows in chunks:
+            if (own := engine.extras(rows)).size:
+                motion.append(np.column_stack([origin + rows.times, own]))
+        update(origin + chunks[-1].times[-1])
+
     with progress("Reading", sum(run.duration for run in runs)) as update:
-        for origin, rows in learn_runs(engine, runs):
-            motion += _motion(engine, rows, origin)
-            update(origin + rows[-1].times[-1])
+        learn_runs(engine, runs, note)
     return motion
 
 
-def _solved(engine: Engine, runs: Sequence[Run], motion: Sequence[Array]) -> Result:
+def _solved(
+    engine: Engine, runs: Sequence[Run], motion: list[Array], map_blocks: MapBlocks | None = None
+) -> Result:
     with progress("Solving and scoring", None):
         try:
-            result = engine.result()
+            result = engine.result(map_blocks=map_blocks)
         except TooLittleData as error:
             raise TooLittleData(" ".join([str(error), *engine.notes()])) from None
     result.motion = np.concatenate(motion) if motion else None
     return annotated(result, runs)
-
-
-def _motion(engine: Engine, chunks: Sequence[Chunk], origin: float) -> list[Array]:
-    extras = ((rows.times, engine.extras(rows)) for rows in chunks)
-    return [np.column_stack([origin + times, own]) for times, own in extras if own.size]

@@ -5,11 +5,8 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from ...engine.denoising import SNS, TSPCA, Withhold
 from ...engine.denoising.calibration import processed
-from ...engine.models.dual.learner import VoxelwiseLearner
 from ...engine.pipeline import RESPONSE, Pipeline
 from ...engine.run import Engine
 from ...engine.stages import Processor, Stage
@@ -36,11 +33,9 @@ class _Settled(Stage):
 
 
 def check_divisible(engine: Engine, n_runs: int) -> None:
-    accumulator, pipeline = engine.learner.accumulator, engine.pipeline
-    if isinstance(engine.learner, VoxelwiseLearner) or accumulator.keep_samples:
-        raise Indivisible("the solver keeps its samples")
-    if accumulator.half_life < np.inf:
-        raise Indivisible("the half-life carries over from run to run")
+    if reason := engine.learner.indivisible:
+        raise Indivisible(reason)
+    pipeline = engine.pipeline
     response = [
         stage
         for stage in pipeline.response

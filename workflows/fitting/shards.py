@@ -1,13 +1,12 @@
-"""Learning runs in portions, which workers can take and a checkpoint can hold.
+"""Learning runs in shards, which workers can take and a checkpoint can hold.
 
-The portions depend on the data alone, so a fit is the same with and without a cluster.
+The shards depend on the data alone, so a fit is the same with and without a cluster.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
-from typing import TypeVar
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from ...engine.pipeline import Pipeline
@@ -21,35 +20,26 @@ from ...sources.runs import Run, read_ahead
 from ..empty_channels import zeroed, zeroed_channels
 from ..inputs import open_inputs
 from ..settings import Inputs, located
-from .cluster import Client, spread
+from .cluster import spread
 from .divisibility import Indivisible, check_divisible, for_runs, settled
 from .execution import Execution
 
-# A portion has enough samples to outweigh starting an engine, and adding its moments to the rest.
+# A shard has enough samples to outweigh starting an engine, and adding its moments to the rest.
 LEAST_VALUES = 2**25
 VALUES_PER_MOMENT = 4
 
-Item = TypeVar("Item")
 
-
-def learn_runs(engine: Engine, runs: Sequence[Run]) -> Iterator[tuple[float, list[Chunk]]]:
-    """Push the runs, and yield the rows as they are learned, with the time their run began."""
+def learn_runs(
+    engine: Engine, runs: Sequence[Run], on_rows: Callable[[float, list[Chunk]], None]
+) -> None:
+    """`on_rows` sees the rows as they are learned, after the time at which their run began."""
     origin, several_threads = 0.0, n_threads() > 1
     for run in runs:
         # Reading, the stages and learning each have a thread, where there is something to overlap.
         threaded = several_threads and run.response.n_times > run.response.chunk_size
-        ahead = read_ahead if threaded else _in_turn
-        deliveries = ahead(run.deliveries(engine.frontend.inputs), 1)
-        for rows in ahead(starmap(engine.frontend.push, deliveries), 8):
-            engine.learn(rows)
-            if rows:
-                yield origin, rows
-        engine.end_run()
+        ahead = read_ahead if threaded else None
+        engine.run(run.deliveries(engine.inputs), ahead=ahead, on_rows=partial(on_rows, origin))
         origin += run.duration
-
-
-def _in_turn(items: Iterator[Item], depth: int) -> Iterator[Item]:
-    return items
 
 
 @dataclass(frozen=True)
@@ -66,28 +56,28 @@ class Shard:
         return slice(self.start, self.stop)
 
 
-def portions_of(engine: Engine, runs: Sequence[Run]) -> list[Shard]:
+def shards_of(engine: Engine, runs: Sequence[Run]) -> list[Shard]:
     learner, lags = engine.learner, engine.learner.lags
     n_columns = 2 * lags.n_inputs + 7 * learner.outputs.n_channels
     least = max(LEAST_VALUES, VALUES_PER_MOMENT * learner.cv * lags.n_weights * n_columns)
-    portions, n_values, seconds = list[Shard](), least, 0.0
+    shards, n_values, seconds = list[Shard](), least, 0.0
     for i, run in enumerate(runs):
         if n_values >= least:
-            portions.append(Shard(i, i, seconds))
+            shards.append(Shard(i, i, seconds))
             n_values = 0
-        portions[-1], seconds = replace(portions[-1], stop=i + 1), seconds + run.duration
-        for role, stream in engine.frontend.inputs.items():
+        shards[-1], seconds = replace(shards[-1], stop=i + 1), seconds + run.duration
+        for role, stream in engine.inputs.items():
             if isinstance(source := run.sources[role], Signal):
                 n_values += source.n_times * stream.n_channels
-    return portions
+    return shards
 
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """Learns a portion with an engine of its own.
+    """Learns a shard with an engine of its own.
 
     Attributes:
-        duration, n_runs: Of all portions.
+        duration, n_runs: Of all shards.
         empty: The channels that are taken as flat.
     """
 
@@ -98,27 +88,23 @@ class _Reader:
     n_runs: int
     empty: Sequence[str]
 
-    def __call__(self, portion: Shard) -> Totals:
-        """On a worker, which opens only the portion's files if each holds one run."""
+    def __call__(self, shard: Shard) -> Totals:
+        """On a worker, which opens only the shard's files if each holds one run."""
         if len(self.inputs.responses) == self.n_runs:
-            runs = open_inputs(self.inputs.of_runs(portion.runs))
+            runs = open_inputs(self.inputs.of_runs(shard.runs))
         else:
             own = _OPENED.setdefault(self, {})
             if (thread := threading.get_ident()) not in own:
                 own[thread] = open_inputs(self.inputs)
-            runs = own[thread][portion.runs]
-        return self.read(zeroed(runs, self.empty), portion)
+            runs = own[thread][shard.runs]
+        return self.read(zeroed(runs, self.empty), shard, lambda _: None)
 
-    def read(
-        self, runs: Sequence[Run], portion: Shard, update: Callable[[float], None] | None = None
-    ) -> Totals:
-        engine = Engine(for_runs(self.pipeline, portion.runs), self.streams)
-        engine.follow(portion.seconds, self.duration, portion.phase)
+    def read(self, runs: Sequence[Run], shard: Shard, update: Callable[[float], None]) -> Totals:
+        engine = Engine(for_runs(self.pipeline, shard.runs), self.streams)
+        engine.follow(shard.seconds, self.duration, shard.phase)
         standing = engine.notes()
-        for origin, rows in learn_runs(engine, runs):
-            if update:
-                update(portion.seconds + origin + rows[-1].times[-1])
-        first, last = portion.start + 1, portion.stop
+        learn_runs(engine, runs, lambda t, rows: update(shard.seconds + t + rows[-1].times[-1]))
+        first, last = shard.start + 1, shard.stop
         place = f"Run {last}" if first == last else f"Runs {first}–{last}"
         notes = [note if note in standing else f"{place}: {note}" for note in engine.notes()]
         return engine.totals() | {"notes": notes}
@@ -128,13 +114,13 @@ class _Reader:
 _OPENED = WeakKeyDictionary[_Reader, dict[int, list[Run]]]()
 
 
-def learn_portions(
+def learn_shards(
     like: Engine, runs: Sequence[Run], execution: Execution, checkpoint: Checkpoint
 ) -> Engine | None:
     """A new engine that has learned the runs, or None if one must take them all in turn."""
     try:
         check_divisible(like, len(runs))
-        if len(portions := portions_of(like, runs)) < 2:
+        if len(shards := shards_of(like, runs)) < 2:
             raise Indivisible("they are too few to share out")
         pipeline = settled(like, runs[0])
     except Indivisible as reason:
@@ -147,33 +133,18 @@ def learn_portions(
     if saved := checkpoint.load("runs"):
         say(f"Resuming after run {saved['stop']} of {len(runs)}.")
         engine.absorb(saved["totals"])
-        portions = [portion for portion in portions if portion.start >= saved["stop"]]
-    accumulator = engine.learner.accumulator
+        shards = [shard for shard in shards if shard.start >= saved["stop"]]
+    learner = engine.learner
+    spread_out = spread(execution.client, reader, shards) if execution.client else iter(())
     with progress("Reading", duration) as update:
-        for portion, totals in _learned(reader, engine, runs, portions, execution.client, update):
-            engine.absorb(totals)
-            if not accumulator.n_rows:  # the trace's excerpt is taken from the first portion
+        for shard in shards:
+            if (totals := next(spread_out, None)) is None or not engine.absorb(totals):
+                in_phase = replace(shard, phase=learner.assigner.phase)
+                engine.absorb(reader.read(runs[shard.runs], in_phase, update))
+            if not learner.n_rows:  # the trace's excerpt is taken from the first shard
                 return None
-            update(portion.seconds + sum(run.duration for run in runs[portion.runs]))
+            update(shard.seconds + sum(run.duration for run in runs[shard.runs]))
             if checkpoint.due:
-                checkpoint.save("runs", {"stop": portion.stop, "totals": engine.totals()})
+                checkpoint.save("runs", {"stop": shard.stop, "totals": engine.totals()})
     # Fewer short trials than folds are cut up, which takes all of them at once.
-    return engine if accumulator.dealer.fills_folds else None
-
-
-def _learned(
-    reader: _Reader,
-    engine: Engine,
-    runs: Sequence[Run],
-    portions: Sequence[Shard],
-    client: Client | None,
-    update: Callable[[float], None],
-) -> Iterator[tuple[Shard, Totals]]:
-    """The caller absorbs each before it asks for the next, which sets that one's phase."""
-    dealer = engine.learner.accumulator.dealer
-    ahead = spread(client, reader, portions) if client else iter(())
-    for portion in portions:
-        totals = next(ahead, None)
-        if totals is None or not engine.fits(totals):
-            totals = reader.read(runs[portion.runs], replace(portion, phase=dealer.phase), update)
-        yield portion, totals
+    return engine if learner.assigner.fills_folds else None

@@ -19,13 +19,11 @@ from typing import IO
 
 import psutil
 
-from ...engine.models.learner import Learner
-from ...engine.models.moments.accumulator import Accumulator
+from ...engine.models.learner import Learner, TrainingRows
 from ...engine.online.engine import OnlineEngine
 from ...engine.online.progress import LiveModel
 from ...engine.online.training import Refit, Trainer
 from ...engine.online.warmup import warm_up
-from ...engine.run import TrainingRows
 
 _QUEUED_LESSONS = 256
 _THREAD_LIMITS = (
@@ -59,7 +57,7 @@ class BackgroundRefitter:
         self._queue: Queue[object] = Queue(_QUEUED_LESSONS)
         self._ready, self._idle = Event(), Event()
         self._idle.set()
-        self._learned: Accumulator | None = None
+        self._learned: Learner | None = None
         self._failure = ""
         self._sender = Thread(target=self._send, args=(self.process.stdin, first), daemon=True)
         self._receiver = Thread(target=self._receive, args=(self.process.stdout,), daemon=True)
@@ -82,7 +80,7 @@ class BackgroundRefitter:
         self._idle.clear()
         self._queue.put(_REFIT)
 
-    def finish(self) -> Accumulator:
+    def finish(self) -> Learner:
         self._queue.put(_FINISH)
         self._receiver.join()
         if self._learned is None:
@@ -115,7 +113,7 @@ class BackgroundRefitter:
                     case Refit() as refit:
                         self.answers.append(refit)
                         self._idle.set()
-                    case Accumulator() as learned:
+                    case Learner() as learned:
                         self._learned = learned
                         return
                     case str(text) if text != _READY:

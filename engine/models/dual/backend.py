@@ -1,6 +1,6 @@
 """Where the arithmetic on blocks of voxels runs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -11,6 +11,7 @@ from array_api_compat import array_namespace, is_cupy_array, is_torch_array, to_
 
 from ...streams import Array
 from ...threads import map_threads, n_threads
+from ..learner import MapBlocks
 from .volumes import VolumeStore
 
 # An array of whichever library the backend names.
@@ -26,19 +27,19 @@ _LEAST_WIDTH = 256
 
 @dataclass(frozen=True)
 class BlockJob:
-    """A task on the shelf. Its outcome depends on nothing but the voxels that it is given."""
+    """A task on the volumes. Its outcome depends on nothing but the voxels that it is given."""
 
     task: Task
-    shelf: VolumeStore
+    volumes: VolumeStore
     rows: Array
     width: int
     backend: "Backend"
 
     def __call__(self, voxels: Array) -> list[Array]:
-        stripe = self.shelf.read(self.rows, slice(voxels[0], voxels[-1] + 1))
+        stripe = self.volumes.read(self.rows, slice(voxels[0], voxels[-1] + 1))
         if stripe.shape[1] > len(voxels):
             stripe = stripe[:, voxels - voxels[0]]
-        stripe = stripe.astype(self.shelf.dtype, copy=False)
+        stripe = stripe.astype(self.volumes.dtype, copy=False)
         outputs = [
             self._block(stripe[:, start : start + self.width], voxels[start : start + self.width])
             for start in range(0, len(voxels), self.width)
@@ -77,7 +78,7 @@ class Backend:
 
     library: str = "numpy"
     device: Any = None
-    map: Callable[[BlockJob, Sequence[Array]], Iterable[list[Array]]] = in_threads
+    map: MapBlocks = in_threads
 
     def on_gpu(self) -> "Backend":
         """With the same `map`, on whichever of CuPy and PyTorch finds a GPU."""
@@ -96,11 +97,11 @@ class Backend:
         return xp.asarray(np.ascontiguousarray(array, dtype=dtype), device=self.device)
 
     def run(
-        self, task: Task, shelf: VolumeStore, rows: Array, voxels: Array
+        self, task: Task, volumes: VolumeStore, rows: Array, voxels: Array
     ) -> Iterator[tuple[Array, list[Array]]]:
         """Each block of the ascending voxel numbers, with the task's outputs for it."""
         width = max(min(_BLOCK_VALUES // len(rows), 8 * _LEAST_WIDTH), _LEAST_WIDTH)
-        stripe = max(width, min(shelf.chunk_width, _STRIPE_VALUES // len(rows)))
+        stripe = max(width, min(volumes.chunk_width, _STRIPE_VALUES // len(rows)))
         blocks = np.split(voxels, np.flatnonzero(np.diff(voxels // stripe)) + 1)
-        job = BlockJob(task, shelf, rows, width, Backend(self.library, self.device))
+        job = BlockJob(task, volumes, rows, width, Backend(self.library, self.device))
         return zip(blocks, self.map(job, blocks), strict=True)

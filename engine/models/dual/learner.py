@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...streams import Array
+from ..arrays import Scratch
 from ..fit import Fit
 from ..lags import Lags
-from ..learner import Learner
-from ..moments.gram import DENSE_LIMIT
-from ..moments.validation import OnFold, OnSolved
+from ..learner import Learner, MapBlocks, OnFold, OnSolved, RunningModel, TrainingRows
+from ..products import DENSE_LIMIT
 from ..quiet import fading, input_limits, testable
 from ..response import Equations, Response, refitted_gains
 from ..scores import Agreement, Scores
@@ -22,6 +22,8 @@ from ..solvers.basis import reciprocal
 from ..solvers.ridge import Ridge
 from .backend import Backend
 from .blocks import Crossing, Pairing, Scoring, dots
+from .live import LiveRidge, compile_solves
+from .running import RunningRidge
 from .samples import KeptRows, Samples, check_lag_matrix
 from .solving import Gathered, Problem, as_slice
 from .spectrum import LagMatrix, Spectrum
@@ -44,53 +46,71 @@ def prefers_dual(solver: Solver, lags: Lags, n_outputs: int, half_life: float | 
     return large and lags.sfreq <= _SLOW_HZ and half_life is None and not lags.backward
 
 
-class VoxelwiseLearner(Learner):
-    """Gives the results of its parent from the samples, in memory that the voxels hardly affect.
+class VoxelwiseLearner(Learner[KeptRows, Samples]):
+    """Solves ridge from the samples, in memory that the voxels hardly affect.
+
+    Args:
+        scratch: Where the volumes wait, if not in memory.
 
     Attributes:
         backend: Where the blocks of voxels are computed.
     """
 
+    keeps_targets = learns_by_row = True
     backend = Backend()
 
-    @property
-    def ridge(self) -> Ridge:
-        assert isinstance(self.solver, Ridge)
-        return self.solver
-
-    @property
-    def samples(self) -> Samples:
-        assert isinstance(self.accumulator, Samples)
-        return self.accumulator
-
-    @property
-    def single(self) -> bool:
-        """Whether the outputs come from a scanner, whose precision float32 exceeds."""
-        return set(self.outputs.ch_types) == {"bold"}
-
-    def _start(self, half_life: float | None, pad: bool) -> Samples:
-        if half_life is not None or self.lags.backward:
+    def __init__(
+        self, lags: Lags, ridge: Any, *streams: Any, scratch: Scratch | None, **options: Any
+    ) -> None:
+        super().__init__(lags, ridge, *streams, **options)
+        if self.half_life_rows < np.inf or lags.backward:
             raise ValueError(
                 "form='dual', device='cuda' and bootstraps are for encoders that never forget. "
                 "Drop them, or use an Encoder without half_life."
             )
-        if self.ridge.device == "cuda":
+        self.ridge: Ridge = ridge
+        if ridge.device == "cuda":
             self.backend = self.backend.on_gpu()
-        lags = self.lags
-        self.memory = 4 * lags.n_weights * self.outputs.n_channels
-        self._check_memory()
-        options = {"n_folds": self.cv, "gap": self.gap, "pad": pad, "single": self.single}
-        return Samples(lags.first, lags.last, n_nuisance=self.n_nuisance, **options)
+        self._voxels = np.arange(self.outputs.n_channels)
+        self._reserve(4 * lags.n_weights * len(self._voxels))
+        single = set(self.outputs.ch_types) == {"bold"}  # float32 exceeds a scanner's precision
+        self._dtype = np.float32 if single else np.float64
+        self._accumulator = Samples(
+            lags.first, lags.last, single=single, scratch=scratch, **self._windowing
+        )
+
+    def footprint(self, n_rows: float) -> tuple[float, float]:
+        # The lagged inputs, and the volumes' kernel matrix with its eigenvectors.
+        n_weights, n_columns = self.lags.n_weights, self.inputs.n_channels + len(self._voxels)
+        matrices = 8 * n_rows * (2 * n_weights + 3 * min(n_rows, n_weights))
+        return self._memory + matrices, n_rows * n_columns * self._dtype().itemsize
 
     def check_rows(self, n_rows: int) -> None:
         check_lag_matrix(n_rows, self.lags.n_weights)
 
-    def solve(self, data: Any) -> Fit:
-        data.shelf.check()
+    def push(self, rows: TrainingRows, *, borrowed: bool = False) -> None:
+        self._accumulator.push(rows, borrowed=borrowed)
+
+    def lend(self, rows: TrainingRows, living: Array) -> None:
+        self._accumulator.lend(rows, living)
+
+    def running_model(self, gap: int, block: int, saved_rows: int) -> RunningModel:
+        options = {"gap": gap, "block": block, "n_nuisance": self.n_nuisance}
+        model = LiveRidge(self.lags, self.ridge, len(self._voxels), dtype=self._dtype, **options)
+        return RunningRidge(model, saved_rows)
+
+    def compile(self) -> None:
+        compile_solves(self._dtype)
+
+    def snapshot(self, map_blocks: MapBlocks | None = None) -> KeptRows:
+        return self._accumulator.snapshot(replace(self.backend, map=map_blocks or self.backend.map))
+
+    def solve(self, data: KeptRows) -> Fit:
+        data.volumes.check()
         problem = self._tuned(self._validatable(data))
         found = Gathered(problem.inputs, self._voxels)
         for voxels, task in problem.weighings():
-            for block, outputs in self.backend.run(task, data.shelf, data.numbers, voxels):
+            for block, outputs in data.run(task, voxels):
                 found.take(block, *outputs)
         notes = self._remarks(data.census.n_invalid, problem.inputs.variance > 0, found.varies)
         notes += self.ridge.edge_notes(problem.choice.alpha[found.varies])
@@ -101,26 +121,25 @@ class VoxelwiseLearner(Learner):
         n_rows, _, _, repeated = data.census
         return Fit(kernel, *streams, tuned, found.nuisance, None, n_rows, notes, repeated=repeated)
 
-    def _tuned(self, rows: Any) -> Problem:
-        problem = Problem(self.ridge, self.lags, rows, self.outputs.n_channels, self.backend)
+    def _tuned(self, rows: KeptRows) -> Problem:
+        problem = Problem(self.ridge, self.lags, rows)
         problem.tune(self.gap)
         return problem
 
     def score(
         self,
-        data: Any,
+        data: KeptRows,
         *,
         on_fold: OnFold | None = None,
         watched: Array | Callable[[Array], Array] | None = None,
         on_solved: OnSolved | None = None,
     ) -> Scores:
-        """`watched` may also be a function of the p-values, which are known first."""
-        data.shelf.check()
+        data.volumes.check()
         data = self._validatable(data)
         data.require_folds("score the model")
         names, n_voxels = list(dict.fromkeys(self.lags.predictors)), self.outputs.n_channels
         sums, parts = np.zeros((3, len(data.folds), n_voxels)), np.zeros((len(names), n_voxels))
-        inputs = LagMatrix(data.lagged(), data.unpenalised, data.shelf.dtype)
+        inputs = LagMatrix(data.lagged(), data.unpenalised, data.volumes.dtype)
         p = self._p_values(data, inputs)
         if watched is None:
             watched = np.arange(n_voxels if on_fold else 0)
@@ -141,8 +160,7 @@ class VoxelwiseLearner(Learner):
             gains = put(data.only(fold).gains(), x.dtype)
             for voxels, task in problem.weighings():
                 scoring = Scoring(task, *matrices, seen=put(shown), gains=gains)
-                outcomes = self.backend.run(scoring, data.shelf, data.numbers, voxels)
-                for block, (unit, own, shares, *trained) in outcomes:
+                for block, (unit, own, shares, *trained) in data.run(scoring, voxels):
                     sums[:, i, block] = own * unit.astype(float) ** 2
                     parts[:, as_slice(block)] += shares * (own[0] > 0) * unit.astype(float) ** 2
                     found.take(block[shown[block]], *trained)
@@ -167,10 +185,10 @@ class VoxelwiseLearner(Learner):
         )
 
     def _p_values(self, rows: KeptRows, inputs: LagMatrix) -> Array:
-        """The test of `validation.p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
-        dtype, put = rows.shelf.dtype, self.backend.put
-        slots = rows.spread([min(h.part) * _N_SLOTS + h.turn % _N_SLOTS for h in rows.hands])
-        slots[rows.spread([len(hand.part) > 1 for hand in rows.hands])] = -1
+        """The test of the moments' `p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
+        dtype, put = rows.volumes.dtype, self.backend.put
+        slots = rows.spread([min(a.part) * _N_SLOTS + a.turn % _N_SLOTS for a in rows.assigned])
+        slots[rows.spread([len(a.part) > 1 for a in rows.assigned])] = -1
         used, sizes = np.unique(slots[slots >= 0], return_counts=True)
         folds = (_centred(inputs.x[slots // _N_SLOTS == fold]) for fold in rows.folds)
         energies = np.array([dots(x, x) for x in folds], float)
@@ -184,8 +202,7 @@ class VoxelwiseLearner(Learner):
             freedom = block_freedom(sum(float(dots(x, x).sum()) for x in blocks), leaks)
         blocks = [(put(at), put(spectrum.vectors[at] * gains)) for at in places]
         task = Pairing(put(inputs.q, dtype), blocks, used // _N_SLOTS, sizes, freedom)
-        outcomes = self.backend.run(task, rows.shelf, rows.numbers, self._voxels)
-        return np.concatenate([p for _, [p] in outcomes])
+        return np.concatenate([p for _, [p] in rows.run(task, self._voxels)])
 
     @property
     def _has_errors(self) -> bool:
@@ -194,32 +211,31 @@ class VoxelwiseLearner(Learner):
 
     def _blocks(self, rows: KeptRows) -> Iterator[tuple[Array, Equations]]:
         """Each block of voxels, with its normal equations."""
-        inputs, put = LagMatrix(rows.lagged(), rows.unpenalised, rows.shelf.dtype), self.backend.put
+        inputs, put = (
+            LagMatrix(rows.lagged(), rows.unpenalised, rows.volumes.dtype),
+            self.backend.put,
+        )
         x, task = inputs.x, Crossing(put(inputs.q, inputs.x.dtype), put(inputs.x))
         dense = partial(self._gram, rows) if self.lags.n_weights <= DENSE_LIMIT else None
         gains = rows.gains().astype(x.dtype)
-        for block, [cross] in self.backend.run(task, rows.shelf, rows.numbers, self._voxels):
+        for block, [cross] in rows.run(task, self._voxels):
             cross = cross * gains[block]
             yield block, Equations(cross, lambda w: x.T @ (x @ w.astype(x.dtype)), dense)
 
-    def _equations(self, data: Any) -> Equations:
+    def equations(self, data: KeptRows) -> Equations:
         blocks = [equations for _, equations in self._blocks(data)]
         return blocks[0]._replace(cross=np.hstack([block.cross for block in blocks]))
 
-    def response(self, data: Any, weights: Array) -> Response | None:
+    def response(self, data: KeptRows, weights: Array) -> Response | None:
         if self._has_errors:
             return super().response(data, weights)
         blocks = self._blocks(data)
         gains = [refitted_gains(weights[:, as_slice(at)], own, self.lags) for at, own in blocks]
         return Response(self.lags.to_coef(weights), np.hstack(gains).T.astype(weights.dtype))
 
-    def _gram(self, data: Any) -> Array:
+    def _gram(self, data: KeptRows) -> Array:
         x = LagMatrix(data.lagged(), data.unpenalised, np.dtype(float)).x
         return x.T @ x
-
-    @property
-    def _voxels(self) -> Array:
-        return np.arange(self.outputs.n_channels)
 
 
 def _centred(x: Array) -> Array:

@@ -15,9 +15,8 @@ from ...streams import Array
 from ...threads import map_threads
 from ..kernel import LaggedWeights
 from ..lags import Lags
-from ..moments.training import inverse_root
 from ..response import Equations
-from ..solvers.basis import Basis, reciprocal
+from ..solvers.basis import Basis, inverse_root, reciprocal
 from ..solvers.lapack import lapack
 from ..solvers.ridge import Ridge
 from ..solvers.tuning import Choice

@@ -1,115 +1,81 @@
 """The accumulator of the voxelwise solver, which keeps rows where the other one sums them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from ...streams import Array, finite_rows
+from ..accumulator import Accumulator
+from ..arrays import Scratch, pieces
 from ..folds import AssignedSpan
-from ..moments.accumulator import Accumulator
-from ..moments.training import Census, inverse_root, making_up, too_few_folds
+from ..learner import TrainingRows
 from ..products import lag_matrix
-from .backend import Backend
+from ..snapshot import Census, making_up, require_folds
+from ..solvers.basis import inverse_root
+from .backend import Backend, Task
 from .blocks import Measuring
 from .spectrum import MAX_VALUES, LagMatrix
-from .volumes import Slab, VolumeStore, pieces
+from .volumes import VolumeStore
 
 _LEND_ABOVE = 2**24
+_READ_VALUES = 2**22
 
 
 class Samples(Accumulator):
-    """Windows and deals as its parent does, with each volume's row on the shelf in its stead.
-
-    So the `y` of a hand holds the nuisance regressors and then that row's number.
+    """Its spans hold the inputs and nuisance regressors. Their `number` finds their volumes.
 
     Args:
         single: Keep what is pushed in float32, whatever it comes in.
     """
 
     def __init__(
-        self, first: int, last: int, *, n_nuisance: int = 0, single: bool = False, **options: Any
+        self, first: int, last: int, *, single: bool, scratch: Scratch | None, **options: Any
     ) -> None:
         super().__init__(first, last, **options)
-        self.shelf, self._n_nuisance = VolumeStore(), n_nuisance
-        self._single = single
+        self._volumes, self._single = VolumeStore(scratch), single
 
-    def push(
-        self,
-        x: Array,
-        y: Array,
-        *,
-        groups: Array | None = None,
-        start: int | None = None,
-        masked: Array | None = None,
-        borrowed: bool = False,
-    ) -> None:
-        nuisance, volumes = y[:, : self._n_nuisance], y[:, self._n_nuisance :]
-        volumes = volumes.astype(np.float32 if self._single else y.dtype, copy=borrowed)
-        self._refer(x, nuisance, finite_rows(volumes), groups, start, masked)
-        self.shelf.append(volumes)
+    def push(self, rows: TrainingRows, *, borrowed: bool) -> None:
+        volumes = rows.y.astype(np.float32 if self._single else rows.y.dtype, copy=borrowed)
+        self._take_inputs(rows, finite_rows(volumes))
+        self._volumes.append(volumes)
 
-    def lend(
-        self, x: Array, volumes: Slab, nuisance: Array, living: Array, groups: Array | None
-    ) -> None:
-        """Continue with as many of the caller's volumes as x has rows; large arrays stay its own.
-
-        Voxels that are not `living` count as flat.
-        """
-        valid = [np.isfinite(piece).all(axis=1, where=living) for piece in pieces(volumes, len(x))]
-        self._refer(x, nuisance, np.concatenate([np.empty(0, bool), *valid]), groups)
-        if len(x) * volumes.shape[1] > _LEND_ABOVE:
-            self.shelf.lend(volumes, len(x))
+    def lend(self, rows: TrainingRows, living: Array) -> None:
+        volumes, n = rows.y, len(rows.x)
+        valid = [np.isfinite(piece).all(axis=1, where=living) for piece in pieces(volumes, n)]
+        self._take_inputs(rows, np.concatenate([np.empty(0, bool), *valid]))
+        if n * volumes.shape[1] > _LEND_ABOVE:
+            self._volumes.lend(volumes, n)
         else:
-            self.shelf.append(np.array(volumes[: len(x), :]))
+            self._volumes.append(np.array(volumes[:n, :]))
 
-    def _refer(
-        self,
-        x: Array,
-        nuisance: Array,
-        valid: Array,
-        groups: Array | None,
-        start: int | None = None,
-        masked: Array | None = None,
-    ) -> None:
-        numbers = np.where(valid, self.shelf.n_rows + np.arange(len(x)), np.nan)
-        x = x.astype(np.float32 if self._single else x.dtype)
-        y = np.column_stack([nuisance, numbers])
-        super().push(x, y, groups=groups, start=start, masked=masked)
-
-    def snapshot(self) -> Any:
-        """The `KeptRows` so far."""
+    def snapshot(self, backend: Backend) -> "KeptRows":
         twin = self._finished()
         twin._require_rows()
-        hands = sorted(twin._hands, key=lambda hand: hand.span.y[0, -1])
-        shelf, n_lags = self.shelf.frozen(), self._moments.n_lags
-        return KeptRows(hands, shelf, n_lags, twin._census())
+        kept = sorted(twin._kept, key=lambda assigned: assigned.span.number)
+        return KeptRows(kept, self._volumes.frozen(), self.n_lags, twin._census(), backend)
 
-    def merge(self, other: Accumulator) -> None:
-        assert isinstance(other, Samples)
-        other = other._finished()
-        self.new_trial()
-        self._extend(other._extent)
-        self._repetition.absorb(other._repetition.totals())
-        shift = np.append(np.zeros(self._n_nuisance), self.shelf.n_rows)
-        for hand in other._hands:
-            span = replace(hand.span, y=hand.span.y + shift, trial=hand.span.trial + self._trial)
-            self._hands.append(replace(hand, span=span))
+    def _take_inputs(self, rows: TrainingRows, valid: Array) -> None:
+        if rows.new_trial:
+            self.new_trial()
+        x = rows.x.astype(np.float32 if self._single else rows.x.dtype)
+        self._take(x, rows.nuisance.astype(float), rows.groups, rows.start, rows.masked, valid)
+
+    def _add(self, assigned: AssignedSpan) -> None:
+        self._kept.append(assigned)
+        check_lag_matrix(self.n_rows, self.n_lags * assigned.span.x.shape[1])
+
+    def _merge(self, other: Any) -> None:
+        for assigned in other._kept:
+            span = assigned.span
+            trial, number = span.trial + self._trial, span.number + self._volumes.n_rows
+            self._kept.append(replace(assigned, span=replace(span, trial=trial, number=number)))
         self._trial += other._trial + 1
-        self.n_rows += other.n_rows
-        self._windower.n_invalid += other._windower.n_invalid
-        self.shelf.extend(other.shelf)
-
-    def _add(self, hands: list[AssignedSpan]) -> None:
-        self._hands += hands
-        for hand in hands:
-            self.n_rows += len(hand.span)
-            if self.on_deal is not None:
-                self.on_deal(hand)
-        if hands:
-            check_lag_matrix(self.n_rows, self._moments.n_lags * hands[0].span.x.shape[1])
+        self._volumes.extend(other._volumes)
+        self._windower.n_samples = self._volumes.n_rows
 
 
 def check_lag_matrix(n_rows: int, n_weights: int) -> None:
@@ -120,31 +86,19 @@ def check_lag_matrix(n_rows: int, n_weights: int) -> None:
         )
 
 
-class Spread(NamedTuple):
-    """The number of rows, and each voxel's sum of squares once W is regressed out."""
-
-    n: int
-    yy: Array
-
-
-class Diagonal(NamedTuple):
-    """The same sums of squares for each column of the lag matrix."""
-
-    diagonal: Array
-
-
 @dataclass(frozen=True)
 class KeptRows:
-    """The rows of some folds and of the guards between them, in the order of the shelf.
+    """A `Snapshot` as samples, in the order of the volumes.
 
     Attributes:
         folded: False if they may be fitted but not validated.
     """
 
-    hands: list[AssignedSpan]
-    shelf: VolumeStore
+    assigned: list[AssignedSpan]
+    volumes: VolumeStore
     n_lags: int
     census: Census
+    backend: Backend
     folded: bool = True
 
     def __len__(self) -> int:
@@ -152,35 +106,46 @@ class KeptRows:
 
     @property
     def folds(self) -> list[int]:
-        own = {min(hand.part) for hand in self.hands if len(hand.part) == 1}
+        own = {min(a.part) for a in self.assigned if len(a.part) == 1}
         return sorted(own) if self.folded else []
 
     def unfolded(self) -> Self:
         return replace(self, folded=False)
 
     def without(self, fold: int) -> Self:
-        return replace(self, hands=[hand for hand in self.hands if fold not in hand.part])
+        return replace(self, assigned=[a for a in self.assigned if fold not in a.part])
 
     def only(self, fold: int) -> Self:
-        return replace(self, hands=[hand for hand in self.hands if hand.part == {fold}])
+        return replace(self, assigned=[a for a in self.assigned if a.part == {fold}])
 
     def require_folds(self, purpose: str) -> None:
-        if len(self.folds) < 2:
-            raise too_few_folds(purpose, self.census.n_rows, self.n_lags)
+        require_folds(self, purpose, self.n_lags)
+
+    def run(self, task: Task, voxels: Array) -> Iterator[tuple[Array, list[Array]]]:
+        """Each block of the ascending voxel numbers, with the task's outputs for these rows."""
+        return self.backend.run(task, self.volumes, self.numbers, voxels)
+
+    def targets(self, numbers: Array, voxels: Array) -> Array:
+        """Some voxels of some volumes, both ascending, whether or not those are among its rows."""
+        width = max(self.volumes.chunk_width, _READ_VALUES // len(numbers))
+        blocks = np.split(voxels, np.flatnonzero(np.diff(voxels // width)) + 1)
+        return np.hstack(
+            [self.volumes.read(numbers, slice(b[0], b[-1] + 1))[:, b - b[0]] for b in blocks]
+        )
 
     def spread(self, values: list[Any]) -> Array:
-        """One value for each hand as one for each row."""
-        return np.repeat(values, [len(hand.span) for hand in self.hands])
+        """One value for each span as one for each row."""
+        return np.repeat(values, [len(a.span) for a in self.assigned])
 
     @cached_property
     def numbers(self) -> Array:
-        """Each row's place on the shelf."""
-        return np.concatenate([hand.span.y[:, -1] for hand in self.hands]).astype(int)
+        """Each row's place among the volumes."""
+        return np.concatenate([a.span.number + np.arange(len(a.span)) for a in self.assigned])
 
     @cached_property
     def _masks(self) -> list[tuple[int, Array]]:
-        """The first row and the mask of each hand that has one."""
-        spans = [hand.span for hand in self.hands]
+        """The first row and the mask of each span that has one."""
+        spans = [a.span for a in self.assigned]
         starts = accumulate(map(len, spans), initial=0)
         return [(i, s.masked) for i, s in zip(starts, spans, strict=False) if s.masked is not None]
 
@@ -188,7 +153,7 @@ class KeptRows:
         """For each voxel, the factor that makes up for its masked rows among the `chosen`."""
         chosen = np.ones(len(self), bool) if chosen is None else chosen
         counts = (masked[chosen[i : i + len(masked)]].sum(axis=0) for i, masked in self._masks)
-        return making_up(1 - sum(counts, np.zeros(self.shelf.n_voxels)) / max(chosen.sum(), 1))
+        return making_up(1 - sum(counts, np.zeros(self.volumes.n_voxels)) / max(chosen.sum(), 1))
 
     @property
     def any_masked(self) -> bool:
@@ -197,25 +162,24 @@ class KeptRows:
     @cached_property
     def unpenalised(self) -> Array:
         """W: a column of ones, and the centred nuisance regressors."""
-        nuisance = np.concatenate([hand.span.y[:, :-1] for hand in self.hands])
+        nuisance = np.concatenate([a.span.y for a in self.assigned])
         moved = nuisance - nuisance[:1]
         return np.column_stack([np.ones(len(moved)), moved - moved.mean(axis=0)])
 
-    @cached_property
-    def centred(self) -> Spread:
-        task = Measuring(orthonormal(self.unpenalised).astype(self.shelf.dtype))
-        outcomes = Backend().run(task, self.shelf, self.numbers, np.arange(self.shelf.n_voxels))
+    @property
+    def y_variance(self) -> Array:
+        task = Measuring(orthonormal(self.unpenalised).astype(self.volumes.dtype))
+        outcomes = Backend().run(task, self.volumes, self.numbers, np.arange(self.volumes.n_voxels))
         lengths = np.concatenate([length for _, [length] in outcomes], dtype=float)
-        return Spread(len(self), lengths**2)
+        return lengths**2 / len(self)
 
-    @cached_property
-    def gram(self) -> Diagonal:
-        inputs = LagMatrix(self.lagged(), self.unpenalised, self.shelf.dtype)
-        return Diagonal(inputs.variance * len(self))
+    @property
+    def x_variance(self) -> Array:
+        return LagMatrix(self.lagged(), self.unpenalised, self.volumes.dtype).variance
 
     def lagged(self) -> Array:
         """The lag matrix, (n_rows, n_weights)."""
-        return np.concatenate([lag_matrix(hand.span.x, self.n_lags) for hand in self.hands])
+        return np.concatenate([lag_matrix(a.span.x, self.n_lags) for a in self.assigned])
 
 
 def orthonormal(columns: Array) -> Array:

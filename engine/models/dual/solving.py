@@ -27,15 +27,13 @@ class Problem:
     """A ridge on some rows. It keeps the latest decomposition, which is usually the only one.
 
     Attributes:
-        choice: The penalties and band gains, once `tune` has been called.
+        choice: The penalties and gains of the penalty groups, once `tune` has been called.
     """
 
-    def __init__(
-        self, ridge: Ridge, lags: Lags, rows: KeptRows, n_voxels: int, backend: Backend
-    ) -> None:
-        self.ridge, self.rows, self.backend = ridge, rows, backend
-        self.inputs = LagMatrix(rows.lagged(), rows.unpenalised, rows.shelf.dtype)
-        self.choice = Choice(n_voxels, per_target=ridge.per_target)
+    def __init__(self, ridge: Ridge, lags: Lags, rows: KeptRows) -> None:
+        self.ridge, self.rows, self.backend = ridge, rows, rows.backend
+        self.inputs = LagMatrix(rows.lagged(), rows.unpenalised, rows.volumes.dtype)
+        self.choice = Choice(rows.volumes.n_voxels, per_target=ridge.per_target)
         self._basis, self._bands = self.inputs.basis(ridge, lags), ridge.band_numbers(lags)
         self._latest: tuple[Array, Basis, Spectrum] | None = None
         self._projections: Array | None = None
@@ -72,13 +70,13 @@ class Problem:
         # Keeping Uᵀy saves a product later, but a job that travels should not have to carry it.
         shape = len(spectrum.values), len(voxels)
         cheap = shape[0] * shape[1] <= _KEPT_VALUES and self.backend == Backend()
-        self._projections = kept = np.empty(shape, rows.shelf.dtype) if cheap else None
-        leaving = Holdout(spectrum, self.inputs.q, alphas, self.backend)
-        for group, task in leaving.tasks(splits, self.inputs.x[0].nbytes * len(voxels)):
+        self._projections = kept = np.empty(shape, rows.volumes.dtype) if cheap else None
+        holdout = Holdout(spectrum, self.inputs.q, alphas, self.backend)
+        for group, task in holdout.tasks(splits, self.inputs.x[0].nbytes * len(voxels)):
             n = np.array([len(split.test) for split in group])
             task = replace(task, kept=kept is not None)
             gains = np.stack([*map(self._gains, group)], axis=1) if rows.any_masked else None
-            for block, (*sums, c) in self.backend.run(task, rows.shelf, rows.numbers, voxels):
+            for block, (*sums, c) in rows.run(task, voxels):
                 if kept is not None:
                     kept[:, as_slice(block)] = c
                 if gains is not None:
@@ -95,7 +93,7 @@ class Problem:
         return np.array([test, test * train, train**2])
 
     def weighings(self) -> Iterator[tuple[Array, Weighing]]:
-        """For each set of band gains that was chosen, its voxels and the task that fits them."""
+        """For each set of gains that was chosen, its voxels and the task that fits them."""
         for candidate in np.unique(self.choice.candidate)[::-1]:
             basis, spectrum = self._decomposed(self.choice.gains[candidate])
             matrices = (
@@ -106,7 +104,7 @@ class Problem:
                 spectrum.floored(self.choice.alpha),
                 self.ridge.sizes(self.choice) * self.rows.gains(),
             )
-            shared = (self.backend.put(matrix, self.rows.shelf.dtype) for matrix in matrices)
+            shared = (self.backend.put(matrix, self.rows.volumes.dtype) for matrix in matrices)
             task = Weighing(*shared, projections=self._projections)
             yield np.flatnonzero(self.choice.candidate == candidate), task
 

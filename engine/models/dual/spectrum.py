@@ -8,8 +8,7 @@ from scipy import linalg
 
 from ...streams import Array
 from ..lags import Lags
-from ..moments.training import inverse_root
-from ..solvers.basis import Basis, standardising_gains
+from ..solvers.basis import Basis, inverse_root, standardising_gains
 from ..solvers.ridge import Ridge
 
 # Of the lag matrix, and of the matrix that is decomposed.

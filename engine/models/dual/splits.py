@@ -22,8 +22,8 @@ class Split(NamedTuple):
 
 
 def fold_splits(rows: KeptRows) -> list[Split]:
-    guard = rows.spread([len(hand.part) > 1 for hand in rows.hands])
-    held = (rows.spread([fold in hand.part for hand in rows.hands]) for fold in rows.folds)
+    guard = rows.spread([len(a.part) > 1 for a in rows.assigned])
+    held = (rows.spread([fold in a.part for a in rows.assigned]) for fold in rows.folds)
     return [Split(np.flatnonzero(own & ~guard), np.flatnonzero(own & guard)) for own in held]
 
 
@@ -32,8 +32,8 @@ def bootstrap_splits(rows: KeptRows, n_splits: int, length: int, gap: int) -> li
 
     The draws are seeded, so a fit repeats exactly.
     """
-    trials = rows.spread([hand.span.trial for hand in rows.hands])
-    positions = np.concatenate([np.arange(h.span.start, h.span.stop) for h in rows.hands])
+    trials = rows.spread([a.span.trial for a in rows.assigned])
+    positions = np.concatenate([np.arange(a.span.start, a.span.stop) for a in rows.assigned])
     clock = positions + trials * (positions.max() + gap + 1)
     length = max(min(length, len(rows) // 10), 1)
     n_blocks, random, splits = len(rows) // length, np.random.default_rng(0), []

@@ -1,42 +1,27 @@
 """Where the volumes are kept: they arrive by rows, and are read back by blocks of voxels."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ...streams import Array
+from ..arrays import SLAB_VALUES, Scratch, Slab
 
 MAX_HELD_BYTES = 8 * 2**30
-
-_SLAB_VALUES = 2**24
-
-
-class Slab(Protocol):
-    """Consecutive volumes, (n_rows, n_voxels), such as a NumPy or zarr array."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, key: tuple[slice, slice], /) -> Any: ...
-
-
-class Keeper(Protocol):
-    """Puts volumes somewhere other than in memory, and returns the means to read them."""
-
-    def __call__(self, volumes: Array, /) -> Slab: ...
 
 
 class VolumeStore:
     """A growing (n_rows, n_voxels) array in slabs.
 
+    Args:
+        scratch: Takes each full slab. With None they stay in memory, up to `MAX_HELD_BYTES`.
+
     Attributes:
-        keeper: Takes each full slab. With None they stay in memory, up to `MAX_HELD_BYTES`.
         dtype: The precision of the volumes.
     """
 
-    def __init__(self) -> None:
-        self.keeper: Keeper | None = None
+    def __init__(self, scratch: Scratch | None = None) -> None:
+        self._scratch = scratch
         self.n_rows, self.dtype = 0, np.dtype(np.float32)
         self._slabs: list[tuple[Slab, int]] = []
         self._loose: list[Array] = []
@@ -48,8 +33,8 @@ class VolumeStore:
         self._count(len(volumes), volumes.dtype)
         self._loose.append(volumes)
         self._held_bytes += volumes.nbytes
-        if sum(part.size for part in self._loose) >= _SLAB_VALUES:
-            self._settle(self.keeper)
+        if sum(part.size for part in self._loose) >= SLAB_VALUES:
+            self._settle(self._scratch)
         if self._held_bytes > MAX_HELD_BYTES:
             raise ValueError(
                 f"The voxelwise solver keeps its samples, and they have passed the limit of "
@@ -109,11 +94,11 @@ class VolumeStore:
     def _count(self, n_rows: int, dtype: np.dtype) -> None:
         self.n_rows, self.dtype = self.n_rows + n_rows, np.promote_types(self.dtype, dtype)
 
-    def _settle(self, keeper: Keeper | None) -> None:
+    def _settle(self, scratch: Scratch | None) -> None:
         if self._loose:
             slab, self._loose = np.concatenate(self._loose), []
-            self._slabs.append((slab if keeper is None else keeper(slab), len(slab)))
-            self._held_bytes -= 0 if keeper is None else slab.nbytes
+            self._slabs.append((slab if scratch is None else scratch(slab), len(slab)))
+            self._held_bytes -= 0 if scratch is None else slab.nbytes
 
 
 def _sample(volumes: Slab) -> Array:
@@ -122,40 +107,3 @@ def _sample(volumes: Slab) -> Array:
     rows = np.array(volumes[:: max(n_rows // 4, 1), :])
     cheap = isinstance(volumes, np.ndarray)
     return np.append(rows, volumes[:, :: max(n_voxels // 4, 1)] if cheap else [])
-
-
-def pieces(volumes: Slab, n_rows: int) -> Iterator[Array]:
-    """The first rows of an array, a bounded number at a time."""
-    step = max(_SLAB_VALUES // volumes.shape[1], 1)
-    for start in range(0, n_rows, step):
-        yield np.asarray(volumes[start : min(start + step, n_rows), :])
-
-
-def living_voxels(trials: Sequence[Slab]) -> Array:
-    """False for a voxel that is NaN throughout, unless all are."""
-    living = np.zeros(trials[0].shape[1], dtype=bool)
-    for trial in trials:
-        for piece in pieces(trial, trial.shape[0]):
-            living[~living] = np.isfinite(piece[:1, ~living]).any(axis=0)
-            living[~living] = np.isfinite(piece[:, ~living]).any(axis=0)
-            if living.all():
-                return living
-    return living if living.any() else ~living
-
-
-def stand_ins(y: Any) -> tuple[Any, list[Any]]:
-    """For arrays that live in a store: ones of their shape that take no memory, and themselves.
-
-    Anything else comes back as it is, with an empty list.
-    """
-    trials = list(y) if isinstance(y, list | tuple) else [y]
-    if not trials or not all(map(_is_stored, trials)):
-        return y, []
-    shaped = [np.broadcast_to(np.float32(0), trial.shape) for trial in trials]
-    return shaped if isinstance(y, list | tuple) else shaped[0], trials
-
-
-def _is_stored(value: Any) -> bool:
-    chunks = getattr(value, "chunks", None)
-    regular = isinstance(chunks, tuple) and len(chunks) == 2 and isinstance(chunks[1], int)
-    return regular and value.dtype.kind in "fiu"

@@ -16,10 +16,8 @@ from scipy.fft import next_fast_len
 from scipy.linalg import hankel
 
 from ...streams import Array
-from ..products import FFT_FLOPS
+from ..products import DENSE_LIMIT, FFT_FLOPS
 
-# Above this many weights (a matrix of 288 MB), G is formed only where nothing else will do.
-DENSE_LIMIT = 6000
 _CACHED_VALUES = 2**16
 
 

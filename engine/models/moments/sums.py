@@ -69,7 +69,7 @@ class Sums:
 
 
 class Moments:
-    """Accumulates dealt spans, in memory that does not grow with the recording.
+    """Accumulates assigned spans, in memory that does not grow with the recording.
 
     The first sample is subtracted from all, which keeps the precision of data with a large offset
     and makes a constant channel exactly zero. Arrays are replaced and never changed, so a copy is
@@ -92,9 +92,9 @@ class Moments:
         self._n_pending = 0
         self._last: tuple[tuple[int, int, float], Part, Array] | None = None
 
-    def add(self, hand: AssignedSpan, weight: float = 1.0) -> None:
+    def add(self, assigned: AssignedSpan, weight: float = 1.0) -> None:
         """Add rows, whose arrays must stay unchanged until the next `flush`."""
-        span, overhang = hand.span, self.n_lags - 1
+        span, overhang = assigned.span, self.n_lags - 1
         if not len(self.x_origin):
             self.x_origin, self.y_origin = span.x[0].astype(float), span.y[0].astype(float)
         before = None
@@ -102,11 +102,11 @@ class Moments:
             before = self._last[1]
         else:
             self._close_edge()
-        if before != hand.part:
-            self._add_edge((before, hand.part), self._edge(span.x[:overhang], weight))
+        if before != assigned.part:
+            self._add_edge((before, assigned.part), self._edge(span.x[:overhang], weight))
         end = self._edge(span.x[len(span) :], weight)
-        self._last = ((span.trial, span.stop, weight), hand.part, end)
-        self._pending[hand.part, hand.turn % self.n_slots].append((span, weight))
+        self._last = ((span.trial, span.stop, weight), assigned.part, end)
+        self._pending[assigned.part, assigned.turn % self.n_slots].append((span, weight))
         self._n_pending += span.x.size + span.y.size
 
     @property

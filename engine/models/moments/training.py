@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from ...streams import Array
 from ..folds import AssignedSpan, Part
+from ..snapshot import Census, making_up, require_folds
+from ..solvers.basis import inverse_root
 from .gram import Gram
 from .sums import Moments, Sums
-
-# An output that is masked in more of the rows than this leaves counts as flat there.
-_LEAST_KEPT = 0.1
 
 
 class Centred:
@@ -61,43 +60,13 @@ class Centred:
         return (self.root @ (self._y_removed - self.removed.T @ weights))[1:]
 
 
-def making_up(kept: Array) -> Array:
-    """The factor on the sums of an output that is unmasked in this share of the rows."""
-    return (kept >= _LEAST_KEPT) / np.maximum(kept, _LEAST_KEPT)
-
-
-def inverse_root(matrix: Array) -> Array:
-    """R with RRᵀ a generalised inverse, whatever the units of the columns."""
-    norms = np.sqrt(np.abs(np.diagonal(matrix)))
-    scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-    values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
-    kept = values > 1e-12
-    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
-
-
-class Census(NamedTuple):
-    """Facts about the whole recording, whichever of its folds are in use.
-
-    Attributes:
-        n_rows, n_invalid: The rows used, and the samples that were NaN.
-        extent: (2, n_inputs) the least and the greatest value of each input.
-        repeated: Whether trials repeat a stimulus.
-    """
-
-    n_rows: int
-    n_invalid: int
-    extent: Array
-    repeated: bool
-
-
 @dataclass(frozen=True)
 class Training:
-    """The rows of some folds, and of the guards that lie between two of them.
+    """A `Snapshot` as moments.
 
     Attributes:
-        folds: The folds that have rows to score.
         parts: The sums of each part among these rows.
-        hands: The samples themselves, for a solver that needs them.
+        samples: The samples themselves, for a solver that needs them.
         whole: For the rows of one fold, the sums that they were held out of.
         mirror: For a decoder, the same recording as an encoder's data, if that was kept.
     """
@@ -105,23 +74,22 @@ class Training:
     moments: Moments
     folds: tuple[int, ...]
     parts: dict[Part, Sums]
-    hands: Sequence[AssignedSpan]
+    samples: Sequence[AssignedSpan]
     census: Census
     whole: Centred | None = None
     mirror: "Training | None" = None
 
     @classmethod
-    def of(cls, moments: Moments, hands: Sequence[AssignedSpan], census: Census) -> Self:
+    def of(cls, moments: Moments, samples: Sequence[AssignedSpan], census: Census) -> Self:
         """All the rows of closed moments."""
         parts = {
             part: reduce(add, (sums for (own, _), sums in moments.cells.items() if own == part))
             for part in sorted(moments.firsts, key=sorted)
         }
         folds = tuple(min(part) for part in parts if len(part) == 1)
-        return cls(moments, folds, parts, hands, census)
+        return cls(moments, folds, parts, samples, census)
 
     def unfolded(self) -> Self:
-        """The same rows, to be fitted but not validated."""
         return replace(self, folds=())
 
     def without(self, fold: int) -> Self:
@@ -141,7 +109,7 @@ class Training:
             self,
             folds=tuple(fold for fold in self.folds if frozenset([fold]) in parts),
             parts={part: self.parts[part] for part in parts},
-            hands=[hand for hand in self.hands if hand.part in parts],
+            samples=[a for a in self.samples if a.part in parts],
         )
 
     @cached_property
@@ -171,17 +139,13 @@ class Training:
         means = self.moments.y_origin + self.centred.sums.wt[0, 1:] / self.centred.n
         return means[self.moments.n_nuisance :]
 
+    @property
+    def x_variance(self) -> Array:
+        return self.gram.diagonal / self.centred.n
+
+    @property
+    def y_variance(self) -> Array:
+        return self.centred.yy / self.centred.n
+
     def require_folds(self, purpose: str) -> None:
-        if len(self.folds) < 2:
-            raise too_few_folds(purpose, self.census.n_rows, self.moments.n_lags)
-
-
-class TooLittleData(ValueError):
-    """There are not yet enough valid rows for what was asked."""
-
-
-def too_few_folds(purpose: str, n_rows: int, n_lags: int) -> TooLittleData:
-    return TooLittleData(
-        f"Too little data to {purpose}: {n_rows:,} rows with {n_lags} lags do not fill enough "
-        "cross-validation folds. Give more data or more groups, or shorten the lag window."
-    )
+        require_folds(self, purpose, self.moments.n_lags)

@@ -1,14 +1,12 @@
 """Nested cross-validation, and its p-values."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from ...streams import Array
 from ...threads import map_threads
 from ..kernel import LaggedWeights
 from ..lags import Lags
+from ..learner import OnFold, OnSolved
 from ..quiet import fading, testable
 from ..scores import Agreement, Scores
 from ..significance import agreement_test, block_freedom
@@ -17,11 +15,6 @@ from ..solvers.basis import Basis
 from ..solvers.systems import System
 from .sums import Cell, Sums
 from .training import Centred, Training
-
-# Sees each fold with the model that it is scored by.
-OnFold = Callable[[int, LaggedWeights], None]
-# Sees the rows that such a model was trained on, and all its weights.
-OnSolved = Callable[[Any, Array], None]
 
 _BLOCK_VALUES = 2**21
 
@@ -41,8 +34,7 @@ def cross_validate(
         weights = solver.solve(train, lags).weights
         if on_solved is not None:
             on_solved(train, weights)
-        variances = (rows.gram.diagonal / rows.centred.n for rows in (train, test))
-        weights = weights * fading(*variances)[:, None]
+        weights = weights * fading(train.x_variance, test.x_variance)[:, None]
         if on_fold is not None:
             on_fold(fold, LaggedWeights.through(lags, weights, train.x_mean, train.y_mean))
         # Each input's part of yᵀŷ and of ŷᵀŷ.

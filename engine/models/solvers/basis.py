@@ -1,15 +1,13 @@
 """Scaling, lag windows and priors, all as one change of basis on the weights."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from ...streams import Array
 from ..lags import Lags
-
-if TYPE_CHECKING:
-    from ..moments.training import Training
+from ..snapshot import Snapshot
 
 _LEAST_VARIANCE, _RAREST = 0.05, 0.02
 
@@ -29,10 +27,9 @@ class Basis:
     inputs: Array | None = None
 
     @classmethod
-    def standardising(cls, data: "Training", lags: Lags) -> Self:
+    def standardising(cls, data: Snapshot, lags: Lags) -> Self:
         """Give each column of the lag matrix unit variance; leave out the constant ones."""
-        variance = data.gram.diagonal / data.centred.n
-        return cls(standardising_gains(variance, lags))
+        return cls(standardising_gains(data.x_variance, lags))
 
     def scaled(self, factors: Array | float) -> Self:
         return replace(self, gains=self.gains * factors)
@@ -83,6 +80,15 @@ def _mix(blocks: Array, lags: Array | None, inputs: Array | None) -> Array:
 def reciprocal(values: Array) -> Array:
     """1 / values where they are positive, and 0 elsewhere."""
     return np.divide(1, values, out=np.zeros_like(values, dtype=float), where=values > 0)
+
+
+def inverse_root(matrix: Array) -> Array:
+    """R with RRᵀ a generalised inverse, whatever the units of the columns."""
+    norms = np.sqrt(np.abs(np.diagonal(matrix)))
+    scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
+    kept = values > 1e-12
+    return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
 
 
 def matrix_root(covariance: Array) -> Array:

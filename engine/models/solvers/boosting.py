@@ -113,7 +113,7 @@ def _boost_l2(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
         smoothed = plan.basis(np.ones(lags.n_inputs)).transform(data.gram.dense())
         squares = np.diagonal(smoothed).reshape(plan.allowed.shape)
     variance = np.mean(squares, axis=0, where=plan.allowed) * varies / data.centred.n
-    x_gain, y_scale = np.sqrt(reciprocal(variance)), np.sqrt(data.centred.yy / data.centred.n)
+    x_gain, y_scale = np.sqrt(reciprocal(variance)), np.sqrt(data.y_variance)
     basis, barred = plan.basis(x_gain), plan.barred(x_gain)
 
     def standardised(rows: Training) -> tuple[Array, Array]:
@@ -134,9 +134,9 @@ def _boost_l2(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
 def _boost_l1(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
     """As `_boost_l2`, on the spans laid end to end."""
     n_lags, n_nuisance = plan.lags.n_lags, data.moments.n_nuisance
-    x = np.concatenate([hand.span.x for hand in data.hands], dtype=float)
+    x = np.concatenate([a.span.x for a in data.samples], dtype=float)
     x = sliding_window_view(x - data.moments.x_origin, len(plan.window), axis=0) @ plan.window
-    starts = np.cumsum([0, *(len(hand.span.x) for hand in data.hands)])
+    starts = np.cumsum([0, *(len(a.span.x) for a in data.samples)])
     spans = np.column_stack([starts[:-1], starts[1:] - n_lags + 1])
     rows = np.concatenate([np.arange(*span) for span in spans])
     x -= x[rows].mean(axis=0)
@@ -144,7 +144,7 @@ def _boost_l1(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
     x_gain = reciprocal(np.abs(x[rows]).mean(axis=0)) * varies
     x *= x_gain
 
-    y = np.concatenate([hand.span.y for hand in data.hands], dtype=float)
+    y = np.concatenate([a.span.y for a in data.samples], dtype=float)
     nuisance, y = y[:, :n_nuisance], y[:, n_nuisance:]
     if n_nuisance:
         y -= nuisance @ _nuisance_weights(data, plan.lags)
@@ -159,8 +159,8 @@ def _boost_l1(data: Training, plan: _Plan) -> tuple[Array, Array, Array]:
         fold, output = data.folds[job[0]], job[1]
         residual = np.zeros(len(reach))
         residual[rows] = y[:, output] / y_scale[output]
-        train = spans[[fold not in hand.part for hand in data.hands]]
-        test = spans[[hand.part == {fold} for hand in data.hands]]
+        train = spans[[fold not in a.part for a in data.samples]]
+        test = spans[[a.part == {fold} for a in data.samples]]
         settings = (barred, plan.deltas, plan.selective)
         descend_l1(x.ravel(), columns, reach, residual, train, test, *settings, runs[job])
 

@@ -9,8 +9,8 @@ import numpy as np
 from ...streams import Array
 from ...threads import map_threads
 from ..lags import Lags
-from ..moments.gram import DENSE_LIMIT
 from ..moments.training import Training
+from ..products import DENSE_LIMIT
 from ..scores import Agreement, Criterion, score_totals
 from .base import Solution, Solver
 from .basis import Basis, matrix_root, reciprocal

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ...streams import Array
-from ..moments.gram import DENSE_LIMIT, Gram
+from ..moments.gram import Gram
+from ..products import DENSE_LIMIT
 from .basis import Basis, reciprocal
 from .lapack import lapack
 from .tridiagonal import Tridiagonal

@@ -6,31 +6,31 @@ from lagged import assert_close, flat, planted, ridge, smooth_noise, valid_rows
 from threadpoolctl import threadpool_limits
 
 from neurill.engine import Decoder, Encoder, Ridge, TooLittleData
-from neurill.engine.models.moments.accumulator import Accumulator
+from neurill.engine.models.moments.accumulator import MomentAccumulator
 
 
-def dealt(lengths, *, gap=20, groups=None):
+def assigned(lengths, *, gap=20, groups=None):
     """For each trial, the part of each row."""
-    accumulator = Accumulator(0, 0, n_folds=5, gap=gap, keep_samples=True)
+    accumulator = MomentAccumulator(0, 0, n_folds=5, gap=gap, keep_samples=True)
     for n in lengths:
         accumulator.new_trial()
         accumulator.push(np.zeros((n, 1)), np.zeros((n, 1)), groups=groups)
     parts = [[None] * n for n in lengths]
-    for hand in accumulator.snapshot().hands:
-        parts[hand.span.trial - 1][hand.span.start : hand.span.stop] = [hand.part] * len(hand.span)
+    for a in accumulator.snapshot().samples:
+        parts[a.span.trial - 1][a.span.start : a.span.stop] = [a.part] * len(a.span)
     return parts
 
 
 @pytest.mark.parametrize(("n_rows", "gap"), [(3000, 61), (360, 4), (2_880_000, 61), (900, 61)])
 def test_every_fold_is_filled_about_equally(n_rows, gap):
-    [parts] = dealt([n_rows], gap=gap)
+    [parts] = assigned([n_rows], gap=gap)
     sizes = [parts.count(frozenset([fold])) for fold in range(5)]
     assert min(sizes) > 0.1 * n_rows
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(5000) // 700])
 def test_training_rows_keep_a_gap_from_the_rows_that_are_scored(groups):
-    [parts] = dealt([5000], groups=groups)
+    [parts] = assigned([5000], groups=groups)
     for fold in range(5):
         scored = np.array([part == {fold} for part in parts])
         trained = np.array([fold not in part for part in parts])
@@ -39,12 +39,12 @@ def test_training_rows_keep_a_gap_from_the_rows_that_are_scored(groups):
 
 
 def test_a_repeated_stimulus_is_held_out_in_every_trial():
-    first, second, longer = dealt([2000, 2000, 3000])
+    first, second, longer = assigned([2000, 2000, 3000])
     assert first == second == longer[:2000]
 
 
-def test_short_trials_are_dealt_whole_and_in_turn():
-    parts = dealt([90] * 12)
+def test_short_trials_are_assigned_whole_and_in_turn():
+    parts = assigned([90] * 12)
     assert [set(trial) for trial in parts] == [{frozenset([i % 5])} for i in range(12)]
 
 

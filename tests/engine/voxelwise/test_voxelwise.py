@@ -1,6 +1,8 @@
 import pickle
 import sys
 import tracemalloc
+from dataclasses import replace
+from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,16 +12,24 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from neurill.engine import Decoder, Encoder, Ridge, Stream
+from neurill.engine.models import arrays
+from neurill.engine.models.arrays import TrialArrays
 from neurill.engine.models.dual import holdout, samples, volumes
 from neurill.engine.models.dual.backend import Backend
 from neurill.engine.models.dual.interpolation import skeleton
 from neurill.engine.models.dual.learner import VoxelwiseLearner
 from neurill.engine.models.dual.splits import bootstrap_splits
+from neurill.engine.models.learner import TrainingRows
 from neurill.engine.voxelwise.words import regress_out, word_weights
 from neurill.sinks.store.scratch_file import ScratchFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 GRID = np.logspace(-2, 4, 7)
+
+
+def started(model, x, y, **options):
+    x, y = (replace(TrialArrays.of(*s).stream, sfreq=model.sfreq) for s in ((x, "X"), (y, "y")))
+    return model.start(x, y, ["X"] * x.n_channels, **options)
 
 
 def story(n=240, n_inputs=5, n_voxels=12, seed=0, dtype=float):
@@ -117,7 +127,7 @@ def test_bootstraps_choose_what_refitting_each_split_chooses(n_inputs, monkeypat
     x, y = story(n_inputs=n_inputs)
     model = encoder(alpha=GRID[:5], bootstraps=7, block_length=10, criterion="r").fit(x, y)
     z, y, r = lagged(x) / lagged(x).std(axis=0), y[4:], np.zeros((5, 12))
-    for split in bootstrap_splits(model.learner_.accumulator.snapshot(), 7, 10, 4):
+    for split in bootstrap_splits(model.learner_.snapshot(), 7, 10, 4):
         train = np.setdiff1d(np.arange(len(z)), split.held)
         assert len(split.test) == 40 and np.abs(train[:, None] - split.test).min() == 5
         own = z[train] - z[train].mean(axis=0)
@@ -135,10 +145,9 @@ def test_the_dual_agrees_with_the_primal_on_masked_voxels(n_inputs):
     y = np.where(masked, 0, y - 50)
     fits = []
     for form in ("dual", "primal"):
-        learner = encoder(form).fit(x, y).learner_
-        learner.accumulator = learner._start(None, False)
-        learner.accumulator.push(x, y, masked=masked)
-        fits.append(learner.evaluate(learner.accumulator.snapshot()))
+        learner = started(encoder(form), x, y)
+        learner.push(TrainingRows(x, y, x[:, :0], masked=masked))
+        fits.append(learner.evaluate(learner.snapshot()))
     dual, primal = fits
     assert_allclose(dual.kernel.coef, primal.kernel.coef, atol=1e-6)
     assert_allclose(dual.scores.r, primal.scores.r, atol=1e-5)
@@ -174,7 +183,7 @@ def test_single_precision_chooses_as_well_on_a_fine_grid(criterion):
     grid, scores = np.logspace(-3, 4, 15), []
     for dtype in (np.float32, np.float64):
         learner = encoder(alpha=grid, criterion=criterion).partial_fit(x, y.astype(dtype)).learner_
-        scores.append(learner._tuned(learner.samples.snapshot()).choice.score)
+        scores.append(learner._tuned(learner.snapshot()).choice.score)
     assert_allclose(*scores, atol=3e-4)
 
 
@@ -219,15 +228,15 @@ def test_noise_scores_zero_with_uniform_p_values():
     assert 0.03 < np.mean(scores.p < 0.05) < 0.07
 
 
-def test_streams_merges_and_spills_give_the_whole_fit(monkeypatch):
-    monkeypatch.setattr(volumes, "_SLAB_VALUES", 500)
+def test_streams_merges_and_scratch_files_give_the_whole_fit(monkeypatch):
+    monkeypatch.setattr(volumes, "SLAB_VALUES", 500)
     x, y = story(n=300)
     whole = encoder().fit([x[:150], x[150:]], [y[:150], y[150:]])
-    first, second = encoder().partial_fit(x[:7], y[:7]), encoder().fit(x[150:], y[150:])
-    first.learner_.samples.shelf.keeper = ScratchFile()
-    for start in range(7, 150, 13):
-        piece = y[start : start + 13].copy()
-        first.partial_fit(x[start : start + 13], piece)
+    first, second = encoder(), encoder().fit(x[150:], y[150:])
+    started(first, x, y, scratch=ScratchFile())
+    for start, stop in pairwise([0, *range(7, 151, 13)]):
+        piece = y[start:stop].copy()
+        first.partial_fit(x[start:stop], piece)
         piece[:] = 0
     assert_allclose(first.merge(second).coef_, whole.coef_, atol=1e-9)
     assert_allclose(first.scores_.r, whole.scores_.r, atol=1e-9)
@@ -236,7 +245,7 @@ def test_streams_merges_and_spills_give_the_whole_fit(monkeypatch):
 @pytest.mark.parametrize("stored", [False, True])
 def test_large_arrays_are_not_copied(stored, monkeypatch, tmp_path):
     monkeypatch.setattr(samples, "_LEND_ABOVE", 0)
-    monkeypatch.setattr(volumes, "_SLAB_VALUES", 2**18)
+    monkeypatch.setattr(arrays, "SLAB_VALUES", 2**18)
     x, y = story(n=200, n_inputs=2, n_voxels=20_000, dtype=np.float32)
     y[:, 9] = np.nan
     given = (

@@ -1,0 +1,197 @@
+"""The learner that sums its rows, and so suits any solver and any length of recording."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from ...streams import Array, listed
+from ..arrays import as_floats, zero_dead
+from ..fit import Fit
+from ..kernel import LaggedWeights
+from ..learner import Learner, MapBlocks, OnFold, OnSolved, TrainingRows
+from ..products import DENSE_LIMIT
+from ..quiet import input_limits
+from ..response import Equations, Jackknife, Response
+from ..scores import Scores
+from ..snapshot import TooLittleData
+from ..solvers.basis import inverse_root
+from .accumulator import MomentAccumulator, check_kept
+from .training import Training
+from .validation import cross_validate
+
+_SLOT_BYTES = 2**29
+
+
+class MomentLearner(Learner[Training, MomentAccumulator]):
+    """Keeps XᵀX and XᵀY of each fold.
+
+    Args:
+        mask_nan: A NaN in one output costs the others no row, where the model allows that.
+        mirror: For a decoder, an encoder that learns the same rows and gives the brain's response.
+    """
+
+    def __init__(
+        self, *model: Any, mask_nan: bool = False, mirror: Any = None, **options: Any
+    ) -> None:
+        super().__init__(*model, **options)
+        lags, solver, cv, n_outputs = self.lags, self.solver, self.cv, self.outputs.n_channels
+        slot = 8 * lags.n_weights * (1 + self.n_nuisance + n_outputs)
+        n_slots = int(np.clip(_SLOT_BYTES // (slot * cv), 3, 6))
+        self._reserve(
+            slot * cv * (n_slots + 4)
+            + 8 * lags.n_weights * lags.n_inputs * 3 * cv
+            + solver.memory(lags, n_outputs, cv)
+        )
+        self._mirror: MomentLearner | None = mirror
+        # Only sums can be scaled up for what a channel lacks.
+        self._mask_nan = mask_nan and not (lags.backward or solver.needs_samples)
+        self._accumulator = MomentAccumulator(
+            lags.first,
+            lags.last,
+            n_slots=n_slots,
+            half_life=self.half_life_rows,
+            backward=lags.backward,
+            keep_samples=solver.needs_samples,
+            mask_nan=self._mask_nan,
+            **self._windowing,
+        )
+
+    def footprint(self, n_rows: float) -> tuple[float, float]:
+        kept = n_rows * (self.inputs.n_channels + self.outputs.n_channels)
+        return self._memory + 8 * kept * self.solver.needs_samples, 0
+
+    def check_rows(self, n_rows: int) -> None:
+        if self.solver.needs_samples:
+            check_kept(4 * n_rows * (self.inputs.n_channels + self.outputs.n_channels))
+
+    def push(self, rows: TrainingRows, *, borrowed: bool = False) -> None:
+        if self._mirror:
+            self._mirror.push(rows._replace(x=rows.y, y=rows.x), borrowed=borrowed)
+        x, y, nuisance, groups, start, masked, new_trial = rows
+        if new_trial:
+            self._accumulator.new_trial()
+        y = np.hstack([nuisance, y]) if self.n_nuisance else y
+        self._accumulator.push(x, y, groups=groups, start=start, masked=masked, borrowed=borrowed)
+
+    def lend(self, rows: TrainingRows, living: Array) -> None:
+        y = zero_dead(as_floats(rows.y[: len(rows.x), :]), living)
+        self.push(rows._replace(y=y), borrowed=True)
+
+    def release(self) -> None:
+        self._accumulator.release()
+        if self._mirror:
+            self._mirror.release()
+
+    def merge(self, other: Any) -> None:
+        super().merge(other)
+        if self._mirror and other._mirror:
+            self._mirror.merge(other._mirror)
+
+    def snapshot(self, map_blocks: MapBlocks | None = None) -> Training:
+        data = self._accumulator.snapshot()
+        with suppress(TooLittleData):
+            return replace(data, mirror=self._mirror.snapshot() if self._mirror else None)
+        return data
+
+    @property
+    def indivisible(self) -> str:
+        if self.half_life_rows < np.inf:
+            return "the half-life carries over from run to run"
+        return super().indivisible if self.solver.needs_samples else ""
+
+    def follow(self, phase: int) -> None:
+        super().follow(phase)
+        if self._mirror:
+            self._mirror.follow(phase)
+
+    def totals(self) -> dict[str, Any]:
+        return self._accumulator.totals() | {"mirror": self._mirror and self._mirror.totals()}
+
+    def absorb(self, totals: dict[str, Any]) -> bool:
+        if (steps := self.assigner.rotation(totals["tally"])) is None:
+            return False
+        self._accumulator.absorb(totals, steps)
+        if self._mirror:
+            self._mirror._accumulator.absorb(totals["mirror"], steps)
+        return True
+
+    def solve(self, data: Training) -> Fit:
+        solution = self.solver.solve(self._validatable(data), self.lags)
+        weights = solution.weights
+        kernel = LaggedWeights.through(self.lags, weights, data.x_mean, data.y_mean)
+        limits = input_limits(data.gram.diagonal, data.census.extent, self.lags)
+        patterns = self.lags.to_coef(_patterns(data, weights)) if self.lags.backward else None
+        notes = self._remarks(data.census.n_invalid, data.gram.diagonal > 0, data.centred.yy > 0)
+        return Fit(
+            replace(kernel, x_limit=limits),
+            self.inputs,
+            self.outputs,
+            solution.tuned,
+            data.centred.nuisance_weights(weights).T,
+            patterns,
+            data.census.n_rows,
+            [*notes, *solution.notes, *self._mask_notes(data.centred.sums.kept)],
+            repeated=data.census.repeated,
+        )
+
+    def _mask_notes(self, kept: Array) -> list[str]:
+        if not self._mask_nan or not (names := [*compress(self.outputs.ch_names, kept < 1)]):
+            return []
+        return [
+            f"NaN or infinity in {listed(names)} was left out of those channels alone, in up to "
+            f"{100 * (1 - kept.min()):.3g}% of the rows."
+        ]
+
+    def score(
+        self,
+        data: Training,
+        *,
+        on_fold: OnFold | None = None,
+        watched: Any = None,
+        on_solved: OnSolved | None = None,
+    ) -> Scores:
+        def narrowed(fold: int, kernel: LaggedWeights) -> None:
+            if on_fold is not None:
+                on_fold(fold, kernel if watched is None else kernel.outputs(watched))
+
+        data = self._validatable(data)
+        scores = cross_validate(self.solver, data, self.lags, narrowed, on_solved)
+        return replace(scores, ch_names=self.outputs.ch_names)
+
+    def response(self, data: Training, weights: Array) -> Response | None:
+        if not self.lags.backward:
+            return super().response(data, weights)
+        with suppress(TooLittleData):
+            if (mirror := self._mirror) and data.mirror:
+                return mirror.response(data.mirror, mirror.solve(data.mirror).kernel.weights)
+        return None
+
+    def _with_errors(
+        self, data: Training, fit: Fit, response: Response, jackknife: Jackknife | None
+    ) -> Fit:
+        if not ((mirror := self._mirror) and data.mirror):
+            return super()._with_errors(data, fit, response, jackknife)
+        with suppress(TooLittleData):
+            if jackknife is not None:
+                rows = mirror._validatable(data.mirror)
+                for train in map(rows.without, rows.folds):
+                    weights = mirror.solver.solve(train, mirror.lags).weights
+                    jackknife.add(mirror._sized(train, weights))
+        return mirror._with_errors(data.mirror, fit, response, jackknife)
+
+    def equations(self, data: Training) -> Equations:
+        dense = data.gram.dense if self.lags.n_weights <= DENSE_LIMIT else None
+        return Equations(data.centred.cross, data.gram.dot, dense)
+
+    def _gram(self, data: Training) -> Array:
+        return data.gram.dense()
+
+
+def _patterns(data: Training, weights: Array) -> Array:
+    """Haufe's forward model of a decoder: Cov(x) W Cov(ŷ)⁻¹."""
+    mixed = data.gram.dot(weights)
+    root = inverse_root(weights.T @ mixed)
+    return mixed @ root @ root.T
