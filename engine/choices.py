@@ -27,7 +27,7 @@ from .settings import (
 
 
 @runtime_checkable
-class Image(Protocol):
+class ImageLike(Protocol):
     """A nibabel image or a `Volume`."""
 
     @property
@@ -57,13 +57,13 @@ def _solver(value: Any) -> Any:
 
 File = str | PathLike[str]
 _SOLVERS = one_of("adaptive", "ridge", "boosting")
-_IMAGE = file_or("an image", lambda value: isinstance(value, Image))
+_IMAGE = file_or("an image", lambda value: isinstance(value, ImageLike))
 _VECTORS = file_or("vectors by word", lambda value: hasattr(value, "keys"))
 _SOLVER = Kind(f"{_SOLVERS.rule}, or a solver such as Ridge()", _solver, _SOLVERS.typed)
 _COMPRESSION = Kind(
     "a word or an exponent", lambda v: "none" if v is False else TEXT.convert(v), str
 )
-Picture = Annotated[File | Image | None, _IMAGE]
+Picture = Annotated[File | ImageLike | None, _IMAGE]
 
 
 class ResponseChoices(Settings, title="Preparation"):

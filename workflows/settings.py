@@ -73,7 +73,7 @@ class Reading(Settings, title="Inputs"):
         return {option.name: getattr(self, option.name) for option in fields(Reading)}
 
 
-class Pairing(Settings, title="Inputs"):
+class BrainAndStimuli(Settings, title="Inputs"):
     """A brain signal and its stimuli, whether recorded or live.
 
     Attributes:
@@ -103,7 +103,7 @@ class Pairing(Settings, title="Inputs"):
         return self.stimulus or {}  # pyright: ignore[reportReturnType]
 
 
-class Inputs(Reading, Pairing, title="Inputs"):
+class Inputs(Reading, BrainAndStimuli, title="Inputs"):
     """What to read.
 
     Attributes:
@@ -233,7 +233,7 @@ class FitSettings(Analysis, Fitting, Subjects):
     """Those of `fit` and `fit_study`."""
 
 
-class LiveInputs(Pairing, title="Inputs"):
+class LiveInputs(BrainAndStimuli, title="Inputs"):
     """What to subscribe to.
 
     Attributes:
@@ -388,7 +388,7 @@ def with_paths(settings: Own, change: Callable[[str], str]) -> Own:
 
     paths = {option.name for option in fields(settings) if kind_of(option).paths}
     values = {name: changed(value) for name, value in settings.given().items() if name in paths}
-    if isinstance(settings, Pairing):
+    if isinstance(settings, BrainAndStimuli):
         values["stimulus"] = {name: changed(own) for name, own in settings.stimuli.items()} or ()
         if isinstance(settings.montage, str) and Path(change(settings.montage)).is_file():
             values["montage"] = change(settings.montage)

@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
-from ..engine.choices import File, Image
+from ..engine.choices import File, ImageLike
 from ..engine.settings import FINITE, POSITIVE, TEXT, Kind, number, one_of, require, several
 
 # The role of a stimulus that has no name. The engine's own constant would import NumPy.
@@ -34,7 +34,7 @@ class StreamSource(Protocol):
     def stream(self) -> Any: ...
 
 
-Data = File | ArrayLike | MNEObject | Image | StreamSource
+Data = File | ArrayLike | MNEObject | ImageLike | StreamSource
 OneOrEach = Data | Sequence[Data]
 
 
