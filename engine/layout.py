@@ -1,6 +1,6 @@
 """The names inside a zarr store, shared by its writer and its reader."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Attributes of the root.
 FORMAT = "neurill_format"
@@ -12,6 +12,9 @@ NOTES = "notes"
 RECORDING = "recording"
 STAGES = "stages"
 ORIGINALS = "originals"
+
+# Beside any attributes that describe stages or a model: the group of the arrays that they name.
+ARRAYS = "arrays"
 
 # The files that mark a folder as zarr's, in any version of it.
 ZARR_FILES = ("zarr.json", ".zgroup", ".zarray")

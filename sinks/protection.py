@@ -23,7 +23,7 @@ _STORE_BYTES = 64 * _BLOCK_BYTES
 _COMPARED_VALUES = 2**22
 _GROUPS = (
     *(layout.STREAMS, layout.LIVE, layout.RESULT, layout.CLASSIFIER),
-    *(layout.WORD_DECODER, layout.EVALUATIONS, layout.SCOREBOARD),
+    *(layout.WORD_DECODER, layout.EVALUATIONS, layout.SCOREBOARD, layout.ARRAYS),
 )
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.results.abridging import abridged
 from ..engine.results.result import Result
 from ..engine.streams import Stream
 from ..sinks import terminal
@@ -126,7 +125,7 @@ def save_maps(path: Path | None, result: Result, *, overwrite: bool) -> None:
 
 
 def summary_of(result: Result) -> dict[str, Any]:
-    return result.summary() | {"pipeline": abridged(result.description)}
+    return result.summary()
 
 
 def print_json(facts: dict[str, Any], output: Printing) -> None:

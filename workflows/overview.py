@@ -5,7 +5,6 @@ from typing import Any
 
 from ..engine.pipeline import RESPONSE
 from ..engine.pipeline.description import describe
-from ..engine.results.abridging import abridged
 from ..engine.run import Engine
 from ..sinks.terminal import say
 from ..sinks.terminal.summary import pipeline_lines, show_lines
@@ -37,7 +36,7 @@ def understand(engine: Engine, runs: Sequence[Run]) -> dict[str, Any]:
         "sfreq": lags.sfreq,
         "lookahead": front.lookahead if front.lookahead < float("inf") else None,
         **_memory(engine, sum(run["overlap"] for run in described)),
-        "pipeline": abridged(pipeline),
+        "pipeline": pipeline,
         "notes": list(dict.fromkeys(note for run in runs for note in run.notes)),
     }
     show_lines([*_run_lines(described), *pipeline_lines(pipeline), *_cost_lines(facts)])

@@ -2,34 +2,71 @@
 
 import re
 import tomllib
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..engine.choices import Choices
+from ..engine.layout import ARRAYS
 from ..engine.pipeline import Pipeline
 from ..engine.pipeline.description import NONE, TYPE, Mistake, build_pipeline, describe
+from ..engine.references import TEXT, arrays_in, is_array_name, with_arrays
 from .settings import Inputs, Own, located
 
 Keys = Sequence[str | int]
 
 
 def check_pipeline_file(path: Path, overwrite: bool) -> None:
+    """Refuse a place for the file, or for its arrays, that cannot be taken."""
     from ..sinks.protection import check_file
 
     check_file(path, (".toml",), overwrite)
+    check_file(_archive_of(path), (".npz",), overwrite, holds_data=_is_another_archive)
+
+
+def _archive_of(path: Path) -> Path:
+    return path.with_suffix(".arrays.npz")
+
+
+def _is_another_archive(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return not all(is_array_name(name.removesuffix(".npy")) for name in archive.namelist())
+    return True
 
 
 def write_pipeline(pipeline: Pipeline, path: Path) -> None:
+    """Large arrays go into one .npz file beside it, which it names."""
     import tomli_w
 
     from ..sinks.claims import replacing
 
-    text = tomli_w.dumps(_without_nulls(describe(pipeline)))
+    check_pipeline_file(path, overwrite=True)
+    table, archive = _without_nulls(describe(pipeline)), _archive_of(path)
+    # NumPy would pickle texts of varying length.
+    arrays: Any = {k: a.tolist() if a.dtype == TEXT else a for k, a in arrays_in(table).items()}
+    text = tomli_w.dumps({ARRAYS: archive.name} | table if arrays else table)
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+        if arrays:
+            with replacing(archive) as beside:
+                np.savez(beside, **arrays)
+
+
+def _with_its_arrays(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The file's table, with the arrays of the archive that it names in place of that name."""
+    if (name := table.pop(ARRAYS, None)) is None:
+        return with_arrays(table, {})
+    from ..sources.base import reading
+    from ..sources.formats.arrays import open_npz
+
+    archive = path.parent / str(name)
+    with reading(archive, f"the arrays of {path.name}"), open_npz(archive) as arrays:
+        return with_arrays(table, arrays)
 
 
 def _without_nulls(value: Any) -> Any:
@@ -74,7 +111,7 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
 def read_pipeline(path: Path) -> dict[str, Any]:
     """The file's parts. Each is built once, so that a mistake shows before any data are opened."""
     text, table = _read(path)
-    table = {key: value for key, value in table.items() if not _is_setting(key, value)}
+    table = _with_its_arrays({k: v for k, v in table.items() if not _is_setting(k, v)}, path)
     try:
         build_pipeline({"model": {TYPE: "Encoder"}} | table)
     except Mistake as mistake:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from ..references import arrays_in, with_arrays
 from ..stages import Pick
 from ..streams import Array, Stream
 from .linear import LinearClassifier
@@ -75,7 +76,8 @@ class Classifier:
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """JSON values and arrays."""
         attrs = {"stream": self.stream.to_dict(), "recipe": self.recipe.to_dict()}
-        return {"classes": self.classes, **attrs}, {key: getattr(self, key) for key in _ARRAYS}
+        arrays = {key: getattr(self, key) for key in _ARRAYS} | arrays_in(attrs["recipe"])
+        return {"classes": self.classes, **attrs}, arrays
 
     @classmethod
     def from_stored(cls, attrs: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -83,6 +85,6 @@ class Classifier:
         return cls(
             tuple(attrs["classes"]),
             stream=Stream(**attrs["stream"]),
-            recipe=TrialRecipe.from_dict(attrs["recipe"]),
+            recipe=TrialRecipe.from_dict(with_arrays(attrs["recipe"], arrays)),
             **{key: arrays[key] for key in _ARRAYS},
         )

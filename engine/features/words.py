@@ -1,6 +1,5 @@
 """Words as predictors: their rate, and their embeddings."""
 
-import base64
 import re
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
@@ -11,6 +10,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..references import TEXT, ArraySettings
 from ..stages.base import Processor, Stage
 from ..stages.scatter import Kernel, Scatter, impulse_kernel
 from ..streams import Array, Events, Stream, finite_rows, listed
@@ -59,8 +59,12 @@ class WordRate(Stage):
     """A pulse that sums to one for each word. Pauses and bare punctuation are not words.
 
     Attributes:
-        kernel: As for `Impulses`.
+        kernel: The pulse's shape: "lanczos", "linear" or "nearest".
         position: Where in a word its pulse lies, from 0 at the onset to 1 at the end.
+
+    Example:
+        >>> from neurill.engine import Feature, features
+        >>> rate = Feature("rate", [features.WordRate(position=0.5)])
     """
 
     kernel: str = "lanczos"
@@ -74,27 +78,43 @@ class WordRate(Stage):
         return Scatter(stream, ("rate",), ones, _placed(self.kernel, self.position))
 
 
-@dataclass(frozen=True)
-class Embed(Stage):
+@dataclass(frozen=True, eq=False)
+class Embed(ArraySettings, Stage):
     """Each word's vector as a pulse; a word without one adds nothing. Build it with `Embed.of`.
 
     Attributes:
-        words: The vocabulary.
-        vectors: A row per word, as little-endian float32 in base 64, so that a saved pipeline
-            holds them and needs no other file.
-        kernel, position: As for `WordRate`.
+        words: The vocabulary, kept as an array.
+        vectors: (n_words, n_dimensions), kept as float32.
+        kernel: The pulse's shape: "lanczos", "linear" or "nearest".
+        position: Where in a word its pulse lies, from 0 at the onset to 1 at the end.
+
+    Example:
+        >>> from neurill.engine.features import Embed
+        >>> Embed.of({"cat": [1, 0, 2], "dog": [0, 1, 2]}).vectors.shape
+        (2, 3)
     """
 
-    words: tuple[str, ...] = field(repr=False)
-    vectors: str = field(repr=False)
+    words: Sequence[str] | Array = field(repr=False)
+    vectors: Sequence[Sequence[float]] | Array = field(repr=False)
     kernel: str = "lanczos"
     position: float = 0.0
     independent_runs = True
+
+    def __post_init__(self) -> None:
+        words, vectors = np.asarray(self.words, TEXT), np.asarray(self.vectors, np.float32)
+        if vectors.ndim != 2 or words.shape != vectors.shape[:1]:
+            raise ValueError(
+                f"`vectors` has shape {vectors.shape}, and needs a row for each of {words.size:,} "
+                "words."
+            )
+        object.__setattr__(self, "words", words)
+        object.__setattr__(self, "vectors", vectors)
 
     @classmethod
     def of(
         cls, embeddings: Mapping[str, ArrayLike], *, kernel: str = "lanczos", position: float = 0.0
     ) -> Self:
+        """From `embeddings`, which map words to vectors, with this `kernel` and `position`."""
         shapes = {np.shape(vector) for vector in embeddings.values()}
         if len(shapes) != 1 or len(shape := next(iter(shapes))) > 1:
             raise ValueError(f"Embeddings are vectors of one length, not {listed([*shapes])}.")
@@ -103,29 +123,32 @@ class Embed(Stage):
                 f"{len(embeddings):,} vectors of {shape} exceed the {MOST_VALUES:,} values that a "
                 "pipeline holds. Read only the words needed, or the most common ones."
             )
-        packed = base64.b64encode(np.array([*embeddings.values()], "<f4").tobytes()).decode()
-        return cls(tuple(embeddings), packed, kernel, position)
-
-    @property
-    def matrix(self) -> Array:
-        """(n_words, n_dimensions)."""
-        try:
-            values = np.frombuffer(base64.b64decode(self.vectors, validate=True), "<f4")
-            return values.reshape(len(self.words), -1)
-        except ValueError:
-            raise ValueError(
-                f"{self.vectors[:40]!r} is not a packed vector for each of {len(self.words)} "
-                "words. Give a file with `embeddings`."
-            ) from None
+        vectors = np.array([*embeddings.values()], np.float32).reshape(len(embeddings), -1)
+        return cls([*embeddings], vectors, kernel, position)
 
     def bind(self, stream: Stream) -> Processor:
-        return _Lookup(stream, self.words, self.matrix, _placed(self.kernel, self.position))
+        placed = _placed(self.kernel, self.position)
+        return _Lookup(stream, [*self.words], np.asarray(self.vectors), placed)
 
 
 def word_matrix(
     events: Events, words: Sequence[str], n_times: int, sfreq: float, *, position: float = 0.0
 ) -> Array:
-    """(n_times, n_words): each word's Lanczos pulses. Times the vectors, it is `Embed`'s output."""
+    """(n_times, n_words): each word's Lanczos pulses. Times the vectors, it is `Embed`'s output.
+
+    Args:
+        events: The spoken words.
+        words: The vocabulary, with a column for each entry.
+        n_times, sfreq: The length and the rate of the grid, which starts at 0 s.
+        position: Where in a word its pulse lies, from 0 at the onset to 1 at the end.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Events, features
+        >>> spoken = Events(np.array([4.0]), np.array([0.3]), ["dog"])
+        >>> features.word_matrix(spoken, ["cat", "dog"], 10, 1.0).round(3)[4].tolist()
+        [0.0, 1.0]
+    """
     stream, identity = Stream("words", sfreq, (), kind="events"), np.eye(len(words), dtype="f4")
     lookup = _Lookup(stream, words, identity, _placed("lanczos", position))
     chunks = lookup.push(events.between(-np.inf, (n_times + 3) / sfreq))

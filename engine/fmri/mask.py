@@ -5,30 +5,43 @@ from typing import Self
 
 import numpy as np
 
+from ..references import ArraySettings
 from ..stages import Pick, Processor, SignalProcessor, Stage
 from ..streams import Array, Stream
 from .volumes import Volume
 
 
-@dataclass(frozen=True)
-class Mask(Pick):
+@dataclass(frozen=True, eq=False)
+class Mask(ArraySettings, Pick):
     """Of the voxels that `Pick` would keep, those inside a mask. Build one with `Mask.of`.
 
     Voxels are matched by their place in space, so the mask may be flipped, transposed or cropped.
 
     Attributes:
-        volume: The packed mask.
+        names, types, exclude: The voxels to choose from, as in `Pick`; by default all good ones.
+        volume: The mask, kept as True where it is above zero.
+
+    Example:
+        >>> from neurill import sources
+        >>> from neurill.engine.fmri import Mask, Volume
+        >>> study = sources.CategoryStudy(shape=(12, 6, 2))
+        >>> len(Mask.of(Volume.of(study.stream, study.planted[0])).indices(study.stream))
+        8
     """
 
-    volume: str = field(default="", repr=False)
+    volume: Volume = field(kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        data, affine = self.volume.checked()
+        object.__setattr__(self, "volume", Volume(data > 0, affine))
 
     @classmethod
     def of(cls, mask: Volume) -> Self:
-        """Keep the voxels where the image is above zero."""
-        return cls(volume=Volume(mask.data > 0, mask.affine).pack())
+        """Keep the voxels where the image `mask` is above zero."""
+        return cls(volume=mask)
 
     def indices(self, stream: Stream) -> list[int]:
-        picked, mask = np.array(super().indices(stream)), Volume.unpack(self.volume)
+        picked, mask = np.array(super().indices(stream)), self.volume
         inside = _at_voxels(mask, stream.pick(picked.tolist()))
         if not inside.any():
             raise ValueError(
@@ -38,28 +51,42 @@ class Mask(Pick):
         return picked[inside].tolist()
 
 
-@dataclass(frozen=True)
-class RegionMeans(Stage):
-    """A channel for each region of an atlas: the mean of its voxels. Build it with `of`.
+@dataclass(frozen=True, eq=False)
+class RegionMeans(ArraySettings, Stage):
+    """A channel for each region of an atlas: the mean of its voxels.
 
     Attributes:
-        volume: The packed atlas, whose voxels are matched as a mask's are.
+        volume: The atlas, whose voxels are matched as a mask's are. Each whole number above zero
+            labels a region.
+
+    Example:
+        >>> from neurill import sources
+        >>> from neurill.engine.fmri import RegionMeans, Volume
+        >>> study = sources.CategoryStudy(shape=(12, 6, 2))
+        >>> atlas = Volume.of(study.stream, 7 * study.planted[0])
+        >>> RegionMeans(atlas).bind(study.stream).stream.ch_names
+        ('region 7',)
     """
 
-    volume: str = field(repr=False)
+    volume: Volume = field(repr=False)
 
-    @classmethod
-    def of(cls, atlas: Volume) -> Self:
-        """Each whole number above zero labels a region."""
-        if not len(region_labels(atlas.data)):
+    def __post_init__(self) -> None:
+        data, affine = self.volume.checked()
+        if not len(region_labels(data)):
             raise ValueError(
                 "An atlas labels its regions with whole numbers from 1, and this image has others. "
                 "If it was resampled, do that by nearest neighbour."
             )
-        return cls(Volume(np.rint(np.fmax(atlas.data, 0)).astype(np.int32), atlas.affine).pack())
+        labels = np.rint(np.fmax(data, 0, dtype=float)).astype(np.int32)
+        object.__setattr__(self, "volume", Volume(labels, affine))
+
+    @classmethod
+    def of(cls, atlas: Volume) -> Self:
+        """Average within the regions of this `atlas`."""
+        return cls(atlas)
 
     def bind(self, stream: Stream) -> Processor:
-        return _Averager(stream, _at_voxels(Volume.unpack(self.volume), stream))
+        return _Averager(stream, _at_voxels(self.volume, stream))
 
 
 class _Averager(SignalProcessor):
@@ -104,7 +131,17 @@ def _at_voxels(image: Volume, stream: Stream) -> Array:
 
 
 def brain_mask(volume: Volume) -> Volume:
-    """The largest bright body in an echo-planar volume, with its holes filled."""
+    """The largest bright body in an echo-planar volume, with its holes filled.
+
+    Args:
+        volume: One of a run's volumes, or their mean.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.fmri import Volume, brain_mask
+        >>> int(brain_mask(Volume(np.pad(np.ones((3, 3, 3)), 2), np.eye(4))).data.sum())
+        27
+    """
     from scipy import ndimage
 
     data = np.nan_to_num(volume.data)

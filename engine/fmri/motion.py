@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..geometry import Grid
+from ..references import ArraySettings
 from ..stages import Chain, Pick, Processor, SignalProcessor, Stage
 from ..streams import Array, Chunk, Stream
 from .registration import Matcher, displacement, middle, parameters_of, resample
@@ -19,8 +20,8 @@ _UNITS = ("mm",) * 3 + ("rad",) * 3 + ("mm",)
 _JERK = 0.5  # millimetres
 
 
-@dataclass(frozen=True)
-class Realign(Stage):
+@dataclass(frozen=True, eq=False)
+class Realign(ArraySettings, Stage):
     """Move each volume onto a template, and add seven channels of type "motion".
 
     They are the head's shifts from the template in mm (right, anterior, superior), its rotation
@@ -28,25 +29,35 @@ class Realign(Stage):
     absolute change of those six since the last volume, with turns measured at 50 mm.
 
     Attributes:
-        template: A packed volume, whose grid the output takes; see `Realign.to`. By default it is
-            the first volume, for later runs too.
+        template: The volume whose grid the output takes, kept as float32. By default it is the
+            first volume, for later runs too.
+
+    Example:
+        >>> from neurill import sources
+        >>> from neurill.engine.fmri import Realign
+        >>> Realign().bind(sources.CategoryStudy().stream).stream.ch_names[-1]
+        'framewise_displacement'
     """
 
-    template: str = field(default="", repr=False)
+    template: Volume | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.template:
+            data, affine = self.template.checked()
+            object.__setattr__(self, "template", Volume(np.nan_to_num(data).astype("f4"), affine))
 
     @classmethod
     def to(cls, template: Volume) -> Self:
-        """Align to this volume, which may come from another day."""
-        return cls(Volume(np.nan_to_num(template.data).astype("f4"), template.affine).pack())
+        """Align to this `template`, which may come from another day."""
+        return cls(template)
 
     def bind(self, stream: Stream) -> Processor:
-        grid = stream.grid
+        grid, template = stream.grid, self.template
         if not grid or not grid.is_volume or stream.ch_names != grid.names():
             raise ValueError(
                 f"Motion correction needs whole volumes, which {stream.name!r} does not hold. "
                 "Put Realign before any mask."
             )
-        template = Volume.unpack(self.template) if self.template else None
         target = Grid(template.data.shape, template.affine) if template else grid
         if min(*grid.shape, *target.shape) < THINNEST:
             raise ValueError(
@@ -140,7 +151,18 @@ class _Realigner(SignalProcessor):
 
 
 def mean_volume(stream: Stream, runs: Iterable[Iterable[Chunk]]) -> Volume:
-    """The mean of these runs' realigned volumes: a template for other days."""
+    """The mean of these runs' realigned volumes: a template for other days.
+
+    Args:
+        stream: Whole volumes.
+        runs: The chunks of each run.
+
+    Example:
+        >>> from neurill import sources
+        >>> from neurill.engine.fmri import mean_volume
+        >>> bold = sources.simulate_bold(duration=60).run.response
+        >>> template = mean_volume(bold.stream, [bold.chunks()])
+    """
     chain, n = Chain([Realign(), Pick()], stream), 0
     total = np.zeros(chain.stream.n_channels)
     for run in runs:

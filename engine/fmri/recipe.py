@@ -80,14 +80,14 @@ def fmri_response_stages(
     """
     pick, grid = pick or Pick(), stream.grid
     if mask := mask or atlas:
-        pick = Mask(pick.names, pick.types, pick.exclude, Mask.of(mask).volume)
+        pick = Mask(pick.names, pick.types, pick.exclude, volume=mask)
     if realign is None:
         realign = bool(template or (grid and grid.raw and min(grid.shape) >= THINNEST))
     timing: list[Stage] = [SliceTiming()] if slice_timing else []
     stages: list[Stage] = [pick, *timing]
     if realign:
-        stages = [*timing, Realign.to(template) if template else Realign(), pick]
-    stages += [RegionMeans.of(atlas)] if atlas else []
+        stages = [*timing, Realign(template), pick]
+    stages += [RegionMeans(atlas)] if atlas else []
     stages += [Detrend(detrend, order=1, taper=True)] if detrend else []
     return [*stages, *([Trim(trim, trim)] if trim else []), ZScore()]
 

@@ -1,8 +1,5 @@
-"""Single volumes, and their form as a stage's setting."""
+"""Single volumes."""
 
-import base64
-import io
-import zlib
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,39 +9,54 @@ from ..streams import Array, Stream
 
 
 class Volume(NamedTuple):
-    """An image of shape (ni, nj, nk), and its affine from indices to millimetres."""
+    """One image, such as a mask, an atlas or a template.
+
+    Attributes:
+        data: (ni, nj, nk).
+        affine: (4, 4), from indices to millimetres.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine.fmri import Volume
+        >>> cube = Volume(np.ones((4, 4, 4)), np.diag([2.0, 2.0, 2.0, 1.0]))
+    """
 
     data: Array
     affine: Array
 
     @classmethod
     def of(cls, stream: Stream, values: ArrayLike) -> Self:
-        """One value per channel as an image, zero elsewhere."""
+        """`values`, one for each channel of `stream`, as an image that is zero elsewhere."""
         data = to_grid(stream, values, fill=0)
         if not stream.grid or data.ndim != 3:
             raise ValueError(f"{stream.name!r} gives shape {data.shape}, not one volume.")
         return cls(data, stream.grid.matrix)
 
-    def pack(self) -> str:
-        """The volume as text, so that a saved pipeline holds it and needs no other file."""
-        buffer = io.BytesIO()
-        for array in self:
-            np.save(buffer, array, allow_pickle=False)
-        return base64.b64encode(zlib.compress(buffer.getvalue(), 1)).decode()
-
-    @classmethod
-    def unpack(cls, text: str) -> Self:
-        try:
-            buffer = io.BytesIO(zlib.decompress(base64.b64decode(text)))
-            return cls(np.load(buffer), np.load(buffer))
-        except (ValueError, EOFError, zlib.error):
+    def checked(self) -> Self:
+        """Itself, unless its shapes are not those of an image and an affine."""
+        if np.ndim(self.data) != 3 or np.shape(self.affine) != (4, 4):
             raise ValueError(
-                f"{text[:40]!r} is not a packed volume. Give a file with `mask` or `template`."
-            ) from None
+                f"A volume has three axes and a 4 × 4 affine, not the shapes {np.shape(self.data)} "
+                f"and {np.shape(self.affine)}."
+            )
+        return self._replace(data=np.asarray(self.data), affine=np.array(self.affine, float))
 
 
 def to_grid(stream: Stream, values: ArrayLike, *, fill: float = np.nan) -> Array:
-    """Spread (n_channels, ...) values over the grid, as float32 of shape (*grid.shape, ...)."""
+    """Spread values over a stream's grid, as float32 of shape (*grid.shape, ...).
+
+    Args:
+        stream: Voxels or vertices, such as a result's `brain`.
+        values: (n_channels, ...).
+        fill: The value of every other place.
+
+    Example:
+        >>> from neurill import sources
+        >>> from neurill.engine.fmri import to_grid
+        >>> study = sources.CategoryStudy(shape=(12, 6, 2))
+        >>> to_grid(study.stream, study.planted[0]).shape
+        (12, 6, 2)
+    """
     values, voxels = np.asarray(values, np.float32), stream.voxels
     if not stream.grid or values.shape[:1] != (stream.n_channels,):
         raise ValueError(

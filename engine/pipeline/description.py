@@ -3,14 +3,16 @@
 import inspect
 import reprlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from ..models.estimators import LaggedModel
 from ..models.solvers.base import Solver
+from ..references import Reference, described, is_array_name, unpacked
 from ..stages import Stage
-from ..streams import did_you_mean, listed
+from ..streams import Array, did_you_mean, listed
 from . import Feature, Pipeline
 
 TYPE = "type"
@@ -38,16 +40,19 @@ class Mistake(ValueError):
 
 
 def describe(value: Any) -> Any:
-    """A pipeline, or any part of one, as JSON values with every setting spelt out."""
+    """A pipeline, or any part of one, as JSON values with every setting spelt out.
+
+    A large array appears as a `Reference`, a short text that carries it.
+    """
     if isinstance(value, Pipeline | Feature | Stage | Solver | LaggedModel):
         settings = {key: describe(getattr(value, key)) for key in _parameters(type(value))}
         typed = not isinstance(value, Pipeline | Feature)
         return {TYPE: type(value).__name__, **settings} if typed else settings
     if isinstance(value, Mapping):
         return {key: describe(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not hasattr(value, "_asdict"):
         return [describe(item) for item in value]
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return described(value)
 
 
 def build_pipeline(table: Mapping[str, Any]) -> Pipeline:
@@ -58,7 +63,7 @@ def build(table: Any, base: type = LaggedModel, place: str = "model") -> Any:
     """Construct what a table describes. A mistake is reported with its place."""
     if not isinstance(table, Mapping):
         raise Mistake(f"{place or 'The pipeline'} must be a table, not {table!r}.", place)
-    table, kind = dict(table), base
+    table, kind = unpacked(table), base
     if base not in (Pipeline, Feature):
         _define_constructors()
         kinds = _constructors(base)
@@ -98,16 +103,37 @@ def _setting(value: Any, key: str, hint: Any, place: str) -> Any:
         if not isinstance(value, list):
             raise Mistake(f"{place} must be a list of tables, such as [[{place}]].", place)
         return [build(item, _NESTED[key], f"{place}[{i + 1}]") for i, item in enumerate(value)]
+    from ..fmri.volumes import Volume
+
+    kinds = hint, *get_args(hint)
+    if Volume in kinds and isinstance(value, Mapping) and value.keys() == {*Volume._fields}:
+        value = Volume(*(_array(value[part], f"{place}.{part}") for part in Volume._fields))
+    elif is_array_name(value):
+        value = _array(value, place) if Array in kinds else _array(value, place).tolist()
+    elif isinstance(value, str) and value != NONE and (Volume in kinds or key == "vectors"):
+        remedy = "Give a file with `mask`, `atlas`, `template` or `embeddings`."
+        raise Mistake(f"{place} must be an array, not {reprlib.repr(value)}. {remedy}", place)
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
     adapter = TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
     try:
-        nullable = value == NONE and type(None) in getattr(hint, "__args__", ())
+        nullable = isinstance(value, str) and value == NONE and type(None) in kinds
         return adapter.validate_python(None if nullable else value)
     except ValidationError as error:
         words = get_args(hint) if get_origin(hint) is Literal else ()
         remedy = suggest(value, map(str, words)) if words else f"{error.errors()[0]['msg']}."
         raise Mistake(f"{place} cannot be {reprlib.repr(value)}. {remedy}", place) from None
+
+
+def _array(value: Any, place: str) -> Array:
+    if isinstance(value, Reference):
+        return value.array
+    if is_array_name(value):
+        raise Mistake(f"{place} names the array {value!r}, which was not saved with it.", place)
+    with suppress(ValueError):
+        if (array := np.array(value)).dtype.kind in "biuf":
+            return array
+    raise Mistake(f"{place} must be an array of numbers, not {reprlib.repr(value)}.", place)
 
 
 def _join(place: str, key: str) -> str:

@@ -1,5 +1,6 @@
 """The outcome of a run, and its form as named arrays and JSON."""
 
+import json
 import math
 from collections.abc import Mapping
 from functools import cached_property
@@ -13,6 +14,7 @@ from ..models.kernel import LaggedWeights
 from ..models.lags import Lags
 from ..models.response import Response
 from ..models.scores import Scores
+from ..references import arrays_in, with_arrays
 from ..streams import Array, Stream, listed
 from . import verdict
 from .notebook import card, kernel_frame
@@ -36,7 +38,7 @@ class Result(ScoredFit):
 
     Attributes:
         fit: Weights, channels and scores.
-        description: The pipeline as JSON values.
+        description: The pipeline as JSON values, in which a name stands for each large array.
         runs: For each run, the name of the file or stream in each role.
         notes: Sentences that the user should read.
         trace: An excerpt with held-out predictions, and the data's quality. None for a model that
@@ -151,7 +153,7 @@ class Result(ScoredFit):
                 "seconds": quality.artefact_seconds if quality else 0.0,
                 "channels": quality.masked_channels(self.brain.ch_names) if quality else {},
             },
-            "pipeline": self.description,
+            "pipeline": json.loads(json.dumps(self.description, default=str)),  # without arrays
             "notes": self.notes,
         }
 
@@ -182,6 +184,7 @@ class Result(ScoredFit):
             "rare": fit.rare,
         }
         arrays = {
+            **arrays_in(self.description),
             "coef": fit.kernel.coef,
             "intercept": fit.kernel.intercept,
             "times": lags.times,
@@ -230,7 +233,7 @@ class Result(ScoredFit):
         trace = None
         if "trace" in attrs:
             trace = Trace.from_stored(attrs["trace"], _under("trace/", arrays), backward=backward)
-        told = attrs["pipeline"], attrs["runs"], attrs["notes"]
+        told = with_arrays(attrs["pipeline"], arrays), attrs["runs"], attrs["notes"]
         return cls(fit, *told, trace, arrays.get("motion"), attrs[layout.VERSION])
 
 

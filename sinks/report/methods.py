@@ -9,7 +9,6 @@ import numpy as np
 from ...engine.fmri import is_fmri
 from ...engine.models.solvers.adaptive import AdaptiveRidge
 from ...engine.pipeline.description import describe
-from ...engine.results.abridging import abridged
 from ...engine.results.result import FDR, Result
 from ..terminal.summary import call
 
@@ -99,9 +98,7 @@ def _count(n: int, noun: str) -> str:
 
 
 def _steps(stages: Sequence[Table]) -> str:
-    phrases = (
-        _PHRASES.get(s["type"], lambda s: f"processed with {call(abridged(s))}")(s) for s in stages
-    )
+    phrases = (_PHRASES.get(s["type"], lambda s: f"processed with {call(s)}")(s) for s in stages)
     return _series([phrase for phrase in phrases if phrase])
 
 

@@ -13,6 +13,7 @@ import zarr
 from zarr.core.sync import sync
 
 from ...engine import layout
+from ...engine.references import arrays_in, is_array_name
 from ...engine.streams import Array, Chunk, Events, Stream
 from ...engine.timing.batches import Batch
 from ..claims import Claim, failures_named
@@ -59,7 +60,9 @@ def build_store(claim: Claim, overwrite: bool, attrs: dict[str, Any]) -> Iterato
     """`create_store`, for a writer that keeps its claim for longer."""
     with failures_named(claim.path):
         try:
-            yield zarr.create_group(claim.draft, attributes=attrs)
+            root = zarr.create_group(claim.draft, attributes=attrs)
+            _write_arrays(root, arrays_in(attrs))
+            yield root
         except BaseException:
             sync(_settled())
             raise
@@ -95,12 +98,18 @@ def write_group(
 ) -> None:
     """Add finished arrays. The attributes go last, so a group without them is unfinished."""
     group = parent.create_group(name, overwrite=True)
+    _write_arrays(group, arrays)
+    group.update_attributes(attrs)
+
+
+def _write_arrays(group: zarr.Group, arrays: Mapping[str, Array]) -> None:
     config: Any = {"write_empty_chunks": True}
     for key, values in arrays.items():
         chunks = (CHUNK_BYTES // max(values[:1].nbytes, 1), *values.shape[1:])
         chunks = tuple(max(min(c, n), 1) for c, n in zip(chunks, values.shape, strict=True))
-        group.create_array(key, data=values, chunks=chunks, compressors=None, config=config)
-    group.update_attributes(attrs)
+        # Masks and atlases shrink a hundredfold; measured numbers hardly do.
+        packing = "auto" if is_array_name(key) and values.dtype.kind in "bi" else None
+        group.create_array(key, data=values, chunks=chunks, compressors=packing, config=config)
 
 
 class StreamWriter:

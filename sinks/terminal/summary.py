@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.table import Table
 
-from ...engine.results.abridging import abridged
+from ...engine.references import Reference
 from ...engine.results.result import Result
 from ...engine.results.verdict import best_rows, verdict
 from . import console, plain, say
@@ -29,8 +29,10 @@ def _is_set(key: str, value: object) -> bool:
 
 
 def _brief(value: object) -> str:
-    if isinstance(value, str) and value.startswith("<"):  # it stands for something long
-        return value
+    if isinstance(value, dict) and value.keys() == {"data", "affine"}:  # a volume
+        return _brief(value["data"])
+    if isinstance(value, Reference):
+        return f"<{' × '.join(f'{n:,}' for n in value.array.shape)}>"
     text = f"{value:g}" if isinstance(value, float) else repr(value)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
@@ -41,7 +43,6 @@ def pipeline_lines(description: Mapping[str, Any]) -> list[tuple[str, str]]:
     def chain(stages: list[dict[str, Any]]) -> str:
         return " → ".join(map(call, stages)) or "as it is"
 
-    description = abridged(description)
     lines = [("response", chain(description["response"]))]
     for feature in [*description["features"], *description["nuisance"]]:
         lines.append((feature["name"], chain(feature["stages"])))

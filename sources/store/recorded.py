@@ -16,6 +16,7 @@ from ..pairing import open_runs, own_stimuli
 from ..runs import Run
 from .chunk_files import complete
 from .reading import open_store, read_log, read_rows, stream_groups
+from .results import read_attributes
 
 _PULLS_AT_ONCE = 2**15
 
@@ -51,7 +52,7 @@ class LiveRecording:
         root: Any = open_store(path)
         if layout.ROLES not in root.attrs:
             raise ValueError(f"{path} is not a live recording. Give it as `response` instead.")
-        self.attrs, self._live = dict(root.attrs), root[layout.LIVE]
+        self.attrs, self._live = read_attributes(path), root[layout.LIVE]
         self.has_result = layout.RESULT in root and bool(root[layout.RESULT].attrs)
         with reading(path, "a neurill store"):
             self._logs = {name: read_log(self._path, g) for name, g in stream_groups(root).items()}

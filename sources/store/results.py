@@ -7,6 +7,7 @@ import numpy as np
 import zarr
 
 from ...engine import layout
+from ...engine.references import with_arrays
 from ...engine.results.result import Result
 from ..base import reading
 from .chunk_files import complete
@@ -27,6 +28,14 @@ def load_result(path: Path | str) -> Result:
         raise ValueError(f"{path} holds no fitted model. Make one with `neurill fit --out`.")
     with reading(path, "a result"):
         return Result.from_stored(group.attrs, read_arrays(group))
+
+
+def read_attributes(path: Path | str) -> dict[str, Any]:
+    """Those of a store's root, with the arrays that they name."""
+    root: Any = open_store(path)
+    with reading(path, "a neurill store"):
+        arrays = read_arrays(root[layout.ARRAYS]) if layout.ARRAYS in root else {}
+        return with_arrays(root.attrs, {f"{layout.ARRAYS}/{k}": a for k, a in arrays.items()})
 
 
 def read_arrays(group: zarr.Group) -> dict[str, np.ndarray]:

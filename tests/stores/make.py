@@ -24,6 +24,7 @@ from neurill.engine import Boosting, Decoder, Encoder, Ridge, layout  # noqa: E4
 from neurill.engine.fmri import to_grid  # noqa: E402
 from neurill.engine.models.solvers.warm_start import WarmStart  # noqa: E402
 from neurill.engine.pipeline.description import describe  # noqa: E402
+from neurill.engine.references import arrays_in  # noqa: E402
 from neurill.sources import (  # noqa: E402
     CategoryStudy,
     load_word_decoder,
@@ -51,9 +52,9 @@ def write_events(path, events):
 
 
 def meg():
-    heard = simulate_meg(48, n_channels=2, sfreq=20, follows="onsets", density=2, noise=0.3)
-    heard.save(".")
-    write_events("tones.tsv", heard.scene.tones.shifted(heard.onsets[0]))
+    simulation = simulate_meg(48, n_channels=2, sfreq=20, follows="onsets", density=2, noise=0.3)
+    simulation.save(".")
+    write_events("tones.tsv", simulation.scene.tones.shifted(simulation.onsets[0]))
     model = "--tmin 0 --tmax 0.2 --band 1 8 --response recording.zarr"
     make("recording", "import meg_raw.fif tones.tsv")
     make("encoder", f"fit {model} --stimulus scene.wav --stimulus-start 1s --nuisance stim")
@@ -61,7 +62,8 @@ def meg():
         "decoder",
         f"fit {model} --stimulus scene.wav --stimulus-start 1s --backward --solver boosting",
     )
-    with started(*NEURILL, "play", "recording.zarr", "--speed", 4):
+    # Any faster, and a busy machine has no model to predict with before the recording ends.
+    with started(*NEURILL, "play", "recording.zarr"):
         streams = "--response lsl:signal --stimulus lsl:events --timeout 60 --duration 49"
         make("live", f"live {streams} --tmin 0 --tmax 0.2 --band 1 8 --solver ridge --no-gui")
     make("stamped", "import live.zarr")
@@ -78,6 +80,7 @@ def fmri():
     mask = to_grid(study.stream, study.planted[0])
     nibabel.Nifti1Image(mask, affine).to_filename("mask.nii")
     labels, rng = sorted(set(events.labels)), np.random.default_rng(0)
+    labels += [f"unused{i}" for i in range(70)]  # so many that the words go into an array too
     np.savez("vectors.npz", words=labels, vectors=rng.normal(size=(len(labels), 3)))
     runs = "--response run1.nii run2.nii --stimulus run1.tsv run2.tsv --mask mask.nii"
     make("voxels", f"fit {runs} --embeddings vectors.npz")
@@ -119,7 +122,7 @@ def settings():
     """Every stage, solver and model, as a store describes it."""
     files = sorted((TESTS / "engine" / "stages").glob("examples_*.py"))
     stages = [case[0] for file in files for case in runpy.run_path(str(file))["EXAMPLES"]]
-    solvers = Ridge([1.0, 2.0]), Boosting(), WarmStart([[[0.0]]])
+    solvers = Ridge([1.0, 2.0]), Boosting(), WarmStart(np.ones((8, 1, 11)))
     models = [Decoder(0, 0.1), *(Encoder(0, 0.1, solver=solver) for solver in solvers)]
     return {
         "stages": describe([*{type(stage): stage for stage in reversed(stages)}.values()]),
@@ -136,7 +139,9 @@ def main():
             with zipfile.ZipFile(folder / f"{store}.zip", "w", zipfile.ZIP_DEFLATED) as archive:
                 for file in sorted(filter(Path.is_file, store.rglob("*"))):
                     archive.write(file, file.relative_to(store))
-    for name, content in [("printed", printed), ("settings", settings())]:
+    described = settings()
+    np.savez_compressed(folder / "settings.npz", **arrays_in(described))
+    for name, content in [("printed", printed), ("settings", described)]:
         (folder / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
 
 

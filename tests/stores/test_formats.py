@@ -3,6 +3,10 @@
 import json
 import math
 import shutil
+import tomllib
+import zlib
+from base64 import b64decode
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +18,9 @@ from neurill import load
 from neurill.cli import rerun
 from neurill.cli.main import main
 from neurill.engine import layout
-from neurill.engine.pipeline.description import build, describe
+from neurill.engine.models.estimators import LaggedModel
+from neurill.engine.pipeline.description import build, build_pipeline, describe
+from neurill.engine.references import with_arrays
 from neurill.engine.stages import Stage
 from neurill.gui.results import result_messages
 from neurill.sinks import methods_paragraph, save_classifier, save_result, save_word_decoder
@@ -27,26 +33,53 @@ from neurill.sources import (
     open_recording,
 )
 from neurill.sources.store.recorded import LiveRecording
+from neurill.workflows.pipeline_files import read_pipeline
 
-FORMAT1 = Path(__file__).with_name("format1")
-PRINTED, SETTINGS = (
-    json.loads((FORMAT1 / f"{name}.json").read_text()) for name in ("printed", "settings")
-)
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module", params=range(1, layout.FORMAT_VERSION + 1))
+def folder(request):
+    return HERE / f"format{request.param}"
 
 
 @pytest.fixture(scope="module")
-def stores(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format1")
-    for name in PRINTED:
-        shutil.unpack_archive(FORMAT1 / f"{name}.zarr.zip", folder / f"{name}.zarr")
-    return {name: folder / f"{name}.zarr" for name in PRINTED}
+def printed(folder):
+    return json.loads((folder / "printed.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def stores(folder, printed, tmp_path_factory):
+    unpacked = tmp_path_factory.mktemp(folder.name)
+    for name in printed:
+        shutil.unpack_archive(folder / f"{name}.zarr.zip", unpacked / f"{name}.zarr")
+    return {name: unpacked / f"{name}.zarr" for name in printed}
+
+
+def spelt_out(value, arrays):
+    """Attributes with each array in its place, whether it was packed into them or named."""
+    if isinstance(value, list):
+        return [spelt_out(item, arrays) for item in value]
+    if isinstance(value, str) and value.startswith("arrays/"):
+        return (arrays[value][...] if type(value) is str else value.array).tolist()
+    if not isinstance(value, dict):
+        return value
+    table = {key: spelt_out(item, arrays) for key, item in value.items()}
+    if isinstance(table.get("vectors"), str):
+        vectors = np.frombuffer(b64decode(table["vectors"]), "<f4")
+        table["vectors"] = vectors.reshape(len(table["words"]), -1).tolist()
+    for key in ("volume", "template"):
+        if isinstance(packed := table.get(key), str):
+            file = BytesIO(zlib.decompress(b64decode(packed))) if packed else None
+            table[key] = file and {"data": np.load(file).tolist(), "affine": np.load(file).tolist()}
+    return table
 
 
 def contents(path):
     """Every attribute and array under a group, as plain zarr reads them."""
     root = zarr.open_group(path, mode="r")
     return {
-        name: node[...] if isinstance(node, zarr.Array) else dict(node.attrs)
+        name: node[...] if isinstance(node, zarr.Array) else spelt_out(dict(node.attrs), node)
         for name, node in [("", root), *root.members(None)]
     }
 
@@ -64,7 +97,7 @@ def assert_within(old, new):
 
 
 def test_every_format_has_its_stores():
-    found = sorted(folder.name for folder in FORMAT1.parent.glob("format*"))
+    found = sorted(folder.name for folder in HERE.glob("format*"))
     assert found == [f"format{i + 1}" for i in range(layout.FORMAT_VERSION)]
 
 
@@ -80,24 +113,37 @@ def test_whatever_a_store_holds_is_loaded(stores):
         load(stores["recording"])
 
 
-def test_every_stored_setting_still_builds_and_is_put_into_words(stores):
-    result = load_result(stores["encoder"])
-    result.description["response"] = SETTINGS["stages"]
+def test_every_stored_setting_still_builds_and_is_put_into_words(folder, stores):
+    stored = json.loads((folder / "settings.json").read_text())
+    arrays = {} if folder.name == "format1" else dict(np.load(folder / "settings.npz"))
+    result, settings = load_result(stores["encoder"]), with_arrays(stored, arrays)
+    result.description["response"] = settings["stages"]
     assert "detrended" in methods_paragraph(result)
-    for stage in SETTINGS["stages"]:
-        assert_within(stage, describe(build(stage, Stage)))
-    for model in SETTINGS["models"]:
-        assert_within(model, describe(build(model)))
+    for key, base in [("stages", Stage), ("models", LaggedModel)]:
+        built = [build(table, base) for table in settings[key]]
+        assert_within(spelt_out(stored[key], arrays), spelt_out(describe(built), {}))
+
+
+def test_a_pipeline_file_with_packed_arrays_still_builds():
+    """Release 0.1.0 wrote it, with a template, a mask, embeddings and a warm start."""
+    path = HERE / "packed.toml"
+    old = spelt_out(tomllib.loads(path.read_text("utf-8")), {})
+    new = spelt_out(describe(build_pipeline(read_pipeline(path))), {})
+    assert [stage["type"] for stage in new["response"]] == ["Realign", "Mask"]
+    for key in ("response", "features"):
+        assert_within(old[key], new[key])
+    assert_equal(new["model"]["solver"]["earlier"], old["model"]["solver"]["earlier"])
 
 
 @pytest.mark.parametrize("name", ["encoder", "decoder", "voxels", "moved", "live", "scan"])
-def test_a_result_opens_whole_and_predicts(stores, name, tmp_path):
+def test_a_result_opens_whole_and_predicts(stores, printed, name, tmp_path):
     result, old = load_result(stores[name]), contents(stores[name] / "result")
-    assert {key: result.summary()[key] for key in PRINTED[name]} == PRINTED[name]
+    assert {key: result.summary()[key] for key in printed[name]} == printed[name]
     save_result(result, tmp_path / "again.zarr")
     assert_within(old, contents(tmp_path / "again.zarr" / "result"))
-    assert_within(old[""]["pipeline"], describe(result.pipeline))
-    assert methods_paragraph(result).endswith("neurill 0.1.0.")
+    assert_within(old[""]["pipeline"], spelt_out(describe(result.pipeline), {}))
+    assert len(json.dumps(result.summary()["pipeline"])) < 2500
+    assert methods_paragraph(result).endswith(f"neurill {old['']['neurill_version']}.")
     assert list(result_messages(result, name))
 
     coef, lags = old["coef"], np.rint(old["times"] * result.brain.sfreq).astype(int)
@@ -124,7 +170,7 @@ def test_a_live_recording_holds_what_was_played(stores):
 
 
 @pytest.mark.parametrize("name", ["live", "scan"])
-def test_a_live_recording_is_replayed(stores, name):
+def test_a_live_recording_is_replayed(stores, printed, name):
     recording, updates = LiveRecording(stores[name]), []
     result = rerun(stores[name], speed=math.inf, sinks=[updates.append])
     shown, again = recording.array("predictions"), np.vstack([u.predictions for u in updates])
@@ -137,13 +183,13 @@ def test_a_live_recording_is_replayed(stores, name):
         assert_allclose(gain, 1, atol=0.5)
         again[models == since] /= gain
     assert_allclose(again, shown, rtol=0, atol=(1e-4 if name == "scan" else 0.2) * np.nanstd(shown))
-    assert_allclose(result.scores.r, PRINTED[name]["r"], atol=0.05)
+    assert_allclose(result.scores.r, printed[name]["r"], atol=0.05)
 
 
-def test_a_classifier_opens_whole_and_repeats_its_guesses(stores, neurill, tmp_path):
+def test_a_classifier_opens_whole_and_repeats_its_guesses(stores, printed, neurill, tmp_path):
     study, again = stores["categories"], tmp_path / "again.zarr"
     evaluations = load_findings(study).evaluations
-    assert evaluations[0].accuracy == PRINTED["categories"]["accuracy"]
+    assert evaluations[0].accuracy == printed["categories"]["accuracy"]
     save_classifier(load_classifier(study), again, evaluations=evaluations)
     write_session(zarr.open_group(again), load_findings(stores["guesses"]).board, None, [])
     for group in (study / "classifier", study / "evaluations", stores["guesses"] / "scoreboard"):
@@ -155,10 +201,10 @@ def test_a_classifier_opens_whole_and_repeats_its_guesses(stores, neurill, tmp_p
         assert (new["label"], new["scores"]) == (old["label"], pytest.approx(old["scores"], 1e-4))
 
 
-def test_a_word_decoder_opens_whole_and_predicts(stores, tmp_path):
+def test_a_word_decoder_opens_whole_and_predicts(stores, printed, tmp_path):
     decoder, places = load_word_decoder(stores["words"])
     save_word_decoder(decoder, tmp_path / "again.zarr", coordinates=places)
     old = contents(stores["words"] / "word_decoder")
     assert_within(old, contents(tmp_path / "again.zarr" / "word_decoder"))
     first = np.array(old[""]["words"]) == "word1"
-    assert_allclose(decoder.predict(old["patterns"][first]), PRINTED["words"], rtol=1e-5)
+    assert_allclose(decoder.predict(old["patterns"][first]), printed["words"], rtol=1e-5)

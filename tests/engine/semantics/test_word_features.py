@@ -62,7 +62,7 @@ def test_the_closest_spelling_wins():
 def test_a_saved_pipeline_holds_its_vectors():
     pipeline = Pipeline(Encoder(2, 8), features=[Feature("meaning", [Embed.of(VECTORS)])])
     restored = build_pipeline(json.loads(json.dumps(describe(pipeline))))
-    assert_allclose(restored.features[0].stages[0].matrix, [*VECTORS.values()])
+    assert_allclose(restored.features[0].stages[0].vectors, [*VECTORS.values()])
 
 
 @pytest.mark.parametrize(

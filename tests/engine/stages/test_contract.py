@@ -6,7 +6,7 @@ import json
 import pkgutil
 import runpy
 from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from streaming import drive, pieces, table
 
 import neurill.engine
+from neurill.engine.pipeline.description import build, describe
+from neurill.engine.references import arrays_in, with_arrays
 from neurill.engine.stages import Stage
 from neurill.engine.streams import Chunk, Events
 from neurill.workflows.fitting.divisibility import _Settled
@@ -70,7 +72,8 @@ def test_a_stage_that_travels_to_workers_gives_what_it_wraps(stage, stream, data
 
 @every_stage
 def test_settings_survive_json(stage, stream, data):
-    restored = type(stage)(**json.loads(json.dumps(asdict(stage))))
+    text, arrays = json.dumps(description := describe(stage)), arrays_in(description)
+    restored = build(with_arrays(json.loads(text), arrays), Stage)
     assert restored == stage
     assert hash(restored) == hash(stage)
 
