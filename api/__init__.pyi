@@ -1,5 +1,8 @@
 # The other packages lie beside this folder in the repository, and inside it once installed.
 # pyright: reportMissingImports=false
+from . import engine as engine
+from . import sinks as sinks
+from . import sources as sources
 from .engine import AdaptiveRidge as AdaptiveRidge
 from .engine import Boosting as Boosting
 from .engine import Decoder as Decoder

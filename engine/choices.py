@@ -237,7 +237,7 @@ class Choices(
     """
 
     def loaded(self, name: str, kind: type) -> Any:
-        """A setting that may name a file, once a workflow has read that."""
+        """The setting `name`, once a workflow has read any file that it names as this `kind`."""
         if not isinstance(value := getattr(self, name), kind | None):
             raise ValueError(f"Here `{name}` must be a {kind.__name__}; neurill.sources reads one.")
         return value

@@ -73,11 +73,11 @@ class Settings:
 
     @classmethod
     def of(cls, other: "Settings") -> Self:
-        """With the values of the settings that both have."""
+        """With the values of the settings that `other` has too."""
         return cls(**other.given(cls))
 
     def given(self, *groups: "type[Settings]") -> dict[str, Any]:
-        """The settings that are not at their default; of these groups, or else of all."""
+        """The settings that are not at their default; of these `groups`, or else of all."""
         wanted = {field.name for group in groups or [self] for field in fields(group)}
         return {
             field.name: value

@@ -23,7 +23,20 @@ _OPENING_VALUES = 2**20
 
 
 def calibrated(stages: Sequence[Stage], runs: Sequence[Run]) -> list[Stage]:
-    """The response's stages, after a pass over the runs for each one that needs it."""
+    """The response's stages, after a pass over the runs for each one that needs it.
+
+    Args:
+        stages: Those that learn from whole runs, such as `DSS`, are replaced by what they learn.
+        runs: As `open_runs` gives them.
+
+    Example:
+        >>> import neurill, numpy as np
+        >>> from neurill.engine.denoising import BadChannels
+        >>> eeg = np.random.default_rng(0).normal(size=(3000, 4)) * [1, 1, 0, 1]
+        >>> runs = neurill.sources.open_runs(eeg, eeg[:, 0], sfreq=100)
+        >>> neurill.calibrated([BadChannels()], runs)
+        [Silence(flat=('ch2',), saturated=())]
+    """
     if not any(isinstance(stage, Calibrated) for stage in stages):
         return list(stages)
     with progress("Calibrating", None):
@@ -36,6 +49,18 @@ def save_cleaned(
     """Write what calibrated stages make of the response as a recording, a trial for each run.
 
     A channel is NaN wherever it was not finite, and the other channels keep those samples.
+
+    Args:
+        stages: The response's, as `calibrated` gives them.
+        runs: As `open_runs` gives them.
+        path: The zarr store to write.
+        overwrite: Replace a result there, or an earlier cleaning of the same runs.
+
+    Example:
+        >>> import neurill, numpy as np
+        >>> from neurill.engine.stages import Resample
+        >>> runs = neurill.sources.open_runs(np.ones((3000, 4)), np.ones(3000), sfreq=100)
+        >>> neurill.save_cleaned([Resample(50)], runs, "clean.zarr")
     """
     from ..sinks.store.writing import StreamWriter, create_store
 

@@ -17,8 +17,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="permissions and
 @pytest.fixture
 def fit(tmp_path):
     """Fits with a read-only copy of the package, and tells whether it said that it compiles."""
-    for folder in ("cli", "engine", "gui", "sinks", "sources"):
-        ignored = shutil.ignore_patterns("*.nb?")  # Numba's cache
+    ignored = shutil.ignore_patterns("*.nb?")  # Numba's cache
+    shutil.copytree(ROOT / "api", tmp_path / "site" / "neurill")
+    for folder in ("cli", "engine", "gui", "sinks", "sources", "workflows"):
         shutil.copytree(ROOT / folder, tmp_path / "site" / "neurill" / folder, ignore=ignored)
     folders = [path for path in (tmp_path / "site").rglob("*") if path.is_dir()]
     for folder in folders:

@@ -49,6 +49,16 @@ def spread(
 
     The job travels once, and few outcomes wait at a time. The scheduler keeps the job and the
     items, so it repeats whatever a lost worker held.
+
+    Args:
+        client: A `distributed.Client`.
+        job: A function that the workers can import.
+        items: Its arguments, one for each call.
+
+    Example:
+        >>> import neurill
+        >>> list(neurill.spread(client, abs, [-1, 2]))  # doctest: +SKIP
+        [1, 2]
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
