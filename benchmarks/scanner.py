@@ -77,7 +77,7 @@ def engine_for(prepared, folder, words, size, rng):
     )
     engine = Plan(default_pipeline(prepared.streams, choices)).engine(prepared.streams)
     x = rng.standard_normal((n_seen, engine.lags.n_weights))
-    engine._follower.model.preload(x, rng.standard_normal((n_seen, n_voxels), "f4"))
+    engine._running.model.preload(x, rng.standard_normal((n_seen, n_voxels), "f4"))
     return engine
 
 
@@ -117,7 +117,7 @@ def latencies(root, size):
             session.run([filter(None, prepared.join(pieces, engine.inputs))])
             writer.join()
     assert len(seconds) == N_TIMED
-    return np.array(seconds[engine._follower.model.gap :])
+    return np.array(seconds[engine._running.model.gap :])
 
 
 def main():

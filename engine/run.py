@@ -57,11 +57,11 @@ class Engine:
 
     Example:
         >>> import numpy as np
-        >>> from neurill.engine import Chunk, Encoder, Engine, Feature, Pipeline, Stream
+        >>> from neurill.engine import Chunk, Encoder, Engine, Pipeline, Stream
         >>> x = np.random.default_rng(0).normal(size=(2000, 1))
         >>> data = {"stimulus": x, "response": np.roll(x, 3)}
         >>> streams = {role: Stream(role, 100, ("a",)) for role in data}
-        >>> engine = Engine(Pipeline(Encoder(0, 0.05), [], [Feature("tone")]), streams)
+        >>> engine = Engine(Pipeline(Encoder(0, 0.05)), streams)
         >>> engine.run((role, Chunk.regular(a, 100)) for role, a in data.items())
         >>> engine.result().peak_latency
         array([0.03])

@@ -31,7 +31,7 @@ _MIRROR_WEIGHTS, _MIRROR_VALUES = 2500, 2**20
 
 
 class LaggedModel(RegressorMixin, BaseEstimator):
-    """What encoders and decoders share; see `Encoder` for the options."""
+    """What encoders and decoders share."""
 
     backward: ClassVar[bool]
 
@@ -84,6 +84,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         """Continue the stream, as `fit` on all of it would; solving waits until it is needed.
 
         Arrays continue the last trial unless `new_trial` is set. A list holds new trials.
+        `groups` and `nuisance` are as for `fit`.
         """
         if self._fit is not None and self._learner is None:
             raise ValueError("A saved model keeps its weights but not its moments. Call `fit`.")
@@ -91,7 +92,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return self
 
     def merge(self, other: Self) -> Self:
-        """Add the data that another model with the same channels and lags has seen."""
+        """Add the data that an `other` model with the same channels and lags has seen."""
         mine, theirs = self.learner_, other.learner_
         if _layout(mine) != _layout(theirs):
             raise ValueError(
@@ -126,7 +127,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         return correlations(*self._compare(X, y))
 
     def to_evoked(self, feature: str | int = 0) -> Any:
-        """One stimulus feature's response, in its true size, as an `mne.Evoked`.
+        """The response to one stimulus `feature`, in its true size, as an `mne.Evoked`.
 
         A decoder that was fitted on arrays gives its pattern instead.
         """
@@ -287,7 +288,7 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         self._fit, self._snapshot, self._evaluated = None, None, False
 
     def adopt(self, fit: Fit) -> Self:
-        """Become a model that was fitted elsewhere."""
+        """Become a `fit` that was made elsewhere."""
         self._learner, self._snapshot, self._fit = None, None, fit
         return self
 
@@ -446,6 +447,20 @@ class Encoder(LaggedModel):
             lag window, half a second or four samples.
         half_life: Seconds of data after which a sample's weight has halved; None never forgets.
         pad: Take inputs beyond a trial's edges as zero, instead of dropping those rows.
+
+    Attributes:
+        coef_, intercept_, times_: The weights, (n_outputs, n_inputs, n_lags), the constant of each
+            output, and the lags in seconds. `kernels_` has the weights by predictor.
+        scores_: Nested cross-validated `Scores`, computed when first asked for.
+        fit_: The weights with all that goes with them, such as `tuned` penalties and `notes`.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> model = Encoder(0, 0.05, 100).fit(x, np.roll(x, 2))
+        >>> print(model.times_[model.coef_.argmax()], model.scores_.r.round(2))
+        0.02 [1.]
     """
 
     backward = False
@@ -454,7 +469,26 @@ class Encoder(LaggedModel):
 class Decoder(LaggedModel):
     """Reconstructs the stimulus from the brain: y[t] = intercept + Σ coef[lag] x[t + lag].
 
-    It takes the options of `Encoder`; here X is the brain and y the stimulus.
+    Here X is the brain and y the stimulus.
+
+    Args:
+        tmin, tmax: The first and last lag in seconds. A positive lag is brain after stimulus.
+        sfreq: The rate of the data in Hz; MNE objects state their own.
+        solver: `AdaptiveRidge()`, `Ridge()` or `Boosting()`; by default the first from 10 Hz on.
+        cv, gap: The number of cross-validation folds, and the least seconds between two of them.
+        half_life: Seconds of data after which a sample's weight has halved; None never forgets.
+        pad: Take inputs beyond a trial's edges as zero, instead of dropping those rows.
+
+    Attributes:
+        coef_, intercept_, times_, kernels_, scores_, fit_: Those of an `Encoder`.
+        patterns_: Haufe's activation patterns, shaped like `coef_`.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Decoder
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> Decoder(0, 0.05, 100).fit(np.roll(x, 2), x).scores_.r.round(2)
+        array([1.])
     """
 
     backward = True

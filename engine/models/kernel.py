@@ -46,7 +46,7 @@ class LaggedWeights:
 
     @cached_property
     def coef(self) -> Array:
-        """(n_outputs, n_inputs, n_lags), in the order of `design.times`."""
+        """(n_outputs, n_inputs, n_lags), in the order of `lags.times`."""
         return self.lags.to_coef(self.weights)
 
     @cached_property

@@ -27,7 +27,7 @@ class Lags:
         sfreq: The rate of inputs and targets in Hz.
         first: The earliest input offset, in samples from the target sample.
         mask: (n_lags, n_inputs), True inside each input's own window.
-        predictors: For each input, the name of the predictor (band) that it belongs to.
+        predictors: For each input, the name of the predictor that it belongs to.
         backward: True for decoders, whose offsets are the lags; an encoder's are their negatives.
         events: The inputs that mark events of one kind, as far as that is known.
     """

@@ -32,6 +32,11 @@ class Attention:
         talkers: Each is a channel of the stream that the decoder's feature reads, or the role of a
             stream of its own. All pass through that feature's stages.
         window: Seconds of data behind each decision.
+
+    Example:
+        >>> from neurill.engine import Attention
+        >>> Attention(["left", "right"], window=5).talkers
+        ['left', 'right']
     """
 
     talkers: Sequence[str]
@@ -44,7 +49,7 @@ class Attention:
             raise ValueError(f"window={self.window} must be from 0 to {_LONGEST_SECONDS:g} s.")
 
     def features(self, pipeline: Pipeline, streams: Mapping[str, Stream]) -> list[Feature]:
-        """One for each talker."""
+        """The feature of the `pipeline` for each talker among the `streams`."""
         if not pipeline.model.backward or len(pipeline.features) != 1:
             raise ValueError(
                 "Attention decoding needs a decoder of one feature, such as the envelope."
@@ -161,6 +166,15 @@ def decode_attention(
     Args:
         reconstruction: (n_times,) or (n_times, n_bands), from a decoder fitted on other data.
         talkers: Each talker's envelope by name, of the same shape.
+        sfreq: Their rate in Hz.
+        window: Seconds of data behind each decision.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import decode_attention
+        >>> left, right, noise = np.random.default_rng(0).normal(size=(3, 640))
+        >>> decode_attention(left + noise, {"left": left, "right": right}, 64)[-1].talker
+        'left'
     """
     arrays = [np.asarray(a, dtype=float) for a in (reconstruction, *talkers.values())]
     x, *others = (a.reshape(len(a), -1) for a in arrays)

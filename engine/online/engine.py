@@ -37,6 +37,7 @@ class OnlineEngine:
     third of a second more, for which scoring, learning and a decoder's predictions wait.
 
     Args:
+        pipeline: The stages and the model.
         streams: By role, as for `Engine`.
         start: A saved model that predicts from the first row, and is blended with later refits.
         frozen: Predict with `start` alone.

@@ -15,8 +15,16 @@ def regress_out(model: Encoder, X: Any, responses: Sequence[Array]) -> list[Arra
     """Each run's response without what a copy of `model` predicts from X, z-scored again.
 
     Args:
+        model: An encoder, which stays as it is.
         X: A list with each run's inputs, such as its word rate.
         responses: Each (n_times, n_voxels).
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder, regress_out
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> regress_out(Encoder(2, 8, 0.5), [x], [(np.roll(x, 2) + x[::-1])[:, None]])[0].shape
+        (2000, 1)
     """
     fitted: Any = clone(model)
     fitted.fit(list(X), list(responses))
@@ -40,6 +48,12 @@ def word_weights(coef: Array, embeddings: Array) -> Array:
 
     Returns:
         (n_voxels, n_words).
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import word_weights
+        >>> word_weights(np.array([[[1.0, 3.0], [0.0, 1.0]]]), np.eye(2))
+        array([[2. , 0.5]])
     """
     if coef.ndim != 3 or embeddings.ndim != 2 or coef.shape[1] != embeddings.shape[1]:
         raise ValueError(

@@ -73,15 +73,15 @@ class Holdout:
         else:
             ends = accumulate((len(split.held) for split in splits), initial=0)
             places = [slice(*pair) for pair in pairwise(ends)]
-        bands = factorise(self._filters[self._computed], self._tolerances[self._computed])
+        sections = factorise(self._filters[self._computed], self._tolerances[self._computed])
         vectors = self._spectrum.vectors
-        parts = [slice(band.start, band.stop) for band in bands]
+        parts = [slice(section.start, section.stop) for section in sections]
         return Filtering(
             [
-                (part, self._put(vectors[rows, part]), self._put(band.curves))
-                for part, band in zip(parts, bands, strict=True)
+                (part, self._put(vectors[rows, part]), self._put(section.curves))
+                for part, section in zip(parts, sections, strict=True)
             ],
-            self._put(np.hstack([band.mixture for band in bands])),
+            self._put(np.hstack([section.mixture for section in sections])),
             places,
         )
 

@@ -11,7 +11,7 @@ from ..lags import Lags
 from ..scores import N_TOTALS, Agreement
 from ..solvers.basis import Basis
 from ..solvers.ridge import Ridge
-from ..solvers.tuning import Choice, search_bands
+from ..solvers.tuning import Choice, search_groups
 from .backend import Backend
 from .blocks import Weighing
 from .holdout import Holdout
@@ -34,13 +34,13 @@ class Problem:
         self.ridge, self.rows, self.backend = ridge, rows, rows.backend
         self.inputs = LagMatrix(rows.lagged(), rows.unpenalised, rows.volumes.dtype)
         self.choice = Choice(rows.volumes.n_voxels, per_target=ridge.per_target)
-        self._basis, self._bands = self.inputs.basis(ridge, lags), ridge.band_numbers(lags)
+        self._basis, self._groups = self.inputs.basis(ridge, lags), ridge.penalty_groups(lags)
         self._latest: tuple[Array, Basis, Spectrum] | None = None
         self._projections: Array | None = None
 
     def tune(self, gap: int) -> None:
-        ridge, grid, n_bands = self.ridge, self.ridge.grid, self._bands.max() + 1
-        if grid is not None and len(grid) == 1 and n_bands == 1:
+        ridge, grid, n_groups = self.ridge, self.ridge.grid, self._groups.max() + 1
+        if grid is not None and len(grid) == 1 and n_groups == 1:
             self.choice.fix(grid)
             return
         self.rows.require_folds("choose the penalty")
@@ -59,9 +59,9 @@ class Problem:
                 # The guards of many short blocks can take most of the training rows. A penalty
                 # then shrinks far more than in the whole fit, and its slope would overcorrect.
                 judged[1] = self.judge(spectrum, alphas, fold_splits(self.rows))[1]
-            return self.choice.offer(gains, alphas, judged)
+            return self.choice.consider(gains, alphas, judged)
 
-        search_bands(n_bands, attempt)
+        search_groups(n_groups, attempt)
 
     def judge(self, spectrum: Spectrum, alphas: Array, splits: list[Split]) -> Array:
         """The held-out score and slope of each penalty and voxel."""
@@ -111,7 +111,7 @@ class Problem:
     def _decomposed(self, gains: Array) -> tuple[Basis, Spectrum]:
         if self._latest is None or not np.array_equal(self._latest[0], gains):
             self._latest = self._projections = None
-            basis = self._basis.scaled(np.sqrt(gains[self._bands]))
+            basis = self._basis.scaled(np.sqrt(gains[self._groups]))
             self._latest = gains, basis, Spectrum.of(self.inputs, basis)
         return self._latest[1:]
 

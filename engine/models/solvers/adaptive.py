@@ -44,7 +44,17 @@ class AdaptiveRidge(Solver):
     where the structure does not hold, for all outputs or for one, plain ridge remains.
 
     Args:
-        bands, criterion: As for `Ridge`.
+        bands: True gives each predictor a penalty of its own. A sequence names the penalty group
+            of each input instead.
+        criterion: The held-out score to choose by: "r", "r2", or "balanced", which follows r and
+            then scales the weights to predict in the true size.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import AdaptiveRidge, Encoder
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> Encoder(0, 0.03, 100, solver=AdaptiveRidge()).fit(x, np.roll(x, 2)).scores_.r.round(2)
+        array([1.])
     """
 
     _: KW_ONLY

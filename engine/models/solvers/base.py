@@ -34,12 +34,12 @@ class Solver(BaseEstimator, ABC):
 
     @abstractmethod
     def check(self, lags: Lags) -> None:
-        """Refuse settings that do not suit this model, before any data are read."""
+        """Refuse settings that do not suit these `lags`, before any data are read."""
 
     @abstractmethod
     def memory(self, lags: Lags, n_outputs: int, n_folds: int) -> float:
-        """Roughly how many bytes `solve` needs."""
+        """Roughly how many bytes `solve` needs for `lags`, `n_outputs` and `n_folds`."""
 
     @abstractmethod
     def solve(self, data: Training, lags: Lags) -> Solution:
-        """Tune on the folds of `data`, and fit all of it."""
+        """Tune on the folds of `data`, and fit all of it with these `lags`."""

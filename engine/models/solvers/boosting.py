@@ -34,6 +34,13 @@ class Boosting(Solver):
             windows that lie wholly inside the lag window are used.
         selective_stopping: Instead of stopping, undo a step that raises the validation error and
             freeze its input, until all inputs are frozen.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Boosting, Encoder
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> Encoder(0, 0.03, 100, solver=Boosting()).fit(x, np.roll(x, 2)).coef_.round(1)
+        array([[[0., 0., 1., 0.]]])
     """
 
     delta: float = 0.005

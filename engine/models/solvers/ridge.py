@@ -16,7 +16,7 @@ from .base import Solution, Solver
 from .basis import Basis, matrix_root, reciprocal
 from .slopes import slopes
 from .systems import Preconditioner, System, column_dots
-from .tuning import Choice, Judge, search_bands
+from .tuning import Choice, Judge, search_groups
 
 # Signals from this rate on are MEG or EEG rather than fMRI.
 FAST_HZ = 10.0
@@ -34,7 +34,7 @@ class Ridge(Solver):
         alpha: A penalty, a grid to choose from, or None for a grid that adapts to the data.
         per_target: Choose for each output, rather than for their mean score.
         bands: True gives each predictor a penalty of its own (banded ridge). A sequence names the
-            band of each input instead.
+            penalty group of each input instead.
         smoothness: Seconds. Adds (smoothness × sfreq)² times the squared differences between
             neighbouring lags to ‖w‖². Nothing is smoothed across inputs.
         prior: The (n_inputs, n_inputs) prior covariance of the weights at one lag. It speaks of
@@ -43,12 +43,19 @@ class Ridge(Solver):
             shrink the weights to nothing; "r2" gives up some r to get the size right. "balanced"
             is r|r| + 0.03 R², which follows r. With no `alpha`, it then scales the weights
             until the held-out targets have a slope of 1 on their predictions.
-        bootstraps: Choose the penalty on this many random splits instead of the folds. Each holds
-            out a fifth of the blocks of `block_length` samples, by default 40.
+        bootstraps, block_length: Choose the penalty on so many random splits instead of the folds.
+            Each holds out a fifth of the blocks of so many samples, by default 40.
         form: "primal" keeps moments and "dual" keeps the samples; their results agree. None takes
             the dual for encoders at up to 4 Hz with at least 256 outputs or 1,000 weights.
         device: "cuda" takes the dual, and runs its blocks of outputs on a GPU through CuPy or
             PyTorch.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder, Ridge
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> Encoder(0, 0.03, 100, solver=Ridge(alpha=1)).fit(x, np.roll(x, 2)).coef_.max().round(2)
+        np.float64(0.5)
     """
 
     alpha: float | Sequence[float] | Array | None = None
@@ -79,8 +86,8 @@ class Ridge(Solver):
             raise ValueError("device='cuda' needs the dual. Drop it, or drop form='primal'.")
         self._check_bootstraps()
         n = lags.n_inputs
-        if len(self.band_numbers(lags)) != n:
-            raise ValueError(f"bands={self.bands} must name a band for each of the {n} inputs.")
+        if len(self.penalty_groups(lags)) != n:
+            raise ValueError(f"bands={self.bands} must name a group for each of the {n} inputs.")
         if self.prior is not None:
             _check_covariance(np.asarray(self.prior, dtype=float), n)
 
@@ -102,24 +109,24 @@ class Ridge(Solver):
     def grid(self) -> Array | None:
         return None if self.alpha is None else np.unique(np.asarray(self.alpha, dtype=float))
 
-    def band_numbers(self, lags: Lags) -> Array:
-        """The band of each input, counted from 0."""
+    def penalty_groups(self, lags: Lags) -> Array:
+        """The group of each input of `lags`, counted from 0."""
         if self.bands is False:
             return np.zeros(lags.n_inputs, dtype=int)
         labels = lags.predictors if self.bands is True else self.bands
         return np.unique(np.asarray(labels), return_inverse=True)[1]
 
     def tune(self, data: Training, lags: Lags) -> dict[str, Array]:
-        """What `solve` would choose, without its weights."""
+        """What `solve` would choose for `data` and `lags`, without its weights."""
         return self.tuned(self._choose(data, self._basis(data, lags), lags), lags)
 
     def solve(self, data: Training, lags: Lags) -> Solution:
-        basis, bands = self._basis(data, lags), self.band_numbers(lags)
+        basis, groups = self._basis(data, lags), self.penalty_groups(lags)
         choice = self._choose(data, basis, lags)
         weights = np.empty_like(data.centred.cross)
         for candidate in np.unique(choice.candidate):
             chosen = choice.candidate == candidate
-            scaled = basis.scaled(np.sqrt(choice.gains[candidate][bands]))
+            scaled = basis.scaled(np.sqrt(choice.gains[candidate][groups]))
             system = System(data.gram, data.centred.cross[:, chosen], scaled)
             weights[:, chosen] = system.weights(choice.alpha[chosen])
         notes = self.edge_notes(choice.alpha[data.centred.yy > 0])
@@ -127,7 +134,7 @@ class Ridge(Solver):
         return Solution(weights, self.tuned(choice, lags), notes)
 
     def judged(self, totals: Array) -> Array:
-        """What a `Judge` gives, from an `Agreement`'s totals."""
+        """What a `Judge` gives, from an `Agreement`'s `totals`."""
         scores = score_totals(totals, self.criterion)
         return np.array([scores, slopes(totals, shared=not self.per_target)])
 
@@ -137,17 +144,19 @@ class Ridge(Solver):
         return self.alpha is None and self.criterion == "balanced"
 
     def sizes(self, choice: Choice) -> Array:
-        """The factor on each output's weights."""
+        """The factor on each output's weights, after this `choice`."""
         return choice.slope if self.resizes else np.ones_like(choice.slope)
 
     def tuned(self, choice: Choice, lags: Lags) -> dict[str, Array]:
+        """A `choice` by name, for the inputs of `lags`."""
         tuned = {"alpha": choice.alpha, "gain": self.sizes(choice)}
         if self.bands is not False:
             gains = np.array(choice.gains)[choice.candidate]
-            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, self.band_numbers(lags)]
+            tuned["input_alpha"] = choice.alpha[:, None] / gains[:, self.penalty_groups(lags)]
         return tuned
 
     def edge_notes(self, alphas: Array) -> list[str]:
+        """A warning if any of the chosen `alphas` is at the edge of the grid."""
         grid = self.grid
         if grid is None or len(grid) < 2 or not (n := np.isin(alphas, grid[[0, -1]]).sum()):
             return []
@@ -165,7 +174,7 @@ class Ridge(Solver):
         return self.with_priors(basis, lags, scatter)
 
     def with_priors(self, basis: Basis, lags: Lags, scatter: Callable[[], Array]) -> Basis:
-        """Change a standardising basis; `scatter` gives the centred XᵀX at one lag."""
+        """Change a standardising `basis` of `lags`; `scatter` gives the centred XᵀX at one lag."""
         if self.prior is not None:
             prior = np.asarray(self.prior, dtype=float)
             power = np.sum(scatter() * prior)
@@ -178,23 +187,23 @@ class Ridge(Solver):
         return basis
 
     def _choose(self, data: Training, basis: Basis, lags: Lags) -> Choice:
-        bands = self.band_numbers(lags)
+        groups = self.penalty_groups(lags)
         # Only fast signals have a stopband.
         n_rows = data.centred.n if lags.sfreq >= FAST_HZ else np.inf
-        n_outputs, n_bands, grid = len(data.centred.yy), bands.max() + 1, self.grid
+        n_outputs, n_groups, grid = len(data.centred.yy), groups.max() + 1, self.grid
         choice = Choice(n_outputs, per_target=self.per_target)
-        if grid is not None and len(grid) == 1 and n_bands == 1:
+        if grid is not None and len(grid) == 1 and n_groups == 1:
             choice.fix(grid)
             return choice
         data.require_folds("choose the penalty")
         splits = [(data.without(fold), data.only(fold)) for fold in data.folds]
 
         def attempt(gains: Array) -> bool:
-            judge = _judge(data, splits, basis.scaled(np.sqrt(gains[bands])), self)
+            judge = _judge(data, splits, basis.scaled(np.sqrt(gains[groups])), self)
             tried = choice.adapt_grid(judge, n_rows) if grid is None else (grid, judge(grid))
-            return choice.offer(gains, *tried)
+            return choice.consider(gains, *tried)
 
-        search_bands(n_bands, attempt)
+        search_groups(n_groups, attempt)
         return choice
 
 

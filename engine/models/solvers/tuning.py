@@ -1,4 +1,4 @@
-"""Choosing ridge penalties by cross-validation: a grid that adapts, and a search over bands."""
+"""Choosing ridge penalties by cross-validation: a grid that adapts, and a search over groups."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ _WEAK = 100.0
 
 
 class Choice:
-    """The best penalty and band gains that have been tried, shared or for each output.
+    """The best penalty and gains of the penalty groups so far, shared or for each output.
 
     Attributes:
         slope: Of each output on its held-out predictions.
@@ -35,7 +35,7 @@ class Choice:
             return scores.argmax(axis=0)
         return np.full(scores.shape[1], scores.mean(axis=1).argmax())
 
-    def offer(self, gains: Array, alphas: Array, judged: Array) -> bool:
+    def consider(self, gains: Array, alphas: Array, judged: Array) -> bool:
         """Adopt what is better; say whether that was a real gain."""
         rows, before = self.best(judged[0]), self.score.mean()
         score, slope = judged[:, rows, np.arange(len(rows))]
@@ -51,7 +51,7 @@ class Choice:
 
     def fix(self, alpha: Array) -> None:
         """Take the only penalty there is, untried."""
-        self.offer(np.ones(1), alpha, np.ones((2, 1, len(self.alpha))))
+        self.consider(np.ones(1), alpha, np.ones((2, 1, len(self.alpha))))
 
     def adapt_grid(self, judge: Judge, n_rows: float) -> tuple[Array, Array]:
         """Widen a grid of decades until the best lie inside, then try half-decades beside them."""
@@ -87,19 +87,19 @@ def _charged(judge: Judge, powers: Array, n_rows: float) -> Array:
     return np.array([scores - charge, slopes])
 
 
-def search_bands(n_bands: int, attempt: Callable[[Array], bool]) -> None:
-    """Move one band's prior variance at a time, for as long as `attempt` reports a gain."""
-    powers = np.zeros(n_bands)
+def search_groups(n_groups: int, attempt: Callable[[Array], bool]) -> None:
+    """Move one penalty group's prior variance at a time, while `attempt` reports a gain."""
+    powers = np.zeros(n_groups)
     tried = {tuple(powers)}
     attempt(10**powers)
-    for step in (1.0, 1.0, 0.5) if n_bands > 1 else ():
+    for step in (1.0, 1.0, 0.5) if n_groups > 1 else ():
         before = powers
-        for band in range(n_bands):
+        for group in range(n_groups):
             start = powers
             for direction in (-step, step):
                 trial = start
                 while True:
-                    trial = trial + direction * np.eye(n_bands)[band]
+                    trial = trial + direction * np.eye(n_groups)[group]
                     trial -= trial.max()
                     if tuple(trial) in tried or trial.min() < _LOWEST:
                         break

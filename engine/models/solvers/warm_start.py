@@ -27,6 +27,14 @@ class WarmStart(Solver):
     Args:
         earlier: Shaped like `coef_`, such as the mean over earlier listeners.
         solver: One that works on moments.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill.engine import Encoder, WarmStart
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> model = Encoder(0, 0.03, 100, solver=WarmStart([[[0, 0, 1, 0]]]))
+        >>> model.fit(x, 3 * np.roll(x, 2)).fit_.tuned["earlier_gain"].round(1)
+        array([3.])
     """
 
     earlier: Sequence[Sequence[Sequence[float]]] | Array
