@@ -35,7 +35,19 @@ def _is_another_table(path: Path) -> bool:
 def write_scores(
     result: "Result | Encoder | Decoder", path: Path | str, *, overwrite: bool = False
 ) -> None:
-    """Write a .csv or .tsv file with a row for each output; what is undefined stays empty."""
+    """Write a .csv or .tsv file with a row for each output; what is undefined stays empty.
+
+    Args:
+        result: A `Result`, or a fitted `Encoder` or `Decoder`.
+        path: The file.
+        overwrite: Replace an earlier output at that path.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> sinks.write_scores(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2)), "scores.csv")
+    """
     check_table(path, overwrite)
     summary, path = Result.of(result).summary(), Path(path)
     columns = {key: summary[key] for key in COLUMNS}

@@ -21,12 +21,7 @@ _SURFACE, _VOLUME = (".gii",), (".nii", ".nii.gz")
 
 
 def map_image(stream: Stream, values: ArrayLike, *, fill: float = 0.0) -> Any:
-    """(n_channels,) or (n_channels, n_maps) values as nibabel's NIfTI or GIFTI image.
-
-    Args:
-        stream: The channels that the values belong to, such as a fit's `outputs`.
-        fill: The value of every other place.
-    """
+    """What `write_map` saves, as nibabel's NIfTI or GIFTI image."""
     from nibabel import Nifti1Image
     from nibabel.gifti import gifti
 
@@ -58,7 +53,20 @@ def write_map(
     fill: float = 0.0,
     overwrite: bool = False,
 ) -> None:
-    """Save `map_image` as .nii or .nii.gz, or as .gii for a surface."""
+    """Save values per voxel as a NIfTI image, or per vertex as a GIFTI image.
+
+    Args:
+        path: A .nii or .nii.gz file, or .gii for a surface.
+        stream: The channels that the values belong to, such as a result's `brain`.
+        values: (n_channels,) or (n_channels, n_maps).
+        fill: The value of every other place.
+        overwrite: Replace an earlier output at that path.
+
+    Example:
+        >>> from neurill import sinks, sources
+        >>> study = sources.CategoryStudy()
+        >>> sinks.write_map("planted.nii.gz", study.stream, study.planted[0])
+    """
     image = map_image(stream, values, fill=fill)
     check_map(path, stream, overwrite)
     with replacing(path) as draft:

@@ -99,7 +99,7 @@ def deliver(
     show_result(result)
     save(result, runs, output)
     if output.json:
-        print_json({**summary_of(result), **(facts or {})}, output)
+        print_json({**result.summary(), **(facts or {})}, output)
 
 
 def save(result: Result, runs: "Sequence[Run]", output: ModelOutput) -> None:
@@ -122,10 +122,6 @@ def save_maps(path: Path | None, result: Result, *, overwrite: bool) -> None:
 
         write_map(path, result.brain, np.nan_to_num(result.scores.r), overwrite=overwrite)
         say(f"Saved {path}")
-
-
-def summary_of(result: Result) -> dict[str, Any]:
-    return result.summary()
 
 
 def print_json(facts: dict[str, Any], output: Printing) -> None:

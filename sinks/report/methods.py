@@ -84,7 +84,18 @@ _PHRASES: dict[str, Callable[[Table], str]] = {
 
 
 def methods_paragraph(result: Result) -> str:
-    """What was done to the data, in sentences for a paper."""
+    """What was done to the data, in sentences for a paper.
+
+    Args:
+        result: The paragraph follows the pipeline that it holds.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, Result, sinks
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> sinks.methods_paragraph(Result.of(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2))))
+        "We analysed 20 s of data (1 channel, 100 Hz). A linear forward model ..."
+    """
     sentences = [*_data(result), *_features(result), *_model(result), *_validation(result)]
     return " ".join([*sentences, f"The analysis used neurill {result.version}."])
 

@@ -20,9 +20,14 @@ class Section:
     """A part of the report. All its text is shown as typed.
 
     Attributes:
+        title, paragraphs: Its heading and its text.
         figures: Each with its caption.
         facts: Pairs of a name and its value.
         table: A row of headings, then rows of cells.
+
+    Example:
+        >>> from neurill.sinks.report import SECTIONS, Section
+        >>> sections = [lambda result: Section("Participant", ["Normal hearing."]), *SECTIONS]
     """
 
     title: str

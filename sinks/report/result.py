@@ -175,7 +175,21 @@ def write_report(
     overwrite: bool = False,
     sections: Sequence[Callable[[Result], Section | None]] = SECTIONS,
 ) -> None:
-    """Write the report of a result or a fitted estimator; its title defaults to the file's name."""
+    """Write the report of a result or a fitted estimator as one HTML file.
+
+    Args:
+        result: A `Result`, or a fitted `Encoder` or `Decoder`.
+        path: The file.
+        title: By default the file's name.
+        overwrite: Replace an earlier output at that path.
+        sections: Functions of the result that give a `Section`, or None to leave it out.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> sinks.write_report(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2)), "sub01.html")
+    """
     check_report(path, overwrite)
     result = Result.of(result)
     write_page(

@@ -25,7 +25,22 @@ def save_classifier(
     attrs: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write a store that `load_classifier`, `load_evaluations` or plain zarr reads."""
+    """Write a store that `load_classifier`, `load_findings` or plain zarr reads.
+
+    Args:
+        classifier: From `Classifier.of`.
+        path: The store's folder.
+        evaluations: Its held-out scores, one for each design.
+        attrs: Further attributes of the root, as JSON values.
+        overwrite: Replace an earlier output at that path.
+
+    Example:
+        >>> from neurill import engine, sinks
+        >>> from neurill.engine.decoding import Classifier, LinearSVM, TrialRecipe
+        >>> model = LinearSVM().fit([[0.0], [1.0]], ["house", "face"])
+        >>> rois = engine.Stream("rois", 0.5, ("FFA",))
+        >>> sinks.save_classifier(Classifier.of(model, rois, TrialRecipe()), "faces.zarr")
+    """
     with create_store(path, overwrite=overwrite, kind=KIND, attrs=attrs) as root:
         write_group(root, layout.CLASSIFIER, *classifier.to_stored())
         for evaluation in evaluations:
@@ -41,7 +56,19 @@ def save_word_decoder(
     coordinates: Array | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write a store that `load_word_decoder` reads, with each voxel's (i, j, k) if given."""
+    """Write a store that `load_word_decoder` reads.
+
+    Args:
+        decoder: A fitted one.
+        path: The store's folder.
+        coordinates: (n_voxels, 3), each voxel's (i, j, k).
+        overwrite: Replace an earlier output at that path.
+
+    Example:
+        >>> from neurill import engine, sinks
+        >>> decoder = engine.WordDecoder({"dog": [1, 0], "car": [0, 1]})
+        >>> sinks.save_word_decoder(decoder.fit([[3, 0], [0, 2]], ["dog", "car"]), "words.zarr")
+    """
     arrays = decoder.to_arrays() | ({} if coordinates is None else {"coordinates": coordinates})
     texts = {key: arrays.pop(key).tolist() for key in [*arrays] if arrays[key].dtype.kind == "U"}
     with create_store(path, overwrite=overwrite, kind="words") as root:

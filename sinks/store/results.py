@@ -16,7 +16,19 @@ if TYPE_CHECKING:
 def save_result(
     result: "Result | Encoder | Decoder", path: Path | str, *, overwrite: bool = False
 ) -> None:
-    """Write a store that `load_result`, or plain zarr, reads."""
+    """Write a store that `load_result`, or plain zarr, reads.
+
+    Args:
+        result: A `Result`, or a fitted `Encoder` or `Decoder`.
+        path: The store's folder.
+        overwrite: Replace an earlier output at that path.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> sinks.save_result(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2)), "sub01.zarr")
+    """
     result = Result.of(result)
     with create_store(path, overwrite=overwrite, kind="result") as root:
         write_result(root, result)

@@ -13,16 +13,24 @@ from ...engine.streams import Array
 from ...engine.words.decoder import WordDecoder
 from ..base import reading
 from .reading import open_store
-from .results import read_arrays
+from .results import load_group, read_arrays
 
 
 def load_classifier(path: Path | str) -> Classifier:
-    """The classifier in a store that `neurill categories` or `save_classifier` wrote."""
-    group: Any = open_store(path).get(layout.CLASSIFIER)
-    if group is None or not group.attrs:
-        raise ValueError(f"{path} holds no classifier. Make one with `neurill categories --out`.")
-    with reading(path, "a classifier"):
-        return Classifier.from_stored(group.attrs, read_arrays(group))
+    """The classifier in a store that `neurill categories` or `save_classifier` wrote.
+
+    Args:
+        path: The store's folder.
+
+    Example:
+        >>> from neurill import engine, sinks, sources
+        >>> from neurill.engine.decoding import Classifier, LinearSVM, TrialRecipe
+        >>> model = LinearSVM().fit([[0.0], [1.0]], ["house", "face"])
+        >>> rois = engine.Stream("rois", 0.5, ("FFA",))
+        >>> sinks.save_classifier(Classifier.of(model, rois, TrialRecipe()), "faces.zarr")
+        >>> classifier = sources.load_classifier("faces.zarr")
+    """
+    return load_group(path, layout.CLASSIFIER, "classifier", "categories", Classifier.from_stored)
 
 
 def load_evaluations(path: Path | str) -> dict[str, Evaluation]:
@@ -37,7 +45,21 @@ def load_evaluations(path: Path | str) -> dict[str, Evaluation]:
 
 
 def load_findings(path: Path | str) -> Findings:
-    """A session's decoded trials, or the held-out ones of a study's first design."""
+    """A session's decoded trials, or the held-out ones of a classifier's designs.
+
+    Args:
+        path: The store's folder.
+
+    Example:
+        >>> from neurill import sinks, sources
+        >>> from neurill.engine import decoding
+        >>> own, svm = sources.CategoryStudy(n_subjects=1, n_runs=2).trials(), decoding.LinearSVM()
+        >>> model, stream = decoding.train(own, svm), own["sub-1"].stream
+        >>> saved = decoding.Classifier.of(model, stream, decoding.TrialRecipe())
+        >>> sinks.save_classifier(saved, "a.zarr", evaluations=[decoding.evaluate(own, svm)])
+        >>> sources.load_findings("a.zarr")
+        <Findings: ... balanced accuracy on 84 held-out trials; chance is 14.3% ...>
+    """
     root: Any = open_store(path)
     notes, evaluations = root.attrs.get(layout.NOTES, []), load_evaluations(path)
     order = root.attrs.get("summary", {}).get("designs", evaluations)
@@ -48,16 +70,26 @@ def load_findings(path: Path | str) -> Findings:
         or not group.attrs.get("classes")
         or not group["times"].size
     ):
-        raise ValueError(f"{path} holds no decoded trials. `neurill replay --out` saves some.")
+        raise ValueError(f"{path} holds no decoded trials. `neurill replay` saves some with `out`.")
     with reading(path, "decoded trials"):
         return Findings(Scoreboard.from_stored(group.attrs, read_arrays(group)), notes=notes)
 
 
 def load_word_decoder(path: Path | str) -> tuple[WordDecoder, Array | None]:
-    """The decoder that `neurill words` saved, and its voxels' places if they are known."""
-    group: Any = open_store(path).get(layout.WORD_DECODER)
-    if group is None or not group.attrs:
-        raise ValueError(f"{path} holds no word decoder. Make one with `neurill words --out`.")
-    with reading(path, "a word decoder"):
-        arrays = read_arrays(group) | {key: np.array(texts) for key, texts in group.attrs.items()}
+    """The decoder that `neurill words` saved, and its voxels' places if they are known.
+
+    Args:
+        path: The store's folder.
+
+    Example:
+        >>> from neurill import engine, sinks, sources
+        >>> decoder = engine.WordDecoder({"dog": [1, 0], "car": [0, 1]})
+        >>> sinks.save_word_decoder(decoder.fit([[3, 0], [0, 2]], ["dog", "car"]), "words.zarr")
+        >>> decoder, places = sources.load_word_decoder("words.zarr")
+    """
+
+    def parse(texts: Any, arrays: dict[str, Array]) -> tuple[WordDecoder, Array | None]:
+        arrays |= {key: np.array(own) for key, own in texts.items()}
         return WordDecoder.from_arrays(arrays), arrays.get("coordinates")
+
+    return load_group(path, layout.WORD_DECODER, "word decoder", "words", parse)

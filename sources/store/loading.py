@@ -24,7 +24,7 @@ def load(path: Path | str) -> "Result | Findings | Classifier | WordDecoder":
         path: The store's folder.
 
     Example:
-        >>> import neurill.sinks, numpy as np
+        >>> import neurill, neurill.sinks, numpy as np
         >>> x = np.random.default_rng(0).normal(size=2000)
         >>> model = neurill.Encoder(0, 0.05, 100).fit(x, np.roll(x, 2))
         >>> neurill.sinks.save_result(model, "sub01.zarr")

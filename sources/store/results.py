@@ -1,7 +1,8 @@
 """Reading a saved result."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import zarr
@@ -13,6 +14,8 @@ from ..base import reading
 from .chunk_files import complete
 from .reading import open_store
 
+Loaded = TypeVar("Loaded")
+
 
 def trial_groups(path: Path | str) -> set[str]:
     """The groups of a store that are about trials; a model of continuous data has none."""
@@ -22,12 +25,30 @@ def trial_groups(path: Path | str) -> set[str]:
 
 
 def load_result(path: Path | str) -> Result:
-    """The result in a store that `neurill fit` or `save_result` wrote."""
-    group: Any = open_store(path).get(layout.RESULT)
+    """The result in a store that `neurill fit` or `save_result` wrote.
+
+    Args:
+        path: The store's folder.
+
+    Example:
+        >>> import numpy as np
+        >>> from neurill import Encoder, sinks, sources
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> sinks.save_result(Encoder(0, 0.05, 100).fit(x, np.roll(x, 2)), "sub01.zarr")
+        >>> result = sources.load_result("sub01.zarr")
+    """
+    return load_group(path, layout.RESULT, "fitted model", "fit", Result.from_stored)
+
+
+def load_group(
+    path: Path | str, name: str, what: str, command: str, parse: Callable[[Any, Any], Loaded]
+) -> Loaded:
+    """Parse the attributes and arrays of a finished group, or name the command that makes one."""
+    group: Any = open_store(path).get(name)
     if group is None or not group.attrs:
-        raise ValueError(f"{path} holds no fitted model. Make one with `neurill fit --out`.")
-    with reading(path, "a result"):
-        return Result.from_stored(group.attrs, read_arrays(group))
+        raise ValueError(f"{path} holds no {what}. `neurill {command}` saves one with `out`.")
+    with reading(path, f"a {what}"):
+        return parse(group.attrs, read_arrays(group))
 
 
 def read_attributes(path: Path | str) -> dict[str, Any]:

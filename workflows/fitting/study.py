@@ -11,7 +11,7 @@ from ...sinks.group import FILES, check_group_file, show_group, write_group
 from ...sinks.terminal import progress, say
 from ...sinks.terminal.summary import verdict
 from ..errors import explained
-from ..outputs import check_stores, print_json, save, summary_of
+from ..outputs import check_stores, print_json, save
 from ..settings import FitSettings, ModelOutput, Output
 from .execution import Execution
 from .jobs import Job
@@ -102,7 +102,7 @@ def _fit_and_save(job: Job) -> Outcome:
     save(result, runs, output)
     job.execution.note_written(output.paths.values())
     small = result.kernels.size <= MOST_TESTED
-    return Outcome(summary_of(result), Kernels.of(result) if small else None)
+    return Outcome(result.summary(), Kernels.of(result) if small else None)
 
 
 def _check_folder(folder: Path) -> None:
