@@ -9,7 +9,7 @@ import math
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import Field, dataclass, fields
+from dataclasses import Field, dataclass, field, fields
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Literal, Self, dataclass_transform, get_args
 
@@ -34,7 +34,9 @@ class Kind:
         return self.rule
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
+@dataclass_transform(
+    kw_only_default=True, frozen_default=True, eq_default=False, field_specifiers=(field,)
+)
 class Settings:
     """A subclass is a frozen dataclass, and inherits from the groups that it holds.
 
@@ -58,13 +60,13 @@ class Settings:
         dataclass(frozen=True, kw_only=True, eq=False)(cls)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if value is None or value is field.default:
-                value = field.default
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is None or value is setting.default:
+                value = setting.default
             else:
-                value = _checked(field.name, kind_of(field), value)
-            object.__setattr__(self, field.name, value)
+                value = _checked(setting.name, kind_of(setting), value)
+            object.__setattr__(self, setting.name, value)
 
     @classmethod
     def listing(cls) -> str:
@@ -78,18 +80,18 @@ class Settings:
 
     def given(self, *groups: "type[Settings]") -> dict[str, Any]:
         """The settings that are not at their default; of these `groups`, or else of all."""
-        wanted = {field.name for group in groups or [self] for field in fields(group)}
+        wanted = {setting.name for group in groups or [self] for setting in fields(group)}
         return {
-            field.name: value
-            for field in fields(self)
-            if field.name in wanted
-            and (value := getattr(self, field.name)) is not field.default
-            and (field.default is None or value != field.default)
+            setting.name: value
+            for setting in fields(self)
+            if setting.name in wanted
+            and (value := getattr(self, setting.name)) is not setting.default
+            and (setting.default is None or value != setting.default)
         }
 
 
-def kind_of(field: Field[Any]) -> Kind:
-    return get_args(field.type)[1]
+def kind_of(setting: Field[Any]) -> Kind:
+    return get_args(setting.type)[1]
 
 
 def _checked(name: str, kind: Kind, value: Any) -> Any:

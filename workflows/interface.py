@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def fit(settings: FitSettings) -> "Result":
     """Fit a model to one subject's recordings, and score it on held-out data.
 
-    Recordings and stimuli are files, MNE objects, nibabel images, arrays of shape
+    Recordings and stimuli (Data) are files, MNE objects, nibabel images, arrays of shape
     (n_times, n_channels) or DataFrames. Bad input raises ValueError or OSError.
 
     Example:

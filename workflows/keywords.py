@@ -1,6 +1,7 @@
 """Making a function of keywords from a function of settings."""
 
 import inspect
+import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import wraps
@@ -9,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 from ..engine.settings import Settings
 from ..sinks.terminal import speaking
+from .values import Data
 
 Keywords = ParamSpec("Keywords")
 Own = TypeVar("Own", bound=Settings)
@@ -27,6 +29,8 @@ def takes(
     def decorate(run: Callable[[Own], Outcome]) -> Callable[Keywords, Outcome]:
         @wraps(run)
         def function(*args: Keywords.args, **keywords: Keywords.kwargs) -> Outcome:
+            if keywords.pop("no_realign", False):  # as the option is spelt
+                keywords["realign"] = False
             for name in keywords.keys() - group.meanings.keys():
                 guess = "".join(
                     f" Did you mean {n}?" for n in get_close_matches(name, group.meanings, 1)
@@ -42,12 +46,20 @@ def takes(
 
         signature, returned = inspect.signature(settings), run.__annotations__["return"]
         hints = {name: get_args(own.annotation)[0] for name, own in signature.parameters.items()}
-        parameters = [own.replace(annotation=hints[n]) for n, own in signature.parameters.items()]
+        parameters = [
+            own.replace(annotation=_brief(hints[n])) for n, own in signature.parameters.items()
+        ]
         summary, heading, example = inspect.cleandoc(run.__doc__ or "").partition("\n\nExample:")
         function.__doc__ = f"{summary}\n\nArgs:\n{group.listing()}{heading}{example}"
-        function.__annotations__ = hints | {"return": returned}
+        function.__annotations__ = hints
         vars(function)["__signature__"] = inspect.Signature(parameters, return_annotation=returned)
         vars(function)["settings"] = settings
         return function
 
     return decorate
+
+
+def _brief(hint: Any) -> str:
+    """A type as `help` should show it."""
+    text = inspect.formatannotation(hint).replace(inspect.formatannotation(Data), "Data")
+    return re.sub(r"(\w+\.)+(?=[A-Z])", "", text)

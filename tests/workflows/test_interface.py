@@ -150,7 +150,9 @@ def test_images_and_vectors_are_objects_and_false_turns_a_step_off():
     image = nibabel.Nifti1Image(rng.normal(100, 1, (3, 3, 2, 200)).astype("f4"), np.eye(4))
     mask = nibabel.Nifti1Image(np.arange(18).reshape(3, 3, 2) % 2 * 1.0, np.eye(4))
     for detrend, detrends in [(None, True), (False, False), (0, False)]:
-        result = nr.fit(image, words, tr=2, mask=mask, embeddings=vectors, detrend=detrend)
+        result = nr.fit(
+            image, words, tr=2, mask=mask, embeddings=vectors, detrend=detrend, no_realign=True
+        )
         assert ("Detrend" in [type(s).__name__ for s in result.pipeline.response]) == detrends
     assert (result.brain.n_channels, result.stimulus.n_channels) == (9, 3)
 
@@ -168,7 +170,7 @@ def test_results_serve_as_saved_models():
 def test_keywords_are_typed_and_are_the_options(name):
     function = getattr(nr, name)
     parameters = inspect.signature(function).parameters
-    hints = typing.get_type_hints(function.settings)
+    hints = typing.get_type_hints(function)
     assert {*parameters} == {field.name for field in fields(function.settings)} <= {*hints}
     assert all(own.annotation is not own.empty for own in parameters.values())
     options = {argument.field_info.name for argument in app[name].assemble_argument_collection()}
