@@ -22,7 +22,7 @@ def plot_overview(result: ScoredFit, ax: Ax = None) -> Figure:
     ranked.sort(key=lambda i: i not in strongest)
     kernels = [partial(plot_kernels, features=[i]) for i in ranked[:_MOST_KERNELS]]
     if has_slices(result.brain):
-        rows = [plot_slices], [*kernels[:2], plot_scores]
+        rows = [plot_slices], [kernels[0], plot_scores]
     elif result.backward and result.trace is not None:
         rows = [plot_prediction], [kernels[0], plot_maps]
     else:
