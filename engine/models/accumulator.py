@@ -133,12 +133,10 @@ class Accumulator(ABC):
     def _drain(self) -> None:
         if not self._inbox:
             return
-        *columns, masks = zip(*self._inbox, strict=True)
-        x, y, groups, valid = (
-            parts[0] if len(parts) == 1 or parts[0] is None else np.concatenate(parts)
-            for parts in columns
-        )
-        masked, k = join_masks(masks, [*map(len, columns[0])]), self.n_nuisance
+        xs, ys, labels, valids, masks = zip(*self._inbox, strict=True)
+        x, y = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in (xs, ys))
+        groups, valid = (None if a[0] is None else np.concatenate(a) for a in (labels, valids))
+        masked, k = join_masks(masks, [*map(len, xs)]), self.n_nuisance
         if self._levels and masked is None:
             self._levels, mended, masked = self._levels.mend(y[:, k:])
             y = y if masked is None else np.hstack([y[:, :k], mended])

@@ -197,10 +197,8 @@ class LaggedModel(RegressorMixin, BaseEstimator):
         if self._fit is None:
             fit = self._fit = self.learner_.solve(self._data)
             if self._counter:
-                counts, stimulus = (
-                    self._counter.counts,
-                    fit.outputs if self.backward else fit.inputs,
-                )
+                counts = self._counter.counts
+                stimulus = fit.outputs if self.backward else fit.inputs
                 fit.rare = rare(counts)
                 fit.notes += rare_notes(counts, stimulus.ch_names)
         return self._fit

@@ -19,10 +19,11 @@ from .folds import FoldAssigner, Ledger
 from .kernel import LaggedWeights
 from .lags import Lags
 from .products import DENSE_LIMIT
+from .quiet import input_limits
 from .response import Equations, Jackknife, Response, true_size
 from .scores import Scores
 from .separability import MOST_INPUTS, Confusion, confusion
-from .snapshot import Snapshot
+from .snapshot import Census, Snapshot
 from .solvers.base import Solver
 
 Data = TypeVar("Data", bound=Snapshot)
@@ -230,7 +231,7 @@ class Learner(ABC, Generic[Data, Keeper]):
         watched: Any = None,
         on_solved: OnSolved | None = None,
     ) -> Scores:
-        """Nested scores. `on_fold` sees the kernels of the `watched` outputs, by default all.
+        """Nested scores. `on_fold` sees the kernels of the `watched` outputs.
 
         If it `keeps_targets`, `watched` may be a function of the p-values, which are known first.
         """
@@ -295,13 +296,15 @@ class Learner(ABC, Generic[Data, Keeper]):
         enough = data.census.n_rows >= self.cv * max(self.lags.n_lags, 2 * _LEAST_GAP_SAMPLES)
         return data if enough else data.unfolded()
 
-    def _remarks(self, n_invalid: int, columns_vary: Array, outputs_vary: Array) -> list[str]:
-        notes = []
+    def _remark(self, fit: Fit, census: Census, x_variance: Array, outputs_vary: Array) -> Fit:
+        """Add the limits of quiet inputs, and put notes on the data before the solver's."""
+        n_invalid, notes = census.n_invalid, []
         if n_invalid:
             notes.append(f"{n_invalid:,} samples hold NaN or infinity and were left out.")
-        varies = (columns_vary.reshape(self.lags.mask.shape) & self.lags.mask).any(axis=0)
+        varies = ((x_variance > 0).reshape(self.lags.mask.shape) & self.lags.mask).any(axis=0)
         if flat := list(compress(self.inputs.ch_names, np.ravel(~varies))):
             notes.append(f"Constant inputs get no weight: {listed(flat)}.")
         if flat := list(compress(self.outputs.ch_names, ~outputs_vary)):
             notes.append(f"Flat channels get no score: {listed(flat)}.")
-        return notes
+        kernel = replace(fit.kernel, x_limit=input_limits(x_variance, census.extent, self.lags))
+        return replace(fit, kernel=kernel, notes=notes + fit.notes, repeated=census.repeated)

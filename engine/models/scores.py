@@ -116,6 +116,11 @@ class Agreement:
         """(..., n_outputs), 0 where the target is constant."""
         return score_totals(self.totals, criterion)
 
+    def scores(self, p: Array, shares: dict[str, Array], ch_names: tuple[str, ...]) -> Scores:
+        defined = np.where(self.yy.sum(axis=0) > 0, 1, np.nan)
+        r, r2, p = (values * defined for values in (self.score("r"), self.score("r2"), p))
+        return Scores(r, r2, p, {name: part * defined for name, part in shares.items()}, ch_names)
+
     @property
     def totals(self) -> Array:
         """Sums over the folds, (N_TOTALS, ..., n_outputs): n, n², nr, nr², yᵀŷ, ŷᵀŷ and yᵀy."""

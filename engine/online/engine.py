@@ -1,7 +1,6 @@
 """The live engine: each row is predicted, then scored, then learned."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -46,8 +45,10 @@ class OnlineEngine:
 
     Attributes:
         engine: The front end and the learner.
+        inputs: The streams to push, with the channels to push.
         refitter: Where it learns. By default in the caller's thread, which is deterministic;
             replace it before the first push to learn elsewhere.
+        answers_at_once: Whether it must keep its own `refitter`, to repeat a history.
         lookahead: Seconds of later data that a prediction waits for.
         artefacts: What has been left out.
         on_scored: If set, it sees what the running scores take: predictions, targets, and which of
@@ -70,7 +71,7 @@ class OnlineEngine:
         self.extras = attention.features(pipeline, streams) if attention else []
         motion = [] if attention else motion_extras(pipeline)
         self.engine = Engine(pipeline, streams, extras=[*self.extras, *motion], early=True)
-        self.realigned = bool(motion)
+        self.inputs, self.realigned = self.engine.inputs, bool(motion)
         learner, front = self.engine.learner, self.engine.frontend
         self.lags, n_outputs = learner.lags, learner.outputs.n_channels
         sfreq = self.lags.sfreq
@@ -79,7 +80,7 @@ class OnlineEngine:
         self.refitter: Refitter = Trainer(learner)
         history = () if learner.learns_by_row else history  # it then needs no refits
         self._models = RefitSchedule(learner, start, frozen, history)
-        self._repeating = history is not None
+        self.answers_at_once = history is not None
         block = max(round(_BLOCK_SECONDS * sfreq), learner.gap, _LEAST_BLOCK)
         self._board = RunningScores(n_outputs, sfreq, block, half_life=learner.half_life_rows)
         self.on_scored: Callable[[Array, Array, Array | None], None] | None = None
@@ -87,9 +88,9 @@ class OnlineEngine:
         if learner.learns_by_row and not frozen:
             saved_rows = start.n_rows if start else 0
             self._running = learner.running_model(self._models.gap, block, saved_rows)
-        self._watch = ChannelWatch(front.inputs[RESPONSE])
+        self._watch = ChannelWatch(self.inputs[RESPONSE])
         # Voxels in and around the head differ too much for a sensor's faults to apply.
-        self._watching = not front.inputs[RESPONSE].grid
+        self._watching = not self.inputs[RESPONSE].grid
         self.artefacts = ArtefactWatch(front.response)
         self._listener = Listener(attention, sfreq, n_outputs) if attention else None
         self._before, self._after = max(-self.lags.first, 0), max(self.lags.last, 0)
@@ -119,19 +120,9 @@ class OnlineEngine:
         self._left_out: list[LeftOut] = []
 
     @property
-    def inputs(self) -> dict[str, Stream]:
-        """The streams to push, with the channels to push."""
-        return self.engine.inputs
-
-    @property
     def history(self) -> list[Change]:
         """Two integers for each model that has predicted."""
         return self._models.history
-
-    @property
-    def answers_at_once(self) -> bool:
-        """Whether it must keep its own `refitter`, to repeat a history."""
-        return self._repeating
 
     def progress(self) -> Progress:
         """How it stands, in sentences. Safe to call from any thread."""
@@ -243,11 +234,8 @@ class OnlineEngine:
         """Predict the rows held, from the first whose past is complete up to `stop`."""
         kernel, held, first = self._models.kernel, self._data.rows, self._before
         row, own = self._times.start + first, held[first:stop].copy()
-        times, y, talkers = (
-            self._times.rows[first:stop].copy(),
-            own[:, self._y],
-            own[:, self._talkers],
-        )
+        times, y = self._times.rows[first:stop].copy(), own[:, self._y]
+        talkers = own[:, self._talkers]
         decisions: list[Decision] = []
         window = held[first + self.lags.first : stop + self.lags.last]
         if kernel is None:
@@ -300,6 +288,6 @@ class OnlineEngine:
     def _send_batch(self) -> None:
         if n := self._n_unlearned:
             self._n_unlearned, (first, data, times, masks) = 0, self._batch
-            rows = Chunk(data[:n], first.start, times[:n], np.ones(n, bool), first.segment)
-            rows = replace(rows, masked=join_masks(*zip(*masks, strict=True)))
+            valid, masked = np.ones(n, bool), join_masks(*zip(*masks, strict=True))
+            rows = Chunk(data[:n], first.start, times[:n], valid, first.segment, masked=masked)
             self.refitter.learn(self.engine.training_rows(rows))

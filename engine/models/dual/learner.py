@@ -1,6 +1,6 @@
 """The learner for many voxels and few volumes, and when to prefer it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from ..fit import Fit
 from ..lags import Lags
 from ..learner import Learner, MapBlocks, OnFold, OnSolved, RunningModel, TrainingRows
 from ..products import DENSE_LIMIT
-from ..quiet import fading, input_limits, testable
+from ..quiet import fading, testable
 from ..response import Equations, Response, refitted_gains
 from ..scores import Agreement, Scores
 from ..significance import block_freedom
@@ -112,14 +112,10 @@ class VoxelwiseLearner(Learner[KeptRows, Samples]):
         for voxels, task in problem.weighings():
             for block, outputs in data.run(task, voxels):
                 found.take(block, *outputs)
-        notes = self._remarks(data.census.n_invalid, problem.inputs.variance > 0, found.varies)
-        notes += self.ridge.edge_notes(problem.choice.alpha[found.varies])
-        limits = input_limits(problem.inputs.variance, data.census.extent, self.lags)
-        kernel = replace(found.kernel(self.lags), x_limit=limits)
-        tuned = self.ridge.tuned(problem.choice, self.lags)
-        streams = self.inputs, self.outputs
-        n_rows, _, _, repeated = data.census
-        return Fit(kernel, *streams, tuned, found.nuisance, None, n_rows, notes, repeated=repeated)
+        notes = self.ridge.edge_notes(problem.choice.alpha[found.varies])
+        rest = self.ridge.tuned(problem.choice, self.lags), found.nuisance, None, data.census.n_rows
+        fit = Fit(found.kernel(self.lags), self.inputs, self.outputs, *rest, notes)
+        return self._remark(fit, data.census, problem.inputs.variance, found.varies)
 
     def _tuned(self, rows: KeptRows) -> Problem:
         problem = Problem(self.ridge, self.lags, rows)
@@ -131,7 +127,7 @@ class VoxelwiseLearner(Learner[KeptRows, Samples]):
         data: KeptRows,
         *,
         on_fold: OnFold | None = None,
-        watched: Array | Callable[[Array], Array] | None = None,
+        watched: Any = None,
         on_solved: OnSolved | None = None,
     ) -> Scores:
         data.volumes.check()
@@ -139,11 +135,10 @@ class VoxelwiseLearner(Learner[KeptRows, Samples]):
         data.require_folds("score the model")
         names, n_voxels = list(dict.fromkeys(self.lags.predictors)), self.outputs.n_channels
         sums, parts = np.zeros((3, len(data.folds), n_voxels)), np.zeros((len(names), n_voxels))
-        inputs = LagMatrix(data.lagged(), data.unpenalised, data.volumes.dtype)
+        inputs = data.inputs()
         p = self._p_values(data, inputs)
-        if watched is None:
-            watched = np.arange(n_voxels if on_fold else 0)
-        seen = watched if isinstance(watched, np.ndarray) else watched(p)
+        watched = watched if on_fold else np.arange(0)
+        seen: Any = watched(p) if callable(watched) else watched
         kept = self._voxels if on_solved else seen
         shown, put = np.isin(self._voxels, kept), self.backend.put
         membership = np.array(names)[:, None] == np.array(self.lags.predictors)
@@ -173,16 +168,8 @@ class VoxelwiseLearner(Learner[KeptRows, Samples]):
         for i, fold in enumerate(data.folds):
             held_out(i, fold)
         whole = Agreement(np.array([len(data.only(fold)) for fold in data.folds]), *sums)
-        total = whole.yy.sum(axis=0)
-        defined = np.where(total > 0, 1, np.nan)
-        parts *= reciprocal(total) * defined
-        return Scores(
-            r=whole.score("r") * defined,
-            r2=whole.score("r2") * defined,
-            p=p * defined,
-            shares=dict(zip(names, parts, strict=True)),
-            ch_names=self.outputs.ch_names,
-        )
+        parts *= reciprocal(whole.yy.sum(axis=0))
+        return whole.scores(p, dict(zip(names, parts, strict=True)), self.outputs.ch_names)
 
     def _p_values(self, rows: KeptRows, inputs: LagMatrix) -> Array:
         """The test of the moments' `p_values`, with bᵤᵀ(G + nI)⁻¹bᵥ in the eigenvectors."""
@@ -211,10 +198,7 @@ class VoxelwiseLearner(Learner[KeptRows, Samples]):
 
     def _blocks(self, rows: KeptRows) -> Iterator[tuple[Array, Equations]]:
         """Each block of voxels, with its normal equations."""
-        inputs, put = (
-            LagMatrix(rows.lagged(), rows.unpenalised, rows.volumes.dtype),
-            self.backend.put,
-        )
+        inputs, put = rows.inputs(), self.backend.put
         x, task = inputs.x, Crossing(put(inputs.q, inputs.x.dtype), put(inputs.x))
         dense = partial(self._gram, rows) if self.lags.n_weights <= DENSE_LIMIT else None
         gains = rows.gains().astype(x.dtype)
@@ -234,7 +218,7 @@ class VoxelwiseLearner(Learner[KeptRows, Samples]):
         return Response(self.lags.to_coef(weights), np.hstack(gains).T.astype(weights.dtype))
 
     def _gram(self, data: KeptRows) -> Array:
-        x = LagMatrix(data.lagged(), data.unpenalised, np.dtype(float)).x
+        x = data.inputs(np.dtype(float)).x
         return x.T @ x
 
 

@@ -168,20 +168,17 @@ class KeptRows:
 
     @property
     def y_variance(self) -> Array:
-        task = Measuring(orthonormal(self.unpenalised).astype(self.volumes.dtype))
+        w = self.unpenalised
+        task = Measuring((w @ inverse_root(w.T @ w)).astype(self.volumes.dtype))
         outcomes = Backend().run(task, self.volumes, self.numbers, np.arange(self.volumes.n_voxels))
         lengths = np.concatenate([length for _, [length] in outcomes], dtype=float)
         return lengths**2 / len(self)
 
     @property
     def x_variance(self) -> Array:
-        return LagMatrix(self.lagged(), self.unpenalised, self.volumes.dtype).variance
+        return self.inputs().variance
 
-    def lagged(self) -> Array:
-        """The lag matrix, (n_rows, n_weights)."""
-        return np.concatenate([lag_matrix(a.span.x, self.n_lags) for a in self.assigned])
-
-
-def orthonormal(columns: Array) -> Array:
-    """An orthonormal basis of their span."""
-    return columns @ inverse_root(columns.T @ columns)
+    def inputs(self, dtype: np.dtype | None = None) -> LagMatrix:
+        """By default in the precision of the volumes."""
+        lagged = np.concatenate([lag_matrix(a.span.x, self.n_lags) for a in self.assigned])
+        return LagMatrix(lagged, self.unpenalised, self.volumes.dtype if dtype is None else dtype)

@@ -32,7 +32,7 @@ class Problem:
 
     def __init__(self, ridge: Ridge, lags: Lags, rows: KeptRows) -> None:
         self.ridge, self.rows, self.backend = ridge, rows, rows.backend
-        self.inputs = LagMatrix(rows.lagged(), rows.unpenalised, rows.volumes.dtype)
+        self.inputs = rows.inputs()
         self.choice = Choice(rows.volumes.n_voxels, per_target=ridge.per_target)
         self._basis, self._groups = self.inputs.basis(ridge, lags), ridge.penalty_groups(lags)
         self._latest: tuple[Array, Basis, Spectrum] | None = None
@@ -126,10 +126,8 @@ class Gathered:
 
     def __init__(self, inputs: LagMatrix, voxels: Array) -> None:
         self._inputs, self._voxels, n = inputs, voxels, len(voxels)
-        self._weights, self._intercept = (
-            np.empty((len(inputs.mean), n), inputs.x.dtype),
-            np.empty(n),
-        )
+        self._weights = np.empty((len(inputs.mean), n), inputs.x.dtype)
+        self._intercept = np.empty(n)
         self.nuisance, self.varies = np.empty((n, len(inputs.root) - 1)), np.empty(n, dtype=bool)
 
     def take(self, block: Array, *outputs: Array) -> None:

@@ -13,14 +13,14 @@ from ..fit import Fit
 from ..kernel import LaggedWeights
 from ..learner import Learner, MapBlocks, OnFold, OnSolved, TrainingRows
 from ..products import DENSE_LIMIT
-from ..quiet import input_limits
+from ..quiet import fading
 from ..response import Equations, Jackknife, Response
-from ..scores import Scores
+from ..scores import Agreement, Scores
 from ..snapshot import TooLittleData
 from ..solvers.basis import inverse_root
 from .accumulator import MomentAccumulator, check_kept
+from .p_values import p_values
 from .training import Training
-from .validation import cross_validate
 
 _SLOT_BYTES = 2**29
 
@@ -122,20 +122,11 @@ class MomentLearner(Learner[Training, MomentAccumulator]):
         solution = self.solver.solve(self._validatable(data), self.lags)
         weights = solution.weights
         kernel = LaggedWeights.through(self.lags, weights, data.x_mean, data.y_mean)
-        limits = input_limits(data.gram.diagonal, data.census.extent, self.lags)
         patterns = self.lags.to_coef(_patterns(data, weights)) if self.lags.backward else None
-        notes = self._remarks(data.census.n_invalid, data.gram.diagonal > 0, data.centred.yy > 0)
-        return Fit(
-            replace(kernel, x_limit=limits),
-            self.inputs,
-            self.outputs,
-            solution.tuned,
-            data.centred.nuisance_weights(weights).T,
-            patterns,
-            data.census.n_rows,
-            [*notes, *solution.notes, *self._mask_notes(data.centred.sums.kept)],
-            repeated=data.census.repeated,
-        )
+        found = solution.tuned, data.centred.nuisance_weights(weights).T, patterns
+        notes = [*solution.notes, *self._mask_notes(data.centred.sums.kept)]
+        fit = Fit(kernel, self.inputs, self.outputs, *found, data.census.n_rows, notes)
+        return self._remark(fit, data.census, data.x_variance, data.centred.yy > 0)
 
     def _mask_notes(self, kept: Array) -> list[str]:
         if not self._mask_nan or not (names := [*compress(self.outputs.ch_names, kept < 1)]):
@@ -153,13 +144,33 @@ class MomentLearner(Learner[Training, MomentAccumulator]):
         watched: Any = None,
         on_solved: OnSolved | None = None,
     ) -> Scores:
-        def narrowed(fold: int, kernel: LaggedWeights) -> None:
-            if on_fold is not None:
-                on_fold(fold, kernel if watched is None else kernel.outputs(watched))
+        data, lags = self._validatable(data), self.lags
+        data.require_folds("score the model")
 
-        data = self._validatable(data)
-        scores = cross_validate(self.solver, data, self.lags, narrowed, on_solved)
-        return replace(scores, ch_names=self.outputs.ch_names)
+        def held_out(fold: int) -> tuple[float, Array, Array, Array]:
+            train, test = data.without(fold), data.only(fold)
+            weights = self.solver.solve(train, lags).weights
+            if on_solved is not None:
+                on_solved(train, weights)
+            weights = weights * fading(train.x_variance, test.x_variance)[:, None]
+            if on_fold is not None:
+                kernel = LaggedWeights.through(lags, weights, train.x_mean, train.y_mean)
+                on_fold(fold, kernel.outputs(watched))
+            # Each input's part of yᵀŷ and of ŷᵀŷ.
+            product, power = (
+                (weights * side).reshape(*lags.mask.shape, -1).sum(axis=0)
+                for side in (test.centred.cross, test.gram.dot(weights))
+            )
+            return test.centred.n, test.centred.yy, product, power
+
+        n, yy, product, power = map(np.array, zip(*map(held_out, data.folds), strict=True))
+
+        def of(inputs: Array | slice) -> Agreement:
+            return Agreement(n, yy, product[:, inputs].sum(axis=1), power[:, inputs].sum(axis=1))
+
+        predictors = np.array(lags.predictors)
+        shares = {own: of(predictors == own).score("r2") for own in dict.fromkeys(lags.predictors)}
+        return of(slice(None)).scores(p_values(data, lags), shares, self.outputs.ch_names)
 
     def response(self, data: Training, weights: Array) -> Response | None:
         if not self.lags.backward:

@@ -72,10 +72,7 @@ class AdaptiveRidge(Solver):
         if living.all() or not living.any():
             return self._solve(data, lags)
         # How the others are solved, and so their last digits, would depend on the flat outputs.
-        found, weights = (
-            self._solve(data.outputs(living), lags),
-            np.zeros_like(data.centred.cross),
-        )
+        found, weights = self._solve(data.outputs(living), lags), np.zeros_like(data.centred.cross)
         weights[:, living], like = found.weights, np.maximum(np.cumsum(living) - 1, 0)
         tuned = {key: v if key == "plain_share" else v[like] for key, v in found.tuned.items()}
         return Solution(weights, tuned)

@@ -1,65 +1,18 @@
-"""Nested cross-validation, and its p-values."""
+"""The p-values of a model, from its moments."""
 
 import numpy as np
 
 from ...streams import Array
 from ...threads import map_threads
-from ..kernel import LaggedWeights
 from ..lags import Lags
-from ..learner import OnFold, OnSolved
-from ..quiet import fading, testable
-from ..scores import Agreement, Scores
+from ..quiet import testable
 from ..significance import agreement_test, block_freedom
-from ..solvers.base import Solver
 from ..solvers.basis import Basis
 from ..solvers.systems import System
 from .sums import Cell, Sums
 from .training import Centred, Training
 
 _BLOCK_VALUES = 2**21
-
-
-def cross_validate(
-    solver: Solver,
-    data: Training,
-    lags: Lags,
-    on_fold: OnFold | None = None,
-    on_solved: OnSolved | None = None,
-) -> Scores:
-    """Score each fold with a model that was scaled, tuned and trained on the others."""
-    data.require_folds("score the model")
-
-    def held_out(fold: int) -> tuple[float, Array, Array, Array]:
-        train, test = data.without(fold), data.only(fold)
-        weights = solver.solve(train, lags).weights
-        if on_solved is not None:
-            on_solved(train, weights)
-        weights = weights * fading(train.x_variance, test.x_variance)[:, None]
-        if on_fold is not None:
-            on_fold(fold, LaggedWeights.through(lags, weights, train.x_mean, train.y_mean))
-        # Each input's part of yᵀŷ and of ŷᵀŷ.
-        product, power = (
-            (weights * side).reshape(*lags.mask.shape, -1).sum(axis=0)
-            for side in (test.centred.cross, test.gram.dot(weights))
-        )
-        return test.centred.n, test.centred.yy, product, power
-
-    n, yy, product, power = map(np.array, zip(*map(held_out, data.folds), strict=True))
-    defined = np.where(yy.sum(axis=0) > 0, 1, np.nan)
-
-    def score(inputs: Array | slice) -> Agreement:
-        return Agreement(n, yy, product[:, inputs].sum(axis=1), power[:, inputs].sum(axis=1))
-
-    predictors, whole = np.array(lags.predictors), score(slice(None))
-    return Scores(
-        r=whole.score("r") * defined,
-        r2=whole.score("r2") * defined,
-        p=p_values(data, lags) * defined,
-        shares={
-            name: score(predictors == name).score("r2") * defined
-            for name in dict.fromkeys(lags.predictors)
-        },
-    )
 
 
 def p_values(data: Training, lags: Lags) -> Array:
