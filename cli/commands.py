@@ -39,9 +39,9 @@ def fit(options: FitOptions) -> None:
 @takes(ReplaySettings)
 def replay(settings: ReplaySettings) -> None:
     """Predict, score and learn from recordings, paced as they were made."""
-    from ..workflows.live import launch
+    from ..workflows.live.launch import launch
 
-    launch.replay(settings)
+    launch(settings)
 
 
 @takes(LiveSettings)
@@ -50,17 +50,17 @@ def live(settings: LiveSettings) -> None:
 
     Without `out`, the recording gets a dated name in the present folder.
     """
-    from ..workflows.live import launch
+    from ..workflows.live.launch import launch
 
-    launch.live(settings)
+    launch(settings)
 
 
 @takes(DemoSettings)
 def demo(settings: DemoSettings) -> None:
     """Replay a seeded simulation with a planted response."""
-    from ..workflows.live import launch
+    from ..workflows.live.launch import launch
 
-    launch.demo(settings)
+    launch(settings)
 
 
 class ViewOptions(Settings, title="Output"):

@@ -64,9 +64,9 @@ def replay(settings: ReplaySettings) -> "Result":
         >>> bool(updates[-1].state.score.r[0] > 0.9)
         True
     """
-    from .live import launch
+    from .live.launch import launch
 
-    return launch.replay(_checked(settings, "replay", trials=False))
+    return launch(_checked(settings, "replay", trials=False))
 
 
 @takes(LiveSettings)
@@ -79,9 +79,9 @@ def live(settings: LiveSettings) -> "Result":
         >>> import neurill
         >>> result = neurill.live("lsl:EEG", "lsl:Markers", duration=300)  # doctest: +SKIP
     """
-    from .live import launch
+    from .live.launch import launch
 
-    return launch.live(_checked(settings, "live", trials=False))
+    return launch(_checked(settings, "live", trials=False))
 
 
 @takes(ReplaySettings)
@@ -92,9 +92,9 @@ def replay_trials(settings: ReplaySettings) -> "Findings":
         >>> import neurill
         >>> found = neurill.replay_trials("oddball.vhdr", classify=True)  # doctest: +SKIP
     """
-    from .live import launch
+    from .live.launch import launch
 
-    return launch.replay(_checked(settings, "replay", trials=True))
+    return launch(_checked(settings, "replay", trials=True))
 
 
 @takes(LiveSettings)
@@ -105,9 +105,9 @@ def live_trials(settings: LiveSettings) -> "Findings":
         >>> import neurill
         >>> found = neurill.live_trials("lsl:EEG", classify=True, duration=300)  # doctest: +SKIP
     """
-    from .live import launch
+    from .live.launch import launch
 
-    return launch.live(_checked(settings, "live", trials=True))
+    return launch(_checked(settings, "live", trials=True))
 
 
 @takes(CategorySettings)

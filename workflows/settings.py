@@ -22,7 +22,6 @@ from ..engine.settings import (
 )
 from .values import (
     ANYTHING,
-    UNNAMED,
     DecimalMark,
     Encoding,
     Moment,
@@ -241,7 +240,7 @@ class LiveInputs(BrainAndStimuli, title="Inputs"):
             For fMRI, the scanner's export folder, as FOLDER or FOLDER:SERIES.
         stimulus: Markers, audio or features, as lsl:NAME or lsl:NAME:CHANNEL. By default
             lsl:Markers, or else the response's trigger channel. Beside a scanner's folder,
-            markers or a file. Several stimuli go by name: NAME=lsl:STREAM, or a dictionary.
+            markers or files. Several stimuli go by name: NAME=lsl:STREAM, or a dictionary.
         stimulus_start: With a scanner: the seconds into the scan at which the stimulus file
             starts, or the marker that is the scanner's trigger.
         duration: End after this many seconds. By default, Ctrl-C ends the run.
@@ -258,21 +257,18 @@ class LiveInputs(BrainAndStimuli, title="Inputs"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for given in (self.responses, *self.stimuli.values()):
-            if len(given) > 1 or not all(isinstance(name, str) for name in given):
+        for given in (self.responses or [""], *self.stimuli.values()):
+            if len(given) != 1 or not all(isinstance(name, str) for name in given):
                 raise ValueError("Live, `response` and each `stimulus` name one stream or folder.")
+        if taken := {"response", "confounds"} & {*self.stimuli}:
+            raise ValueError(f"{taken.pop()!r} cannot name a stimulus. Choose another name.")
         if not isinstance(self.sounds, str | None):
             raise ValueError("Live, `sounds` must be a file, which the recording then names.")
 
     @property
-    def table(self) -> Path | None:
-        """The table of sounds."""
-        return Path(self.sounds) if isinstance(self.sounds, str) else None
-
-    @property
-    def markers(self) -> str:
-        """The unnamed stimulus; empty if there is none."""
-        return self.stimuli.get(UNNAMED, [""])[0]
+    def live_stimuli(self) -> dict[str, str]:
+        """By name, each one's stream or file."""
+        return {name: spec for name, (spec,) in self.stimuli.items()}
 
     @property
     def device(self) -> str:

@@ -28,7 +28,7 @@ class TrialClassifier(ABC):
 
     Attributes:
         trials: Makes the responses.
-        inputs: By role, the streams to push, with the channels to push.
+        role: That of the events.
         classes: All that can be guessed, if that is known beforehand.
         guesses: All so far.
         origin: Where the present run began, in seconds since the first did.
@@ -37,13 +37,15 @@ class TrialClassifier(ABC):
 
     def __init__(self, trials: TrialStream, classes: Sequence[str], labels: Sequence[str]) -> None:
         self.trials, self.classes, self._labels = trials.narrowed(), tuple(classes), set(labels)
-        self.inputs = {
-            STIMULUS: Stream("events", 0, (), kind="events"),
-            RESPONSE: self.trials.source,
-        }
+        self.role = STIMULUS
         self.guesses: list[Guess] = []
         self.origin = self.position = 0.0
         self._known = set(classes)
+
+    @property
+    def inputs(self) -> dict[str, Stream]:
+        """By role, the streams to push, with the channels to push."""
+        return {self.role: Stream(self.role, 0, (), kind="events"), RESPONSE: self.trials.source}
 
     def push(self, role: str, piece: Chunk | Events | None) -> list[Guess]:
         """Take the response's samples or the stimulus's events; guess the trials now complete."""

@@ -23,7 +23,7 @@ class Journal:
     """
 
     def __init__(self, recorder: Recorder, history: Sequence[Change] = ()) -> None:
-        self._recorder, self._history = recorder, history
+        self.recorder, self._history = recorder, history
         self._updates: list[Update] = []
         self._n_changes, self._seconds = 0, 0.0
 
@@ -35,14 +35,14 @@ class Journal:
 
     def __call__(self, news: "Update | Guess") -> None:
         if not isinstance(news, Update):
-            self._recorder.record(layout.GUESSES, news._asdict())
+            self.recorder.record(layout.GUESSES, news._asdict())
             return
         self._updates.append(news)
         if news.times[-1] - self._updates[0].times[0] >= _SECONDS:
             self._flush()
 
     def _flush(self) -> None:
-        updates, self._updates, append = self._updates, [], self._recorder.append
+        updates, self._updates, append = self._updates, [], self.recorder.append
         if changes := self._history[self._n_changes :]:
             self._n_changes += len(changes)
             append(layout.HISTORY, np.array(changes, np.int64))

@@ -46,8 +46,12 @@ def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text)), style=style)
 
 
+def spelled(text: object) -> str:
+    return _VOICES[-1].spell(str(text))
+
+
 def say(text: object, style: str = "") -> None:
-    console().print(plain(_VOICES[-1].spell(str(text)), style), soft_wrap=True)
+    console().print(plain(spelled(text), style), soft_wrap=True)
 
 
 def print_json(facts: Any) -> None:

@@ -106,17 +106,6 @@ def rewindable(replay: Callable[[Pacer], Outcome], speed: float) -> Outcome:
             pacer.paused, pacer.skip_to = before.paused, before.back_to or 0.0
 
 
-def parse_speed(text: str) -> float:
-    """The value of `speed`; `max` is infinity."""
-    try:
-        speed = math.inf if text == "max" else float(text)
-    except ValueError:
-        speed = 0
-    if not speed > 0:
-        raise ValueError(f"`speed={text}` must be a number above 0, or max.")
-    return speed
-
-
 def _end(piece: Chunk | Events | None) -> float:
     if isinstance(piece, Events):
         return piece.until

@@ -2,14 +2,15 @@
 
 import threading
 import time
+from pathlib import Path
 
 import nibabel
 import numpy as np
 import pytest
 from loopback import device, until
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from neurill.cli import live, live_trials
+from neurill.cli import fit, live, live_trials, rerun
 from neurill.engine.streams import Chunk
 from neurill.sinks.maps import map_image
 from neurill.sources import load_result, open_recording, simulate_bold
@@ -83,6 +84,25 @@ def test_a_scan_is_recorded_whole_and_fitted(scan, tmp_path, monkeypatch, fault)
     else:
         assert "out of order" in " ".join(live(**scan, out=tmp_path / "x.zarr").notes)
     assert n_recorded(tmp_path / "x.zarr") == N_VOLUMES
+
+
+@pytest.mark.usefixtures("hurried")
+def test_named_files_beside_a_scan_are_kept_in_its_recording(scan, tmp_path):
+    rows = (f"{t}\t1\tpress\n" for t in range(5, 90, 11))
+    (keys := tmp_path / "keys.tsv").write_text("onset\tduration\ttrial_type\n" + "".join(rows))
+    named, path = {"cues": scan["stimulus"], "keys": keys}, tmp_path / "x.zarr"
+    result = live(**scan | {"stimulus": named}, out=path)
+    apart = fit(Path(scan["stimulus"]).with_name("bold.nii"), named, realign=False)
+    keys.unlink()
+    assert [feature.name for feature in result.pipeline.features] == [
+        "cues:boxcars",
+        "keys:boxcars",
+    ]
+    assert_allclose(result.scores.r, apart.scores.r, atol=1e-6)
+    assert_array_equal(fit(path).scores.r, result.scores.r)
+    assert_allclose(rerun(path, speed=np.inf).scores.r, result.scores.r)
+    with pytest.raises(ValueError, match="only the markers with its trigger"):
+        live(**scan | {"stimulus": {"a": "lsl:A", "b": "lsl:B"}}, out=tmp_path / "y.zarr")
 
 
 def test_a_scan_outlasts_its_decoder(scan, tmp_path, monkeypatch):

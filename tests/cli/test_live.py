@@ -39,7 +39,7 @@ def attach(monkeypatch):
     def add(function):
         opened = [lambda session: nullcontext(lambda update: function(session, update))]
         monkeypatch.setattr(
-            "neurill.workflows.live.continuous.attachments", lambda *a: attachments(*a) + opened
+            "neurill.workflows.live.running.attachments", lambda *a: attachments(*a) + opened
         )
 
     return add
@@ -174,6 +174,73 @@ def test_markers_start_sounds(tmp_path, neurill, attach):
     assert times[np.argmax(level > level.max() / 2)] == pytest.approx(1.2, abs=0.03)
     assert neurill("fit", "--response", path, *options)["r"] == live["r"]
     assert neurill("fit", "--response", path, "--band", 0, 0)["r"] == live["r"]
+    assert neurill("replay", path, "--speed", "max")["r"] == pytest.approx(live["r"])
+
+
+def test_named_streams_keep_their_names_in_the_recording(tmp_path, neurill):
+    onsets = np.cumsum(np.random.default_rng(1).integers(30, 90, 45))
+    path, markers = tmp_path / "x.zarr", "offer('M', sfreq=0, type='Markers', form='string')"
+    with device() as run:
+        run(f"{NOISE}; {markers}; at = np.array({onsets.tolist()}); y[at + 20, 1] += 10")
+        run(
+            "import threading; threading.Thread(target=lambda: "
+            "([mark('M', 'go', t / 100) for t in at], put(0, 3100))).start()"
+        )
+        stimuli = ("--stimulus", "level=lsl:S", "words=lsl:M")
+        features = ("--features", "level:level", "words:impulses", "--band", 0, 0)
+        live = neurill(
+            *STREAMS[:3], *stimuli, *features, "--no-gui", "--duration", 30, "--out", path
+        )
+    result = load_result(path)
+    assert [f.name for f in result.pipeline.features] == ["level:level", "words:impulses"]
+    assert np.abs(result.kernels).argmax(axis=2).diagonal().tolist() == [20, 30]  # from -0.1 s
+    assert set(LiveRecording(path).streams) == {"response", "level", "words"}
+    assert neurill("fit", "--response", path, *features)["r"] == live["r"]
+    replayed = neurill("replay", path, *features, "--speed", "max", "--no-gui")
+    assert replayed["r"] == pytest.approx(live["r"])
+    assert_repeats(path)
+
+
+@pytest.mark.parametrize(
+    ("talkers", "stimuli"),
+    [(["lsl:T", "lsl:S"], []), (["other", "own"], ["--stimulus", "other=lsl:T", "own=lsl:S"])],
+)
+def test_talkers_come_over_lsl(tmp_path, neurill, talkers, stimuli):
+    path = tmp_path / "x.zarr"
+    with device() as run:
+        run(f"{NOISE}; offer('T', ['level'], type='Misc'); import threading")
+        run(
+            "threading.Thread(target=lambda: (outlets['T'].wait_for_consumers(40), outlets['T']."
+            "push_chunk(x[::-1][:3100].astype('f4'), (T0 + np.arange(3100) / 100).tolist()), "
+            "put(0, 3100))).start()"
+        )
+        options = ("--talkers", *talkers, "--attended", talkers[1], *stimuli, "--no-gui")
+        live = neurill(*STREAMS[:3], *options, "--duration", 30, "--out", path)
+    assert live["r"][0] > 0.6
+    again = neurill("replay", path, *options[:5], "--speed", "max", "--no-gui")
+    assert again["r"] == pytest.approx(live["r"]) and f"Attending to {talkers[1]}" in neurill.stderr
+    if not stimuli:
+        assert neurill("fit", "--response", path, "--backward")["r"] == live["r"]
+
+
+def test_markers_start_sounds_and_their_words(tmp_path, neurill, attach):
+    soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(size=4000) / 9, 4000)
+    (tmp_path / "a.tsv").write_text("onset\tword\tsize\n0.3\tant\t1\n0.6\tcow\t5\n")
+    (table := tmp_path / "sounds.csv").write_text("trigger,file,words\ngo,a.wav,a.tsv\n")
+    features, path = [], tmp_path / "x.zarr"
+    attach(lambda _, update: features.append(np.c_[update.times, update.inputs]))
+    options = ("--features", "audio:envelope", "words:size", "--band", 0, 0)
+    with device() as run:
+        run(NOISE + "; offer('M', sfreq=0, type='Markers', form='string'); import threading")
+        run(
+            "threading.Thread(target=lambda: ([mark('M', 'go', t) for t in range(1, 30, 3)], "
+            "send('A', 0, 3100))).start()"
+        )
+        live = neurill(*STREAMS[:3], "--sounds", table, "--duration", 30, "--out", path, *options)
+    times, level, size = np.vstack(features).T
+    assert times[np.argmax(level > level.max() / 2)] == pytest.approx(1, abs=0.03)
+    assert times[np.argmax(size > size.max() / 2)] == pytest.approx(1.6, abs=0.02)
+    assert neurill("fit", "--response", path, *options)["r"] == live["r"]
     assert neurill("replay", path, "--speed", "max")["r"] == pytest.approx(live["r"])
 
 

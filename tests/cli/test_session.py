@@ -6,24 +6,24 @@ import sys
 import time
 from dataclasses import replace
 
+import mne
 import numpy as np
 import psutil
 import pytest
 from numpy.testing import assert_allclose
 from rich.console import Console
 
-from neurill.cli import replay, replay_runs
+from neurill.cli import fit, replay, replay_runs, replay_trials
 from neurill.engine.online.attention import Attention
 from neurill.engine.online.engine import OnlineEngine
 from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.run import Engine
 from neurill.engine.streams import Chunk
-from neurill.gui.viewer import Viewer
 from neurill.sinks.terminal.status import show_status
 from neurill.sources.live.pacing import Pacer
 from neurill.sources.runs import common_streams
 from neurill.sources.simulations.cocktail import CUED, TALKERS, simulate_cocktail
-from neurill.workflows.live.continuous import replay_as_asked
+from neurill.workflows.live.continuous import ContinuousAnalysis
 from neurill.workflows.live.session import Session
 from neurill.workflows.settings import SessionSettings
 
@@ -165,10 +165,41 @@ def test_talkers_can_be_files(neurill, tmp_path, monkeypatch):
     assert {d.talker for update in updates for d in update.decisions} == {"right.npy"}
 
 
+def test_talkers_are_names_of_stimuli_for_which_files_stand(neurill, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    left, right = np.random.default_rng(0).standard_normal((2, 1500))
+    for name, values in {"left": left, "right": right, "eeg": np.roll(right, 5)}.items():
+        np.save(name, values)
+    command = ["replay", "eeg.npy", "--sfreq", 50, "--speed", "max", "--no-gui", "--talkers"]
+    named = ["--stimulus", "a=left.npy", "b=right.npy", "--attended", "b"]
+    found = neurill(*command, "a", "b", *named)
+    assert found["r"][0] > 0.95 and "Attending to b" in neurill.stderr
+    assert neurill(*command, "left.npy", "right.npy", "--attended", "right.npy")["r"] == found["r"]
+    assert "no talker 'c'. It has 'a', 'b'" in neurill(*command, "c", "b", *named, fails=True)
+
+
+def test_a_quiet_replay_of_objects_prints_nothing_and_gives_their_fit(capfd):
+    rng, info = np.random.default_rng(0), mne.create_info(["Cz", "Pz"], 100, "eeg")
+    onsets, data = np.arange(0.5, 29, 0.73).round(2), rng.normal(size=(2, 3000))
+    labels = rng.choice(["a", "b"], len(onsets))
+    for i, label in enumerate("ab"):
+        data[i, np.rint(100 * onsets[labels == label]).astype(int)[:, None] + range(10, 30)] += 3
+    raw = mne.io.RawArray(1e-6 * data, info, verbose="error")
+    raw.set_annotations(events := mne.Annotations(onsets, 0, labels))
+    quiet = {"speed": "max", "no_gui": True, "verbose": False}
+    assert_allclose(replay(raw, **quiet).scores.r, fit(raw, verbose=False).scores.r, atol=1e-9)
+    stimuli = {"noise": rng.normal(size=3000), "cues": events}
+    found = replay_trials(raw, stimuli, classify=True, tmax=0.4, **quiet)
+    assert found.board.summary()["accuracy"] > 0.85
+    assert capfd.readouterr() == ("", "")
+    with pytest.raises(ValueError, match="'cues', 'more' all hold events"):
+        replay_trials(raw, stimuli | {"more": events}, classify=True, **quiet)
+
+
 def test_a_learned_and_then_frozen_decoder_follows_switches_of_attention():
     first, second = (simulate_cocktail(180, n_channels=12, seed=seed) for seed in (0, 1))
     online = SessionSettings(talkers=TALKERS, attended=CUED, backward=True, tmin=0, tmax=0.25)
-    saved = replay_as_asked([first.run], math.inf, online, Viewer(wanted=False))
+    saved = ContinuousAnalysis(online).replay_of([first.run])(speed=math.inf)
     assert len(saved.scores.r) == 1
     updates = []
     options = {"start": saved, "frozen": True, "attention": Attention(TALKERS)}

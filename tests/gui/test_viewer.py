@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PySide6.QtGui import QImage
 
 from neurill.cli import replay_runs
+from neurill.engine.online.engine import OnlineEngine
+from neurill.engine.pipeline.defaults import default_pipeline
 from neurill.engine.streams import Events, Stream
 from neurill.gui.feed import Feed
 from neurill.gui.messages import Marks, Request, Rows
@@ -24,8 +26,9 @@ from neurill.sinks.store.results import save_result
 from neurill.sources.base import EventList
 from neurill.sources.formats.arrays import ArraySignal
 from neurill.sources.live.pacing import Pacer, rewindable
-from neurill.sources.runs import Run
+from neurill.sources.runs import Run, common_streams
 from neurill.workflows.live.attachments import window
+from neurill.workflows.live.session import Session
 
 DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="displays and signals of Linux")
@@ -125,6 +128,21 @@ def test_the_feed_keeps_a_minute_and_follows_runs_end_to_end(run):
     at = np.searchsorted(rows.times, np.array(marks.times[-140:-9]) - 0.005)
     evoked = rows.targets[at[:, None] + np.arange(30), 2].mean(axis=0)
     assert len(marks.times) == 450 and 10 <= evoked.argmax() <= 12  # the filter is causal
+
+
+def test_the_feed_marks_the_events_of_every_stream_in_order(run):
+    words = EventList.named("words", Events(np.arange(1.0, 39), np.zeros(38), ["ant"] * 38))
+    sources = {"response": run.response, "tones": run.sources["stimulus"], "words": words}
+    streams = common_streams([both := Run(sources)])
+    with Session(
+        OnlineEngine(default_pipeline(streams), streams), pacer=Pacer(math.inf)
+    ) as session:
+        feed = Feed(session.model, session.status, session.pacer, "", 0, "")
+        session.watchers.append(feed.watch)
+        session.replay([both])
+    marks = next(message for message in feed.collect() if isinstance(message, Marks))
+    assert marks.times == sorted([*words.events.onsets, *sources["tones"].events.onsets])
+    assert marks.labels.count("ant") == 38
 
 
 def test_a_result_shows_its_held_out_excerpt_and_scores(alone):

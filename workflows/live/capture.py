@@ -3,7 +3,7 @@
 import os
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,13 @@ from typing import Any
 import zarr
 
 from ...engine import layout
-from ...engine.pipeline import RESPONSE
+from ...engine.online.updates import Change
+from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.results.result import Result
 from ...engine.streams import Stream
 from ...gui.viewer import Viewer
 from ...sinks.claims import Claim
+from ...sinks.live.journal import Journal
 from ...sinks.live.recorder import Recorder
 from ...sinks.protection import check_room
 from ...sinks.store.results import write_result
@@ -30,7 +32,7 @@ from ...sources.live.stimulus_file import StimulusFile
 from ...sources.opening import split_spec
 from ..errors import worded
 from ..outputs import check_out
-from ..settings import LiveInputs, LiveSettings, Online
+from ..settings import LiveSettings
 from . import scanner
 from .intake import Intake
 from .session import Session
@@ -47,23 +49,20 @@ def capturing(settings: LiveSettings, viewer: Viewer) -> Iterator["Capture"]:
 
     A scan is under way by then, so it is recorded even if the block fails to set up its analysis.
     """
-    inputs = online = output = settings
-    path = output.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
-    check_out(path, output.overwrite, maker="device")
-    if not inputs.device:
+    path = settings.out or Path(time.strftime("neurill-%Y%m%d-%H%M%S.zarr"))
+    check_out(path, settings.overwrite, maker="device")
+    if not settings.device:
         raise ValueError("Name the brain signal with `response=lsl:NAME` or FOLDER.")
-    scanned = scanner.watches_a_folder(inputs)
-    viewer.title, viewer.duration = "Scanner" if scanned else inputs.device, inputs.duration or 0
-    viewer.recording = str(path)
-    stimulus = scanner.stimulus_file(inputs) if scanned else None
-    with claim_store(path, output.overwrite, "device") as claim, ExitStack() as stack:
-        if scanned:
-            device = stack.enter_context(scanner.await_scan(inputs, markers=stimulus is None))
-        else:
-            device = stack.enter_context(_subscribe(inputs, online))
+    scanned = scanner.watches_a_folder(settings)
+    viewer.title, viewer.recording = "Scanner" if scanned else settings.device, str(path)
+    viewer.duration = settings.duration or 0
+    files = scanner.stimulus_files(settings) if scanned else {}
+    with claim_store(path, settings.overwrite, "device") as claim, ExitStack() as stack:
+        device = stack.enter_context((scanner.await_scan if scanned else _subscribe)(settings))
+        if not scanned:
             rate = sum(own.sfreq * own.n_channels for own in {*device.streams.values()})
-            check_room(path, rate * (inputs.duration or _LEAST_SECONDS))
-        capture = Capture(device, stimulus, inputs, path, claim, output.overwrite)
+            check_room(path, rate * (settings.duration or _LEAST_SECONDS))
+        capture = Capture(device, files, settings, path, claim)
         try:
             yield capture
         except Exception as error:
@@ -76,7 +75,11 @@ def capturing(settings: LiveSettings, viewer: Viewer) -> Iterator["Capture"]:
 class Capture:
     """Open devices, and the recording that is made of them.
 
+    Args:
+        files: By role, the stimuli that were read beforehand.
+
     Attributes:
+        playback: The keywords of `LivePlayback` and `recorded_run`.
         failure: What ended the recording early. The caller saves what it can before it raises this.
         breakdown: What ended the analysis early, while the recording went on.
     """
@@ -84,14 +87,18 @@ class Capture:
     def __init__(
         self,
         device: Device,
-        stimulus: Source | None,
-        inputs: LiveInputs,
+        files: Mapping[str, Source],
+        settings: LiveSettings,
         path: Path,
         claim: Claim,
-        overwrite: bool,
     ) -> None:
-        self.path, self._claim, self._overwrite = path, claim, overwrite
-        self._device, self._stimulus, self._inputs = device, stimulus, inputs
+        self.path, self._claim = path, claim
+        self._device, self._files, self._settings = device, files, settings
+        self.playback: dict[str, Any] = {
+            "sounds": Path(settings.sounds) if isinstance(settings.sounds, str) else None,
+            "delay": settings.audio_delay or 0.0,
+            "encoding": settings.encoding,
+        }
         self._recorder: Recorder | None = None
         self._intake: Intake | None = None
         self.failure: Exception | None = None
@@ -104,41 +111,42 @@ class Capture:
     @property
     def streams(self) -> dict[str, Stream]:
         """By role, as an engine gets them."""
-        return self._heard.streams
+        return self._played.streams
 
     @cached_property
     def _prepared(self) -> StimulusFile:
-        return StimulusFile(self._device.streams, self._stimulus)
+        return StimulusFile(self._device.streams, self._files)
 
     @cached_property
-    def _heard(self) -> LivePlayback:
-        own, streams = self._inputs, self._prepared.streams
-        return LivePlayback(
-            streams, sounds=own.table, delay=own.audio_delay or 0.0, encoding=own.encoding
-        )
+    def _played(self) -> LivePlayback:
+        return LivePlayback(self._prepared.streams, **self.playback)
 
-    def recorder(
-        self, attrs: Mapping[str, Any] | None = None, start: Result | None = None
-    ) -> Recorder:
-        """A new recording, which also holds any stimulus file and the model to start from."""
+    def journal(
+        self,
+        attrs: Mapping[str, Any] | None = None,
+        start: Result | None = None,
+        history: Sequence[Change] = (),
+    ) -> Journal:
+        """That of a new recording, which also holds any stimulus files and model to start from."""
 
         def fill(root: zarr.Group) -> None:
-            if self._stimulus:
-                scanner.keep_stimulus(self._stimulus, root)
+            for role, source in self._files.items():
+                scanner.keep_stimulus(source, role, root)
             if start:
                 write_result(inner_store(root, layout.START, layout.RESULT), start)
 
-        streams, overwrite = self._device.streams, self._overwrite
+        streams, overwrite = self._device.streams, self._settings.overwrite
         self._recorder = Recorder(self._claim, streams, overwrite=overwrite, attrs=attrs, fill=fill)
-        return self._recorder
+        return Journal(self._recorder, history)
 
     def run(self, session: Session) -> list[str]:
         """Record until the run ends, deliver for as long as the session works, and return notes."""
         notes, wanted, stop = list[str](), session.model.inputs, self._device.stop
-        with self._recording(wanted) as intake, ExitStack() as stack:
+        needed = self._played.needs(wanted)
+        with self._recording(needed) as intake, ExitStack() as stack:
             with self._analysing():
                 stack.enter_context(session)
-                session.run([self._heard(self._prepared.join(intake, wanted))], stop=stop)
+                session.run([self._played(self._prepared.join(intake, needed), wanted)], stop=stop)
             if session.stopped:
                 stop()
             intake.drain()
@@ -157,8 +165,8 @@ class Capture:
 
     @contextmanager
     def _recording(self, wanted: Mapping[str, Stream]) -> Iterator[Intake]:
-        device, recorder = self._device, self._recorder or self.recorder()
-        pieces = device.deliveries(wanted, duration=self._inputs.duration, record=recorder.write)
+        device, recorder = self._device, self._recorder or self.journal().recorder
+        pieces = device.deliveries(wanted, duration=self._settings.duration, record=recorder.write)
         lsl = isinstance(device, Acquisition)  # a scanner's volumes wait in their folder for good
         self._intake = intake = Intake(pieces, self._waiting if lsl else float)
         _tell(f"Recording to {self.path}. Ctrl-C ends the run and saves it.")
@@ -233,31 +241,27 @@ def _tell(text: str, style: str = "") -> None:
         say(text, style)
 
 
-def _subscribe(inputs: LiveInputs, online: Online) -> Acquisition:
-    return Acquisition(
-        _lsl_names(inputs, online),
-        timeout=inputs.timeout or _LSL_TIMEOUT,
-        montage=inputs.montage,
-        triggers=inputs.triggers,
-        or_own_triggers=not (inputs.markers or online.talkers),
-    )
-
-
-def _lsl_names(inputs: LiveInputs, online: Online) -> dict[str, str]:
-    """The LSL stream in each role. A talker's role is its own name."""
-    talkers = [t for t in [online.attended or "", *online.talkers] if t.startswith("lsl:")]
-    stimulus = inputs.markers or [*talkers, inputs.device if inputs.triggers else "lsl:Markers"][0]
-    if not inputs.device.startswith("lsl:") and not split_spec(inputs.device)[0].exists():
+def _subscribe(settings: LiveSettings) -> Acquisition:
+    response, stimuli = settings.device, settings.live_stimuli
+    usual = {STIMULUS: response if settings.triggers else "lsl:Markers"}
+    names = {RESPONSE: response, **(stimuli or usual)}
+    if not response.startswith("lsl:") and not split_spec(response)[0].exists():
         raise FileNotFoundError(
-            f"There is no folder {inputs.device}. Make the scanner's export folder first, or "
+            f"There is no folder {response}. Make the scanner's export folder first, or "
             "write lsl:NAME for a stream."
         )
-    for name in (inputs.device, stimulus):
+    for name in names.values():
         if not name.startswith("lsl:"):
             raise ValueError(
                 f"{name!r} is no live stream; write lsl:NAME, or name a scanner's folder. Sound "
                 "files that markers start go in `sounds`, and `neurill replay` takes recordings."
             )
-    if inputs.stimulus_start or inputs.tr:
+    if settings.stimulus_start or settings.tr:
         raise ValueError("`stimulus_start` and `tr` are for a scanner's folder, not for LSL.")
-    return {"response": inputs.device, "stimulus": stimulus, **{t: t for t in talkers}}
+    return Acquisition(
+        names,
+        timeout=settings.timeout or _LSL_TIMEOUT,
+        montage=settings.montage,
+        triggers=settings.triggers,
+        or_own_triggers=not (stimuli or settings.talkers),
+    )

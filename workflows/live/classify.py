@@ -1,8 +1,8 @@
-"""`replay` and `live` with a classifier or a word decoder."""
+"""The analysis of a session that decodes trials, with a classifier or a word decoder."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import zarr
 
@@ -12,160 +12,125 @@ from ...engine.decoding.scoreboard import Findings
 from ...engine.fmri import is_fmri
 from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.streams import Stream, listed
-from ...gui.viewer import Viewer
-from ...sinks.live.journal import Journal
 from ...sinks.store.categories import KIND, write_session
 from ...sinks.store.writing import create_store
 from ...sinks.terminal import print_json, say
 from ...sinks.terminal.guesses import show_confusion
-from ...sources.live.pacing import Pacer, rewindable
-from ...sources.opening import spec_name
-from ...sources.runs import common_streams
+from ...sources.live.pacing import Pacer
+from ...sources.runs import Run, common_streams
 from ...sources.store.categories import load_classifier, load_word_decoder
 from ...sources.store.results import trial_groups
 from ..decoding.settings import Estimation
 from ..decoding.trials import described, recipe_for
-from ..inputs import open_inputs
-from ..outputs import check_paths
-from ..settings import LiveSettings, Output, ReplaySettings, SessionSettings
-from .attachments import attachments
+from ..settings import LiveSettings, Output, SessionSettings
 from .session import Session
 
+if TYPE_CHECKING:
+    from ...sinks.live.journal import Journal
+    from .capture import Capture
+
 _RECIPE = ("tmin", "tmax", "channels", "exclude", "reference", "resample", "band")
-_ALWAYS = (
-    "model",
-    "sinks",
-    "verbose",
-    "freeze",
-    "classify",
-    "outlet",
-    "no_gui",
-    "labels",
-    "out",
-    "overwrite",
-    "json",
-)
-
-Maker = Callable[[Mapping[str, Stream]], TrialClassifier]
+_ALWAYS = ("model", "freeze", "classify", "labels", "outlet", "no_gui", "sinks", *Output.meanings)
 
 
-def decoder_maker(online: SessionSettings) -> Maker:
-    """Read the decoder and check the settings, before any stream is awaited."""
-    given = online.given(SessionSettings)
-    saved, labels, mask = online.model, online.labels, online.mask
-    if online.classify and (saved or online.freeze):
-        raise ValueError("`classify` learns a new classifier, so it takes no `model` or `freeze`.")
-    words = (
-        load_word_decoder(saved) if saved and layout.WORD_DECODER in trial_groups(saved) else None
-    )
-    classifier = load_classifier(saved) if saved and not words else None
-    allowed = _ALWAYS if classifier else (*_ALWAYS, *_RECIPE, "mask")
-    if others := [f"`{key}`" for key in given if key not in allowed]:
-        cause = "A saved classifier brings its own recipe, and" if classifier else "Decoding trials"
-        raise ValueError(f"{cause} takes no {', '.join(others)}.")
-    options = Estimation(**{key: given[key] for key in _RECIPE if key in given})
+class TrialAnalysis:
+    """The `SessionAnalysis` whose outcome is the guesses that were made as the trials ended."""
 
-    def choose(streams: Mapping[str, Stream]) -> TrialClassifier:
-        response, stimulus = streams[RESPONSE], streams[STIMULUS]
-        if stimulus.kind != "events":
-            raise ValueError(f"{stimulus.name!r} holds no events. Give markers or a table of them.")
-        if stimulus.ch_names and (unknown := sorted(set(labels) - set(stimulus.ch_names))):
+    attachments = ()
+
+    def __init__(self, settings: SessionSettings) -> None:
+        self._settings, saved, given = settings, settings.model, settings.given()
+        if settings.classify and (saved or settings.freeze):
             raise ValueError(
-                f"No event has the label {listed(unknown)}. They have {listed(stimulus.ch_names)}."
+                "`classify` learns a new classifier, so it takes no `model` or `freeze`."
             )
-        if classifier:
-            return SavedClasses(classifier, response, labels=labels)
+        if isinstance(settings, LiveSettings) and given.keys() & {"sounds", "audio_delay"}:
+            raise ValueError("`sounds` and `audio_delay` cannot be used to decode trials live.")
+        if given.keys() & {"confounds", "confound_columns"}:
+            raise ValueError("Decoding trials takes no `confounds`.")
+        has_words = saved and layout.WORD_DECODER in trial_groups(saved)
+        self._words = load_word_decoder(saved) if saved and has_words else None
+        self._saved = load_classifier(saved) if saved and not has_words else None
+        allowed = _ALWAYS if self._saved else (*_ALWAYS, *_RECIPE, "mask")
+        if others := [f"`{key}`" for key in settings.given(SessionSettings) if key not in allowed]:
+            own = "A saved classifier brings its own recipe, and"
+            raise ValueError(
+                f"{own if self._saved else 'Decoding trials'} takes no {', '.join(others)}."
+            )
+
+    def replay_of(self, runs: Sequence[Run]) -> Callable[..., Findings]:
+        def replay(*, speed: Pacer, **options: Any) -> Findings:
+            with Session(self._begin(common_streams(runs)), pacer=speed, **options) as session:
+                session.replay(runs)
+            notes = dict.fromkeys(note for run in runs for note in run.notes)
+            return Findings(self._classifier.scoreboard(), notes=[*notes, *session.notes()])
+
+        return replay
+
+    def prepare(self, capture: "Capture") -> tuple[TrialClassifier, "Journal"]:
+        return self._begin(capture.streams), capture.journal()
+
+    def conclude(self, capture: "Capture", notes: list[str]) -> tuple[Findings, list[Run]]:
+        if capture.breakdown and not capture.failure:  # no fit makes up for the missing guesses
+            capture.failure = ValueError(
+                f"{capture.breakdown} {capture.path} keeps the whole recording, whose trials "
+                "`neurill replay` can decode."
+            )
+        return Findings(self._classifier.scoreboard(), notes=notes), []
+
+    def write(self, findings: Findings, root: zarr.Group) -> None:
+        own = self._classifier
+        learned = own.classifier() if isinstance(own, LearnedClasses) else None
+        write_session(root, findings.board, learned, findings.notes)
+
+    def deliver(self, findings: Findings, _: Sequence[Run], output: Output) -> None:
+        if output.out:
+            with create_store(output.out, overwrite=output.overwrite, kind=KIND) as root:
+                self.write(findings, root)
+            say(f"Saved {output.out}")
+        for note in findings.notes:
+            say(note)
+        if not (guesses := [guess._asdict() for guess in self._classifier.guesses]):
+            raise ValueError(
+                "No trial was decoded. That takes events with their whole window in the recording "
+                "and, to learn from, two labels or more."
+            )
+        show_confusion(findings.board.classes, findings.board.confusion)
+        say(findings.verdict())
+        if output.json:
+            print_json(findings.board.summary() | {"guesses": guesses, "notes": findings.notes})
+
+    def _begin(self, streams: Mapping[str, Stream]) -> TrialClassifier:
+        role = _events_role(streams)
+        known = streams[role].ch_names
+        if known and (unknown := sorted({*self._settings.labels} - {*known})):
+            raise ValueError(
+                f"No event has the label {listed(unknown)}. They have {listed(known)}."
+            )
+        self._classifier = own = self._choose({**streams, STIMULUS: streams[role]})
+        own.role = role
+        say(f"{own.trials.stream.n_channels:,} channels: {described(own.trials.recipe)}.")
+        return own
+
+    def _choose(self, streams: Mapping[str, Stream]) -> TrialClassifier:
+        settings, response, labels = self._settings, streams[RESPONSE], self._settings.labels
+        if self._saved:
+            return SavedClasses(self._saved, response, labels=labels)
+        given = {key: value for key, value in settings.given().items() if key in _RECIPE}
         windowed = is_fmri(response) and given.keys() & {"tmin", "tmax"}
-        recipe = recipe_for(streams, mask, replace(options, method="average" if windowed else None))
-        if words:
-            recipe = replace(recipe, shifts=(0.0,))
-            return NearestWords(words[0], recipe, response, coordinates=words[1], labels=labels)
+        options = Estimation(**given, method="average" if windowed else None)
+        recipe = recipe_for(streams, settings.mask, options)
+        if self._words:
+            (decoder, places), recipe = self._words, replace(recipe, shifts=(0.0,))
+            return NearestWords(decoder, recipe, response, coordinates=places, labels=labels)
         return LearnedClasses(recipe, response, labels=labels)
 
-    def make(streams: Mapping[str, Stream]) -> TrialClassifier:
-        decoder = choose(streams)
-        say(f"{decoder.trials.stream.n_channels:,} channels: {described(decoder.trials.recipe)}.")
-        return decoder
 
-    return make
-
-
-def run_replay(settings: ReplaySettings, viewer: Viewer) -> Findings:
-    inputs = online = output = settings.with_recording()
-    make, pace, sinks = decoder_maker(settings), settings.speed or 1.0, settings.sinks
-    if inputs.confounds or inputs.confound_columns:
-        raise ValueError("Decoding trials takes no `confounds`.")
-    check_paths(output, inputs.data)
-    runs = open_inputs(inputs)
-    streams, viewer.title = common_streams(runs), ", ".join(map(spec_name, inputs.responses))
-    viewer.duration, attach = sum(run.duration for run in runs), attachments(online, viewer)
-
-    def play(pacer: Pacer) -> tuple[TrialClassifier, Session]:
-        decoder = make(streams)
-        with Session(decoder, sinks, attach=attach, pacer=pacer, status=True) as session:
-            session.replay(runs)
-        return decoder, session
-
-    decoder, session = rewindable(play, pace)
-    notes = [*dict.fromkeys(note for run in runs for note in run.notes), *session.notes()]
-    if output.out:
-        with create_store(output.out, overwrite=output.overwrite, kind=KIND) as root:
-            _save(decoder, notes, root)
-        say(f"Saved {output.out}")
-    return _conclude(decoder, notes, output, viewer)
-
-
-def run_live(settings: LiveSettings, viewer: Viewer) -> Findings:
-    """Whatever ends the run, its guesses are saved before any error is raised."""
-    from .capture import capturing
-
-    inputs = online = settings
-    make, sinks = decoder_maker(settings), settings.sinks
-    if inputs.sounds is not None or inputs.audio_delay:
-        raise ValueError("`sounds` and `audio_delay` cannot be used to decode trials live.")
-    with capturing(settings, viewer) as capture:
-        decoder, recorder = make(capture.streams), capture.recorder()
-        session = Session(
-            decoder,
-            sinks,
-            attach=[lambda _: Journal(recorder), *attachments(online, viewer)],
-            status=True,
-            behind=capture.backlog,
-            origin=capture.origin,
-            alerts=capture.alerts,
-        )
-        notes = capture.run(session)
-    capture.add(partial(_save, decoder, notes))
-    if capture.failure:
-        raise capture.failure
-    if capture.breakdown:
-        raise ValueError(
-            f"{capture.breakdown} {capture.path} keeps the whole recording, whose trials "
-            "`neurill replay` can decode."
-        )
-    return _conclude(decoder, notes, settings, viewer)
-
-
-def _save(decoder: TrialClassifier, notes: Sequence[str], root: zarr.Group) -> None:
-    learned = decoder.classifier() if isinstance(decoder, LearnedClasses) else None
-    write_session(root, decoder.scoreboard(), learned, notes)
-
-
-def _conclude(
-    decoder: TrialClassifier, notes: list[str], output: Output, viewer: Viewer
-) -> Findings:
-    findings = Findings(decoder.scoreboard(), notes=notes)
-    for note in notes:
-        say(note)
-    if not decoder.guesses:
-        raise ValueError(
-            "No trial was decoded. That takes events with their whole window in the recording "
-            "and, to learn from, two labels or more."
-        )
-    show_confusion(findings.board.classes, findings.board.confusion)
-    say(findings.verdict())
-    if output.json:
-        guesses = [guess._asdict() for guess in decoder.guesses]
-        print_json(findings.board.summary() | {"guesses": guesses, "notes": notes})
-    viewer.finish(findings, wait=not output.json)
-    return findings
+def _events_role(streams: Mapping[str, Stream]) -> str:
+    """The unnamed stimulus, or else the one that holds events."""
+    roles = [role for role, stream in streams.items() if stream.kind == "events"]
+    if not roles:
+        raise ValueError("The stimulus holds no events. Give markers or a table of them.")
+    if len(roles) > 1 and STIMULUS not in roles:
+        raise ValueError(f"{listed(roles)} all hold events. Give the trials' own as `stimulus`.")
+    return STIMULUS if STIMULUS in roles else roles[0]

@@ -11,9 +11,10 @@ from ...engine.pipeline.named_features import MEANING
 from ...gui.viewer import Viewer
 from ...sinks.terminal import say
 from ...sources.runs import Run
-from ..outputs import check_paths, deliver
+from ..outputs import check_paths
 from ..settings import DemoSettings, Output
-from .continuous import replay_as_asked
+from .continuous import ContinuousAnalysis
+from .running import replay_opened
 
 # Seconds of simulation, and its speed in the viewer.
 _USUAL, _SCAN = (120.0, 2.0), (1200.0, 20.0)
@@ -26,14 +27,11 @@ def run_demo(settings: DemoSettings, viewer: Viewer) -> None:
     run, suited = simulate(settings, settings.duration or usual)
     if settings.pipeline or settings.model:
         suited = {name: value for name, value in suited.items() if name not in Choices.meanings}
-    settings, viewer.title = (
-        DemoSettings(**suited | settings.given()),
-        f"Simulation ({settings.kind})",
-    )
+    settings = DemoSettings(**suited | settings.given())
+    viewer.title = f"Simulation ({settings.kind})"
     report = None if viewer.is_seen() else _report_path(settings)
     pace = settings.speed or (math.inf if report and not settings.outlet else watched)
-    result = replay_as_asked([run], pace, settings, viewer)
-    deliver(result, [run], settings)
+    result = replay_opened(ContinuousAnalysis(settings), [run], settings, viewer, pace)
     if report:
         from ...sinks.report.result import write_report
 

@@ -1,4 +1,4 @@
-"""From the options of a live or replayed run to what its engine does."""
+"""From the settings of a live or replayed run to what its engine does."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -12,14 +12,15 @@ from ...engine.fmri import provisional
 from ...engine.online.attention import Attention, attending
 from ...engine.online.engine import OnlineEngine
 from ...engine.online.updates import Change
-from ...engine.pipeline import Pipeline
+from ...engine.pipeline import STIMULUS, Pipeline
 from ...engine.pipeline.description import build_pipeline, describe
 from ...engine.results.result import Result
 from ...engine.streams import Stream
 from ...sources.runs import Run
 from ..pipelines import check_maps_of, make_pipeline
 from ..settings import Online, PipelineFile, SessionSettings
-from ..unused import check_online, check_streams
+from ..unused import check_streams
+from .talkers import check_talkers
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,19 @@ def make_plan(
     start: Result | None,
     runs: Sequence[Run] = (),
 ) -> Plan:
-    check_online(settings)
+    check_talkers(settings, streams)
     attention = Attention(tuple(settings.talkers), settings.window) if settings.talkers else None
+    attended = settings.target
     if start:
         pipeline = _saved_pipeline(settings, start)
         check_streams(pipeline, streams)
         check_maps_of(pipeline, streams, settings)
     else:
-        backward = settings.backward or bool(attention)
-        pipeline = make_pipeline(replace(settings, backward=backward), streams, runs)
-    if attended := settings.target:
+        # The features are chosen as if the attended talker were the only stimulus.
+        alone = {STIMULUS: streams[attended]} if attended and attended in streams else {}
+        settings = replace(settings, backward=settings.backward or bool(attention))
+        pipeline = make_pipeline(settings, {**streams, **alone}, runs)
+    if attended:
         pipeline = attending(pipeline, attended, streams)
     return Plan(pipeline, start, settings.freeze, attention)
 
@@ -89,7 +93,7 @@ def make_plan(
 def _saved_pipeline(settings: SessionSettings, start: Result) -> Pipeline:
     if settings.given(Choices, PipelineFile).keys() - {"half_life"}:
         raise ValueError(
-            "A saved model brings its own pipeline. Leave out the options of preparation and "
+            "A saved model brings its own pipeline. Leave out the settings of preparation and "
             "model, except `half_life`."
         )
     model: Any = clone(start.pipeline.model)
@@ -105,7 +109,7 @@ def _with_saved_labels(
     features = []
     for feature in pipeline.features:
         first: Any = feature.stages[0] if feature.stages else None
-        prefix = "" if feature.name == "stimulus" else f"{feature.name}/"
+        prefix = "" if feature.name == STIMULUS else f"{feature.name}/"
         labels = tuple(name.removeprefix(prefix) for name in names if name.startswith(prefix))
         unlabelled = feature.stream in streams and not streams[feature.stream].ch_names
         if unlabelled and getattr(first, "labels", ()) is None and len(labels) > 1:

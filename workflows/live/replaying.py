@@ -116,11 +116,15 @@ def rerun(
         history=[] if history is None else [Change(*change) for change in history.tolist()],
     )
     prepared = StimulusFile.kept_in(path, recording.streams)
-    heard = LivePlayback(prepared.streams, sounds=sounds, delay=settings["audio_delay"])
-    online, pacer = plan.engine(heard.streams), speed if isinstance(speed, Pacer) else Pacer(speed)
+    playback = LivePlayback(prepared.streams, sounds=sounds, delay=settings["audio_delay"])
+    online = plan.engine(playback.streams)
+    pacer, needed = (
+        speed if isinstance(speed, Pacer) else Pacer(speed),
+        playback.needs(online.inputs),
+    )
     with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
-        pieces = recording.deliveries(prepared.others(online.inputs))
-        session.run([pacer.pace(heard(prepared.join(pieces, online.inputs)))])
+        pieces = prepared.join(recording.deliveries(prepared.others(needed)), needed)
+        session.run([pacer.pace(playback(pieces, online.inputs))])
     whole = recorded_run(path, sounds=sounds, delay=settings["audio_delay"])
     runs = _played([whole], session, pacer)
     pipeline = load_result(path).pipeline if recording.has_result else plan.pipeline

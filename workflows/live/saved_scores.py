@@ -39,15 +39,16 @@ class SavedScores:
         self._sums += np.sum([kept, y, p, y * y, p * p, y * p], axis=1)
 
     def report(self, result: Result) -> dict[str, Any]:
-        """Add a note to the result, and return what `json` prints beside it."""
+        """Give the result a note, unless it has it, and return what `json` prints beside it."""
         if self._sums is None:
             return {}
         y, p, yy, pp, yp = self._sums[1:] * reciprocal(self._sums[0])
         spread = np.sqrt(np.maximum(yy - y**2, 0) * np.maximum(pp - p**2, 0))
         r, defined = (yp - y * p) * reciprocal(spread), spread > 0
         if defined.any():
-            result.notes.append(
+            note = (
                 f"The saved model's r on these data: mean {r[defined].mean():.3f}, best "
                 f"{r[defined].max():.3f}. The other scores are those of a new fit to them."
             )
+            result.notes[:] = dict.fromkeys([*result.notes, note])
         return {"saved_r": [float(own) if ok else None for own, ok in zip(r, defined, strict=True)]}

@@ -5,6 +5,7 @@ from pathlib import Path
 import zarr
 
 from ...engine import layout
+from ...engine.pipeline import STIMULUS
 from ...sinks.live.scanner import copied_volumes, export, next_series, nifti_volumes
 from ...sinks.store.writing import StreamWriter, inner_store
 from ...sinks.terminal import say
@@ -12,7 +13,7 @@ from ...sources.base import EventList, Recording, Signal, Source
 from ...sources.formats.scanner import SeriesSignal
 from ...sources.live.scanning import ScannerAcquisition
 from ...sources.opening import is_scanner_folder, select, split_spec
-from ...sources.pairing import rate_of
+from ...sources.pairing import kept_path, rate_of
 from ...sources.placement import Placer
 from ..settings import LiveInputs
 
@@ -23,27 +24,39 @@ def watches_a_folder(inputs: LiveInputs) -> bool:
     return is_scanner_folder(split_spec(inputs.device)[0])
 
 
-def stimulus_file(inputs: LiveInputs) -> Source | None:
-    """The stimulus, timed from the start of the scan, unless it comes over LSL."""
-    if not inputs.markers or inputs.markers.startswith("lsl:"):
-        return None
-    trials, _ = select(
-        inputs.markers, role="stimulus", sfreq=rate_of(inputs.tr), encoding=inputs.encoding
-    )
-    if len(trials) > 1:
-        raise ValueError(f"{inputs.markers} holds {len(trials)} trials, and a scan takes one.")
-    return Placer(Recording({}), 0).place(trials[0], inputs.stimulus_start, None, 0.0)
+def stimulus_files(inputs: LiveInputs) -> dict[str, Source]:
+    """By role, the stimuli that do not come over LSL, timed from the start of the scan."""
+    specs = {role: own for role, own in inputs.live_stimuli.items() if not own.startswith("lsl:")}
+    if (n_live := len(inputs.stimuli) - len(specs)) > 1:
+        raise ValueError("Beside a scanner, only the markers with its trigger can come over LSL.")
+    if specs and n_live and inputs.stimulus_start is not None:
+        raise ValueError(
+            "`stimulus_start` places files or names the scanner's trigger, but cannot do both. "
+            "Leave it out, or give only files or only markers."
+        )
+    files = {}
+    for role, spec in specs.items():
+        trials, _ = select(
+            spec, role="stimulus", sfreq=rate_of(inputs.tr), encoding=inputs.encoding
+        )
+        if len(trials) > 1:
+            raise ValueError(f"{spec} holds {len(trials)} trials, and a scan takes one.")
+        files[role] = Placer(Recording({}), 0).place(trials[0], inputs.stimulus_start, None, 0.0)
+    return files
 
 
-def await_scan(inputs: LiveInputs, *, markers: bool) -> ScannerAcquisition:
+def await_scan(inputs: LiveInputs) -> ScannerAcquisition:
     folder, series = split_spec(inputs.device)
     if series and not series.isdecimal():
         raise ValueError(f"A series goes by its number, as in FOLDER:13, not by {series!r}.")
+    stimuli = (inputs.live_stimuli or {STIMULUS: "lsl:Markers"}).items()
+    role, markers = next((own for own in stimuli if own[1].startswith("lsl:")), (STIMULUS, None))
     trigger = str(inputs.stimulus_start or "") if markers else ""
     say("Waiting for the scan.")
     return ScannerAcquisition(
         folder,
-        markers=(inputs.markers or "lsl:Markers") if markers else None,
+        markers=markers,
+        role=role,
         trigger=trigger.removeprefix("trigger:") or None,
         series=int(series) if series else None,
         sfreq=rate_of(inputs.tr),
@@ -51,9 +64,9 @@ def await_scan(inputs: LiveInputs, *, markers: bool) -> ScannerAcquisition:
     )
 
 
-def keep_stimulus(stimulus: Source, recording: zarr.Group) -> None:
+def keep_stimulus(stimulus: Source, role: str, recording: zarr.Group) -> None:
     """Store it inside the recording, which then needs no other file."""
-    root = inner_store(recording, layout.PREPARED, layout.RECORDING)
+    root = inner_store(recording, kept_path(Path(), role).name, layout.RECORDING)
     with StreamWriter(root, stimulus.stream, timed=getattr(stimulus, "timed", True)) as writer:
         for piece in [stimulus.events] if isinstance(stimulus, EventList) else stimulus.chunks():
             writer.append(piece)

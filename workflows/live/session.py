@@ -14,6 +14,7 @@ from ...engine.online.progress import LiveModel
 from ...engine.pipeline import RESPONSE
 from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events
+from ...sinks.terminal import spelled
 from ...sinks.terminal.status import Status, show_status
 from ...sources.live.pacing import Pacer
 from ...sources.runs import Run
@@ -145,13 +146,14 @@ class Session:
         progress = self.model.progress()
         latencies = np.sort(self._latencies[: max(self._n_pieces, 1)])
         median, worst = (float(latencies[int(q * len(latencies))]) for q in (0.5, 0.99))
+        alerts = *progress.alerts, *self._alerts(), *self._failures.copy().values()
         return Status(
             progress,
             self.seconds,
             time.perf_counter() - self._arrived + self._behind(),
             (median, worst),
             (self._n_skipped + progress.n_invalid) / self._sfreq,
-            (*progress.alerts, *self._alerts(), *self._failures.copy().values()),
+            tuple(map(spelled, alerts)),
         )
 
     def notes(self) -> list[str]:

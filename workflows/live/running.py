@@ -1,0 +1,146 @@
+"""`replay` and `live`, whether they predict continuous data or decode trials."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ...engine.online.progress import LiveModel
+from ...gui.viewer import Viewer
+from ...sources.live.pacing import rewindable
+from ...sources.opening import spec_name
+from ...sources.runs import Run
+from ..inputs import open_inputs
+from ..outputs import check_out, check_paths
+from ..settings import LiveSettings, ModelOutput, ReplaySettings, SessionSettings
+from ..unused import check_live
+from .attachments import attachments
+from .session import Attachment, Session
+from .talkers import with_talkers
+
+if TYPE_CHECKING:
+    from zarr import Group
+
+    from ...sinks.live.journal import Journal
+    from .capture import Capture
+
+# Takes `speed`, `sinks`, `attach` and `status`, as `replay_runs` does, and gives the outcome.
+Replay = Callable[..., Any]
+
+
+class SessionAnalysis(Protocol):
+    """What differs between continuous data and trials. The outcome is a `Result` or `Findings`.
+
+    Making one reads any saved model and checks the settings, before any stream is awaited.
+    """
+
+    @property
+    def attachments(self) -> Sequence[Attachment]: ...
+
+    def replay_of(self, runs: Sequence[Run]) -> Replay: ...
+
+    def prepare(self, capture: "Capture") -> tuple[LiveModel, "Journal"]:
+        """Make the model of a live run, and start its recording."""
+        ...
+
+    def conclude(self, capture: "Capture", notes: list[str]) -> tuple[Any, Sequence[Run]]:
+        """The outcome of a live run, and the recording if that had to be opened."""
+        ...
+
+    def write(self, outcome: Any, /, root: "Group") -> None: ...
+
+    def deliver(self, outcome: Any, runs: Sequence[Run], output: ModelOutput, /) -> None:
+        """Show and save it."""
+
+
+def analysis_for(settings: SessionSettings) -> SessionAnalysis:
+    if settings.decodes_trials():
+        from .classify import TrialAnalysis
+
+        return TrialAnalysis(settings)
+    from .continuous import ContinuousAnalysis
+
+    return ContinuousAnalysis(settings)
+
+
+def run_replay(settings: ReplaySettings, viewer: Viewer) -> Any:
+    """It repeats a live run exactly, unless a setting asks for something else."""
+    repeated = _repetition(settings)
+    settings = with_talkers(settings.with_recording())
+    analysis = analysis_for(settings)
+    check_paths(settings, settings.data)
+    viewer.title = ", ".join(map(spec_name, settings.responses))
+    runs, replay = repeated or (open_inputs(settings), None)
+    outcome = replay_opened(analysis, runs, settings, viewer, settings.speed or 1.0, replay)
+    viewer.finish(outcome, wait=not settings.json)
+    return outcome
+
+
+def replay_opened(
+    analysis: SessionAnalysis,
+    runs: Sequence[Run],
+    settings: SessionSettings,
+    viewer: Viewer,
+    speed: float,
+    replay: Replay | None = None,
+) -> Any:
+    """Replay the runs in the viewer, and deliver the outcome."""
+    viewer.duration = sum(run.duration for run in runs)
+    attach = [*analysis.attachments, *attachments(settings, viewer)]
+    once = partial(replay or analysis.replay_of(runs), sinks=settings.sinks, attach=attach)
+    outcome = rewindable(lambda pacer: once(speed=pacer, status=True), speed)
+    analysis.deliver(outcome, runs, settings)
+    return outcome
+
+
+def _repetition(settings: ReplaySettings) -> tuple[list[Run], Replay] | None:
+    harmless = {"recording", "speed", "sounds", "outlet", "no_gui", "sinks", *ModelOutput.meanings}
+    match settings.recording, settings.sounds:
+        case [str(path)], str() | None as sounds if settings.given().keys() <= harmless:
+            from ...sources.store.recorded import can_be_rerun, recorded_run
+            from .replaying import rerun
+
+            if can_be_rerun(path, with_sounds=bool(sounds)):
+                table = Path(sounds) if sounds else None
+                return [recorded_run(path)], partial(rerun, path, sounds=table)
+    return None
+
+
+def run_live(settings: LiveSettings, viewer: Viewer) -> Any:
+    """Whatever ends the run, its outcome is saved before any error is raised."""
+    from .capture import capturing
+
+    settings = with_talkers(settings)
+    check_live(settings)
+    analysis = analysis_for(settings)
+    check_paths(settings)
+    check_out(settings.cleaned, settings.overwrite)  # no earlier one was cleaned from this run
+    if settings.maps:
+        from ...sinks.maps import check_map
+
+        check_map(settings.maps, None, settings.overwrite)
+    with capturing(settings, viewer) as capture:
+        model, journal = analysis.prepare(capture)
+        session = Session(
+            model,
+            settings.sinks,
+            attach=[lambda _: journal, *analysis.attachments, *attachments(settings, viewer)],
+            status=True,
+            alerts=capture.alerts,
+            behind=capture.backlog,
+            origin=capture.origin,
+        )
+        notes = capture.run(session)
+    try:
+        outcome, runs = analysis.conclude(capture, notes)
+    except Exception as error:
+        raise capture.without_result(error) from error
+    capture.add(partial(analysis.write, outcome))
+    try:
+        analysis.deliver(outcome, runs, replace(settings, out=None))
+    finally:
+        if capture.failure:  # it is the cause of any other error
+            raise capture.failure
+    viewer.finish(outcome, wait=not settings.json)
+    return outcome
