@@ -77,7 +77,9 @@ def live(settings: LiveSettings) -> "Result":
 
     Example:
         >>> import neurill
-        >>> result = neurill.live("lsl:EEG", "lsl:Markers", duration=300)  # doctest: +SKIP
+        >>> stimuli = {"audio": "lsl:Audio", "words": "lsl:Markers"}
+        >>> chosen = {"features": ["audio:envelope", "words:impulses"], "duration": 300}
+        >>> result = neurill.live("lsl:EEG", stimuli, **chosen)  # doctest: +SKIP
     """
     from .live.launch import launch
 
@@ -89,8 +91,13 @@ def replay_trials(settings: ReplaySettings) -> "Findings":
     """`replay` with `classify=True`, or a saved classifier as `model`, which decodes each trial.
 
     Example:
-        >>> import neurill
-        >>> found = neurill.replay_trials("oddball.vhdr", classify=True)  # doctest: +SKIP
+        >>> import mne, neurill, numpy as np
+        >>> cues = mne.Annotations(range(10), 0, ["left", "right"] * 5)
+        >>> brain = np.tile(np.eye(2).repeat(100, axis=0), (6, 1))  # a channel for each class
+        >>> quiet = {"speed": "max", "no_gui": True, "verbose": False}
+        >>> found = neurill.replay_trials(brain, cues, sfreq=100, classify=True, **quiet)
+        >>> found.board.classes
+        ('left', 'right')
     """
     from .live.launch import launch
 
@@ -103,7 +110,9 @@ def live_trials(settings: LiveSettings) -> "Findings":
 
     Example:
         >>> import neurill
-        >>> found = neurill.live_trials("lsl:EEG", classify=True, duration=300)  # doctest: +SKIP
+        >>> guesses = []
+        >>> chosen = {"classify": True, "labels": ["left", "right"], "sinks": [guesses.append]}
+        >>> found = neurill.live_trials("lsl:EEG", "lsl:Markers", **chosen)  # doctest: +SKIP
     """
     from .live.launch import launch
 

@@ -198,7 +198,7 @@ def test_named_streams_keep_their_names_in_the_recording(tmp_path, neurill):
     assert neurill("fit", "--response", path, *features)["r"] == live["r"]
     replayed = neurill("replay", path, *features, "--speed", "max", "--no-gui")
     assert replayed["r"] == pytest.approx(live["r"])
-    assert_repeats(path)
+    assert neurill("replay", path, "--speed", "max", "--no-gui")["r"] == pytest.approx(live["r"])
 
 
 @pytest.mark.parametrize(
