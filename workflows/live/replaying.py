@@ -50,9 +50,9 @@ def replay_runs(
         status: Show the terminal status.
 
     Example:
-        >>> import math, neurill.sources, neurill.workflows
+        >>> import math, neurill
         >>> run, updates = neurill.sources.simulate_cocktail(20, n_channels=2).run, []
-        >>> result = neurill.workflows.replay_runs(run, speed=math.inf, sinks=[updates.append])
+        >>> result = neurill.replay_runs(run, speed=math.inf, sinks=[updates.append])
         >>> result.scores.r.shape, updates[-1].predictions.shape[1]
         ((2,), 2)
     """
@@ -97,7 +97,7 @@ def rerun(
         status: Show the terminal status.
 
     Example:
-        >>> from neurill.workflows import rerun
+        >>> from neurill import rerun
         >>> updates = []
         >>> result = rerun("today.zarr", speed=4, sinks=[updates.append])  # doctest: +SKIP
     """
