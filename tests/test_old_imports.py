@@ -1,7 +1,6 @@
 """Every import that the manual and the examples of release 0.1.0 show still works.
 
-The one exception is `neurill.engine.decoding.rivals`, whose `named_classifier` is now imported from
-`neurill.engine.decoding`. Never take a name off this list.
+Never take a name off this list.
 """
 
 import pytest
@@ -31,6 +30,7 @@ SHOWN = {
     """,
     "neurill.engine.decoding.designs": "DESIGNS evaluate",
     "neurill.engine.decoding.maps": "conjunction_map discriminative_map selective_maps",
+    "neurill.engine.decoding.rivals": "named_classifier",
     "neurill.engine.denoising": """
         BadChannels ChannelHealth DENOISERS DSS SNS Silence TSPCA VirtualSensors Withhold
         denoising_stages repeatable_components

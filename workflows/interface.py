@@ -121,7 +121,18 @@ def live_trials(settings: LiveSettings) -> "Findings":
 
 @takes(CategorySettings)
 def categories(settings: CategorySettings) -> "Findings":
-    """Decode the category of each trial, with runs or subjects held out."""
+    """Decode the category of each trial, with runs or subjects held out.
+
+    It takes the inputs and the preparation of `fit`, and each event's label is its class. MNE's
+    Epochs bring their own labels, and count as one run. Bad input raises ValueError or OSError.
+
+    Example:
+        >>> import neurill, numpy as np, pandas as pd
+        >>> events = pd.DataFrame({"onset": np.arange(40.0), "trial_type": ["face", "house"] * 20})
+        >>> eeg = np.random.default_rng(0).normal(size=4000) + np.tile(np.eye(200)[30], 20) * 50
+        >>> neurill.categories(eeg, events, sfreq=100, classifier="svm", verbose=False).headline()
+        '100.0% accuracy'
+    """
     from .decoding.categories import decode_categories
 
     return decode_categories(settings)
@@ -129,7 +140,16 @@ def categories(settings: CategorySettings) -> "Findings":
 
 @takes(WordSettings)
 def words(settings: WordSettings) -> "Comparison":
-    """Score word embeddings on the brain patterns of single words, two words held out at a time."""
+    """Score word embeddings on the brain patterns of single words, two words held out at a time.
+
+    Example:
+        >>> import neurill
+        >>> from neurill.sources import simulate_nouns
+        >>> study = simulate_nouns(n_words=12, n_voxels=60, n_subjects=1, noise=0.1)
+        >>> found = neurill.words(study.subjects, study.embeddings, permutations=0, verbose=False)
+        >>> found.accuracy("usage") > 0.5
+        True
+    """
     from .decoding.words import compare_words
 
     return compare_words(settings)

@@ -14,6 +14,7 @@ from ..engine.pipeline import RESPONSE, Pipeline
 from ..engine.pipeline.defaults import default_pipeline
 from ..engine.pipeline.description import build_pipeline, describe
 from ..engine.pipeline.named_features import stimuli_of
+from ..engine.settings import Settings
 from ..engine.streams import Array, Stream
 from ..sinks.terminal import say
 from ..sources.base import EventList
@@ -43,7 +44,7 @@ def make_pipeline(
     """A file's parts replace the defaults, and the settings shape the parts that it leaves out."""
     note = runs[0].notes.append if runs else say
     if isinstance(pipeline := analysis.pipeline, Pipeline):
-        _check_apart(analysis, [part.name for part in fields(Pipeline)], "`pipeline`")
+        check_parts(analysis, [part.name for part in fields(Pipeline)], "`pipeline`")
     else:
         pipeline = default_pipeline(streams, with_files_read(analysis, streams, note))
         if _are_epochs(runs, pipeline):
@@ -51,7 +52,7 @@ def make_pipeline(
     _require_events(runs)
     _check_against_length(analysis, runs)
     if isinstance(path := analysis.pipeline, Path):
-        _check_apart(analysis, [*(parts := read_pipeline(path))], path)
+        check_parts(analysis, [*(parts := read_pipeline(path))], path)
         try:
             pipeline = build_pipeline(describe(pipeline) | parts)
         except ValueError as error:
@@ -121,7 +122,7 @@ def _are_epochs(runs: Sequence[Run], pipeline: Pipeline) -> bool:
     return bool(runs) and median(run.duration for run in runs) < _EPOCH_WINDOWS * window
 
 
-def _check_apart(analysis: Analysis, parts: Sequence[str], where: object) -> None:
+def check_parts(analysis: Settings, parts: Sequence[str], where: object) -> None:
     for part in parts:
         own = {"filters": "band"}.get(part, part)
         given = analysis.given(*_PARTS[part]) if part in _PARTS else {own} & {*analysis.given()}

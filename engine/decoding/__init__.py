@@ -1,5 +1,8 @@
 """Decoding categories: responses to trials, linear classifiers, their evaluation and maps."""
 
+import sys
+
+from . import baselines
 from .baselines import LinearSVM, PenalizedLDA, named_classifier
 from .classifier import Classifier
 from .defaults import default_recipe
@@ -10,6 +13,8 @@ from .responses import TrialRecipe
 from .svm import SVMRFE, OnlineSVM
 from .timing import BestShift
 from .trials import Trials
+
+sys.modules[f"{__name__}.rivals"] = baselines  # its name in the examples of release 0.1.0
 
 __all__ = [
     "SVMRFE",

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from ..fmri import Realign, RegionMeans
 from ..references import arrays_in, with_arrays
 from ..stages import Pick
 from ..streams import Array, Stream
@@ -51,17 +52,23 @@ class Classifier:
         arrays = (model.weights_, model.biases_, model.mean_, model.scale_)
         return cls(tuple(map(str, model.classes_)), *arrays, stream, recipe)
 
-    def bind(self, stream: Stream, *, live: bool = False) -> TrialStream:
+    def bind(
+        self, stream: Stream, *, live: bool = False, confounds: Stream | None = None
+    ) -> TrialStream:
         """Make its responses from a recording, whose channels are matched by name.
 
         Args:
             stream: The recording, before the recipe's stages.
             live: Use the recipe's provisional form, which emits each trial as its window ends.
+            confounds: The recording's, if the classifier was trained with some.
         """
-        check_grids({"the classifier": self.stream, stream.name: stream})
+        regridded = [s for s in self.recipe.stages if isinstance(s, RegionMeans | Realign)]
+        if all(stage == Realign() for stage in regridded):  # an atlas or a template sets the grid
+            check_grids({"the classifier": self.stream, stream.name: stream})
         recipe, own = self.recipe.provisional() if live else self.recipe, Pick(self.stream.ch_names)
         # Its channels were good in training; what this recording marks must not remove them.
-        trials = replace(recipe, stages=[*recipe.stages, own]).bind(replace(stream, bads=()))
+        recipe = replace(recipe, stages=[*recipe.stages, own])
+        trials = recipe.bind(replace(stream, bads=()), confounds)
         if recipe.method == "epochs" and abs(trials.stream.sfreq / self.stream.sfreq - 1) > 1e-4:
             raise ValueError(
                 f"The classifier reads epochs at {self.stream.sfreq:g} Hz, but {stream.name!r} "

@@ -45,3 +45,10 @@ def estimators(matrix: Array, wanted: Array) -> tuple[Array, Array]:
     rows = np.linalg.pinv(matrix / sizes, rcond=1e-10)[wanted]
     own = np.einsum("kt,tk->k", rows, (matrix / sizes)[:, wanted])
     return rows / sizes[wanted, None], own > 1 - 1e-4
+
+
+def residuals(data: Array, nuisance: Array) -> Array:
+    """The data, (n_times, n_channels), less what varies with the nuisance. Their means stay."""
+    nuisance = nuisance - nuisance.mean(axis=0)
+    rows, _ = estimators(nuisance, np.arange(nuisance.shape[1]))
+    return data - (nuisance @ (rows @ (data - data[0]))).astype(data.dtype)

@@ -1,19 +1,20 @@
 """From a continuous recording and its events to one response per trial, as the data arrive."""
 
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from itertools import compress, starmap
+from itertools import compress, takewhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..fmri import Detrend, Provisional, Trim
+from ..fmri import CONFOUNDS, Detrend, Trim, ZScore
+from ..pipeline import RESPONSE, Feature
 from ..pipeline.description import build, describe
 from ..stages import Chain, Pick, Stage
 from ..streams import Array, Chunk, Events, Stream, listed
-from .glm import HRF_SECONDS, HRFS, drift_terms, estimators, regressors
+from .glm import HRF_SECONDS, HRFS, drift_terms, estimators, regressors, residuals
+from .history import HISTORY, SLACK, History, is_prompt
 from .trials import Trial, Trials
 
 # Each method's (tmin, tmax).
@@ -24,8 +25,7 @@ _WINDOWS = {
     "volumes": (4.0, 4.0),
     "epochs": (0.0, 0.6),
 }
-_HISTORY = 600.0  # seconds before a trial that count, unless the recipe waits for the whole run
-_SLACK = 1e-6
+_MOST_ROWS = 6000  # of the past, over which a provisional recipe regresses its nuisance out
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class TrialRecipe:
             mean of the window; "volumes", each of its samples as a trial; "epochs", all of them
             as one trial.
         stages: What the recording passes through first.
+        nuisance: Regressors at the rate of those stages, from the "response" or the "confounds".
+            They are further columns of a GLM, and are otherwise regressed out of each run.
         tmin, tmax: The window runs from onset + tmin to onset + duration + tmax; if no sample
             falls inside, it is the nearest one. An epoch ignores the duration and has both ends.
         hrf: "spm" or "glover".
@@ -61,6 +63,7 @@ class TrialRecipe:
     method: str = "glm"
     stages: Sequence[Stage] = ()
     _: KW_ONLY
+    nuisance: Sequence[Feature] = ()
     tmin: float | None = None
     tmax: float | None = None
     hrf: str = "spm"
@@ -71,10 +74,10 @@ class TrialRecipe:
     whole_run: bool = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "stages", tuple(self.stages))
-        object.__setattr__(self, "shifts", tuple(self.shifts))
+        for key in ("stages", "nuisance", "shifts"):
+            object.__setattr__(self, key, tuple(getattr(self, key)))
         if not self.shifts or (self.shifts != (0,) and not self.is_glm):
-            raise ValueError(f"shifts={self.shifts} needs a GLM. Set tmin and tmax instead.")
+            raise ValueError("Only a GLM has an HRF to `shift`. Give `tmin` and `tmax` instead.")
         for key, valid in [("method", _WINDOWS), ("hrf", HRFS)]:
             if getattr(self, key) not in valid:
                 raise ValueError(f"{key}={getattr(self, key)!r} is none of {listed([*valid])}.")
@@ -82,7 +85,7 @@ class TrialRecipe:
             if not 0 <= getattr(self, key) < np.inf:
                 raise ValueError(f"{key}={getattr(self, key)} must be 0 or more.")
         if not -np.inf < self.window[0] <= self.window[1] < np.inf:
-            raise ValueError("tmin={:g} must not be after tmax={:g}.".format(*self.window))
+            raise ValueError("`tmin={:g}` must not be after `tmax={:g}`.".format(*self.window))
 
     @property
     def window(self) -> tuple[float, float]:
@@ -94,19 +97,25 @@ class TrialRecipe:
     def is_glm(self) -> bool:
         return self.method in ("glm", "conditions")
 
-    def bind(self, stream: Stream) -> "TrialStream":
-        """Start on a recording with the channels and the rate of `stream`."""
-        return TrialStream(self, stream)
+    def bind(self, stream: Stream, confounds: Stream | None = None) -> "TrialStream":
+        """Start on a recording with the channels and the rate of `stream`, and any `confounds`."""
+        return TrialStream(self, stream, confounds)
 
     def provisional(self) -> Self:
         """The recipe for a live run: nothing in it waits for the run's end."""
-        # At the end of its window, a parabola would follow the response itself.
-        stages = [
-            replace(s, order=min(s.order, 1)) if isinstance(s, Detrend) else s for s in self.stages
-        ]
-        stages = [replace(s, end=0.0) if isinstance(s, Trim) else s for s in stages]
-        method = "glm" if self.is_glm else self.method
-        return replace(self, method=method, stages=stages, whole_run=False)
+
+        def eased(stage: Stage) -> Stage:
+            if isinstance(stage, Detrend):  # at its window's end, a parabola follows the response
+                return replace(stage, order=min(stage.order, 1))
+            return replace(stage, end=0.0) if isinstance(stage, Trim) else stage
+
+        return replace(
+            self,
+            method="glm" if self.is_glm else self.method,
+            stages=[*map(eased, self.stages)],
+            nuisance=[replace(own, stages=[*map(eased, own.stages)]) for own in self.nuisance],
+            whole_run=False,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {field.name: describe(getattr(self, field.name)) for field in fields(self)}
@@ -115,7 +124,8 @@ class TrialRecipe:
     def from_dict(cls, form: Mapping[str, Any]) -> Self:
         """The recipe whose `to_dict` gave `form`."""
         stages = [build(stage, Stage, "stages") for stage in form["stages"]]
-        settings: dict[str, Any] = {**form, "stages": stages}
+        nuisance = [build(own, Feature, "nuisance") for own in form.get("nuisance", ())]
+        settings: dict[str, Any] = {**form, "stages": stages, "nuisance": nuisance}
         return cls(**settings)
 
 
@@ -133,18 +143,36 @@ class TrialStream:
         n_dropped: Events whose window has a gap, or lies outside the recording.
     """
 
-    def __init__(self, recipe: TrialRecipe, stream: Stream) -> None:
-        slow = [i for i, stage in enumerate(recipe.stages) if isinstance(stage, Provisional)]
-        split = slow[0] if slow and not recipe.whole_run else len(recipe.stages)
-        self.recipe, self._chain = recipe, Chain(recipe.stages[:split], stream)
-        self._rerun = Chain(recipe.stages[split:], self._chain.stream)  # anew for each trial
-        self.source, self.stream = stream, self._rerun.stream
-        self.n_dropped = 0
+    def __init__(self, recipe: TrialRecipe, stream: Stream, confounds: Stream | None) -> None:
+        self.recipe, self.source, self._confounds = recipe, stream, confounds
+        branches = [Feature(RESPONSE, recipe.stages, stream=RESPONSE), *recipe.nuisance]
+        # What they all begin with, such as motion correction, is done once.
+        steps = zip(*(own.stages for own in branches if own.stream == RESPONSE), strict=False)
+        shared = [*takewhile(lambda s: s.count(s[0]) == len(s) > 1 and is_prompt(s[0]), steps)]
+        self._trunk = Chain([stages[0] for stages in shared], stream)
+        self._histories: list[History] = []
+        self._readers: dict[str, list[History]] = {RESPONSE: [], CONFOUNDS: []}
+        for own in branches:
+            source = {RESPONSE: self._trunk.stream, CONFOUNDS: confounds}.get(own.stream)
+            if source is None:
+                raise ValueError(
+                    f"These trials are made with the {own.stream} regressed out, and this run has "
+                    "none. To decode live, train with `realign` and `regress_motion` instead."
+                )
+            stages = own.stages[len(shared) :] if own.stream == RESPONSE else own.stages
+            self._histories.append(History(stages, source, whole_run=recipe.whole_run))
+            self._readers[own.stream].append(self._histories[-1])
+        self._brain, *self._nuisance = self._histories
+        self.stream, self.n_dropped = self._brain.stream, 0
         self._step = 1 / self.stream.sfreq
-        self._waits = recipe.method == "conditions" or (recipe.is_glm and recipe.whole_run)
+        if any(abs(own.stream.sfreq * self._step - 1) > 1e-6 for own in self._nuisance):
+            raise ValueError(f"The nuisance regressors must also be at {self.stream.sfreq:g} Hz.")
+        fits = recipe.is_glm or bool(recipe.nuisance)
+        self._waits = recipe.method == "conditions" or (fits and recipe.whole_run)
+        self._past = HISTORY if recipe.is_glm else min(HISTORY, _MOST_ROWS * self._step) * fits
         if recipe.is_glm and recipe.high_pass >= self.stream.sfreq / 2:
             raise ValueError(
-                f"high_pass={recipe.high_pass:g} is in Hz, and must be below "
+                f"`high_pass={recipe.high_pass:g}` is in Hz, and must be below "
                 f"{self.stream.sfreq / 2:g}. For a period of 128 s, give 0.0078."
             )
         self._restart()
@@ -159,34 +187,51 @@ class TrialStream:
 
     def narrowed(self) -> "TrialStream":
         """One that takes only the channels it picks, so that a fault in another costs no trial."""
-        match self.recipe.stages:
-            case (Pick() as first, *rest):
-                source = self.source.pick(first.indices(self.source))
-                return replace(self.recipe, stages=rest).bind(source)
-        return self
+        recipe, source = self.recipe, self.source
+        branches = [recipe.stages, *(f.stages for f in recipe.nuisance if f.stream == RESPONSE)]
+        picks = [own[0] for own in branches if own and isinstance(own[0], Pick)]
+        if len(picks) < len(branches):
+            return self
+        kept = {pick: pick.indices(source) for pick in picks}
+        narrow = source.pick([*dict.fromkeys(i for own in kept.values() for i in own)])
+
+        def by_name(stages: Sequence[Any]) -> list[Stage]:
+            pick = Pick(source.pick(kept[stages[0]]).ch_names)
+            return [*stages[1:]] if pick.names == narrow.ch_names else [pick, *stages[1:]]
+
+        nuisance = [
+            replace(own, stages=by_name(own.stages)) if own.stream == RESPONSE else own
+            for own in recipe.nuisance
+        ]
+        recipe = replace(recipe, stages=by_name(recipe.stages), nuisance=nuisance)
+        return recipe.bind(narrow, self._confounds)
 
     def _restart(self) -> None:
-        self._chunks: list[Chunk] = []
+        for history in self._histories:
+            history.clear()
         self._events: list[_Event] = []
         self._pending: list[_Event] = []
+        self._residuals: tuple[Array, Array] | None = None
         self._until = self._now = -np.inf
 
-    def push(self, piece: Chunk | Events) -> list[Trial]:
-        """Take samples or events; return the trials whose windows are now complete."""
+    def push(self, piece: Chunk | Events, role: str = RESPONSE) -> list[Trial]:
+        """Take events, or the samples of a `role`; return the trials that are now complete."""
         if isinstance(piece, Events):
             new = [*map(_Event, piece.onsets.tolist(), piece.durations.tolist(), piece.labels)]
             self._events += new if self.recipe.is_glm else []
             self._pending = sorted(self._pending + new, key=self._end)
             self._until = piece.until
         else:
-            self._hold(self._chain.push(piece))
+            self._hold(self._trunk.push(piece) if role == RESPONSE else [piece], role)
         return [] if self._waits else self._release()
 
     def flush(self) -> list[Trial]:
         """End the run: return the remaining trials, and be ready for a run with a new clock."""
-        self._hold(self._chain.flush())
-        self._until = self._now = np.inf
-        trials = self._fit(self._pending, -np.inf, np.inf) if self._waits else self._release()
+        self._hold([None], CONFOUNDS)
+        self._hold([*self._trunk.flush(), None], RESPONSE)
+        self._until = np.inf
+        at_once = self._waits and self.recipe.is_glm
+        trials = self._fit(self._pending, -np.inf, np.inf) if at_once else self._release()
         self._restart()
         return trials
 
@@ -196,13 +241,15 @@ class TrialStream:
         return Trials.of(found, self.stream)
 
     def notes(self) -> list[str]:
-        dropped = f"{self.n_dropped:,} events lack part of their window; left out."
-        return self._chain.notes() + ([dropped] if self.n_dropped else [])
+        n = self.n_dropped
+        lost = [f"{n:,} events lack part of their window; left out."] if n else []
+        return self._trunk.notes() + self._brain.chain.notes() + lost
 
-    def _hold(self, chunks: list[Chunk]) -> None:
-        for chunk in chunks:
-            self._chunks += chunk.stretches()
-            self._now = chunk.times[-1] if len(chunk) else self._now
+    def _hold(self, chunks: Sequence[Chunk | None], role: str) -> None:
+        for history in self._readers[role]:
+            for chunk in chunks:
+                history.push(chunk)
+        self._now = min([history.now for history in self._histories])
 
     def _end(self, event: _Event) -> float:
         duration = 0 if self.recipe.method == "epochs" else event.duration
@@ -214,7 +261,7 @@ class TrialStream:
         while pending and self._end(pending[0]) <= min(self._now, self._until if glm else np.inf):
             event = pending[0]
             if glm:
-                trials += self._fit([event], event.onset - _HISTORY, self._end(event))
+                trials += self._fit([event], event.onset - HISTORY, self._end(event))
             elif (cut := self._cut(event)) is None:
                 break
             else:
@@ -223,22 +270,37 @@ class TrialStream:
         self._pending = [*pending]
         first = min([self._until, self._now, *(event.onset for event in pending)])
         first += min(self.recipe.window[0], 0) - self._step
-        first -= _HISTORY if glm or self._rerun.processors else 0
-        del self._chunks[: bisect_left(self._chunks, first, key=lambda chunk: chunk.times[-1])]
+        first -= max(self._past, self._brain.reach)
+        for history in self._histories:
+            history.forget(first)
         self._events = [e for e in self._events if e.onset + e.duration + HRF_SECONDS >= first]
         return trials
 
-    def _rows(self, start: float, stop: float) -> tuple[Array, Array]:
-        """The times and prepared samples with start <= time < stop."""
-        parts = self._chunks
-        if self._rerun.processors:
-            past = starmap(Chunk.cut, _between(parts, min(start, stop - _HISTORY), stop))
-            parts = [out for chunk in past for out in self._rerun.push(chunk)] + self._rerun.flush()
-        if not (found := _between(parts, start, stop)):
-            return np.empty(0), np.empty((0, self.stream.n_channels))
-        times = [chunk.times[low:high] for chunk, low, high in found]
-        data = [chunk.data[low:high] for chunk, low, high in found]
-        return (times[0], data[0]) if len(found) == 1 else (np.hstack(times), np.vstack(data))
+    def _regressors(self, times: Array, start: float, stop: float) -> Array:
+        """The nuisance at these times, which lie between `start` and `stop`."""
+        columns = [np.empty((len(times), 0))]
+        for own, values in (history.rows(start, stop) for history in self._nuisance):
+            if not len(own) or own[0] > times[0] + SLACK or own[-1] < times[-1] - SLACK:
+                raise ValueError(f"The nuisance regressors do not span {self.source.name!r}.")
+            values = values[own.searchsorted(times - SLACK)].astype(float)
+            columns.append(values - values[0])
+        return np.hstack(columns)
+
+    def _regressed(self, window: Array) -> Array:
+        """The samples at these times, less the nuisance as fitted to the run or its recent past."""
+        if self._residuals is None or not self._waits:
+            stop = window[-1] + self._step / 2
+            span = (-np.inf, np.inf) if self._waits else (min(window[0], stop - self._past), stop)
+            times, data = self._brain.rows(*span)
+            nuisance = self._regressors(times, *span)
+            if (n := nuisance.any(axis=0).sum()) >= len(times) - 1 and self._waits:
+                raise ValueError(f"{n} nuisance regressors leave nothing of {len(times)} samples.")
+            data = residuals(data, nuisance)
+            if ZScore() in self.recipe.stages:  # or the nuisance would have set each run's scale
+                data /= np.maximum(data.std(axis=0), 1e-3)
+            self._residuals = times, data
+        times, data = self._residuals
+        return data[times.searchsorted(window - SLACK)]
 
     def _cut(self, event: _Event) -> list[Trial] | None:
         """The event's trials, or None if its last sample is still to come."""
@@ -250,18 +312,19 @@ class TrialStream:
             stop = start + n * step
             if self._now < stop - step:
                 return None
-            times, data = (rows[:n] for rows in self._rows(start, stop + step / 2))
+            times, data = (rows[:n] for rows in self._brain.rows(start, stop + step / 2))
             if not (whole := len(times) == n) and self._now < stop:
                 return None
         else:
-            times, data = self._rows(start, stop)
+            times, data = self._brain.rows(start, stop)
             if not len(times) and stop - start < step:
                 start, stop = (start + stop - step) / 2, (start + stop + step) / 2
-                times, data = self._rows(start, stop)
+                times, data = self._brain.rows(start, stop)
             whole = len(times) > 0
         if not whole or _longest_gap(start, times, stop) > 1.05 * step:
             self.n_dropped += 1
             return []
+        data = self._regressed(times) if self._nuisance else data
         if method == "volumes":
             rows = zip(data.copy(), times.tolist(), strict=True)
             return [Trial(row, event.label, event.onset, time) for row, time in rows]
@@ -270,12 +333,12 @@ class TrialStream:
 
     def _fit(self, wanted: list[_Event], start: float, stop: float) -> list[Trial]:
         """Betas from the samples between `start` and `stop`."""
-        recipe, (times, data) = self.recipe, self._rows(start, stop)
+        recipe, (times, data) = self.recipe, self._brain.rows(start, stop)
         seen = [event for event in wanted if self._is_seen(event, times)]
         self.n_dropped += len(wanted) - len(seen)
         if not seen:
             return []
-        times = times + recipe.acquisition / 2
+        nuisance, times = self._regressors(times, start, stop), times + recipe.acquisition / 2
         reach = times[0] - HRF_SECONDS
         events = [e for e in self._events if reach < e.onset + e.duration and e.onset < times[-1]]
         events = [*dict.fromkeys(events)]
@@ -287,15 +350,15 @@ class TrialStream:
         else:
             codes, columns = np.arange(len(events)), np.array([*map(events.index, seen)])
         members = codes[:, None] == np.unique(codes)
-        drifts = drift_terms(times, order=recipe.drift, high_pass=recipe.high_pass)
+        others = [drift_terms(times, order=recipe.drift, high_pass=recipe.high_pass), nuisance]
         shifted = (regressors(times, onsets + by, durations, recipe.hrf) for by in recipe.shifts)
-        fits = [estimators(np.hstack([own @ members, drifts]), columns) for own in shifted]
+        fits = [estimators(np.hstack([own @ members, *others]), columns) for own in shifted]
         identified = fits[np.abs(recipe.shifts).argmin()][1]
         if self._waits and not identified.all():
             lost = [f"{e.label} at {e.onset:g} s" for e in compress(seen, ~identified)]
             raise ValueError(
-                f"The GLM cannot tell {listed(lost, 4)} from the other events in {len(times)} "
-                "volumes. Use the method 'conditions' or 'average'."
+                f"The GLM cannot tell {listed(lost, 4)} from its other regressors in {len(times)} "
+                "volumes. Use `method=conditions` or `method=average`."
             )
         self.n_dropped += int((~identified).sum())
         data = data - data[0]  # the constant absorbs the level, which would cost precision
@@ -307,15 +370,6 @@ class TrialStream:
         """Whether a sample falls where the event's response is large."""
         lags = times + self.recipe.acquisition / 2 - event.onset
         return bool(((lags >= 3) & (lags <= event.duration + max(9, 3 + self._step))).any())
-
-
-def _between(chunks: list[Chunk], start: float, stop: float) -> list[tuple[Chunk, int, int]]:
-    """The chunks with rows at these times, each with the range of those rows."""
-    start, stop = start - _SLACK, stop - _SLACK
-    first = bisect_left(chunks, start, key=lambda chunk: chunk.times[-1])
-    last = bisect_left(chunks, stop, key=lambda chunk: chunk.times[0])
-    found = [(own, *own.times.searchsorted((start, stop)).tolist()) for own in chunks[first:last]]
-    return [(chunk, low, high) for chunk, low, high in found if low < high]
 
 
 def _longest_gap(start: float, times: Array, stop: float) -> float:

@@ -17,7 +17,7 @@ from ...engine.decoding.maps import conjunction_map, discriminative_map, selecti
 from ...engine.decoding.scoreboard import Findings, Scoreboard
 from ...engine.decoding.timing import BestShift
 from ...engine.decoding.trials import Trials, common_channels
-from ...engine.streams import Array, Stream, listed
+from ...engine.streams import Array, listed
 from ...sinks.maps import check_maps, write_maps
 from ...sinks.store.categories import save_classifier
 from ...sinks.terminal import console, plain, print_json, progress, say
@@ -25,73 +25,87 @@ from ...sinks.terminal.guesses import show_confusion
 from ...sources.opening import spec_name
 from ..compiling import announce_compiling
 from ..outputs import check_apart, check_out
-from ..settings import Output
-from .settings import CategorySettings, Testing
-from .trials import choose_recipe, described, open_subjects, read_trials
+from .settings import CategorySettings
+from .subjects import subjects_of
+from .trials import described, open_trials
+
+_UNUSED = {
+    "sounds": "Their classes are the triggers themselves, which `audio_delay` moves.",
+    "montage": "No classifier uses the sensors' positions.",
+    "regress_rate": "It is for a model of words.",
+}
 
 
 def decode_categories(settings: CategorySettings) -> Findings:
-    files = testing = output = estimation = settings
-    check_apart([*files.data, files.mask], {"out": output.out})
-    check_apart([], {"maps": testing.maps, "out": output.out})
-    check_out(output.out, output.overwrite)
+    _refuse_unused(settings)
+    given = subjects_of(settings)
+    files = [f for own in given.values() for f in (*own.data, own.mask, own.atlas, own.template)]
+    check_apart([*files, settings.pipeline], {"out": settings.out})
+    check_apart([], {"maps": settings.maps, "out": settings.out})
+    check_out(settings.out, settings.overwrite)
     announce_compiling()
-    runs = open_subjects(files)
-    first = next(iter(runs.values()))
-    _check_maps(first[0].response.stream, testing, output)
-    recipe = choose_recipe(first, files.mask, estimation)
-    read = {name: read_trials(own, recipe) for name, own in runs.items()}
-    notes = [*dict.fromkeys(note for _, own in read.values() for note in own)]
-    subjects = common_channels(
-        _chosen({name: own for name, (own, _) in read.items()}, testing.labels)
-    )
+    readers = open_trials(given)
+    first, *others = readers.values()
+    if settings.maps:
+        check_maps(settings.maps, first.stream, settings.overwrite)
+    read = {name: own.read() for name, own in readers.items()}
+    notes = [*dict.fromkeys(note for own in readers.values() for note in own.notes)]
+    subjects = common_channels(_chosen(read, settings.labels))
     stream, n_trials = next(iter(subjects.values())).stream, sum(map(len, subjects.values()))
+    if any(own.stream.n_channels > stream.n_channels for own in read.values()):
+        notes.append(f"Only the {stream.n_channels:,} channels that every subject has are used.")
+    # One subject's calibration would not suit a classifier of several.
+    recipe = first.recipe if others else first.calibrated
     say(f"{n_trials:,} trials of {stream.n_channels:,} channels: {described(recipe)}.")
     for note in notes:
         say(note)
 
-    classifier = named_classifier(testing.classifier)
+    classifier = named_classifier(settings.classifier)
     classifier = BestShift(classifier, recipe.shifts) if len(recipe.shifts) > 1 else classifier
-    designs = (
-        DESIGNS if "all" in testing.design else [*dict.fromkeys(testing.design or DESIGNS[:1])]
-    )
-    folds: dict[str, Any] = {"test_runs": testing.test_runs, "repeats": testing.repeats}
+    designs = DESIGNS if "all" in settings.design else dict.fromkeys(settings.design or ["within"])
+    folds: dict[str, Any] = {"test_runs": settings.test_runs, "repeats": settings.repeats}
     with progress("Decoding", None):
         found = [evaluate(subjects, classifier, design=design, **folds) for design in designs]
         model = train(subjects, classifier)
-    summary = _summary(found, model) | {"classifier": testing.classifier, "method": recipe.method}
+    summary = _summary(found, model) | {"classifier": settings.classifier, "method": recipe.method}
     summary |= {"n_trials": n_trials, "n_channels": stream.n_channels}
     _show(found, summary)
 
-    if output.out:
-        inputs = [spec_name(path) for path in files.data]
+    if settings.out:
+        inputs = [spec_name(spec) for own in given.values() for spec in own.data]
         attrs = {"inputs": inputs, "summary": summary, layout.NOTES: notes}
         saved = Classifier.of(model, stream, recipe)
         save_classifier(
-            saved, output.out, evaluations=found, attrs=attrs, overwrite=output.overwrite
+            saved, settings.out, evaluations=found, attrs=attrs, overwrite=settings.overwrite
         )
-        say(f"Saved {output.out}")
-    if testing.maps:
+        say(f"Saved {settings.out}")
+    if settings.maps:
         maps = _maps(found)
-        if testing.selective:
+        if settings.selective:
             selective = selective_maps(subjects, found[0], classifier, **folds)
             maps |= {f"selective_{label}": values for label, values in selective.items()}
-        write_maps(testing.maps, stream, maps, overwrite=output.overwrite)
-        say(f"Saved {len(maps)} map{'s' * (len(maps) > 1)} in {testing.maps}")
-    if output.json:
+        write_maps(settings.maps, stream, maps, overwrite=settings.overwrite)
+        say(f"Saved {len(maps)} map{'s' * (len(maps) > 1)} in {settings.maps}")
+    if settings.json:
         print_json(summary | {"notes": notes})
     return Findings(Scoreboard.held_out(found[0]), found, notes)
 
 
-def _check_maps(stream: Stream, testing: Testing, output: Output) -> None:
-    if testing.selective and not testing.maps:
+def _refuse_unused(settings: CategorySettings) -> None:
+    given = settings.given()
+    for name in given.keys() & _UNUSED:
+        raise ValueError(f"`{name}` has no effect on trials. {_UNUSED[name]}")
+    if len(settings.stimuli) > 1:
+        raise ValueError(f"Trials come from one `stimulus`, not {listed([*settings.stimuli])}.")
+    if settings.design and not {*settings.design} - {"across", "average-items"}:
+        for name in given.keys() & {"test_runs", "repeats"}:
+            raise ValueError(f"`{name}` is for a `design` that holds out runs, not subjects.")
+    if settings.selective and not settings.maps:
         raise ValueError("`selective` needs a folder for its maps. Give `maps`.")
-    if testing.maps:
-        check_maps(testing.maps, stream, output.overwrite)
-        if testing.classifier not in ("rfe", "plda"):
-            raise ValueError(
-                f"`maps` shows selected voxels, and {testing.classifier} selects none."
-            )
+    if settings.maps and settings.atlas is not None:
+        raise ValueError("`maps` needs voxels, and `atlas` averages them. Leave out one.")
+    if settings.maps and settings.classifier not in ("rfe", "plda"):
+        raise ValueError(f"`maps` shows selected voxels, and {settings.classifier} selects none.")
 
 
 def _chosen(subjects: Mapping[str, Trials], labels: Sequence[str]) -> dict[str, Trials]:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import Annotated, Literal
 
-from ...engine.choices import Picture, ResponseChoices
+from ...engine.choices import FilterChoices, NuisanceChoices, ResponseChoices, ScanChoices
 from ...engine.settings import (
     COUNT,
     WHOLE,
-    Band,
     Count,
     Flag,
     Kind,
@@ -21,7 +20,7 @@ from ...engine.settings import (
     one_of,
     several,
 )
-from ..settings import Inputs, Output
+from ..settings import Output, PipelineFile, Subjects
 from ..values import Encoding, Place, Recordings
 
 _METHODS = one_of("glm", "conditions", "average", "volumes", "epochs")
@@ -33,11 +32,29 @@ _VOXELS = Kind(
 )
 
 
-class Estimation(ResponseChoices, title="Trials"):
+class TrialPreparation(
+    NuisanceChoices, ScanChoices, FilterChoices, ResponseChoices, title="Preparation"
+):
+    """A fit's preparation. The meanings here are those that differ for trials.
+
+    Attributes:
+        denoise: Any of: channels (drop flat and saturated ones), tspca, ica (tspca with virtual
+            references), sns.
+        band: The pass band in Hz, where 0 leaves a side open. By default 0.5 to 30; fMRI has none.
+        reject: Only 0. To leave trials out, mark their time as bad, or drop their epochs.
+        detrend: In fMRI, the window in seconds for removing drift, by default 600, and none before
+            a GLM, which has drift terms. 0 keeps the drift.
+        atlas: An image of numbered regions. The mean of each is decoded instead of its voxels.
+        nuisance: Names or types (eog, ecg) of channels to regress out.
+        regress_motion: In fMRI, regress out the six measured parameters of head motion.
+        regress_rate: Not for trials.
+    """
+
+
+class Estimation(TrialPreparation, title="Trials"):
     """How a trial's response is made.
 
     Attributes:
-        mask: An image of the voxels to use, or ATLAS:3,7 for some of its regions.
         method: For fMRI: glm (a beta per trial, the default), conditions (per class and run),
             average or volumes. For MEG and EEG: epochs (the default) or average.
         tmin: The window's start after the onset, by default 0 s for epochs and 4 s for volumes.
@@ -47,10 +64,8 @@ class Estimation(ResponseChoices, title="Trials"):
             -6, -4, -2, 0 and 2.
         high_pass: The limit in Hz of the GLM's cosines, by default 1/128.
         acquisition: For sparse scanning, the seconds that a volume takes.
-        band: The pass band in Hz of epochs, where 0 leaves a side open. By default 0.5 to 30.
     """
 
-    mask: Picture = None
     method: Annotated[str | None, _METHODS] = None
     tmin: Number = None
     tmax: Number = None
@@ -58,14 +73,12 @@ class Estimation(ResponseChoices, title="Trials"):
     shift: Number = None
     high_pass: NotNegative = None
     acquisition: Positive = None
-    band: Band = None
 
 
 class Testing(Settings, title="Test"):
     """What is trained, and how it is tested.
 
     Attributes:
-        subject: Each response's subject. By default the sub-NAME in its path, if there is one.
         labels: The classes. By default every label of the events.
         classifier: rfe (an SVM with recursive feature elimination, the default), svm,
             crammer-singer or plda (penalised LDA).
@@ -77,7 +90,6 @@ class Testing(Settings, title="Test"):
         selective: Also map what is selective for each class, under the first design.
     """
 
-    subject: Texts = ()
     labels: Texts = ()
     classifier: Annotated[str, one_of("rfe", "svm", "crammer-singer", "plda")] = "rfe"
     design: Annotated[Sequence[str], _DESIGNS] = ()
@@ -87,8 +99,18 @@ class Testing(Settings, title="Test"):
     selective: Flag = False
 
 
-class CategorySettings(Output, Testing, Estimation, Inputs):
-    """Those of `categories`."""
+class CategorySettings(Output, Testing, Estimation, PipelineFile, Subjects, title="Inputs"):
+    """Those of `categories`.
+
+    Attributes:
+        stimulus: Each run's events, or one table for all. By default, those of a BIDS folder or
+            the response's own triggers.
+        sounds: Not for trials, whose classes are the triggers themselves.
+        montage: Not for trials, which use no positions.
+        subject: Those to decode, by default all, where `response` is a BIDS folder or a name with
+            {subject}. For a list of recordings, each one's subject; by default its sub-NAME.
+        pipeline: A TOML file with settings, [[response]] stages or [[filters]].
+    """
 
 
 class WordSettings(Output, title="Words"):
@@ -96,8 +118,9 @@ class WordSettings(Output, title="Words"):
 
     Attributes:
         subjects: For each, a .mat file of the 60-noun study or an .npz of `X` and `words`. In
-            Python, also `WordTrials`.
+            Python, also `WordTrials`, or a dictionary of either by name.
         embeddings: PATH, or PATH:KEY in an .npz. Several are compared on their common words.
+            In Python, also a dictionary of vectors by word, or a dictionary of those by name.
         mix: Also score a mixture, such as glove+verbs. Embeddings are named by key or by file.
         direction: encode predicts patterns from words, and decode words from patterns.
         model: Ridge in closed form, or a tanh network with drop-connect.

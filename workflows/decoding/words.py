@@ -1,7 +1,7 @@
 """`neurill words`: reading patterns of single words, and showing and saving what was found."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from ...sinks.store.categories import save_word_decoder
 from ...sinks.terminal import console, plain, print_json, progress, say
 from ...sinks.words import overlap_rows, score_rows, write_word_report
 from ...sources.datasets.nouns import read_word_trials
-from ...sources.opening import split_spec
+from ...sources.opening import is_path, split_spec
 from ...sources.words.embeddings import read_embeddings
 from ..compiling import announce_compiling
 from .settings import WordSettings
@@ -30,7 +30,7 @@ _PERMUTATIONS = 999
 
 def compare_words(settings: WordSettings) -> Comparison:
     out, model, overwrite = settings.out, settings.model, settings.overwrite
-    files: Any = settings.subjects
+    files = _named(settings.subjects, "subject")
     saves = out is not None and out.suffix == ".zarr"
     if saves and (len(files) > 1 or model != "ridge"):
         raise ValueError(
@@ -83,20 +83,32 @@ def _save_decoder(
 
 
 def read_word_study(
-    files: Sequence[Path],
-    embeddings: Any,
-    mixtures: Sequence[str] = (),
-    encoding: str | None = None,
+    files: Any, embeddings: Any, mixtures: Sequence[str] = (), encoding: str | None = None
 ) -> tuple[dict[str, dict[str, Any]], dict[str, WordTrials]]:
-    """The embeddings, mixtures among them, and the subjects, each by name."""
-    if not files:
-        raise ValueError("Name at least one subject's .mat or .npz file.")
-    subjects = {name: read_word_trials(file) for name, file in _named(files).items()}
+    """The embeddings and the subjects, each by name, as `compare_embeddings` takes them.
+
+    Args:
+        files: Each subject's .mat or .npz file or `WordTrials`: one, a list or a dictionary.
+        embeddings: The same, of files, dictionaries of vectors by word, or DataFrames. Only the
+            words that were shown are kept.
+        mixtures: Further embeddings to make from those, such as "glove+verbs".
+        encoding: That of text which is not UTF-8.
+
+    Example:
+        >>> import neurill, numpy as np
+        >>> np.savez("P1.npz", X=np.eye(2), words=["cat", "dog"])
+        >>> neurill.read_word_study("P1.npz", {"size": {"cat": [1], "dog": [2], "cow": [9]}})[0]
+        {'size': {'cat': array([1.]), 'dog': array([2.])}}
+    """
+    files, embeddings = _named(files, "subject"), _named(embeddings, "embedding")
+    if not files or not embeddings:
+        raise ValueError("Give at least one subject's .mat or .npz file, and `embeddings`.")
+    subjects = {name: read_word_trials(file) for name, file in files.items()}
     shown = list(dict.fromkeys(word for own in subjects.values() for word in own.words))
     with warnings.catch_warnings(record=True) as notes:
         vectors = {
             name: read_embeddings(spec, shown, encoding=encoding)
-            for name, spec in _named(embeddings).items()
+            for name, spec in embeddings.items()
         }
     for note in notes:
         say(note.message)
@@ -107,14 +119,41 @@ def read_word_study(
     return vectors, subjects
 
 
-def _named(specs: Sequence[Path | str]) -> dict[str, Path | str]:
-    """Each by its key or its file's name; those that would share a name keep their whole path."""
-    names = [key or path.stem for path, key in map(split_spec, specs)]
-    return {n if names.count(n) == 1 else str(s): s for n, s in zip(names, specs, strict=True)}
+def _named(given: Any, kind: str) -> dict[str, Any]:
+    """Each by its key, its file's name or its number. A name that would be shared is spelt out."""
+    specs, found = given if isinstance(given, list | tuple) else [given], []
+    for i, spec in enumerate(specs, 1):
+        if is_path(spec):
+            path, key = split_spec(spec)
+            found.append((key or path.stem, str(spec), spec))
+        elif isinstance(spec, Mapping) and all(map(_is_whole, spec.values())):
+            found += [(str(name), f"{name} {i}", own) for name, own in spec.items()]
+        else:
+            found.append((kind, f"{kind} {i}", spec))
+    names = [name for name, *_ in found]
+    return {name if names.count(name) == 1 else long: spec for name, long, spec in found}
 
 
-def show_comparison(comparison: Comparison, model: str) -> None:
-    """Print the scores and the overlaps."""
+def _is_whole(value: Any) -> bool:
+    """Whether it is a subject or an embedding, and not one word's vector."""
+    return is_path(value) or isinstance(value, Mapping | WordTrials) or hasattr(value, "columns")
+
+
+def show_comparison(comparison: Comparison, model: str = "ridge") -> None:
+    """Print the scores and the overlaps, as `neurill words` does.
+
+    Args:
+        comparison: What `words` or `compare_embeddings` returned.
+        model: What the heading calls the model.
+
+    Example:
+        >>> import neurill
+        >>> from neurill.sources import simulate_nouns
+        >>> study = simulate_nouns(n_words=8, n_voxels=60, n_subjects=1)
+        >>> found = neurill.words(study.subjects, study.embeddings, permutations=0, verbose=False)
+        >>> neurill.show_comparison(found)
+        Encode by ridge: 8 words, 60 voxels per fold. Chance is 0.5...
+    """
     terminal, own = console(stderr=False), next(iter(comparison.outcomes.values()))
     voxels = " or ".join(dict.fromkeys(f"{each.pairs.n_voxels:,}" for each in own.values()))
     terminal.print(
