@@ -286,6 +286,12 @@ class TrialStream:
             columns.append(values - values[0])
         return np.hstack(columns)
 
+    def _rescaled(self, data: Array, nuisance: Array) -> Array:
+        """Z-scores in SDs of what the nuisance leaves, or it would set each run's scale."""
+        if not (self._nuisance and ZScore() in self.recipe.stages):
+            return data
+        return data / np.maximum(residuals(data, nuisance).std(axis=0), 1e-3)
+
     def _regressed(self, window: Array) -> Array:
         """The samples at these times, less the nuisance as fitted to the run or its recent past."""
         if self._residuals is None or not self._waits:
@@ -295,10 +301,7 @@ class TrialStream:
             nuisance = self._regressors(times, *span)
             if (n := nuisance.any(axis=0).sum()) >= len(times) - 1 and self._waits:
                 raise ValueError(f"{n} nuisance regressors leave nothing of {len(times)} samples.")
-            data = residuals(data, nuisance)
-            if ZScore() in self.recipe.stages:  # or the nuisance would have set each run's scale
-                data /= np.maximum(data.std(axis=0), 1e-3)
-            self._residuals = times, data
+            self._residuals = times, residuals(self._rescaled(data, nuisance), nuisance)
         times, data = self._residuals
         return data[times.searchsorted(window - SLACK)]
 
@@ -361,7 +364,8 @@ class TrialStream:
                 "volumes. Use `method=conditions` or `method=average`."
             )
         self.n_dropped += int((~identified).sum())
-        data = data - data[0]  # the constant absorbs the level, which would cost precision
+        # The constant absorbs the level, which would cost precision.
+        data = self._rescaled(data - data[0], nuisance)
         betas = np.stack([rows.astype(data.dtype) @ data for rows, _ in fits], axis=-1)
         found = zip(betas.reshape(len(seen), -1), seen, identified, strict=True)
         return [Trial(beta, e.label, e.onset, self._end(e)) for beta, e, known in found if known]

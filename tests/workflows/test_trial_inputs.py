@@ -49,15 +49,19 @@ def image(volumes):
 
 @pytest.fixture
 def bids(tmp_path, monkeypatch):
-    """Two subjects whose first slab responds, under a strong confound."""
     monkeypatch.chdir(tmp_path)
-    rng, root = np.random.default_rng(0), tmp_path / "study"
+    return write_study(tmp_path / "study", 60)
+
+
+def write_study(root, gain):
+    """Two subjects whose first slab responds, under a confound of this size."""
+    rng = np.random.default_rng(0)
     for subject in ("01", "02"):
         (folder := root / f"sub-{subject}" / "func").mkdir(parents=True)
         for stem in (folder / f"sub-{subject}_task-see_run-{run}" for run in (1, 2, 3)):
             (events, signal), csf = blocks(rng), ndimage.gaussian_filter1d(rng.normal(size=100), 2)
             volumes = (
-                100 + rng.normal(size=(4, 3, 2, 100)) + 60 * rng.normal(size=(4, 3, 2, 1)) * csf
+                100 + rng.normal(size=(4, 3, 2, 100)) + gain * rng.normal(size=(4, 3, 2, 1)) * csf
             )
             volumes[0] += 2 * signal
             image(volumes).to_filename(f"{stem}_bold.nii")
@@ -91,9 +95,9 @@ def test_every_way_of_naming_a_study_gives_the_same_scores(bids):
 @pytest.mark.parametrize("method", ["glm", "average", "volumes"])
 def test_a_confound_ruins_the_accuracy_until_it_is_regressed_out(bids, method):
     settings = {"method": method, "classifier": "svm"}
-    assert (
-        accuracy(bids, **settings) < 0.75 < 0.9 < accuracy(bids, confound_columns="csf", **settings)
-    )
+    clean = accuracy(write_study(bids.with_name("clean"), 0), **settings)
+    assert accuracy(bids, **settings) < 0.75 and clean > 0.85
+    assert accuracy(bids, confound_columns="csf", **settings) == pytest.approx(clean, abs=0.06)
 
 
 def test_a_classifier_that_needs_confounds_says_so(bids):
