@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks docs reference pictures
 
 demo: .venv/demo
 	$(BIN)/neurill demo
@@ -17,6 +17,16 @@ lint: .venv/lint
 
 benchmarks: .venv/benchmarks
 	$(BIN)/python -m benchmarks $(NAMES)
+
+# The manual as a site, in build/docs. Any warning, such as a broken link or anchor, fails it.
+docs: .venv/docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+
+reference: .venv/demo
+	$(BIN)/python docs/options.py
+
+pictures: .venv/demo
+	$(BIN)/python docs/pictures.py $(NAMES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
-from neurill.cli import calibrated
+from neurill import calibrated
 from neurill.engine import Boosting, Choices, Encoder, analysis, default_pipeline
 from neurill.engine.analysis.prediction import PredictivePower
 from neurill.engine.denoising import DENOISERS, VirtualSensors, denoising_stages

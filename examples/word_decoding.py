@@ -6,7 +6,7 @@ Without files it runs on a simulation, in which two aspects of meaning have regi
 import argparse
 from pathlib import Path
 
-from neurill.cli import read_word_study, show_comparison
+from neurill import read_word_study, show_comparison
 from neurill.engine.words.comparison import compare_embeddings
 from neurill.engine.words.vectors import mix_embeddings
 from neurill.sinks import words as plots

@@ -11,12 +11,14 @@ import clusters
 import mne
 import nibabel
 import numpy as np
+import pandas as pd
 import soundfile
 from scipy.signal import lfilter
 from scipy.stats import zscore
 
+import neurill
 from neurill import sources
-from neurill.cli.main import run
+from neurill.cli.main import parse
 from neurill.engine import Encoder
 from neurill.sinks import save_result
 from neurill.sinks.live.scanner import export, nifti_volumes
@@ -60,11 +62,6 @@ def trials(n_trials, n_times, n_features, n_channels, lag):
     return [*zscore(x, axis=1)], [*zscore(y, axis=1)]
 
 
-def README():
-    (stimulus,), (response,) = trials(1, 4000, 2, 4, lag=12)
-    return {"stimulus": stimulus, "response": response}
-
-
 def migrating():
     stimuli, responses = trials(4, 2000, 2, 3, lag=10)
     return {"stimuli": stimuli, "responses": responses}
@@ -79,7 +76,7 @@ def voxelwise():
 
 def report():
     recording()
-    run(["fit", *INPUTS, "--out", "sub01.zarr"])
+    neurill.fit("sub01_raw.fif", "story.wav", stimulus_start=12.5, out="sub01.zarr")
 
 
 def results():
@@ -89,7 +86,11 @@ def results():
 
 def store():
     recording()
-    run(["import", "sub01_raw.fif", "--out", "sub01.zarr"])
+    parse(["import", "sub01_raw.fif", "--out", "sub01.zarr"])()
+    vectors = {f"word{i}": np.array([i % 7, i % 3]) for i in range(70)}
+    words = pd.DataFrame({"onset": np.sort(np.random.default_rng(0).uniform(0, 36, 70))})
+    words["word"] = [*vectors]
+    neurill.fit("sub01_raw.fif", words, embeddings=vectors, out="meaning.zarr")
 
 
 def files():
@@ -147,7 +148,7 @@ def category_decoding():
         ]
         Path(f"run-{number:02}_events.tsv").write_text("onset\tduration\tlabel\n" + "".join(lines))
     responses, stimuli = (sorted(map(str, Path().glob(f"run-0*{s}"))) for s in ("gz", "tsv"))
-    run(["categories", "--response", *responses, "--stimulus", *stimuli, "--out", "study.zarr"])
+    neurill.categories(responses, stimuli, out="study.zarr")
     return {"stream": stream, "runs": runs, "events": events, "chunk": chunk}
 
 
@@ -157,11 +158,11 @@ def fmri():
         export(nifti_volumes(volumes.stream, volumes.chunks(), series), Path("day1"), tr=0)
 
 
-def viewer():
-    from neurill.gui.messages import Motion
-    from neurill.gui.panels.base import Panel
+def stimuli(**options):
+    recording(**options)
+    rng = np.random.default_rng(0)
+    rows = [f"{onset}\tword\t{rng.uniform(0, 9)}\n" for onset in np.sort(rng.uniform(0, 24, 40))]
+    Path("words.tsv").write_text("onset\tword\tsurprisal\n" + "".join(rows))
 
-    return {"Panel": Panel, "Motion": Motion}
 
-
-pipelines = live = cluster = recording
+README = pipelines = live = cluster = recording

@@ -3,8 +3,11 @@ references are complete."""
 
 import ast
 import importlib
+import os
 import re
+import runpy
 import shlex
+import shutil
 import sys
 import tomllib
 import types
@@ -19,12 +22,16 @@ import premises
 import pytest
 from markdown_it import MarkdownIt
 
+from neurill import load
 from neurill.cli.main import app, main, parse
-from neurill.sources import load_result
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [page for page in PAGES if page.parent.name != "generated"]
+# The first commands of the other tasks need a device or a scheduler.
+TASKS = [page for page in sorted(DOCS.glob("tasks/*.md")) if page.stem not in ("cluster", "lab")]
+SHORTCUTS = {"demo": "--no-gui --duration 25", "replay": "--no-gui", "words": "--permutations 9"}
 COMMANDS = [name for name in app if not name.startswith("-")]
 OPTION = r"--[a-z][a-z-]*"
 
@@ -35,9 +42,7 @@ def tokens(page):
 
 
 def blocks(page, *languages):
-    """The code blocks in these languages; an indented block has the language ''."""
-    found = [token for token in tokens(page) if token.type in ("fence", "code_block")]
-    return [token for token in found if token.info in languages]
+    return [token for token in tokens(page) if token.type == "fence" and token.info in languages]
 
 
 def spans(page, kind):
@@ -82,8 +87,36 @@ def run_snippet(page, block, namespace):
     exec(compile("\n" * (block.map[0] + 1) + block.content, str(page), "exec"), namespace)
 
 
+def follow(page, some_blocks):
+    """Do what these blocks say, and give the variables that they define."""
+    namespace = {}
+    for block in some_blocks:
+        if block.info == "python":
+            run_snippet(page, block, namespace)
+        for words in command_lines(block):
+            found = [sorted(Path().glob(word)) if "*" in word else [word] for word in words]
+            assert main([str(word) for each in found for word in each]) == 0, words
+    return namespace
+
+
 def each(pages):
-    return pytest.mark.parametrize("page", list(pages), ids=lambda page: page.stem)
+    return pytest.mark.parametrize("page", list(pages), ids=name_of)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).with_suffix("").as_posix().removeprefix("docs/")
+
+
+@pytest.fixture(scope="session")
+def practice_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("practice")
+    runpy.run_path(str(ROOT / "examples/practice.py"))["main"]([str(folder)])
+    return folder
+
+
+@pytest.fixture
+def practice(practice_files, tmp_path):
+    shutil.copytree(practice_files, tmp_path, copy_function=os.link, dirs_exist_ok=True)
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +133,7 @@ def without_a_network(block):
     return block.copy(content="\n".join(map(ast.unparse, ours)))
 
 
-@each(page for page in PAGES if blocks(page, "python") and page.stem != "first-fit")
+@each(page for page in PAGES if blocks(page, "python") and page.stem != "notebook")
 def test_snippets_run(page, monkeypatch):
     # As in a script, whose dataclasses look up their module.
     script = types.ModuleType("snippets")
@@ -111,20 +144,53 @@ def test_snippets_run(page, monkeypatch):
             run_snippet(page, without_a_network(block), vars(script))
 
 
-def test_the_tutorial_finds_what_it_says():
-    page, namespace = DOCS / "start/first-fit.md", {}
-    for block in blocks(page, "python", "sh"):
-        if block.info == "python":
-            run_snippet(page, block, namespace)
-        for arguments in command_lines(block):
-            assert main(arguments) == 0, arguments
-    assert load_result("envelope.zarr").scores.r.max() == pytest.approx(0.55, abs=0.05)
-    assert load_result("strf.zarr").scores.r.max() == pytest.approx(0.75, abs=0.05)
-    assert namespace["latency"] == pytest.approx(0.1, abs=0.015)
-    for name in ("study.toml", "strf.png", "strf.html", "strf.csv", "strf.pdf"):
+def test_the_first_fit_finds_what_it_says(practice, capsys):
+    page = DOCS / "start/first-fit.md"
+    follow(page, blocks(page, "sh"))
+    assert_printed(page, capsys)
+    assert load("strf.zarr").scores.r.max() == pytest.approx(0.73, abs=0.03)
+    for name in ("study.toml", "envelope.png", "envelope.html", "envelope.csv"):
         assert Path(name).stat().st_size
-    [table] = blocks(page, "")
+    [table] = blocks(page, "csv")
     assert Path("sounds.csv").read_text() == table.content
+
+
+def assert_printed(page, capsys):
+    """The commands printed the page's output. Measured numbers may differ by 3% or by 0.01."""
+    number = r"\d+\.\d+(?:e-\d+)?"
+    printed = " ".join("".join(capsys.readouterr()).split())
+    for line in "".join(block.content for block in blocks(page, "text")).splitlines():
+        line = " ".join(line.split()).removeprefix("...")
+        pattern = f"({number})".join(map(re.escape, re.split(number, line)))
+        shown = pytest.approx([float(n) for n in re.findall(number, line)], rel=0.03, abs=0.01)
+        found = [[float(n) for n in match.groups()] for match in re.finditer(pattern, printed)]
+        assert shown in found, line
+
+
+def test_the_notebook_finds_what_it_says(practice):
+    page = DOCS / "start/notebook.md"
+    found = follow(page, blocks(page, "python"))
+    assert found["result"].scores.r.max() == pytest.approx(0.55, abs=0.03)
+    assert found["latency"] == pytest.approx(0.1, abs=0.015)
+
+
+@each(TASKS)
+def test_each_task_starts_with_a_command_that_runs(page, practice, capsys, monkeypatch):
+    [picture] = spans(page, "image")
+    assert picture.attrs["src"] == f"../images/{page.stem}.png"
+    monkeypatch.setattr("neurill.workflows.live.play._FASTEST", 1e4)
+    first = blocks(page, "sh", "python")[0]
+    text = first.content.replace("\\\n", "")
+    for command, quickly in SHORTCUTS.items():
+        text = re.sub(f"(?m)^neurill {command}\\b.*", rf"\g<0> {quickly}", text)
+    follow(page, [first.copy(content=text)])
+    assert_printed(page, capsys)
+
+
+def test_the_practice_files_replace_nothing(practice, capsys):
+    with pytest.raises(SystemExit):
+        runpy.run_path(str(ROOT / "examples/practice.py"))["main"](["."])
+    assert "in use" in capsys.readouterr().err
 
 
 def test_the_conversion_from_mtrfpy_solves_its_equations():
@@ -146,15 +212,17 @@ def test_the_conversion_from_mtrfpy_solves_its_equations():
 
 @each(page for page in PAGES if blocks(page, "toml"))
 def test_pipeline_files_fit(page, neurill):
-    premises.recording(kind="eeg")
+    premises.stimuli(kind="eeg")
     for block in blocks(page, "toml"):
         Path("study.toml").write_text(block.content, encoding="utf-8")
-        assert max(neurill("fit", *premises.INPUTS, "--pipeline", "study.toml")["r"]) > 0.2
+        inputs = premises.INPUTS[:2] if "[stimulus]" in block.content else premises.INPUTS
+        assert max(neurill("fit", *inputs, "--pipeline", "study.toml")["r"]) > 0.2
 
 
 @each(PAGES)
 def test_commands_parse(page):
-    lines = [line for block in blocks(page, "sh", "") for line in command_lines(block)]
+    assert not [token for token in tokens(page) if token.type == "code_block"], "use a fence"
+    lines = [line for block in blocks(page, "sh") for line in command_lines(block)]
     for span in spans(page, "code_inline"):
         if span.content.startswith("neurill "):
             command, *rest = shlex.split(span.content)[1:]
@@ -195,22 +263,24 @@ def test_links_lead_somewhere(page):
         assert not url.fragment or url.fragment in anchors(target), url.geturl()
 
 
-def test_the_readme_links_every_page():
-    readme, *others = PAGES
-    assert set(others) <= {ROOT / url.path for url in links(readme)}
+def test_the_index_links_every_page():
+    index = DOCS / "index.md"
+    linked = {(DOCS / url.path).resolve() for url in links(index)}
+    assert set(PAGES) - linked == {ROOT / "README.md", index}
 
 
-def test_the_command_reference_lists_every_command_and_option():
-    listed = defaultdict(set)
-    for heading, (first, second, *_) in rows(DOCS / "reference/commands.md"):
-        if first.startswith("`--"):
-            for command in quoted(heading):
-                listed[command].update(quoted(first))
-        else:
-            listed[quoted(first)[0].split()[0]].update(re.findall(OPTION, second))
-    assert set(listed) == set(COMMANDS)
+def test_every_picture_is_used_and_small():
+    pictures = set(DOCS.glob("images/*"))
+    shown = [page.parent / image.attrs["src"] for page in PAGES for image in spans(page, "image")]
+    assert pictures == {path.resolve() for path in shown}
+    assert sum(path.stat().st_size for path in pictures) < 1.5e6
+
+
+def test_the_command_reference_is_what_the_code_gives():
+    page = (DOCS / "reference/commands.md").read_text(encoding="utf-8")
+    assert page == runpy.run_path(str(DOCS / "options.py"))["page"](), "run `make reference`"
     for command in COMMANDS:
-        assert listed[command] == options(command), command
+        assert options(command) <= set(re.findall(OPTION, page)), command
 
 
 def test_the_python_reference_lists_every_public_name():
@@ -220,7 +290,11 @@ def test_the_python_reference_lists_every_public_name():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     packages = [name for name in project["tool"]["setuptools"]["packages"] if ".gui" not in name]
     modules = [importlib.import_module(name) for name in packages]
-    public = {m.__name__: set(m.__all__) for m in modules if hasattr(m, "__all__")}
+    public = {
+        module.__name__: {n for n in module.__all__ if f"{module.__name__}.{n}" not in packages}
+        for module in modules
+        if hasattr(module, "__all__")
+    }
     assert set(listed) == set(public)
     for package, names in public.items():
         assert listed[package] == names, package

@@ -1,0 +1,118 @@
+"""Write the simulated files on which the first command of each task in the manual runs.
+
+    python examples/practice.py FOLDER
+
+Every recording is seeded and has a planted response. Together they take about 50 MB.
+"""
+
+import argparse
+from pathlib import Path
+
+import mne
+import nibabel
+import numpy as np
+import pandas as pd
+from praatio import textgrid
+
+from neurill.sources import CategoryStudy, simulate_bold, simulate_meg, simulate_nouns
+
+SMALL = {"n_channels": 32, "sfreq": 250}
+
+
+def samples(simulation):
+    response = simulation.run.response
+    return response.read(0, response.n_times).copy()
+
+
+def save_raw(path, stream, data):
+    info = mne.create_info([*stream.ch_names], stream.sfreq, stream.ch_types)
+    for channel, position in zip(info["chs"], stream.positions, strict=True):
+        channel["loc"][:3] = position or 0
+    mne.io.RawArray(data.T, info, verbose="error").save(path, verbose="error")
+
+
+def save_volumes(path, stream, data):
+    volumes = data.T.reshape(*stream.grid.shape, *data.shape[:-1], order="F")
+    image = nibabel.Nifti1Image(volumes.astype(np.float32), np.array(stream.grid.affine))
+    image.header.set_zooms((*image.header.get_zooms()[:3], 1 / stream.sfreq)[: volumes.ndim])
+    image.header.set_xyzt_units("mm", "sec")
+    image.to_filename(path)
+
+
+def save_events(path, events, labels):
+    table = {"onset": events.onsets, "duration": events.durations, "trial_type": labels}
+    pd.DataFrame(table).to_csv(path, sep="\t", index=False)
+
+
+def listener(folder):
+    """MEG of one minute of tones, heard twice: as it is, with blinks, and in a noisy room."""
+    simulation = simulate_meg(60, repeats=2, **SMALL)
+    simulation.save(folder)
+    tones = simulation.scene.tones
+    pitch = np.where(tones.values["frequency"] < 700, "low", "high")
+    save_events(folder / "tones.tsv", tones, pitch)
+
+    stream, data = simulation.run.response.stream, samples(simulation)
+    front = np.array([position[1] for position in stream.positions[:-1]]).clip(0) ** 4
+    blink = np.outer(np.hanning(75), 3e-12 * front / front.max())
+    for onset in np.cumsum(np.random.default_rng(0).uniform(2, 6, 28)):
+        start = round(onset * stream.sfreq)
+        data[start : start + len(blink), :-1] += blink
+    save_raw(folder / "blinks_raw.fif", stream, data)
+
+    noisy = simulate_meg(60, repeats=2, n_references=3, environment=10, **SMALL)
+    save_raw(folder / "noisy_raw.fif", noisy.run.response.stream, samples(noisy))
+
+
+def study(folder):
+    """Eight listeners of the same tones, each with noise of their own."""
+    simulation = simulate_meg(60, noise=0, sensor_noise=0, n_channels=32, sfreq=125)
+    (folder / "study").mkdir()
+    for subject in range(1, 9):
+        data = samples(simulation)
+        data[:, :-1] += 4e-13 * np.random.default_rng(subject).standard_normal(data[:, :-1].shape)
+        save_raw(folder / f"study/{subject:02}_raw.fif", simulation.run.response.stream, data)
+
+
+def story(folder):
+    """Ten minutes of fMRI of a story, with its transcript, word vectors and a mask."""
+    simulation = simulate_bold()
+    stream, words = simulation.run.response.stream, simulation.run.sources["stimulus"].events
+    save_volumes(folder / "bold.nii", stream, samples(simulation))
+    save_volumes(folder / "brain.nii", stream, simulation.brain)
+    intervals = zip(words.onsets, words.onsets + words.durations, words.labels, strict=True)
+    grid = textgrid.Textgrid()
+    grid.addTier(textgrid.IntervalTier("words", [*intervals], 0, 600))
+    grid.save(str(folder / "story.TextGrid"), "long_textgrid", includeBlankSpaces=True)
+    pd.DataFrame(simulation.embeddings).T.to_csv(folder / "vectors.txt", sep=" ", header=False)
+
+
+def categories(folder):
+    """Four runs of fMRI with seven categories of sound."""
+    simulation = CategoryStudy(n_runs=4, n_items=3, shape=(12, 8, 4), effect=1.5)
+    for number, (events, chunk) in enumerate(simulation.runs(0), 1):
+        save_volumes(folder / f"run-{number}_bold.nii", simulation.stream, chunk.data)
+        save_events(folder / f"run-{number}_events.tsv", events, events.labels)
+
+
+def nouns(folder):
+    """Brain patterns of 30 words, and three embeddings, one of which is unrelated to them."""
+    simulation = simulate_nouns(n_words=30, n_voxels=1000)
+    trials = simulation.subjects["P1"]
+    np.savez(folder / "nouns.npz", X=trials.patterns, words=trials.words)
+    for name, vectors in simulation.embeddings.items():
+        np.savez(folder / f"{name}.npz", **vectors)
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help="a new or empty folder")
+    folder = parser.parse_args(arguments).folder
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        parser.error(f"{folder} is in use. Give a new or empty folder.")
+    for write in (listener, study, story, categories, nouns):
+        write(folder)
+
+
+if __name__ == "__main__":
+    main()
