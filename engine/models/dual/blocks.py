@@ -52,21 +52,21 @@ class Filtering(NamedTuple):
     """U diag(f) c on some rows, for many filters f at once; see `interpolation`.
 
     Attributes:
-        sections: Each section's place in the spectrum, its columns of U, and its curves.
-        mixture: (n_filters, n_curves) for the curves of all sections.
+        intervals: Each interval's place in the spectrum, its columns of U, and its curves.
+        mixture: (n_filters, n_curves) for the curves of all intervals.
         places: Where each split lies among the rows: slices, or indices if the splits share rows.
     """
 
-    sections: list[tuple[slice, Tensor, Tensor]]
+    intervals: list[tuple[slice, Tensor, Tensor]]
     mixture: Tensor
     places: list[Tensor]
 
     def shaped(self, c: Tensor) -> list[Tensor]:
-        """c times each curve, section by section."""
+        """c times each curve, interval by interval."""
         xp = array_namespace(c)
         return [
             xp.reshape(curves.T[:, :, None] * c[part, None, :], (curves.shape[1], -1))
-            for part, _, curves in self.sections
+            for part, _, curves in self.intervals
         ]
 
     def on(self, rows: slice, shaped: list[Tensor]) -> Tensor:
@@ -74,7 +74,7 @@ class Filtering(NamedTuple):
         xp, mixed = array_namespace(*shaped), []
         for start in range(rows.start, rows.stop, _MIXED_ROWS):
             few = slice(start, min(start + _MIXED_ROWS, rows.stop))
-            outputs = [u[few, :] @ c for (_, u, _), c in zip(self.sections, shaped, strict=True)]
+            outputs = [u[few, :] @ c for (_, u, _), c in zip(self.intervals, shaped, strict=True)]
             shape = (few.stop - start, self.mixture.shape[1], -1)
             mixed.append(self.mixture @ xp.reshape(xp.concat(outputs, axis=1), shape))
         return xp.concat(mixed, axis=0)
@@ -84,7 +84,7 @@ class Filtering(NamedTuple):
         shaped = self.shaped(c)
         if isinstance(self.places[0], slice):
             return (self.on(rows, shaped) for rows in self.places)
-        whole = self.on(slice(0, self.sections[0][1].shape[0]), shaped)
+        whole = self.on(slice(0, self.intervals[0][1].shape[0]), shaped)
         return (array_namespace(c).take(whole, rows, axis=0) for rows in self.places)
 
 

@@ -73,15 +73,15 @@ class Holdout:
         else:
             ends = accumulate((len(split.held) for split in splits), initial=0)
             places = [slice(*pair) for pair in pairwise(ends)]
-        sections = factorise(self._filters[self._computed], self._tolerances[self._computed])
+        intervals = factorise(self._filters[self._computed], self._tolerances[self._computed])
         vectors = self._spectrum.vectors
-        parts = [slice(section.start, section.stop) for section in sections]
+        parts = [slice(interval.start, interval.stop) for interval in intervals]
         return Filtering(
             [
-                (part, self._put(vectors[rows, part]), self._put(section.curves))
-                for part, section in zip(parts, sections, strict=True)
+                (part, self._put(vectors[rows, part]), self._put(interval.curves))
+                for part, interval in zip(parts, intervals, strict=True)
             ],
-            self._put(np.hstack([section.mixture for section in sections])),
+            self._put(np.hstack([interval.mixture for interval in intervals])),
             places,
         )
 

@@ -1,6 +1,6 @@
 """Applying many spectral filters for the price of a few.
 
-Within a narrow section of the spectrum, the filters of all the penalties are mixtures of three or
+Within a narrow interval of the spectrum, the filters of all the penalties are mixtures of three or
 four curves. So U diag(f) c needs that many products with U, however many filters f there are.
 And across the whole spectrum, some of the filters are mixtures of the others.
 """
@@ -16,7 +16,7 @@ from ...streams import Array
 _PRICE_OF_A_CURVE = 200
 
 
-class Section(NamedTuple):
+class Interval(NamedTuple):
     """filters[:, start:stop] ≈ mixture @ curves."""
 
     start: int
@@ -29,19 +29,19 @@ class Section(NamedTuple):
         return len(self.curves) * (self.stop - self.start + _PRICE_OF_A_CURVE)
 
 
-def factorise(filters: Array, tolerances: Array) -> list[Section]:
-    """Cheap sections for (n_filters, rank) filters, each right to its tolerance on average."""
+def factorise(filters: Array, tolerances: Array) -> list[Interval]:
+    """Cheap intervals for (n_filters, rank) filters, each right to its tolerance on average."""
     scaled = filters / tolerances[:, None]
 
-    def cheapest(start: int, stop: int) -> list[Section]:
+    def cheapest(start: int, stop: int) -> list[Interval]:
         left, sizes, curves = np.linalg.svd(scaled[:, start:stop], full_matrices=False)
         k = max(np.count_nonzero(sizes > np.sqrt(stop - start)), 1)
-        whole = Section(start, stop, left[:, :k] * sizes[:k] * tolerances[:, None], curves[:k])
+        whole = Interval(start, stop, left[:, :k] * sizes[:k] * tolerances[:, None], curves[:k])
         if stop - start < _PRICE_OF_A_CURVE:
             return [whole]
         middle = (start + stop) // 2
         halves = cheapest(start, middle) + cheapest(middle, stop)
-        return halves if sum(section.cost for section in halves) < whole.cost else [whole]
+        return halves if sum(interval.cost for interval in halves) < whole.cost else [whole]
 
     return cheapest(0, filters.shape[1])
 
