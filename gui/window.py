@@ -211,7 +211,7 @@ class Window(QMainWindow):
             scene.changed |= {CHOICE, Standing, Vitals}
         try:
             for panel in self.panels:
-                if self._stale or panel.watches & scene.changed:
+                if self._stale or scene.changed.intersection(panel.watches):
                     panel.draw()
                     panel.canvas.scene().prepareForPaint()  # or painting would ask for another
             if scene.changed & {Standing, Attended}:

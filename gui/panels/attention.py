@@ -1,7 +1,5 @@
 """Who is attended: each talker's correlation with the reconstruction."""
 
-from typing import ClassVar
-
 import numpy as np
 import pyqtgraph as pg
 
@@ -12,7 +10,7 @@ from .base import Panel, largest
 
 class AttentionPanel(Panel):
     share = 6
-    watches: ClassVar = {Attended}
+    watches = (Attended,)
 
     @classmethod
     def suits(cls, setup: Setup) -> bool:
@@ -24,9 +22,7 @@ class AttentionPanel(Panel):
         self._colours = np.resize(self.theme.series, len(self.setup.talkers)).tolist()
         for name, colour in zip(self.setup.talkers, self._colours, strict=True):
             self.key(name, colour)
-        self.wide_margins()
-        self.label("left", "Pearson r")
-        self.label("bottom", "Time (s)")
+        self.time_axes("Pearson r", "Time (s)")
         self.shading = self.add(pg.ImageItem(axisOrder="col-major"))
         self.rule(0)
         self.curves = [self.curve(colour, 2) for colour in self._colours]

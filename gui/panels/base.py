@@ -1,7 +1,7 @@
 """What all panels share: a card with a title, a key and one plot."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,7 +30,7 @@ class Panel(QFrame):
 
     column: ClassVar[int] = 0
     share: ClassVar[int] = 2
-    watches: ClassVar[set[object]] = set()
+    watches: ClassVar[Collection[object]] = ()
 
     @classmethod
     def suits(cls, setup: Setup) -> bool:
@@ -118,13 +118,19 @@ class Panel(QFrame):
             axis.setStyle(hideOverlappingLabels=False)
             axis.setTicks([ticks])
 
-    def wide_margins(self) -> None:
+    def time_axes(self, left: str = "", bottom: str = "") -> None:
+        """Label the axes, within the shared margins. Without a label, the bottom one is hidden."""
         self.plot.showAxis("right")
         self.plot.getAxis("left").setWidth(LEFT)
         right = self.plot.getAxis("right")
         right.setWidth(RIGHT)
         right.setTicks([[]])
         right.setPen(self.theme.card)
+        if left:
+            self.label("left", left)
+        if bottom:
+            self.label("bottom", bottom)
+        self.plot.showAxis("bottom", bool(bottom))
 
     def add(self, item: Any) -> Any:
         self.plot.addItem(item)

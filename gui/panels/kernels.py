@@ -1,7 +1,5 @@
 """The kernel as it forms: all channels as lines, and the chosen one as an image."""
 
-from typing import ClassVar
-
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF
@@ -19,7 +17,7 @@ _MOST_LINES = 320
 
 class _KernelPanel(Panel):
     column, share = 1, 5
-    watches: ClassVar = {Weights, CHOICE}
+    watches = (Weights, CHOICE)
 
     def lag_axis(self) -> None:
         slow = np.abs(self.setup.lags).max() > 2
@@ -104,8 +102,7 @@ class KernelImagePanel(_KernelPanel):
         bands = all(name.endswith("Hz") for name in self.setup.features.ch_names)
         self.title.setText("STRF" if bands and self._by_feature else "Kernel image")
         self.lag_axis()
-        self.image = self.add(pg.ImageItem(axisOrder="row-major"))
-        self.image.setColorMap(self.theme.diverging)
+        self.image = self.add(pg.ImageItem(axisOrder="row-major", colorMap=self.theme.diverging))
         self.bar = self.colour_bar(self.theme.diverging)
         self.bar.setLevels((-1, 1))
         self.name_rows([])

@@ -1,7 +1,7 @@
 """What fMRI adds: slices coloured by r, the words of the story, and head motion."""
 
 from bisect import bisect_right
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -30,15 +30,8 @@ class SlicePanel(ChannelPanel):
     def build(self) -> None:
         self.title.setText("Slices")
         self.key("subject's left", self.theme.muted, "◂")
-        for side in ("left", "bottom"):
-            self.plot.hideAxis(side)
+        self.add_map(ring_size=11)
         self.plot.invertY()
-        self.plot.setAspectLocked()
-        self.image = self.add(pg.ImageItem(axisOrder="row-major"))
-        self.image.setColorMap(colours := pg.colormap.get("viridis"))
-        self.rings = self.add_rings(11)
-        self.bar = self.colour_bar(colours)
-        self.bar.axis.setLabel("" if self.setup.backward else "Held-out r", color=self.theme.muted)
         self._slicer, self._through = Slicer(self.setup.brain), -1
         self.mosaic = self._slicer.mosaic(_N_SLICES, _N_COLUMNS)
         self._heights: list[Any] = [
@@ -81,7 +74,7 @@ class StoryPanel(Panel):
     """The latest words as running text."""
 
     share = 2
-    watches: ClassVar = {TIME, Marks}
+    watches = (TIME, Marks)
 
     @classmethod
     def suits(cls, setup: Setup) -> bool:
@@ -110,7 +103,7 @@ class StoryPanel(Panel):
 
 class MotionPanel(Panel):
     share = 3
-    watches: ClassVar = {TIME, CHOICE, Motion}
+    watches = (TIME, CHOICE, Motion)
 
     @classmethod
     def suits(cls, setup: Setup) -> bool:
@@ -119,9 +112,7 @@ class MotionPanel(Panel):
     def build(self) -> None:
         self.title.setText("Head motion")
         self.key(f"{_JERK} mm", self.theme.predicted, "╌")
-        self.wide_margins()
-        self.plot.hideAxis("bottom")
-        self.label("left", "mm")
+        self.time_axes("mm")
         pen = pg.mkPen(self.theme.predicted, style=Qt.PenStyle.DashLine)
         self.add(pg.InfiniteLine(_JERK, 0, pen=pen))
         self.line = self.curve(self.theme.accent)

@@ -1,7 +1,5 @@
 """Held-out r over time, against chance."""
 
-from typing import ClassVar
-
 import numpy as np
 import pyqtgraph as pg
 
@@ -13,7 +11,7 @@ from .base import Panel, largest
 
 class ScorePanel(Panel):
     share = 5
-    watches: ClassVar = {ScorePoint, CHOICE}
+    watches = (ScorePoint, CHOICE)
 
     def build(self) -> None:
         theme, several = self.theme, self.setup.outputs.n_channels > 1
@@ -23,9 +21,7 @@ class ScorePanel(Panel):
             traced = self.setup.traced
             self.key("mean of all" if traced is None else f"mean of {len(traced)} kept", theme.text)
         self.key("chance (95%)", theme.muted, "■")
-        self.wide_margins()
-        self.label("left", "Pearson r")
-        self.label("bottom", "Data so far (s)")
+        self.time_axes("Pearson r", "Data so far (s)")
         self.ceiling, self.floor = self.curve(None), self.curve(None)
         self.add(pg.FillBetweenItem(self.ceiling, self.floor, faded(theme.muted, 0.22)))
         self.rule(0)

@@ -1,7 +1,5 @@
 """Every brain channel's score: on the head where positions are known, and otherwise as bars."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 import pyqtgraph as pg
 
@@ -20,7 +18,7 @@ _EDGE = 1.1
 
 class ChannelPanel(Panel):
     column, share = 1, 7
-    watches: ClassVar = {Standing, Weights, CHOICE}
+    watches = (Standing, Weights, CHOICE)
 
     def values(self) -> Array:
         """r; for a decoder, weights beside the largest of their channel type. Sets the note."""
@@ -35,12 +33,17 @@ class ChannelPanel(Panel):
         self.note.setText(f"{name} · {what} = {value:.2f}" if np.isfinite(value) else name)
         return values
 
-    def add_rings(self, size: int) -> list[Any]:
-        """The mark of the chosen channel, which shows on any colour."""
-        return [
-            self.add(pg.ScatterPlotItem(size=size, pen=pg.mkPen(colour, width=width), brush=None))
-            for colour, width in [("black", 4), ("white", 2)]
-        ]
+    def add_map(self, ring_size: int) -> None:
+        """An image, its colour bar, and rings for the chosen channel that show on any colour."""
+        self.plot.showAxes(False)
+        self.plot.setAspectLocked()
+        self.image = self.add(pg.ImageItem(axisOrder="row-major", colorMap="viridis"))
+        self.bar = self.colour_bar(self.image.getColorMap())
+        self.bar.axis.setLabel("" if self.setup.backward else "Held-out r", color=self.theme.muted)
+        pens = pg.mkPen("black", width=4), pg.mkPen("white", width=2)
+        self.rings = [pg.ScatterPlotItem(size=ring_size, pen=pen, brush=None) for pen in pens]
+        for ring in self.rings:
+            self.add(ring).setZValue(1)
 
     def responsive(self) -> Array:
         standing = None if self.setup.backward else self.scene.latest(Standing)
@@ -63,17 +66,10 @@ class SensorPanel(ChannelPanel):
         self.points, self._sites = points, sites
         self._known = np.flatnonzero(np.isfinite(points[:, 0]))
         self._size = min(0.55 * spacing(points), 0.075)
-        for side in ("left", "bottom"):
-            self.plot.hideAxis(side)
-        self.plot.setAspectLocked()
+        self.add_map(ring_size=14)
         self.plot.setRange(xRange=(-1.22, 1.22), yRange=(-1.14, 1.25), padding=0)
-        self.image = self.add(pg.ImageItem(axisOrder="row-major"))
-        self.image.setColorMap(colours := pg.colormap.get("viridis"))
         self.curve(theme.muted, 2).setData(*_head())
         self.dots = self.add(pg.ScatterPlotItem(pxMode=False, antialias=True))
-        self.rings = self.add_rings(14)
-        self.bar = self.colour_bar(colours)
-        self.bar.axis.setLabel("" if self.setup.backward else "Held-out r", color=theme.muted)
         self._mapped = np.empty(0)
 
     def draw(self) -> None:

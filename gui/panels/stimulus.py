@@ -1,6 +1,6 @@
 """The stimulus above the traces: an image of many features, curves of a few, or its events."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -17,7 +17,7 @@ _WORD_LANES = 3
 
 class StimulusPanel(Panel):
     share = 3
-    watches: ClassVar = {TIME, CHOICE, Marks}
+    watches = (TIME, CHOICE, Marks)
 
     @classmethod
     def suits(cls, setup: Setup) -> bool:
@@ -26,10 +26,8 @@ class StimulusPanel(Panel):
 
     def build(self) -> None:
         self.title.setText("Talkers" if self.setup.talkers else "Stimulus")
-        self.wide_margins()
-        self.plot.hideAxis("bottom")
-        self.image = self.add(pg.ImageItem(axisOrder="col-major"))
-        self.image.setColorMap(pg.colormap.get("viridis"))
+        self.time_axes()
+        self.image = self.add(pg.ImageItem(axisOrder="col-major", colorMap="viridis"))
         colours = self.theme.series if self.setup.talkers else [self.theme.accent] * _MOST_CURVES
         self.curves = [self.curve(colour) for colour in colours]
         self.ticks = self.add(pg.PlotCurveItem(pen=pg.mkPen(self.theme.accent, width=2)))

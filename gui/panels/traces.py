@@ -1,7 +1,5 @@
 """Predictions over what was measured."""
 
-from typing import ClassVar
-
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF
@@ -22,15 +20,14 @@ _RINGING, _FINDING = 1.5, 0.6
 
 class TracePanel(Panel):
     share = 9
-    watches: ClassVar = {TIME, CHOICE, Standing, Weights, Artefact}
+    watches = (TIME, CHOICE, Standing, Weights, Artefact)
 
     def build(self) -> None:
         theme, backward = self.theme, self.setup.backward
         self.title.setText("Reconstruction" if backward else "Response and prediction")
         self.key("stimulus" if backward else "measured", theme.measured)
         self.key("reconstructed" if backward else "predicted", theme.predicted)
-        self.wide_margins()
-        self.label("bottom", "Time (s)")
+        self.time_axes(bottom="Time (s)")
         self.plot.invertY()
         self._chosen = self.add(
             pg.LinearRegionItem(
@@ -53,7 +50,7 @@ class TracePanel(Panel):
             return
         self.say("")
         moved = abs(scene.now - self._scaled_at) > min(scene.span, scene.now) / 4
-        if moved or (scene.changed - {TIME}) & self.watches:
+        if moved or scene.changed.intersection(self.watches) - {TIME}:
             self._rescale()
         lanes = np.arange(len(self._rows))
         for curve, key, (level, gain) in [

@@ -1,7 +1,5 @@
 """Decoded trials: class scores over time, running accuracy and the confusion matrix."""
 
-from typing import ClassVar
-
 import numpy as np
 import pyqtgraph as pg
 
@@ -16,14 +14,13 @@ _MOST_COUNTS = 12
 
 class ClassScorePanel(Panel):
     share = 6
-    watches: ClassVar = {Tally}
+    watches = (Tally,)
 
     def build(self) -> None:
         self.title.setText("Class scores")
         self.note.setText("less each trial's mean; orange is high")
         self.key("true class", self.theme.text, "●")
-        self.wide_margins()
-        self.label("bottom", "Time (s)")
+        self.time_axes(bottom="Time (s)")
         self.plot.invertY()
         self.image = self.add(pg.ImageItem(axisOrder="col-major", colorMap=self.theme.diverging))
         self.dots = self.add(pg.ScatterPlotItem(size=6, pen=self.theme.card, brush=self.theme.text))
@@ -47,15 +44,13 @@ class ClassScorePanel(Panel):
 
 class AccuracyPanel(Panel):
     share = 4
-    watches: ClassVar = {Tally}
+    watches = (Tally,)
 
     def build(self) -> None:
         self.title.setText("Balanced accuracy")
         self.key("so far", self.theme.accent)
         self.key("chance", self.theme.muted)
-        self.wide_margins()
-        self.label("left", "%")
-        self.label("bottom", "Time (s)")
+        self.time_axes("%", "Time (s)")
         self.chance, self.accuracy = self.curve(self.theme.muted), self.curve(self.theme.accent, 2)
 
     def draw(self) -> None:
@@ -70,7 +65,7 @@ class AccuracyPanel(Panel):
 
 class ConfusionPanel(Panel):
     column = 1
-    watches: ClassVar = {Tally}
+    watches = (Tally,)
 
     def build(self) -> None:
         self.title.setText("Confusion")
