@@ -5,16 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import (
-    QGridLayout,
-    QHBoxLayout,
-    QProxyStyle,
-    QPushButton,
-    QSlider,
-    QStyle,
-    QWidget,
-)
+from PySide6.QtWidgets import QGridLayout, QProxyStyle, QPushButton, QSlider, QStyle, QWidget
 
+from .layouts import row
 from .messages import Attended, Standing, Verdict, Vitals
 from .scene import Scene
 from .text import ComboBox, Label, Line, brief, clock, tooltip
@@ -50,9 +43,9 @@ class Banner(QWidget):
         grid.addWidget(self.detail, 1, 1)
         grid.setColumnStretch(1, 1)
         for column, labels in enumerate(self.figures, 2):
-            for row, label in enumerate(labels):
+            for line, label in enumerate(labels):
                 label.setContentsMargins(18, 0, 0, 0)
-                grid.addWidget(label, row, column, Qt.AlignmentFlag.AlignRight)
+                grid.addWidget(label, line, column, Qt.AlignmentFlag.AlignRight)
 
     def announce(self, verdict: Verdict) -> None:
         self.headline.setText(verdict.headline)
@@ -106,12 +99,10 @@ class Transport(QWidget):
         self.pause.setMinimumWidth(76)
         self.time.setMinimumWidth(40)
         self._range, self._dragging_seeks = (0.0, 0.0), False
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(8)
-        for widget in (self.pause, self.stop, self.speed, self.slider, self.time):
+        controls = self.pause, self.stop, self.speed, self.slider, self.time
+        self.setLayout(row(*controls, grow=self.slider, spacing=8))
+        for widget in controls:
             widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-            layout.addWidget(widget, int(widget is self.slider))
         for speed in SPEEDS:
             self.speed.addItem(_speed_name(speed), speed)
         self.speed.activated.connect(lambda i: self.sped.emit(self.speed.itemData(i)))
@@ -152,10 +143,7 @@ class StatusLine(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.facts, self.recording = Line(role="detail"), Label()
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(4, 0, 4, 0)
-        layout.addWidget(self.facts, 1)
-        layout.addWidget(self.recording)
+        self.setLayout(row(self.facts, self.recording, grow=self.facts, margins=(4, 0, 4, 0)))
 
     def report(self, vitals: Vitals, mode: str) -> None:
         self.facts.setText("   ·   ".join(vitals.facts))

@@ -2,22 +2,15 @@
 
 import shlex
 from collections.abc import Callable
+from functools import partial
 from threading import Thread
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import (
-    QApplication,
-    QDialog,
-    QFileDialog,
-    QFormLayout,
-    QHBoxLayout,
-    QLineEdit,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QDialog, QFileDialog, QFormLayout, QLineEdit, QWidget
 
 from ..engine.streams import Stream
 from .bars import button
+from .layouts import column, row
 from .preferences import Preferences
 from .text import ComboBox, Label
 from .theme import THEMES
@@ -65,33 +58,28 @@ class StartDialog(QDialog):
         self._refresh()
 
     def _assemble(self) -> None:
-        theme = THEMES[Preferences().theme]
-        QApplication.setPalette(theme.palette())
-        self.setStyleSheet(theme.style_sheet())
+        THEMES[Preferences().theme].apply(self)
         self.setWindowTitle("neurill")
         self.setMinimumWidth(680)
         form = QFormLayout()
         form.setSpacing(10)
         form.setLabelAlignment(Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter)
         for name, box in [("Brain", self.response), ("Stimulus", self.stimulus)]:
-            form.addRow(name, _row(box, button("Browse…", lambda box=box: self._browse(box))))
-        form.addRow("", _row(self.discover, self.found, wide=1))
+            form.addRow(name, row(box, button("Browse…", partial(self._browse, box)), grow=box))
+        form.addRow("", row(self.discover, self.found, grow=self.found))
         form.addRow("Stimulus starts", self.start)
         form.addRow("Model", self.model)
-        form.addRow("Save to", _row(self.out, button("Browse…", self._browse_out)))
+        form.addRow("Save to", row(self.out, button("Browse…", self._browse_out), grow=self.out))
         self.command.setWordWrap(True)
         self.found.setWordWrap(True)
         self.command.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.demo = button("Try the demo", lambda: self._finish(["demo"]))
-        others = self.demo, button("Open a result…", self._open_result)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(24, 20, 24, 20)
-        layout.setSpacing(14)
-        layout.addWidget(Label("Watch a model form", "headline"))
-        layout.addWidget(Label("Replay files, or record streams as they arrive.", "detail"))
-        layout.addLayout(form)
-        layout.addWidget(self.command, 1)
-        layout.addLayout(_row(*others, QWidget(), button("Cancel", self.reject), self.run, wide=2))
+        result, cancel = button("Open a result…", self._open_result), button("Cancel", self.reject)
+        buttons = row(self.demo, result, gap := QWidget(), cancel, self.run, grow=gap)
+        headline = Label("Watch a model form", "headline")
+        detail = Label("Replay files, or record streams as they arrive.", "detail")
+        parts = headline, detail, form, self.command, buttons
+        self.setLayout(column(*parts, grow=self.command, spacing=14, margins=(24, 20, 24, 20)))
 
     def chosen(self) -> list[str]:
         response = self.response.currentText().strip()
@@ -159,10 +147,3 @@ def _source(hint: str) -> ComboBox:
     box = ComboBox()
     box.setLineEdit(QLineEdit(placeholderText=hint))
     return box
-
-
-def _row(*widgets: QWidget, wide: int = 0) -> QHBoxLayout:
-    row = QHBoxLayout()
-    for i, widget in enumerate(widgets):
-        row.addWidget(widget, int(i == wide))
-    return row

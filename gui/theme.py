@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pyqtgraph as pg
 from PySide6.QtGui import QColor, QPalette
+from PySide6.QtWidgets import QApplication, QWidget
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,8 @@ class Theme:
     def diverging(self) -> pg.ColorMap:
         return pg.ColorMap(None, list(self.signed))
 
-    def palette(self) -> QPalette:
+    def apply(self, window: QWidget) -> None:
+        """Style a window, and colour the application's menus and tooltips to match."""
         palette, role = QPalette(QColor(self.card), QColor(self.window)), QPalette.ColorRole
         for colour, roles in [
             (self.text, [role.WindowText, role.Text, role.ButtonText, role.ToolTipText]),
@@ -35,9 +37,10 @@ class Theme:
         ]:
             for each in roles:
                 palette.setColor(each, QColor(colour))
-        return palette
+        QApplication.setPalette(palette)
+        window.setStyleSheet(self._style_sheet())
 
-    def style_sheet(self) -> str:
+    def _style_sheet(self) -> str:
         return f"""
         QWidget {{ color: {self.text}; font-size: 12px; }}
         QMainWindow, QDialog {{ background: {self.window}; }}

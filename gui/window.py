@@ -9,18 +9,17 @@ from PySide6.QtGui import QCloseEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import (
     QApplication,
     QFileDialog,
-    QHBoxLayout,
     QMainWindow,
     QMenu,
     QMessageBox,
     QSplitter,
-    QVBoxLayout,
     QWidget,
 )
 
 from ..sinks.claims import replacing
 from ..sinks.protection import check_place
 from .bars import SPEEDS, Banner, StatusLine, Transport, button, position_text
+from .layouts import column, row
 from .messages import Attended, Request, Setup, Standing, Verdict, Vitals
 from .panels import PANELS, Panel
 from .panels.trials import TRIAL_PANELS
@@ -61,7 +60,7 @@ class Window(QMainWindow):
         self._splitters: dict[str, QSplitter] = {}
         self._stale, self._then = False, time.perf_counter()
         self._assemble()
-        self._apply_theme()
+        THEMES[self.theme].apply(self)
         self.setWindowTitle("neurill")
         self.banner.announce(Verdict("Starting", "Opening the data and preparing the pipeline."))
         self.resize(1280, 800)
@@ -78,18 +77,11 @@ class Window(QMainWindow):
         self._board: QWidget = QWidget()
         menu = button("View ▾")
         menu.setMenu(self._menu())
-        controls = QHBoxLayout()
-        for widget in (self.transport, self.search, menu):
-            controls.addWidget(widget, int(widget is self.transport))
+        controls = row(self.transport, self.search, menu, grow=self.transport)
+        parts = self.banner, self.alerts, self._board, controls, self.status
+        self._layout = column(*parts, grow=self._board, spacing=_GAP, margins=(10, 8, 10, 6))
         self.setCentralWidget(central := QWidget())
-        self._layout = layout = QVBoxLayout(central)
-        layout.setContentsMargins(10, 8, 10, 6)
-        layout.setSpacing(_GAP)
-        layout.addWidget(self.banner)
-        layout.addWidget(self.alerts)
-        layout.addWidget(self._board, 1)
-        layout.addLayout(controls)
-        layout.addWidget(self.status)
+        central.setLayout(self._layout)
         self.transport.pause.clicked.connect(self.toggle_pause)
         self.transport.stop.clicked.connect(self._confirm_stop)
         self.transport.sought.connect(self.seek)
@@ -166,8 +158,8 @@ class Window(QMainWindow):
         kinds = TRIAL_PANELS if scene.setup.trials else PANELS
         self.panels = [kind(scene, theme) for kind in kinds if kind.suits(scene.setup)]
         self._splitters = {"columns": board}
-        for column in (0, 1):
-            panels = [panel for panel in self.panels if panel.column == column]
+        for side in (0, 1):
+            panels = [panel for panel in self.panels if panel.column == side]
             board.addWidget(splitter := QSplitter(Qt.Orientation.Vertical))
             self._splitters["-".join(type(panel).__name__ for panel in panels)] = splitter
             for panel in panels:
@@ -286,13 +278,9 @@ class Window(QMainWindow):
     def toggle_theme(self) -> None:
         self.theme = "light" if self.theme == "dark" else "dark"
         self._preferences.keep("theme", self.theme)
-        self._apply_theme()
+        THEMES[self.theme].apply(self)
         if self.scene:
             self._build_panels(self.scene)
-
-    def _apply_theme(self) -> None:
-        QApplication.setPalette(THEMES[self.theme].palette())
-        self.setStyleSheet(THEMES[self.theme].style_sheet())
 
     def _toggle_full_screen(self) -> None:
         self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)

@@ -8,9 +8,10 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QFont, QFontMetrics
-from PySide6.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout
+from PySide6.QtWidgets import QFrame, QVBoxLayout
 
 from ...engine.streams import Array
+from ..layouts import column, row
 from ..messages import Setup
 from ..scene import Scene
 from ..text import Label, Line, brief
@@ -55,14 +56,9 @@ class Panel(QFrame):
             self.style_axis(self.plot.getAxis(side))
         self._empty = Label(role="detail")
         QVBoxLayout(self.canvas).addWidget(self._empty, 0, Qt.AlignmentFlag.AlignCenter)
-        self._heading, layout = QHBoxLayout(), QVBoxLayout(self)
-        self._heading.setSpacing(10)
-        self._heading.addWidget(self.title)
-        self._heading.addWidget(self.note, 1)
-        layout.setContentsMargins(12, 8, 10, 4)
-        layout.setSpacing(1)
-        layout.addLayout(self._heading)
-        layout.addWidget(self.canvas, 1)
+        self._heading = row(self.title, self.note, grow=self.note, spacing=10)
+        parts = self._heading, self.canvas
+        self.setLayout(column(*parts, grow=self.canvas, spacing=1, margins=(12, 8, 10, 4)))
         self.build()
 
     def build(self) -> None:
