@@ -10,12 +10,12 @@ The kernels share one file, because Numba's cache does not notice a change in an
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..compiling import njit
-from ..streams import Array
+from ..streams import Array, Stream
 
 HOP_SECONDS = 0.04
 AHEAD = 2
@@ -25,6 +25,10 @@ OPENING = 252
 RECENT = OPENING + 4 * MARGIN
 
 BLOCK, N_BLOCKS = 12, 120
+_HISTORY_HOPS, _LEAST_HOPS, _HISTORY_VALUES = 7500, 750, 2**21
+# Responses at the scalp hardly reach these, whereas blinks do.
+_LARGEST = {("eeg", "V"): 50e-6, ("mag", "T"): 1.5e-12, ("grad", "T/m"): 30e-12}
+_INTRACRANIAL = ("ecog", "seeg", "dbs")
 _BASELINE = 5
 # The scale is the RMS that a quarter of the blocks stay under, which for normal noise is this low.
 _QUIET = 0.82
@@ -114,6 +118,34 @@ class Judge(NamedTuple):
     drives: Array
     history: Array
     locks: Array
+
+    @classmethod
+    def of(cls, rows: Stream, n_brain: int, n_features: int, threshold: float, window: int) -> Self:
+        """One that has seen nothing yet of `rows`: the channels, then any nuisance regressors."""
+        n = rows.n_channels
+        n_hops = int(np.clip(_HISTORY_VALUES // n, _LEAST_HOPS, _HISTORY_HOPS))
+        kinds = zip(rows.ch_types, rows.units, strict=True)
+        inside = np.isin(rows.ch_types, _INTRACRANIAL)
+        return cls(
+            threshold=threshold,
+            window=window,
+            n_brain=n_brain,
+            types=np.unique(rows.ch_types, return_inverse=True)[1],
+            largest=np.where(inside, np.inf, [_LARGEST.get(kind, np.nan) for kind in kinds]),
+            counts=np.zeros(N_COUNTS, np.int64),
+            values=np.zeros((N_VALUES, n)),
+            lengths=np.zeros(RECENT, np.int64),
+            ages=np.zeros(RECENT, np.int64),
+            means=np.zeros((RECENT, n + n_features)),
+            sizes=np.zeros((RECENT, n + n_features)),
+            faults=np.zeros((RECENT, n), bool),
+            masks=np.zeros((RECENT, n), bool),
+            blocks=np.zeros((n, N_BLOCKS)),
+            ranked=np.zeros((n, N_BLOCKS)),
+            drives=np.zeros((n_features, n_hops), np.float32),
+            history=np.zeros((n_hops, n), np.float32),
+            locks=np.zeros((n_features, window + MARGIN)),
+        )
 
 
 @njit(cache=True, nogil=True)

@@ -13,30 +13,13 @@ import numpy as np
 from ..pipeline import Pipeline
 from ..stages import Chain
 from ..streams import Array, Chunk, Stream, listed
-from .deflections import (
-    AHEAD,
-    FIRST,
-    HOP_SECONDS,
-    LOWEST,
-    MARGIN,
-    N_BLOCKS,
-    N_COUNTS,
-    N_VALUES,
-    OPENING,
-    RECENT,
-    Judge,
-    advance,
-)
+from .deflections import AHEAD, FIRST, HOP_SECONDS, LOWEST, MARGIN, OPENING, Judge, advance
 from .dropouts import Dropouts
 
 # The default, in robust standard deviations, and the slowest rate that it is for.
 THRESHOLD = 5.0
 SLOWEST = 10.0
 
-_HISTORY_HOPS, _LEAST_HOPS, _HISTORY_VALUES = 7500, 750, 2**21
-# Responses at the scalp hardly reach these, whereas blinks do.
-_LARGEST = {("eeg", "V"): 50e-6, ("mag", "T"): 1.5e-12, ("grad", "T/m"): 30e-12}
-_INTRACRANIAL = ("ecog", "seeg", "dbs")
 # A scale that later falls by this factor had been set by an artefact.
 _FALLEN = 5.0
 # A shorter run, such as an epoch, leaves its scales to the next.
@@ -108,31 +91,7 @@ class Rejection:
     @cached_property
     def _judge(self) -> Judge:
         """Made when the first rows come, so that a model which is refused costs no memory."""
-        brain, n = self._brain, self._brain.n_channels
-        n_hops = int(np.clip(_HISTORY_VALUES // n, _LEAST_HOPS, _HISTORY_HOPS))
-        kinds = zip(brain.ch_types, brain.units, strict=True)
-        inside = np.isin(brain.ch_types, _INTRACRANIAL)
-        n_columns = n + self._n_features
-        return Judge(
-            threshold=self._threshold,
-            window=self._window,
-            n_brain=self._n_brain,
-            types=np.unique(brain.ch_types, return_inverse=True)[1],
-            largest=np.where(inside, np.inf, [_LARGEST.get(kind, np.nan) for kind in kinds]),
-            counts=np.zeros(N_COUNTS, np.int64),
-            values=np.zeros((N_VALUES, n)),
-            lengths=np.zeros(RECENT, np.int64),
-            ages=np.zeros(RECENT, np.int64),
-            means=np.zeros((RECENT, n_columns)),
-            sizes=np.zeros((RECENT, n_columns)),
-            faults=np.zeros((RECENT, n), bool),
-            masks=np.zeros((RECENT, n), bool),
-            blocks=np.zeros((n, N_BLOCKS)),
-            ranked=np.zeros((n, N_BLOCKS)),
-            drives=np.zeros((self._n_features, n_hops), np.float32),
-            history=np.zeros((n_hops, n), np.float32),
-            locks=np.zeros((self._n_features, self._window + MARGIN)),
-        )
+        return Judge.of(self._brain, self._n_brain, self._n_features, self._threshold, self._window)
 
     def push(self, rows: Chunk) -> list[Chunk]:
         if (rows.segment, rows.start) != self._position:
