@@ -67,18 +67,16 @@ class _Bank(SignalProcessor):
 
     def begin(self, first: Array, start: int) -> None:
         self._held = Backlog(np.zeros(self._half), start - self._half)
-        self._next = first_output(start, self.step)
 
     def process(self, x: Array) -> Array:
         held = self._held
         held.append(x[:, 0])
-        stop = max(first_output(held.stop - self._half - 1, self.step), self._next)
-        centres = (np.arange(self._next, stop) * self.step + 0.5).astype(np.intp)
+        stop = max(first_output(held.stop - self._half - 1, self.step), self._emitted)
+        centres = (np.arange(self._emitted, stop) * self.step + 0.5).astype(np.intp)
         out = np.empty((len(centres), self._taps.shape[1]))
         for i in range(0, len(out), 128):  # blocks that stay in the cache
             starts = centres[i : i + 128] - self._half - held.start
             out[i : i + 128] = sliding_window_view(held.rows, len(self._taps))[starts] @ self._taps
-        self._next = stop
         held.drop_before(int(stop * self.step) - self._half)
         return np.abs(out.view(np.complex128))
 

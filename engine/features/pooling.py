@@ -58,7 +58,6 @@ class Pooler(SignalProcessor):
         self._position, self._frame = start, int(start / self.step)
         self._sums, self._weights = np.zeros((2, self.stream.n_channels)), np.zeros(2)
         self._frames = np.empty((0, self.stream.n_channels))  # those just before `_frame`
-        self._next = first_output(start, self.step)
 
     @abstractmethod
     def pool(self, x: Array, out: Array) -> tuple[int, int]:
@@ -70,14 +69,13 @@ class Pooler(SignalProcessor):
         frames[:kept] = self._frames
         self._frame, count = self.pool(x, frames[kept:])
         self._position += len(x)
-        ready = max(self._frame - self._reach - self._next, 0)
-        first = self._next - self._frame + kept + count
-        self._next += ready
+        ready = max(self._frame - self._reach - self._emitted, 0)
+        first = self._emitted - self._frame + kept + count
         self._frames = frames[first + ready : kept + count]
         return _earlier(frames, first, ready, self._whole, self._part)
 
     def end(self) -> Array:
-        missing = first_output(self._position, self.step) - self._next
+        missing = first_output(self._position, self.step) - self._emitted
         silence = np.zeros((math.ceil((self._reach + 2) * self.step), self.source.n_channels))
         return self.process(silence)[:missing]
 
