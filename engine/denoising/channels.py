@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -85,7 +86,11 @@ class BadChannels(Calibrated):
         return [_judge(stream, (chunk.data for run in runs for chunk in run.chunks), self.limit)]
 
     def bind(self, stream: Stream) -> Processor:
-        return _Screen(stream, self)
+        return OpeningLearner(stream, stream, self.calibration, partial(self._learn, stream))
+
+    def _learn(self, stream: Stream, stretches: list[Array], notes: list[str]) -> Processor:
+        silence = _judge(stream, stretches, self.limit)
+        return _Watcher(stream, silence, self.limit, np.concatenate(stretches).mean(axis=0))
 
 
 def _judge(stream: Stream, arrays: Iterable[Array], limit: float) -> Silence:
@@ -95,16 +100,6 @@ def _judge(stream: Stream, arrays: Iterable[Array], limit: float) -> Silence:
     bad = health.stuck_seconds > min(limit, health.seconds / 2)
     names, flat = np.array(stream.ch_names), health.flat_seconds >= health.saturated_seconds
     return Silence(tuple(names[bad & flat].tolist()), tuple(names[bad & ~flat].tolist()))
-
-
-class _Screen(OpeningLearner):
-    def __init__(self, source: Stream, stage: BadChannels) -> None:
-        super().__init__(source, source, stage.calibration)
-        self._limit = stage.limit
-
-    def learn(self, stretches: list[Array], notes: list[str]) -> Processor:
-        silence = _judge(self.source, stretches, self._limit)
-        return _Watcher(self.source, silence, self._limit, np.concatenate(stretches).mean(axis=0))
 
 
 class _Watcher(_Silencer):

@@ -1,12 +1,15 @@
 """Processors that learn from the opening seconds of a stream."""
 
 import math
-from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from ..stages.base import Processor, check_width
 from ..streams import Array, Chunk, Stream
+
+# Gives the processor that these gapless arrays call for, and adds its remarks to the second list.
+Learn = Callable[[list[Array], list[str]], Processor]
 
 
 class OpeningLearner(Processor):
@@ -17,7 +20,7 @@ class OpeningLearner(Processor):
     """
 
     def __init__(
-        self, source: Stream, stream: Stream, seconds: float, *, reach: float = 0.0
+        self, source: Stream, stream: Stream, seconds: float, learn: Learn, *, reach: float = 0.0
     ) -> None:
         if source.kind == "events":
             raise ValueError(f"{source.name!r} holds events, and only signals can be denoised.")
@@ -25,14 +28,11 @@ class OpeningLearner(Processor):
             raise ValueError(f"calibration={seconds} must be a positive number of seconds.")
         self.source, self._missing = source, math.ceil(seconds * source.sfreq)
         super().__init__(stream, lookahead=self._missing / source.sfreq + reach, memory=reach)
+        self._learn = learn
         self._stretches: list[list[Array]] = []
         self._held: list[Chunk] = []
         self._inner: Processor | None = None
         self._notes: list[str] = []
-
-    @abstractmethod
-    def learn(self, stretches: list[Array], notes: list[str]) -> Processor:
-        """The processor that these gapless arrays call for; remarks are added to `notes`."""
 
     def push(self, chunk: Chunk, /) -> list[Chunk]:
         if self._inner and not self._missing:
@@ -58,7 +58,7 @@ class OpeningLearner(Processor):
     def _release(self) -> list[Chunk]:
         stretches = [np.concatenate(p) if len(p) > 1 else p[0] for p in self._stretches]
         self._notes = []
-        inner = self._inner = self.learn(stretches, self._notes)
+        inner = self._inner = self._learn(stretches, self._notes)
         if not self._missing:
             self._stretches = []
         held, self._held = self._held, []

@@ -1,6 +1,7 @@
 """Sensor noise suppression (de Cheveigné and Simon, 2008)."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 import numpy as np
 
@@ -46,28 +47,22 @@ class SNS(Stage):
                 f"SNS predicts each channel from the others, and {stream.name!r} has only "
                 f"{stream.n_channels}. Pick more channels, or leave SNS out."
             )
-        return _Suppressor(stream, self)
+        return OpeningLearner(stream, stream, self.calibration, partial(self._learn, stream))
 
-
-class _Suppressor(OpeningLearner):
-    def __init__(self, source: Stream, stage: SNS) -> None:
-        super().__init__(source, source, stage.calibration)
-        self._n_neighbors = stage.n_neighbors
-
-    def learn(self, stretches: list[Array], notes: list[str]) -> Processor:
+    def _learn(self, stream: Stream, stretches: list[Array], notes: list[str]) -> Processor:
         mean, products = scatter(stretches)
         norms, weights = np.sqrt(np.diagonal(products).clip(0)), np.eye(len(mean))
-        live = np.flatnonzero((norms > 0) & (np.array(self.source.ch_types) != "ref_meg"))
+        live = np.flatnonzero((norms > 0) & (np.array(stream.ch_types) != "ref_meg"))
         if len(live) > 1:
             block, norms = np.ix_(live, live), norms[live]
             correlations = products[block] / np.outer(norms, norms)
             standard = self._predictors(correlations, sum(map(len, stretches)), notes)
             weights[block] = standard * norms / norms[:, None]
-        return Mixer(self.source, self.source, weights, mean - mean @ weights)
+        return Mixer(stream, stream, weights, mean - mean @ weights)
 
     def _predictors(self, correlations: Array, n_rows: int, notes: list[str]) -> Array:
         """Column j predicts standardised channel j."""
-        n, count = len(correlations), self._n_neighbors
+        n, count = len(correlations), self.n_neighbors
         values, vectors = np.linalg.eigh(correlations)
         rank = int(np.sum(values > _NEGLIGIBLE))
         if count is None and (rank < n or n_rows < _ROWS_PER_WEIGHT * n):

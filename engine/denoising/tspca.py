@@ -1,7 +1,8 @@
 """Time-shifted PCA (de Cheveigné and Simon, 2007): regressing out the reference sensors."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,20 @@ from .opening import OpeningLearner
 
 _ROWS_PER_COMPONENT = 10
 _MOST_WEIGHTS = 6000
+
+
+@dataclass(frozen=True)
+class _Taps:
+    """Where the noise is read: reference columns, and mixtures of the ones kept in `stream`."""
+
+    source: Stream
+    stream: Stream
+    references: list[int]
+    kept: slice | list[int]
+    virtual: Array
+
+    def noise(self, x: Array) -> Array:
+        return np.hstack([x[:, self.references], x[:, self.kept] @ self.virtual])
 
 
 @dataclass(frozen=True)
@@ -61,56 +76,51 @@ class TSPCA(Stage):
                 f"'ref_meg', only {listed(sorted(set(stream.ch_types)))}. Name the references, "
                 "or leave TSPCA out."
             )
-        return _Regressor(stream, self, stream.indices(names))
+        references, half = stream.indices(names), round(self.shift * stream.sfreq)
+        if (size := (2 * half + 1) * (len(references) + self.n_virtual)) > _MOST_WEIGHTS:
+            raise ValueError(
+                f"shift={self.shift:g} s at {stream.sfreq:g} Hz gives {size:,} shifted "
+                f"references; the limit is {_MOST_WEIGHTS:,}. Lower it, or resample first."
+            )
+        typed = (stream.ch_names[i] for i, kind in enumerate(stream.ch_types) if kind == "ref_meg")
+        kept = Pick(stream.ch_names, exclude=(*names, *typed)).indices(stream)
+        clean = stream.pick(kept)
+        taps = _Taps(stream, clean, references, _columns(kept), np.empty((len(kept), 0)))
+        learn = partial(self._learn, taps, half)
+        return OpeningLearner(stream, clean, self.calibration, learn, reach=half / stream.sfreq)
+
+    def _learn(self, taps: _Taps, half: int, stretches: list[Array], notes: list[str]) -> Processor:
+        n_rows = sum(max(len(x) - 2 * half, 0) for x in stretches)
+        if n_rows < _ROWS_PER_COMPONENT:
+            notes.append(f"TSPCA found only {n_rows} samples to learn from, and removed nothing.")
+            return Selection(taps.source, taps.source.indices(taps.stream.ch_names))
+        if self.n_virtual:
+            virtual = broadband_filters(np.vstack(stretches)[:, taps.kept], self.n_virtual)
+            taps = replace(taps, virtual=virtual)
+        noises = list(map(taps.noise, stretches))
+        accumulator = MomentAccumulator(-half, half)
+        for noise in noises:
+            accumulator.new_trial()
+            accumulator.push(noise, noise[:, :1])
+        data = accumulator.snapshot()
+        level = data.x_mean.reshape(2 * half + 1, -1).mean(axis=0)
+        signals = [x[half:, taps.kept][: -half or None] for x in stretches]
+        cross, total = _cross([noise - level for noise in noises], signals, 2 * half + 1)
+        cross -= np.outer(data.x_mean - np.resize(level, len(cross)), total)
+        gram, most = data.gram.dense(), n_rows // _ROWS_PER_COMPONENT
+        root = _whitening(gram, most)
+        if root.shape[1] == most < len(gram):
+            notes.append(f"TSPCA learned from {n_rows:,} samples, so only {most} components went.")
+        outer = half * len(level)
+        head, tail = np.arange(outer), np.arange(len(gram) - outer, len(gram))
+        edges = _extension(gram, head, most), _extension(gram, tail, most)
+        return _Subtractor(taps, root @ (root.T @ cross), level, edges)
 
 
 def reference_names(stream: Stream) -> tuple[str, ...]:
     """The good reference sensors."""
     channels = zip(stream.ch_names, stream.ch_types, strict=True)
     return tuple(name for name, kind in channels if kind == "ref_meg" and name not in stream.bads)
-
-
-class _Regressor(OpeningLearner):
-    def __init__(self, source: Stream, stage: TSPCA, references: list[int]) -> None:
-        self._references, self._n_virtual = references, stage.n_virtual
-        self._half = round(stage.shift * source.sfreq)
-        if (size := (2 * self._half + 1) * (len(references) + stage.n_virtual)) > _MOST_WEIGHTS:
-            raise ValueError(
-                f"shift={stage.shift:g} s at {source.sfreq:g} Hz gives {size:,} shifted "
-                f"references; the limit is {_MOST_WEIGHTS:,}. Lower it, or resample first."
-            )
-        dropped = {*references, *(i for i, t in enumerate(source.ch_types) if t == "ref_meg")}
-        exclude = tuple(source.ch_names[i] for i in dropped)
-        self._kept = Pick(source.ch_names, exclude=exclude).indices(source)
-        reach = self._half / source.sfreq
-        super().__init__(source, source.pick(self._kept), stage.calibration, reach=reach)
-
-    def learn(self, stretches: list[Array], notes: list[str]) -> Processor:
-        n_rows = sum(max(len(x) - 2 * self._half, 0) for x in stretches)
-        if n_rows < _ROWS_PER_COMPONENT:
-            notes.append(f"TSPCA found only {n_rows} samples to learn from, and removed nothing.")
-            return Selection(self.source, self._kept)
-        taps = _Taps(self._references, _columns(self._kept), np.empty((len(self._kept), 0)))
-        if self._n_virtual:
-            taps.virtual = broadband_filters(np.vstack(stretches)[:, taps.kept], self._n_virtual)
-        noises = list(map(taps.noise, stretches))
-        accumulator = MomentAccumulator(-self._half, self._half)
-        for noise in noises:
-            accumulator.new_trial()
-            accumulator.push(noise, noise[:, :1])
-        data = accumulator.snapshot()
-        level = data.x_mean.reshape(2 * self._half + 1, -1).mean(axis=0)
-        signals = [x[self._half :, taps.kept][: -self._half or None] for x in stretches]
-        cross, total = _cross([noise - level for noise in noises], signals, 2 * self._half + 1)
-        cross -= np.outer(data.x_mean - np.resize(level, len(cross)), total)
-        gram, most = data.gram.dense(), n_rows // _ROWS_PER_COMPONENT
-        root = _whitening(gram, most)
-        if root.shape[1] == most < len(gram):
-            notes.append(f"TSPCA learned from {n_rows:,} samples, so only {most} components went.")
-        outer = self._half * len(level)
-        head, tail = np.arange(outer), np.arange(len(gram) - outer, len(gram))
-        edges = _extension(gram, head, most), _extension(gram, tail, most)
-        return _Subtractor(self.source, self.stream, taps, root @ (root.T @ cross), level, edges)
 
 
 def _cross(noises: list[Array], signals: list[Array], n_lags: int) -> tuple[Array, Array]:
@@ -158,29 +168,9 @@ def _extension(gram: Array, missing: Array, most: int) -> Array:
     return root @ (root.T @ gram[np.ix_(known, missing)])
 
 
-@dataclass
-class _Taps:
-    """Where the noise is read: reference columns, and mixtures of the kept ones."""
-
-    references: list[int]
-    kept: slice | list[int]
-    virtual: Array
-
-    def noise(self, x: Array) -> Array:
-        return np.hstack([x[:, self.references], x[:, self.kept] @ self.virtual])
-
-
 class _Subtractor(SignalProcessor):
-    def __init__(
-        self,
-        source: Stream,
-        stream: Stream,
-        taps: _Taps,
-        weights: Array,
-        level: Array,
-        edges: tuple[Array, Array],
-    ) -> None:
-        super().__init__(source, stream)
+    def __init__(self, taps: _Taps, weights: Array, level: Array, edges: tuple[Array, ...]) -> None:
+        super().__init__(taps.source, taps.stream)
         self._taps, self._weights, self._level = taps, weights, level
         self._half, self._edges = len(weights) // len(level) // 2, edges
 
