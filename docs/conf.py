@@ -23,6 +23,7 @@ html_theme = "furo"
 html_show_copyright = html_copy_source = False
 html_static_path, html_css_files = ["site.css"], ["site.css"]
 myst_heading_anchors = 3
+smartquotes = False
 highlight_language = "text"
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"
@@ -37,11 +38,11 @@ def homes() -> dict[tuple[str, str], str]:
     index = (DOCS / "reference/python.md").read_text(encoding="utf-8")
     first: dict[tuple[int, str], str] = {}
     found = {}
-    for package in re.findall(PACKAGE, index, re.M):
+    _, *parts = re.split(PACKAGE, index, flags=re.M)
+    for package, table in zip(parts[::2], parts[1::2], strict=True):
         module = importlib.import_module(package)
-        for name in module.__all__:
-            if not inspect.ismodule(value := getattr(module, name)):
-                found[package, name] = first.setdefault((id(value), name), package)
+        for name in re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", table, re.M))):
+            found[package, name] = first.setdefault((id(getattr(module, name)), name), package)
     return found
 
 
