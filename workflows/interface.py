@@ -123,8 +123,8 @@ def live_trials(settings: LiveSettings) -> "Findings":
 def categories(settings: CategorySettings) -> "Findings":
     """Decode the category of each trial, with runs or subjects held out.
 
-    It takes the inputs and the preparation of `fit`, and each event's label is its class. MNE's
-    Epochs bring their own labels, and count as one run. Bad input raises ValueError or OSError.
+    It takes the inputs and the preparation of `fit`. Each event's label is its class; MNE's
+    epochs bring their own, and a set of them counts as one run.
 
     Example:
         >>> import neurill, numpy as np, pandas as pd

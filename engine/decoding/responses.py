@@ -157,7 +157,7 @@ class TrialStream:
             if source is None:
                 raise ValueError(
                     f"These trials are made with the {own.stream} regressed out, and this run has "
-                    "none. To decode live, train with `realign` and `regress_motion` instead."
+                    "none. For a live run or a replay, train with `regress_motion` instead."
                 )
             stages = own.stages[len(shared) :] if own.stream == RESPONSE else own.stages
             self._histories.append(History(stages, source, whole_run=recipe.whole_run))

@@ -44,10 +44,9 @@ def _identity(spec: Any) -> object:
 
 def _with_events(subject: Subject[CategorySettings]) -> Subject[CategorySettings]:
     """Where a BIDS folder also holds the sounds that were played, a fit would take those."""
-    if not subject.bids or subject.given.stimuli:
+    if not (runs := subject.bids) or subject.given.stimuli:
         return subject
-    own = [r.response if r.stimulus == str(r.response) else r.events for r in subject.bids]
-    events = [spec or run.response for spec, run in zip(own, subject.bids, strict=True)]
+    events = [r.events if r.events and r.stimulus != str(r.response) else r.response for r in runs]
     return replace(subject, given=replace(subject.given, stimulus=events))
 
 

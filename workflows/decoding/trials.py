@@ -29,7 +29,6 @@ from .settings import CategorySettings, Estimation, TrialPreparation
 
 def recipe_for(
     streams: Mapping[str, Stream],
-    mask: Any,
     options: Estimation,
     note: Callable[[str], object] = say,
     **parts: Any,
@@ -42,8 +41,7 @@ def recipe_for(
     keys = ("tmin", "tmax", "hrf", "high_pass", "acquisition")
     settings = {key: value for key in keys if (value := getattr(options, key)) is not None}
     settings |= {} if options.shift is None else {"shifts": (options.shift,)}
-    choices = Choices(**options.given(TrialPreparation) | {"mask": mask})
-    choices = with_files_read(choices, streams, note)
+    choices = with_files_read(Choices(**options.given(TrialPreparation)), streams, note)
     recipe = default_recipe(streams, options.method, choices=choices, **parts, **settings)
     for key in settings.keys() & (keys[:2] if recipe.is_glm else keys[2:]):
         raise ValueError(f"`{key}` is no option of `method={recipe.method}`.")
@@ -92,7 +90,7 @@ class TrialReader:
         if first and not is_fmri(brain):
             rate = next((s.sfreq for s in first.stages if isinstance(s, Resample)), None)
             settings = replace(settings, resample=rate or settings.resample, tmax=first.tmax)
-        recipe = recipe_for(self._streams, settings.mask, settings, self.notes.append, **parts)
+        recipe = recipe_for(self._streams, settings, self.notes.append, **parts)
         self.stream = self._bound(recipe).stream
         self._sizes = [1] * len(runs)  # how many of the opened runs make up each true one
         if not is_fmri(brain) and all(len(self._events(run)) == 1 for run in runs):

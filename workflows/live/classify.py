@@ -118,8 +118,8 @@ class TrialAnalysis:
             return SavedClasses(self._saved, response, labels=labels)
         given = {key: value for key, value in settings.given().items() if key in _RECIPE}
         windowed = is_fmri(response) and given.keys() & {"tmin", "tmax"}
-        options = Estimation(**given, method="average" if windowed else None)
-        recipe = recipe_for(streams, settings.mask, options)
+        options = Estimation(**given, mask=settings.mask, method="average" if windowed else None)
+        recipe = recipe_for(streams, options)
         if self._words:
             (decoder, places), recipe = self._words, replace(recipe, shifts=(0.0,))
             return NearestWords(decoder, recipe, response, coordinates=places, labels=labels)
