@@ -23,7 +23,7 @@ html_theme = "furo"
 html_show_copyright = html_copy_source = False
 html_static_path, html_css_files = ["site.css"], ["site.css"]
 myst_heading_anchors = 3
-smartquotes = False
+smartquotes_action = "D"  # dashes only, since quotes mark values that readers copy
 highlight_language = "text"
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"

@@ -98,15 +98,15 @@ def page():
         title = (DOCS / f"{PAGES[command]}.md").read_text(encoding="utf-8").partition("\n")[0][2:]
         parts += [f"### {command}", f"```text\n{usage[command]} [OPTIONS]\n```"]
         parts.append(f"{prose(app[command].help)} See [{title}](../{PAGES[command]}.md).")
-        if own := [line for line in users if users[line] == [command]]:
-            parts.append(table(own))
         links = [
             f"[{group}](#{group.lower().replace(' ', '-')})"
             for group, tables in shared.items()
             if any(command in some for some in tables)
         ]
         if links:
-            parts.append(f"It shares further options with other commands: {', '.join(links)}.")
+            parts.append(f"It takes shared options from these groups: {', '.join(links)}.")
+        if own := [line for line in users if users[line] == [command]]:
+            parts += ["These are its own:", table(own)]
     parts.append("## Shared options")
     for group, tables in shared.items():
         parts.append(f"### {group}")
