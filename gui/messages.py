@@ -49,8 +49,13 @@ class Setup:
     @property
     def story(self) -> bool:
         """Whether the stimulus is words that pass too quickly to be written beside the traces."""
-        own = {name.partition("/")[0] for name in self.features.ch_names}
+        own = {name.partition("/")[0].rpartition(":")[2] for name in self.features.ch_names}
         return self.brain.sfreq <= _SLOW_HZ and not own.isdisjoint(("rate", "meaning"))
+
+    @property
+    def several_stimuli(self) -> bool:
+        own = {name.partition("/")[0] for name in self.features.ch_names}
+        return ":" in "".join(own) and len({name.partition(":")[0] for name in own}) > 1
 
     @property
     def capacity(self) -> int:

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 from collections.abc import Iterable
 
 from PySide6.QtCore import QSize, Qt
@@ -72,4 +73,4 @@ def brief(name: str, most: int = 13) -> str:
 def own_name(feature: str) -> str:
     """ "spectrogram/440 Hz" is "440 Hz"."""
     prefix, _, name = feature.partition("/")
-    return name if name and prefix.replace("-", "_").isidentifier() else feature
+    return name if name and re.sub("[-:]", "_", prefix).isidentifier() else feature

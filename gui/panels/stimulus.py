@@ -41,12 +41,17 @@ class StimulusPanel(Panel):
 
     def draw(self) -> None:
         self.plot.setXRange(*self.scene.window, padding=0)
-        if self.scene.marks and not self.setup.story:
+        if self.scene.marks and not (self.setup.story or self.setup.several_stimuli):
             self._draw_marks()
             return
         self._show_lanes(self._names)
         if self.scene.tape:
             self._draw_features()
+        if self.scene.marks and not self.setup.story:  # the events are ticks under the features
+            start, end = self.scene.window
+            times = np.repeat([time for time, _ in self.scene.marks if start <= time <= end], 2)
+            feet = np.resize([-0.5, len(self._names) / 8 - 0.5], len(times))
+            self.ticks.setData(times, feet, connect="pairs")
 
     def _show_lanes(self, names: list[str]) -> None:
         self.name_rows(names)

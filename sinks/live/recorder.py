@@ -29,14 +29,13 @@ class Recorder:
 
     Nothing is dropped: when 128 MB are waiting, the caller waits too. Rows are on disk about a
     second after they were given. Once writing has failed, every call raises OSError. Arrays must
-    not be changed after they were handed over. Use it in a `with` block, with one thread at a
+    not be changed after they were given. Use it in a `with` block, with one thread at a
     time in `write`.
 
     Args:
         path: Or the `claim_store` of it, which the caller then closes.
         streams: By role. Find them first, since an earlier result is replaced at once.
         attrs: Further attributes of the root, as JSON values.
-        allowance: That of the run's markers.
         fill: Adds to the store before it appears at the path.
     """
 
@@ -47,11 +46,10 @@ class Recorder:
         *,
         overwrite: bool = False,
         attrs: Mapping[str, Any] | None = None,
-        allowance: float = ALLOWANCE,
         fill: Callable[[zarr.Group], object] | None = None,
     ) -> None:
         by_name = {stream.name: stream for stream in streams.values()}
-        own = {layout.ROLES: {r: s.name for r, s in streams.items()}, layout.ALLOWANCE: allowance}
+        own = {layout.ROLES: {r: s.name for r, s in streams.items()}, layout.ALLOWANCE: ALLOWANCE}
         self._streams: dict[str, tuple[int, str, BatchRows]] = {}
         attrs = root_attributes(layout.RECORDING, {**(attrs or {}), **own})
         with ExitStack() as stack:

@@ -59,21 +59,14 @@ def export(
     tr: float,
     *,
     speed: float = 1.0,
-    trigger: Callable[[float], object] | None = None,
     clock: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], None] = time.sleep,
 ) -> None:
-    """Write each volume once it would have been acquired. No file is ever replaced.
-
-    Args:
-        trigger: Is called as each volume begins, with the seconds of scan so far.
-    """
+    """Write each volume once it would have been acquired. No file is ever replaced."""
     check_place(folder / "volume")
     folder.mkdir(parents=True, exist_ok=True)
     began = clock()
     for number, files in enumerate(volumes, 1):
-        if trigger:
-            trigger((number - 1) * tr)
         sleep(max(began + number * tr / speed - clock(), 0))
         for name, content in files:
             with (folder / name).open("xb") as file:

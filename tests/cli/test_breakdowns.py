@@ -22,8 +22,8 @@ from neurill.workflows.live.refits import BackgroundRefitter
 N_VOLUMES = 50
 FAULTS = {
     "set-up": "neurill.workflows.live.continuous.make_plan",
-    "warm-up": "neurill.workflows.live.refits.warm_up",
-    "refit process": "neurill.workflows.live.refits.BackgroundRefitter",
+    "warm-up": "neurill.workflows.live.session.warm_up",
+    "refit process": "neurill.workflows.live.session.BackgroundRefitter",
     "engine": "neurill.engine.online.engine.OnlineEngine._take",
     "end of the run": "neurill.engine.online.engine.OnlineEngine.end_run",
     "viewer": "neurill.workflows.live.attachments.window",
@@ -76,7 +76,7 @@ def hurried(monkeypatch):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.usefixtures("hurried")
 def test_a_scan_is_recorded_whole_and_fitted(scan, tmp_path, monkeypatch, fault):
-    monkeypatch.setattr("neurill.workflows.live.refits.warm_up", lambda _: None)
+    monkeypatch.setattr("neurill.workflows.live.session.warm_up", lambda _: None)
     monkeypatch.setattr(FAULTS[fault], fail)
     if fault == "set-up":
         with pytest.raises(ValueError, match=r"keeps the recording.*out of order"):

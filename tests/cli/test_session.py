@@ -134,7 +134,7 @@ def test_the_status_shows_alerts_and_names_as_typed(run, terminal):
     names = tuple(f"<b>x</b>{name}" for name in streams["response"].ch_names)
     named = streams | {"response": replace(streams["response"], ch_names=names)}
     online = OnlineEngine(default_pipeline(named), named)
-    with Session(online, background=False, alerts=lambda: ["[red] is silent."]) as session:
+    with Session(online, pacer=Pacer(math.inf), alerts=lambda: ["[red] is silent."]) as session:
         session.run([run.deliveries(streams)])
     with show_status(session.status, Console(file=file, force_terminal=terminal)):
         pass
@@ -146,7 +146,7 @@ def test_the_status_names_a_channel_that_costs_every_row(run):
     online = bound(run)
     data = run.response.read(0, 200).copy()
     data[:, 2] = np.nan
-    with Session(online, background=False) as session:
+    with Session(online, pacer=Pacer(math.inf)) as session:
         session.push("response", Chunk.regular(data, 64))
     assert repr(run.response.stream.ch_names[2]) in " ".join(session.status().alerts)
 

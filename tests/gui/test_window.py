@@ -178,6 +178,17 @@ def test_users_text_stays_text(show):
     assert [word.toPlainText() for word in stimulus.words] == [*NAMES[:10]]
 
 
+def test_several_stimuli_show_their_features_above_their_events(show):
+    names = ("audio:spectrogram/440 Hz", "words:rate")
+    setup = replace(SETUP, features=Stream("features", SETUP.brain.sfreq, names))
+    window = show([setup, rows(0, 10, n_features=2), Marks([1.0, 9.0], ["ant", "cow"])])
+    stimulus = panel(window, panels.StimulusPanel)
+    assert stimulus.curves[0].isVisible() and len(stimulus.curves[0].getData()[0])
+    assert set(stimulus.ticks.getData()[0]) == {9.0}
+    assert [name for _, name in stimulus._ticks["left"]] == ["440 Hz", "words:rate"]
+    assert replace(setup, brain=replace(SETUP.brain, sfreq=0.5)).story
+
+
 def test_a_decoder_shows_its_reconstruction_and_the_attended_talker(show):
     envelope, coef = Stream("features", 100, ("envelope",)), COEF[:, :1].copy()
     coef[4] *= 5

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ...engine import layout
 from ...engine.online.engine import OnlineEngine
@@ -16,7 +17,7 @@ from ..fitting.batch import annotated, fit_runs
 from ..outputs import check_outcome, deliver
 from ..settings import ModelOutput, SessionSettings
 from ..unused import check_online
-from .plans import load_start, make_plan
+from .plans import make_plan
 from .replaying import replay_runs
 from .saved_scores import SavedScores
 
@@ -32,7 +33,14 @@ class ContinuousAnalysis:
 
     def __init__(self, settings: SessionSettings) -> None:
         check_online(settings)
-        self._settings, self._start, self._saved = settings, load_start(settings), SavedScores()
+        if settings.freeze and settings.model is None:
+            raise ValueError("`freeze` needs a saved model. Name one with `model`.")
+        self._settings, self._saved = settings, SavedScores()
+        self._start: Any = settings.model
+        if isinstance(self._start, Path):
+            from ...sources.store.results import load_result
+
+            self._start = load_result(self._start)
         self.attachments = [self._saved.attach] if settings.freeze else []
 
     def replay_of(self, runs: Sequence[Run]) -> Callable[..., Result]:

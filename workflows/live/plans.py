@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 from sklearn.base import clone
@@ -18,7 +17,7 @@ from ...engine.results.result import Result
 from ...engine.streams import Stream
 from ...sources.runs import Run
 from ..pipelines import check_maps_of, make_pipeline
-from ..settings import Online, PipelineFile, SessionSettings
+from ..settings import PipelineFile, SessionSettings
 from ..unused import check_streams
 from .talkers import check_talkers
 
@@ -54,17 +53,6 @@ class Plan:
             history=self.history,
             attention=self.attention,
         )
-
-
-def load_start(online: Online) -> Result | None:
-    """The saved model, if there is one."""
-    if online.model is None and online.freeze:
-        raise ValueError("`freeze` needs a saved model. Name one with `model`.")
-    if not isinstance(online.model, Path):
-        return online.model
-    from ...sources.store.results import load_result
-
-    return load_result(online.model)
 
 
 def make_plan(

@@ -4,15 +4,13 @@ The two ends exchange Python objects over a private pipe. The child is a fresh i
 this module, so it never imports the user's script.
 """
 
-import gc
 import os
 import pickle
 import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from queue import Queue
 from threading import Event, Thread
 from typing import IO
@@ -20,12 +18,9 @@ from typing import IO
 import psutil
 
 from ...engine.models.learner import Learner, TrainingRows
-from ...engine.online.engine import OnlineEngine
-from ...engine.online.progress import LiveModel
 from ...engine.online.training import Refit, Trainer
-from ...engine.online.warmup import warm_up
 
-_QUEUED_LESSONS = 256
+_QUEUED = 256
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -54,7 +49,7 @@ class BackgroundRefitter:
             | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the parent, which then collects the moments
         )
-        self._queue: Queue[object] = Queue(_QUEUED_LESSONS)
+        self._queue: Queue[object] = Queue(_QUEUED)
         self._ready, self._idle = Event(), Event()
         self._idle.set()
         self._learned: Learner | None = None
@@ -67,8 +62,8 @@ class BackgroundRefitter:
     def wait_until_ready(self) -> None:
         self._ready.wait()
 
-    def learn(self, lesson: TrainingRows) -> None:
-        self._queue.put(lesson)
+    def learn(self, rows: TrainingRows) -> None:
+        self._queue.put(rows)
 
     def wait_for_answer(self, timeout: float) -> None:
         """Wait for the refit that is under way, if any; but only once for each."""
@@ -122,28 +117,6 @@ class BackgroundRefitter:
         self._failure = f"The learner stopped ({cause or f'exit status {self.process.wait()}'})."
         self.answers.append(Refit(error=self._failure))
         self._ready.set()
-
-
-@contextmanager
-def refitting_elsewhere(model: LiveModel, *, wait: bool) -> Iterator[BackgroundRefitter | None]:
-    """Move a model's refits, if it has any, out of its loop, and compile what stays in it.
-
-    Args:
-        wait: Until the other process is ready.
-    """
-    if not isinstance(model, OnlineEngine) or model.answers_at_once:
-        yield None
-        return
-    with ExitStack() as stack:
-        model.refitter = refitter = BackgroundRefitter(model.engine.learner)
-        stack.callback(refitter.close)
-        warm_up(model)
-        if wait:
-            refitter.wait_until_ready()
-        gc.collect()
-        gc.freeze()  # or a full collection would walk every imported module, for 50 ms
-        stack.callback(gc.unfreeze)
-        yield refitter
 
 
 def _write(pipe: IO[bytes], message: object) -> None:

@@ -57,7 +57,7 @@ def replay_runs(
         ((2,), 2)
     """
     runs = [runs] if isinstance(runs, Run) else runs
-    pacer, streams = speed if isinstance(speed, Pacer) else Pacer(speed), common_streams(runs)
+    pacer, streams = _pacer(speed), common_streams(runs)
     pipeline = pipeline or (start.pipeline if start else default_pipeline(streams))
     plan = Plan(pipeline, start, frozen, attention, history)
     online = plan.engine(streams)
@@ -118,10 +118,7 @@ def rerun(
     prepared = StimulusFile.kept_in(path, recording.streams)
     playback = LivePlayback(prepared.streams, sounds=sounds, delay=settings["audio_delay"])
     online = plan.engine(playback.streams)
-    pacer, needed = (
-        speed if isinstance(speed, Pacer) else Pacer(speed),
-        playback.needs(online.inputs),
-    )
+    pacer, needed = _pacer(speed), playback.needs(online.inputs)
     with Session(online, sinks, attach=attach, pacer=pacer, status=status) as session:
         pieces = prepared.join(recording.deliveries(prepared.others(needed)), needed)
         session.run([pacer.pace(playback(pieces, online.inputs))])
@@ -129,6 +126,10 @@ def rerun(
     runs = _played([whole], session, pacer)
     pipeline = load_result(path).pipeline if recording.has_result else plan.pipeline
     return annotated(fit_runs(runs, pipeline), runs, session.notes())
+
+
+def _pacer(speed: float | Pacer) -> Pacer:
+    return speed if isinstance(speed, Pacer) else Pacer(speed)
 
 
 def _played(runs: Sequence[Run], session: Session, pacer: Pacer) -> Sequence[Run]:

@@ -1,5 +1,6 @@
 """The loop of every live or replayed run: pieces go to a model, and its news to the sinks."""
 
+import gc
 import math
 import signal
 import threading
@@ -10,7 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...engine.online.engine import OnlineEngine
 from ...engine.online.progress import LiveModel
+from ...engine.online.warmup import warm_up
 from ...engine.pipeline import RESPONSE
 from ...engine.run import Delivery
 from ...engine.streams import Chunk, Events
@@ -18,7 +21,7 @@ from ...sinks.terminal import spelled
 from ...sinks.terminal.status import Status, show_status
 from ...sources.live.pacing import Pacer
 from ...sources.runs import Run
-from .refits import BackgroundRefitter, refitting_elsewhere
+from .refits import BackgroundRefitter
 
 Sink = Callable[[Any], object]
 # Given the session, opens a sink that lasts as long as the session does.
@@ -35,10 +38,9 @@ class Session:
         sinks: Each gets every `Update` or `Guess`, in the loop's thread, so it must be quick. One
             that raises is reported, and called again with the next.
         attach: Sinks that need the session, or need closing. They are opened on entering.
-        pacer: That of a replay.
+        pacer: That of a replay. At infinite speed the loop waits for each refit, and the run is
+            deterministic. Otherwise another process refits.
         origin: Gives LSL's clock at time 0 of a live run.
-        background: Refit in another process, unless the pacer's speed is infinite. Otherwise the
-            loop waits for each refit, and the run is deterministic.
         status: Show the terminal status while it runs.
         alerts: Gives the acquisition's current alerts, to any thread.
         behind: Gives the age in seconds of the latest piece at its delivery, to any thread.
@@ -56,7 +58,6 @@ class Session:
         attach: Sequence[Attachment] = (),
         pacer: Pacer | None = None,
         origin: Callable[[], float] | None = None,
-        background: bool = True,
         status: bool = False,
         alerts: Callable[[], Iterable[str]] = tuple,
         behind: Callable[[], float] = float,
@@ -64,10 +65,8 @@ class Session:
         self.model, self.sinks, self.pacer, self.origin = model, list(sinks), pacer, origin
         self.watchers: list[Callable[[str, Chunk | Events | None, float], object]] = []
         self.stopped, self.seconds = False, 0.0
-        if pacer:
-            background, behind = background and pacer.speed < math.inf, lambda: pacer.behind
-        self._attach, self._background, self._shown = attach, background, status
-        self._alerts, self._behind, self._sfreq = alerts, behind, model.inputs[RESPONSE].sfreq
+        self._attach, self._shown, self._sfreq = attach, status, model.inputs[RESPONSE].sfreq
+        self._alerts, self._behind = alerts, (lambda: pacer.behind) if pacer else behind
         self._refitter: BackgroundRefitter | None = None
         self._stop: Callable[[], object] | None = None
         self._failures: dict[int, str] = {}
@@ -79,11 +78,21 @@ class Session:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self.sinks += [stack.enter_context(attachment(self)) for attachment in self._attach]
-            if self._background:  # a replay loses nothing if its start competes for a core
-                elsewhere = refitting_elsewhere(self.model, wait=not self.pacer)
-                self._refitter = stack.enter_context(elsewhere)
+            model, paced = self.model, not self.pacer or self.pacer.speed < math.inf
+            if paced and isinstance(model, OnlineEngine) and not model.answers_at_once:
+                self._refit_elsewhere(model, stack)
             self._stack = stack.pop_all()
         return self
+
+    def _refit_elsewhere(self, online: OnlineEngine, stack: ExitStack) -> None:
+        self._refitter = online.refitter = refitter = BackgroundRefitter(online.engine.learner)
+        stack.callback(refitter.close)
+        warm_up(online)
+        if not self.pacer:  # a replay loses nothing if its start competes for a core
+            refitter.wait_until_ready()
+        gc.collect()
+        gc.freeze()  # or a full collection would walk every imported module, for 50 ms
+        stack.callback(gc.unfreeze)
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
