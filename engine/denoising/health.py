@@ -36,6 +36,8 @@ class ChannelHealth:
     """
 
     def __init__(self, stream: Stream, *, half_life: float = 2.0) -> None:
+        if not half_life > 0:
+            raise ValueError(f"half_life={half_life} must be a positive number of seconds.")
         self.stream = stream
         self._n_times = 0
         self._flat_run = max(round(_FLAT_SECONDS * stream.sfreq), _FLAT_SAMPLES)

@@ -96,6 +96,8 @@ def semantic_space(visual: Array, linguistic: Array, weights: Array) -> Array:
         array([[0.6, 0. , 0.8]])
     """
     check_words(visual=visual, linguistic=linguistic, weights=weights)
+    if not np.all((weights >= 0) & (weights <= 1)):
+        raise ValueError("The weights must lie from 0 to 1, as `modality_weights` gives them.")
     share = weights[:, None]
     return np.hstack([unit_rows(visual) * share**0.5, unit_rows(linguistic) * (1 - share) ** 0.5])
 

@@ -85,6 +85,12 @@ def test_health_times_each_fault():
     assert np.flatnonzero(health.noise > 5).tolist() == [3]
 
 
+@pytest.mark.parametrize("half_life", [0, -1, np.nan])
+def test_health_refuses_a_half_life_that_is_not_positive(half_life):
+    with pytest.raises(ValueError, match="half_life"):
+        dn.ChannelHealth(signal_stream(100), half_life=half_life)
+
+
 def test_channels_that_fail_late_get_no_score_and_change_no_other():
     brain, x = dense(8000, 8)
     x[5000:6300, 1], x[6000:7300, 4], x[6000:7200, 5] = 0, 50, 0

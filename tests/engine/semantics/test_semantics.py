@@ -163,3 +163,9 @@ def test_the_example_recovers_what_was_planted(tmp_path):
     assert np.sign([*summary["grounding"].values()]).tolist() == [1, 1, -1, -1]
     assert summary["found"] > 0.95 and summary["shuffle_p"] < 0.05
     assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+@pytest.mark.parametrize("weight", [-0.1, 3, np.nan])
+def test_a_visual_share_must_lie_from_0_to_1(weight):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        semantics.semantic_space(np.eye(2), np.eye(2), np.array([0.5, weight]))
