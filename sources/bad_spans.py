@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.stages.events import MOST_LABELS
 from ..engine.streams import Array, Chunk, Events
-from .base import Signal
+from .base import Signal, SignalView
 
 # Stricter than for annotations, since "bad" and "edge" are also words and conditions.
 BAD_ROW = re.compile(r"(?i:bad)[_ ]|EDGE[_ ]|New Segment/")
@@ -21,18 +21,14 @@ def split_bad_rows(events: Events) -> tuple[Events, Events]:
     return events.take(np.flatnonzero(np.logical_not(bad))), events.take(np.flatnonzero(bad))
 
 
-class WithBadSpans(Signal):
+class WithBadSpans(SignalView):
     """A signal that is invalid during some events. One without a length takes one sample."""
 
     def __init__(self, whole: Signal, spans: Events) -> None:
-        super().__init__(whole.stream, whole.n_times)
-        self.offset, self.rate, self.timed = whole.offset, whole.rate, whole.timed
-        self._whole, self._spans = whole, spans
+        super().__init__(whole)
+        self._spans = spans
         starts = spans.onsets - 0.5 / whole.rate
         self._bounds = np.array([starts, starts + np.maximum(spans.durations, 1 / whole.rate)]).T
-
-    def read(self, start: int, stop: int) -> Array:
-        return self._whole.read(start, stop)
 
     def pick(self, indices: Sequence[int]) -> Signal:
         picked = WithBadSpans(self._whole.pick(indices), self._spans)
@@ -48,10 +44,6 @@ class WithBadSpans(Signal):
     @property
     def span(self) -> tuple[float, float]:
         return self.offset, float(self._moved(np.array(self._whole.span[1])))
-
-    @property
-    def chunk_size(self) -> int:
-        return self._whole.chunk_size
 
     def chunks(self, size: int | None = None) -> Iterator[Chunk]:
         for chunk in self._whole.chunks(size):

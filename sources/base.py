@@ -77,12 +77,31 @@ class Signal(ABC):
             yield Chunk.regular(data, self.rate, start=start, offset=self.offset, valid=valid)
 
 
-class _Picked(Signal):
-    def __init__(self, whole: Signal, indices: Sequence[int]) -> None:
-        self._whole, self._indices = whole, [int(i) for i in indices]
-        self._everything = self._indices == list(range(whole.stream.n_channels))
-        super().__init__(whole.stream.pick(self._indices), whole.n_times)
+class SignalView(Signal):
+    """Another signal, with its own copy of the timing. A subclass says how the two differ."""
+
+    def __init__(self, whole: Signal) -> None:
+        super().__init__(whole.stream, whole.n_times)
+        self._whole = whole
         self.offset, self.rate, self.timed = whole.offset, whole.rate, whole.timed
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._whole.read(start, stop)
+
+    def valid(self, start: int, stop: int) -> Array | None:
+        return self._whole.valid(start, stop)
+
+    @property
+    def chunk_size(self) -> int:
+        return self._whole.chunk_size
+
+
+class _Picked(SignalView):
+    def __init__(self, whole: Signal, indices: Sequence[int]) -> None:
+        super().__init__(whole)
+        self._indices = [int(i) for i in indices]
+        self._everything = self._indices == list(range(whole.stream.n_channels))
+        self.stream = whole.stream.pick(self._indices)
 
     def read(self, start: int, stop: int) -> Array:
         if self._everything:
@@ -91,13 +110,6 @@ class _Picked(Signal):
 
     def read_channels(self, start: int, stop: int, indices: Sequence[int]) -> Array:
         return self._whole.read_channels(start, stop, [self._indices[i] for i in indices])
-
-    def valid(self, start: int, stop: int) -> Array | None:
-        return self._whole.valid(start, stop)
-
-    @property
-    def chunk_size(self) -> int:
-        return self._whole.chunk_size
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import numpy as np
 from ..engine.fmri import CONFOUNDS
 from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.run import Delivery
-from ..engine.streams import Array, Chunk, Events, Stream, listed
-from .base import EventList, Signal, Source
+from ..engine.streams import Chunk, Events, Stream, listed
+from .base import EventList, Signal, SignalView, Source
 
 Item = TypeVar("Item")
 
@@ -116,19 +116,16 @@ def first_seconds(runs: Sequence[Run], seconds: float) -> list[Run]:
     return kept
 
 
-class _Head(Signal):
+class _Head(SignalView):
     """A signal up to a time."""
 
     def __init__(self, whole: Signal, end: float) -> None:
-        super().__init__(whole.stream, whole.n_times)
-        self._whole, self._end, self.offset, self.rate = whole, end, whole.offset, whole.rate
+        super().__init__(whole)
+        self._end = end
 
     @property
     def span(self) -> tuple[float, float]:
         return self.offset, self._end
-
-    def read(self, start: int, stop: int) -> Array:
-        return self._whole.read(start, stop)
 
     def pick(self, indices: Sequence[int]) -> Signal:
         return _Head(self._whole.pick(indices), self._end)
