@@ -119,13 +119,15 @@ def _read_stream(path: Path, group: Any) -> list[Source]:
             events = _read_events(group, stream)
             rows = np.split(np.arange(len(events)), starts[1:])
             return [EventList(stream, events.take(trial)) for trial in rows]
-        samples = _Samples(path, group)
-        bounds = np.minimum([*starts, samples.n_rows], samples.n_rows).tolist()
-        return [
-            _StoredSignal(stream, samples, start, stop, segment)
-            for segment, start, stop in zip(segments, bounds, bounds[1:], strict=False)
-            if stop > start
-        ]
+        data, valid = complete(group[layout.DATA]), complete(group[layout.VALID])
+        n_rows, signals = min(data.shape[0], valid.shape[0]), []
+        for segment, start, stop in zip(segments, starts, [*starts[1:], n_rows], strict=True):
+            if rows := range(start, min(stop, n_rows)):
+                signal = _StoredSignal(stream, path, data, valid, rows)
+                signal.offset, signal.rate = segment["offset"], segment["rate"]
+                signal.timed = bool(group.attrs[layout.TIMED])
+                signals.append(signal)
+        return signals
 
 
 def _read_events(group: Any, stream: Stream) -> Events:
@@ -135,23 +137,6 @@ def _read_events(group: Any, stream: Stream) -> Events:
     onsets, durations, labels, *values = (array[:n] for array in arrays)
     columns = {name: values[0][:, i] for i, name in enumerate(stream.columns)}
     return Events(onsets, durations, labels.tolist(), columns)
-
-
-class _Samples:
-    """The arrays of one stored signal, which all its trials share."""
-
-    def __init__(self, path: Path, group: Any) -> None:
-        self._data, self._valid = complete(group[layout.DATA]), complete(group[layout.VALID])
-        self._path = path
-        self.timed = bool(group.attrs[layout.TIMED])
-        self.n_rows = min(self._data.shape[0], self._valid.shape[0])
-        self.per_chunk = self._data.chunks[0]
-
-    def data(self, start: int, stop: int) -> Array:
-        return read_rows(self._path, self._data, start, stop)
-
-    def valid(self, start: int, stop: int) -> Array:
-        return read_rows(self._path, self._valid, start, stop)
 
 
 def read_rows(path: Path, array: Any, start: int, stop: int) -> Array:
@@ -175,22 +160,20 @@ def read_rows(path: Path, array: Any, start: int, stop: int) -> Array:
 
 
 class _StoredSignal(Signal):
-    def __init__(
-        self, stream: Stream, samples: _Samples, start: int, stop: int, segment: dict[str, Any]
-    ) -> None:
-        super().__init__(stream, stop - start)
-        self._samples, self._first = samples, start
-        self.offset, self.rate, self.timed = segment["offset"], segment["rate"], samples.timed
+    """One trial's `rows` of the arrays that all trials share."""
 
-    def _rows(self, start: int, stop: int) -> tuple[int, int]:
-        return self._first + start, self._first + min(stop, self.n_times)
+    def __init__(self, stream: Stream, path: Path, data: Any, valid: Any, rows: range) -> None:
+        super().__init__(stream, len(rows))
+        self._path, self._data, self._valid, self._rows = path, data, valid, rows
 
     def read(self, start: int, stop: int) -> Array:
-        return self._samples.data(*self._rows(start, stop))
+        rows = self._rows[start:stop]
+        return read_rows(self._path, self._data, rows.start, rows.stop)
 
     def valid(self, start: int, stop: int) -> Array:
-        return self._samples.valid(*self._rows(start, stop))
+        rows = self._rows[start:stop]
+        return read_rows(self._path, self._valid, rows.start, rows.stop)
 
     @property
     def chunk_size(self) -> int:
-        return self._samples.per_chunk
+        return self._data.chunks[0]
