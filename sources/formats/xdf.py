@@ -56,36 +56,23 @@ def read_xdf(path: Path, options: ReadOptions) -> Recording:
     return recording
 
 
-class _WholeChunks(io.RawIOBase):
+class _WholeChunks(io.FileIO):
     """A file up to the end of its last whole chunk. pyxdf makes up the rest of a cut sample."""
 
     def __init__(self, path: Path) -> None:
-        self._file, size = path.open("rb"), path.stat().st_size
-        self._end = 4
-        while self._file.seek(self._end) < size:
-            width, *_ = head = self._file.read(9)
+        super().__init__(path)
+        self._end, size = 4, path.stat().st_size
+        while self.seek(self._end) < size:
+            width, *_ = head = self.read(9)
             end = self._end + 1 + width + int.from_bytes(head[1 : 1 + width], "little")
             if width not in (1, 4, 8) or end > size or end < self._end + 1 + width + 2:
                 break
             self._end = end
         self.n_cut = max(size - self._end, 0)
-        self._file.seek(0)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
+        self.seek(0)
 
     def readinto(self, buffer: Any) -> int:
-        return self._file.readinto(memoryview(buffer)[: max(self._end - self._file.tell(), 0)])
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+        return super().readinto(memoryview(buffer)[: max(self._end - self.tell(), 0)])
 
 
 def _corrections(stream: dict[str, Any]) -> Array:
