@@ -6,6 +6,7 @@ import numpy as np
 
 from ..compiling import njit
 from ..streams import Array, Chunk, Stream, finite_rows
+from .batches import Batch
 
 _UPDATE = 0.25  # seconds of samples between updates of the fit, and in a window of suspects
 _RESET = 2.0  # a step back by more seconds than this is another clock, not a repeat
@@ -53,6 +54,7 @@ class Clock:
         self._states = np.zeros(1, _STATE)
         self._state = self._states[0]
         self._index, self._segment, self._shift, self._fresh = 0, -1, 0.0, True
+        self._connection = 0
         self._held: tuple[Array, Array] | None = None
         self._notices: list[str] = []
         self._counts: Counter[str] = Counter()
@@ -63,6 +65,12 @@ class Clock:
         if self._held:
             data, stamps = map(np.concatenate, zip(self._held, (data, stamps), strict=True))
         return self._place(data, stamps, final=False)
+
+    def push_batch(self, batch: Batch) -> list[Chunk]:
+        """Take what a device sent. Each connection starts a segment."""
+        out = self.flush() if batch.connection != self._connection else []
+        self._connection = batch.connection
+        return out + self.push(batch.data, batch.stamps + batch.correction)
 
     def flush(self) -> list[Chunk]:
         """Return what was held back. Any later sample starts a new segment."""

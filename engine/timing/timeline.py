@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..pipeline import RESPONSE
-from ..streams import Array, Chunk, Stream
+from ..streams import Array, Stream
 from .batches import ALLOWANCE, Batch, marker_events
 from .clock import Clock
 
@@ -17,18 +17,6 @@ if TYPE_CHECKING:
 _PATIENCE = 3.0
 # Seconds by which it may lead a silent response, which is longer than LSL buffers one.
 _LEAD = 130.0
-
-
-class SignalTrack:
-    """One signal's batches as chunks. Each connection starts a segment."""
-
-    def __init__(self, stream: Stream, origin: float) -> None:
-        self.clock, self._connection = Clock(stream, origin), 0
-
-    def push(self, batch: Batch) -> list[Chunk]:
-        out = self.clock.flush() if batch.connection != self._connection else []
-        self._connection = batch.connection
-        return out + self.clock.push(batch.data, batch.stamps + batch.correction)
 
 
 class Timeline:
@@ -46,6 +34,7 @@ class Timeline:
     Attributes:
         origin: The recording machine's clock at time 0; NaN before the first batch.
         time: That of the newest response sample.
+        clocks: That of each signal, by role; none before the first batch.
     """
 
     def __init__(
@@ -55,7 +44,7 @@ class Timeline:
         *,
         allowance: float = ALLOWANCE,
     ) -> None:
-        self.origin, self.time, self.tracks = np.nan, 0.0, dict[str, SignalTrack]()
+        self.origin, self.time, self.clocks = np.nan, 0.0, dict[str, Clock]()
         self._streams, self._allowance = {role: streams[role] for role in inputs}, allowance
         self._markers: dict[str, list[Batch]] = {}
         self._columns: dict[str, Array | None] = {}
@@ -69,9 +58,9 @@ class Timeline:
                 self._columns[role] = None if whole else np.array(columns, np.intp)
 
     def push(self, batch: Batch) -> "list[Delivery]":
-        if not self.tracks:
+        if not self.clocks:
             self.origin = float(batch.stamps[0] + batch.correction)
-            self.tracks = {r: SignalTrack(self._streams[r], self.origin) for r in self._columns}
+            self.clocks = {r: Clock(self._streams[r], self.origin) for r in self._columns}
         out: list[Delivery] = []
         for role, stream in self._streams.items():
             if stream.name != batch.name:
@@ -81,11 +70,11 @@ class Timeline:
                 continue
             columns = self._columns[role]
             picked = batch if columns is None else batch._replace(data=batch.data.take(columns, 1))
-            if chunks := self.tracks[role].push(picked):
+            if chunks := self.clocks[role].push_batch(picked):
                 self._silent.discard(role)
                 ahead = np.inf if role == RESPONSE else self.time + _LEAD
                 out += [(role, chunk) for chunk in chunks if chunk.times[0] < ahead]
-        if (time := self.tracks[RESPONSE].clock.time) > self.time:
+        if (time := self.clocks[RESPONSE].time) > self.time:
             self.time = time
             return self._events(time - self._allowance) + out + self._give_up()
         return out
@@ -93,14 +82,14 @@ class Timeline:
     def flush(self) -> "list[Delivery]":
         """End every stream."""
         out: list[Delivery] = []
-        for role, track in self.tracks.items():
-            out += [(role, chunk) for chunk in track.clock.flush()]
-        if self.tracks:  # centred stages look a little beyond the response's end
-            out += self._events(self.tracks[RESPONSE].clock.time + 2.0)
+        for role, clock in self.clocks.items():
+            out += [(role, chunk) for chunk in clock.flush()]
+        if self.clocks:  # centred stages look a little beyond the response's end
+            out += self._events(self.clocks[RESPONSE].time + 2.0)
         return out + [(role, None) for role in self._streams]
 
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(n for t in self.tracks.values() for n in t.clock.notes()))
+        return list(dict.fromkeys(n for own in self.clocks.values() for n in own.notes()))
 
     def _events(self, until: float) -> "list[Delivery]":
         out: list[Delivery] = []
@@ -112,8 +101,8 @@ class Timeline:
     def _give_up(self) -> "list[Delivery]":
         late = [
             role
-            for role, track in self.tracks.items()
-            if max(track.clock.time, 0) < self.time - _PATIENCE and role not in self._silent
+            for role, clock in self.clocks.items()
+            if max(clock.time, 0) < self.time - _PATIENCE and role not in self._silent
         ]
         self._silent.update(late)
         return [(role, None) for role in late]

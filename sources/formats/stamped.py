@@ -108,10 +108,10 @@ class StampedSignal(Signal):
                 yield chunk.cut(start, start + size)
 
     def _timed(self, log: Log, size: int, notes: list[str]) -> Iterator[Chunk]:
-        from ...engine.timing.timeline import SignalTrack
+        from ...engine.timing.clock import Clock
 
-        track = SignalTrack(log.stream, self._origin)
+        clock = Clock(log.stream, self._origin)
         for batch in log.batches(size):
-            yield from track.push(batch)
-        yield from track.clock.flush()
-        notes += track.clock.notes()
+            yield from clock.push_batch(batch)
+        yield from clock.flush()
+        notes += clock.notes()

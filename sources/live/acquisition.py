@@ -126,11 +126,11 @@ class Acquisition(Device):
             inlet.close()
 
     def status(self) -> dict[str, StreamStatus]:
-        status, tracks = {}, self.timeline.tracks
+        status, clocks = {}, self.timeline.clocks
         for role, inlet in self._by_role.items():
             backlog = inlet.waiting / (inlet.stream.sfreq or math.inf)
             age = max(time.monotonic() - inlet.arrival, backlog)
-            n_lost = tracks[role].clock.n_lost if role in tracks else 0
+            n_lost = clocks[role].n_lost if role in clocks else 0
             status[role] = StreamStatus(inlet.stream.name, inlet.state, age, backlog, n_lost)
         return status
 
@@ -150,7 +150,7 @@ class Acquisition(Device):
             parts = [b for c in self._channels if c.source == batch.name for b in c.push(batch)]
             whole = [batch] if batch.name in wanted else []
             # Markers go ahead of their samples, except that the response sets time 0.
-            yield from parts + whole if self.timeline.tracks else whole + parts
+            yield from parts + whole if self.timeline.clocks else whole + parts
         yield from (batch for channel in self._channels for batch in channel.flush())
 
     def _arrivals(self, duration: float) -> Iterator[Batch | None]:
@@ -167,16 +167,16 @@ class Acquisition(Device):
 
     def _round(self) -> Iterator[Batch]:
         """Wait for the signal that is furthest behind, and take what the others have."""
-        tracks = self.timeline.tracks
-        if not tracks:  # the others wait in their inlets until the response sets time 0
+        clocks = self.timeline.clocks
+        if not clocks:  # the others wait in their inlets until the response sets time 0
             yield from filter(None, [self._response.pull(_TICK)])
             return
-        behind = min(tracks, key=lambda role: tracks[role].clock.time)
+        behind = min(clocks, key=lambda role: clocks[role].time)
         awaited = self._by_role[behind]
         idle = not any(inlet.waiting for inlet in self._inlets)
-        first = awaited.pull((_GLANCE if len(tracks) > 1 else _TICK) if idle else 0)
+        first = awaited.pull((_GLANCE if len(clocks) > 1 else _TICK) if idle else 0)
         # A backlog of the response must not outrun a stimulus that is still on its way.
-        outrun = tracks[behind].clock.time < self.timeline.time - _GRACE
+        outrun = clocks[behind].time < self.timeline.time - _GRACE
         if not first and outrun and behind not in self._given_up:
             first = awaited.pull(_GRACE)
             self._given_up.add(behind)
@@ -191,7 +191,7 @@ class Acquisition(Device):
         if duration == math.inf or batch.name != self._response.stream.name:
             return batch
         stamps = batch.stamps + batch.correction
-        origin = self.timeline.origin if self.timeline.tracks else stamps[0]
+        origin = self.timeline.origin if self.timeline.clocks else stamps[0]
         beyond = stamps > origin + duration - 0.5 / self._response.stream.sfreq
         if not beyond.any():
             return batch
@@ -212,7 +212,7 @@ class Acquisition(Device):
                 if not (batch := self._within(batch, duration)):
                     break
                 yield batch
-            if not self.timeline.tracks:
+            if not self.timeline.clocks:
                 return
             time.sleep(self.allowance if inlet is self._response else 0)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...engine.streams import Chunk, Stream
 from ...engine.timing.batches import Batch
-from ...engine.timing.timeline import SignalTrack
+from ...engine.timing.clock import Clock
 from ...engine.timing.triggers import TriggerReader, trigger_settings
 from ..trigger_channels import channel_names, is_trigger
 
@@ -27,7 +27,7 @@ class LiveChannel:
             source.pick(self._columns), name=f"{source.name} {channel}"
         )
         self._reader: TriggerReader | None = None
-        self._track: SignalTrack | None = None
+        self._clock: Clock | None = None
         if is_trigger(self._own, rules):
             self._reader = TriggerReader(channel, source.sfreq, trigger_settings(rules))
             self.stream = Stream(self._own.name, 0, (), kind="events")
@@ -37,13 +37,13 @@ class LiveChannel:
         batch = batch._replace(name=self.stream.name, data=batch.data[:, self._columns])
         if not self._reader:
             return [batch]
-        if not self._track:  # the source's own clock model, so that a marker meets its sample
+        if not self._clock:  # the source's own clock model, so that a marker meets its sample
             self._origin = float(batch.stamps[0] + batch.correction)
-            self._track = SignalTrack(self._own, self._origin)
-        return self._markers(self._track.push(batch))
+            self._clock = Clock(self._own, self._origin)
+        return self._markers(self._clock.push_batch(batch))
 
     def flush(self) -> list[Batch]:
-        return self._markers(self._track.clock.flush()) if self._track else []
+        return self._markers(self._clock.flush()) if self._clock else []
 
     def notes(self) -> list[str]:
         return self._reader.notes() if self._reader else []

@@ -140,7 +140,7 @@ class ScannerAcquisition(Device):
             time.sleep(_POLL)
             self._folder.poll(finished=last)
         self._waiting = 0
-        yield from self._markers.take() if self._markers and self.timeline.tracks else ()
+        yield from self._markers.take() if self._markers and self.timeline.clocks else ()
 
     def _take(self, tr: float) -> Iterator[Batch]:
         number, self._next = self._next, self._next + 1
@@ -151,7 +151,7 @@ class ScannerAcquisition(Device):
         except ValueError as error:  # one bad volume must not end a scan
             self._notes.append(str(error))
             return self._missing.append(number)
-        if self._markers and self.timeline.tracks:
+        if self._markers and self.timeline.clocks:
             yield from self._markers.take()
         self._arrival = time.monotonic()
         yield Batch(self._stream.name, data, np.array([self._origin + (number - self._first) * tr]))
