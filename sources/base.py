@@ -184,7 +184,7 @@ class Recording:
         streams: By name, each as a list with one source per trial; continuous data have one.
         notes: Sentences about how the file was read that the user should see.
         roles: The names of its "response" and "stimulus", where the file says which they are.
-        trigger_rules: What its format implies for a trigger channel, written as for `triggers`.
+        trigger_rules: What its format implies for a trigger channel, and then `triggers`.
         used: The names of the `ReadOptions` that have been needed to read it.
         raw: The `mne.io.Raw` behind it, if any, on whose clock MNE's events are timed.
 

@@ -114,7 +114,7 @@ def open_recording(
         raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
     options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
     if isinstance(path, Signal | EventList | Events):
-        return with_triggers(_of_source(path, options), options)
+        return with_triggers(_of_source(path, options))
     if is_path(path):
         path = Path(path).expanduser()
         module, function = _file_reader(path)
@@ -125,7 +125,8 @@ def open_recording(
     with warnings_as_notes(path if isinstance(path, Path) else _shown_path(path)) as warned:
         recording = read(path, options)
         recording.used = options.used
-        recording = recording if module == "formats.raw" else with_triggers(recording, options)
+        recording.trigger_rules = ",".join(filter(None, [recording.trigger_rules, triggers]))
+        recording = recording if module == "formats.raw" else with_triggers(recording)
     recording.notes += warned
     return recording
 
@@ -170,7 +171,9 @@ def _of_source(source: Source | Events, options: ReadOptions) -> Recording:
         source = replace(source, events=events.take(np.argsort(events.onsets, kind="stable")))
     name = source.stream.name
     roles = {"response": name, "stimulus": name}
-    return Recording({name: [source]}, roles=roles, used=options.used)
+    return Recording(
+        {name: [source]}, roles=roles, trigger_rules=options.triggers or "", used=options.used
+    )
 
 
 def unused_options(
@@ -258,12 +261,13 @@ def select(spec: Spec, *, role: Role, **options: Any) -> tuple[list[Source], Rec
         each = [select(own, role=role, **options) for own in spec]
         trials, recording = [trial for own, _ in each for trial in own], each[0][1]
         notes = [note for _, own in each for note in own.notes]
-        return trials, Recording({trials[0].stream.name: trials}, notes, used=recording.used)
+        streams = {trials[0].stream.name: trials}
+        return trials, replace(recording, streams=streams, notes=notes, roles={}, raw=None)
     recording = open_recording(split_spec(spec)[0] if is_path(spec) else spec, **options)
-    return choose(recording, spec, role, options.get("triggers")), recording
+    return choose(recording, spec, role), recording
 
 
-def choose(recording: Recording, spec: Spec, role: Role, rules: str | None) -> list[Source]:
+def choose(recording: Recording, spec: Spec, role: Role) -> list[Source]:
     """The stream that `select` takes from a recording that is already open."""
     path, name = _shown_path(spec), split_spec(spec)[1] if is_path(spec) else None
     names, name = list(recording.streams), name or _obvious(recording, role)
@@ -277,17 +281,17 @@ def choose(recording: Recording, spec: Spec, role: Role, rules: str | None) -> l
     alike = [name] if name in names else [n for n in names if n.lower() == name.lower()]
     if len(alike) != 1:
         if role == "stimulus" and _signals(recording):
-            return _as_stimulus(recording, name, path, rules)
+            return _as_stimulus(recording, name, path)
         raise ValueError(f"{path} has no stream {name!r}. It has {listed(names)}.")
     sources = recording.streams[alike[0]]
     if not sources:
         raise ValueError(f"{name!r} in {path} is empty.")
     if role == "response" and isinstance(sources[0], EventList):
         raise ValueError(f"{name!r} in {path} holds events, but a response must be a signal.")
-    if role == "stimulus" and is_declared(sources[0].stream, rules):
+    if role == "stimulus" and is_declared(sources[0].stream, recording.trigger_rules):
         trials = [source for source in sources if isinstance(source, Signal)]
         (channel,) = sources[0].stream.ch_names
-        return [*read_triggers(recording, trials, channel, rules)]
+        return [*read_triggers(recording, trials, channel)]
     return sources
 
 
@@ -310,11 +314,11 @@ def _signals(recording: Recording) -> list[Signal]:
     return [trial for trial in trials if isinstance(trial, Signal)]
 
 
-def _as_stimulus(recording: Recording, name: str, path: Path, rules: str | None) -> list[Source]:
+def _as_stimulus(recording: Recording, name: str, path: Path) -> list[Source]:
     """A trigger channel gives its events."""
     trials = channel_of(recording, name, path)
-    if is_trigger(trials[0].stream, rules):
-        events: list[Source] = [*read_triggers(recording, trials, name, rules)]
+    if is_trigger(trials[0].stream, recording.trigger_rules):
+        events: list[Source] = [*read_triggers(recording, trials, name)]
         if _is_filled(events):
             return events
     return [*trials]

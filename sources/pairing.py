@@ -262,7 +262,7 @@ class _Pairing:
 
             spec = timed_by(self.recording.raw, spec, self.options.get("sfreq"))
         if own and not self.rate:
-            trials = choose(self.recording, spec, "stimulus", self.options.get("triggers"))
+            trials = choose(self.recording, spec, "stimulus")
         else:
             try:
                 trials, recording = select(spec, role="stimulus", **self.options)

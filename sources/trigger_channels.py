@@ -15,7 +15,7 @@ from ..engine.timing.triggers import (
     level_changes,
     trigger_settings,
 )
-from .base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source
+from .base import EventList, LazyStreams, Recording, Signal, Source
 from .channel_types import type_by_name
 from .formats.arrays import FAST_SFREQ
 
@@ -52,18 +52,18 @@ def as_stim(stream: Stream, names: Collection[str]) -> Stream:
 
 
 def trigger_streams(
-    recording: Recording, trials: Sequence[Signal], rules: str | None
+    recording: Recording, trials: Sequence[Signal]
 ) -> dict[str, Callable[[], Sequence[Source]]]:
     """An opener for "triggers", or for "triggers NAME" of each among several channels."""
     channels = trigger_channels(trials[0].stream)
     names = [TRIGGERS] if len(channels) == 1 else [f"{TRIGGERS} {own}" for own in channels]
     return {
-        name: partial(read_triggers, recording, trials, channel, rules, name)
+        name: partial(read_triggers, recording, trials, channel, name)
         for name, channel in zip(names, channels, strict=True)
     }
 
 
-def with_triggers(recording: Recording, options: ReadOptions) -> Recording:
+def with_triggers(recording: Recording) -> Recording:
     """Find the trigger channels of a table or an array, which only their names mark."""
     streams, trials = recording.streams, []
     name, *others = [*streams] or ["events"]
@@ -79,21 +79,17 @@ def with_triggers(recording: Recording, options: ReadOptions) -> Recording:
     for trial in trials:
         trial.stream = as_stim(trial.stream, named)
     openers = {own: partial(streams.__getitem__, own) for own in streams}
-    both = LazyStreams(openers | trigger_streams(recording, trials, options.triggers))
+    both = LazyStreams(openers | trigger_streams(recording, trials))
     # Beside another file's response, its columns are features as they are.
     roles = {"stimulus": "events" if others else name, **recording.roles}
     return replace(recording, streams=both, roles=roles)
 
 
 def read_triggers(
-    recording: Recording,
-    trials: Sequence[Signal],
-    channel: str,
-    given: str | None,
-    name: str = TRIGGERS,
+    recording: Recording, trials: Sequence[Signal], channel: str, name: str = TRIGGERS
 ) -> list[EventList]:
-    """Each trial's events in this channel, by the `given` rules and those that suit all trials."""
-    settings, notes = trigger_settings(f"{recording.trigger_rules},{given or ''}"), recording.notes
+    """Each trial's events in this channel, by the known rules and those that suit all trials."""
+    settings, notes = trigger_settings(recording.trigger_rules), recording.notes
     recording.used.add("triggers")
     found = [_levels(trial.pick(trial.stream.indices([channel]))) for trial in trials]
     values, lengths, _ = np.hstack(found)

@@ -20,7 +20,7 @@ from ..channel_types import type_by_name
 from ..datasets.bids import companion
 from ..libraries import warnings_as_notes
 from ..montage import place_by_name
-from ..opening import select
+from ..opening import open_recording, select
 from ..trigger_channels import TRIGGERS, trigger_streams
 from .edf import EdfHeader, Paused, WholeChannels, annotation_encoding, has_mixed_rates
 from .epochs import from_epochs
@@ -65,7 +65,7 @@ def read_raw(path: Path, options: ReadOptions) -> Recording:
     if bad := _bids_bad_spans(path, options.encoding):
         signal = WithBadSpans(signal, bad)
         notes.append(f"Left out the {len(bad):,} bad spans in the events of {path.name}.")
-    return _recording(raw, signal, marks, options, notes + warned)
+    return _recording(raw, signal, marks, notes + warned)
 
 
 def _bids_bad_spans(recording: Path, encoding: str | None) -> Events | None:
@@ -115,12 +115,12 @@ def from_mne(raw: Any, *, triggers: str | None = None) -> Recording:
         >>> list(from_mne(raw).streams)
         ['signal']
     """
-    return from_raw(raw, ReadOptions(triggers=triggers, allow_maxshield=True))
+    return open_recording(raw, triggers=triggers, allow_maxshield=True)
 
 
 def from_raw(raw: Any, options: ReadOptions) -> Recording:
     notes = shielding_notes(raw, Path("Raw"), options)
-    return _recording(raw, RawSignal(raw), _events(raw.annotations, raw.first_time), options, notes)
+    return _recording(raw, RawSignal(raw), _events(raw.annotations, raw.first_time), notes)
 
 
 def from_annotations(annotations: Any, options: ReadOptions) -> Recording:
@@ -161,9 +161,7 @@ def _annotated(annotations: Any, origin: float) -> EventList:
     return EventList.named("annotations", replace(events, labels=labels))
 
 
-def _recording(
-    raw: Any, signal: Signal, marks: Events, options: ReadOptions, notes: list[str]
-) -> Recording:
+def _recording(raw: Any, signal: Signal, marks: Events, notes: list[str]) -> Recording:
     if pending := [proj["desc"] for proj in raw.info["projs"] if not proj["active"]]:
         notes.append(f"Applied the recording's projectors: {listed(pending)}.")
     if raw.info["comps"]:
@@ -174,7 +172,7 @@ def _recording(
     recording = Recording(LazyStreams(openers), notes, raw=raw)
     if any(is_kit(Path(file)) for file in raw.filenames if file):
         recording.trigger_rules = "inverted=yes"  # MNE takes every line to rest high
-    openers |= trigger_streams(recording, [signal], options.triggers)
+    openers |= trigger_streams(recording, [signal])
     kept = [i for i, text in enumerate(marks.labels) if not (_BAD.match(text) or _SEAM.match(text))]
     codes = {i: m[1] for i in kept if (m := _BRAINVISION_CODE.fullmatch(marks.labels[i]))}
     if codes:

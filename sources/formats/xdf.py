@@ -51,7 +51,7 @@ def read_xdf(path: Path, options: ReadOptions) -> Recording:
     openers: dict[str, Any] = {name: partial(streams.__getitem__, name) for name in streams}
     recording = Recording(LazyStreams(openers), notes, roles)
     if response := [s for s in streams.get(roles.get("response", ""), []) if isinstance(s, Signal)]:
-        for name, read in trigger_streams(recording, response, options.triggers).items():
+        for name, read in trigger_streams(recording, response).items():
             openers.setdefault(name, read)
     return recording
 
