@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Literal, TypeAlias, TypeGuard
 
 import numpy as np
@@ -33,43 +33,37 @@ AUDIO_SUFFIXES = (
     *(".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".aifc", ".au"),
     *(".snd", ".caf", ".w64", ".rf64", ".sph", ".nist", ".voc", ".ircam", ".sf", ".paf", ".htk"),
 )
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".tab", ".xlsx", ".1d", ".csv.gz", ".tsv.gz")
 
 # Each reader is `function(path, options) -> Recording`, imported when its first file is opened.
 # Every other suffix goes to MNE.
 _READERS = {
-    AUDIO_SUFFIXES: ("formats.audio", "read_audio"),
-    (".npy",): ("formats.arrays", "read_npy"),
-    (".npz",): ("formats.arrays", "read_npz"),
-    (".nii", ".nii.gz"): ("nifti", "read_nifti"),
-    (".gii",): ("formats.gifti", "read_gifti"),
-    (".textgrid",): ("formats.textgrid", "read_textgrid"),
-    (".xdf",): ("formats.xdf", "read_xdf"),
-    (".zarr",): ("store.reading", "read_zarr"),
-    (".mat",): ("formats.matlab", "read_matlab"),
-    ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz"): ("formats.epochs", "read_epochs"),
-    (".stc", ".h5"): ("formats.estimates", "read_estimate"),
-    ("_stim.tsv.gz", "_physio.tsv.gz"): ("datasets.bids_tables", "read_continuous"),
-    (".csv", ".tsv", ".txt", ".log", ".tab", ".xlsx", ".1d", ".csv.gz", ".tsv.gz"): (
-        "tables.recordings",
-        "read_tabular",
-    ),
+    AUDIO_SUFFIXES: "formats.audio:read_audio",
+    (".npy",): "formats.arrays:read_npy",
+    (".npz",): "formats.arrays:read_npz",
+    (".nii", ".nii.gz"): "nifti:read_nifti",
+    (".gii",): "formats.gifti:read_gifti",
+    (".textgrid",): "formats.textgrid:read_textgrid",
+    (".xdf",): "formats.xdf:read_xdf",
+    (".zarr",): "store.reading:read_zarr",
+    (".mat",): "formats.matlab:read_matlab",
+    ("-epo.fif", "_epo.fif", "-epo.fif.gz", "_epo.fif.gz"): "formats.epochs:read_epochs",
+    (".stc", ".h5"): "formats.estimates:read_estimate",
+    ("_stim.tsv.gz", "_physio.tsv.gz"): "datasets.bids_tables:read_continuous",
+    _TABLE_SUFFIXES: "tables.recordings:read_tabular",
 }
 _ESTIMATES = [a + b for a in ("", "Vol", "Mixed") for b in ("", "Vector")]
 # The same for objects, which are known by their classes' names, so that no library is imported.
 _OBJECT_READERS = {
-    ("mne.BaseRaw",): ("formats.raw", "from_raw"),
-    ("mne.Annotations",): ("formats.raw", "from_annotations"),
-    ("mne.BaseEpochs",): ("formats.epochs", "read_epochs"),
-    (*(f"mne.{own}SourceEstimate" for own in _ESTIMATES),): ("formats.estimates", "read_estimate"),
-    ("nibabel.SpatialImage",): ("nifti", "read_nifti"),
-    ("nibabel.GiftiImage",): ("formats.gifti", "read_gifti"),
-    ("numpy.ndarray",): ("formats.arrays", "read_npy"),
-    ("pandas.DataFrame", "pandas.Series"): ("tables.recordings", "read_tabular"),
-}
-_TEXT_OPTIONS = {
-    "tables.recordings": ("decimal", "encoding"),
-    "datasets.bids_tables": ("encoding",),
-    "formats.textgrid": ("encoding",),
+    ("mne.BaseRaw",): "formats.raw:from_raw",
+    ("mne.Annotations",): "formats.raw:from_annotations",
+    ("mne.BaseEpochs",): "formats.epochs:read_epochs",
+    (*(f"mne.{own}SourceEstimate" for own in _ESTIMATES),): "formats.estimates:read_estimate",
+    ("nibabel.SpatialImage",): "nifti:read_nifti",
+    ("nibabel.GiftiImage",): "formats.gifti:read_gifti",
+    ("numpy.ndarray",): "formats.arrays:read_npy",
+    ("neurill.Signal", "neurill.EventList", "neurill.Events"): "opening:from_source",
+    ("pandas.DataFrame", "pandas.Series"): "tables.recordings:read_tabular",
 }
 # Why an option may have changed nothing.
 _UNUSED = {
@@ -113,25 +107,20 @@ def open_recording(
     if sfreq is not None and not 0 < sfreq < float("inf"):
         raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
     options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
-    if isinstance(path, Signal | EventList | Events):
-        return with_triggers(_of_source(path, options))
-    if is_path(path):
-        path = Path(path).expanduser()
-        module, function = _file_reader(path)
-        options.used.update(_TEXT_OPTIONS.get(module, ()))
-    else:
-        module, function = _object_reader(path)
-    read = getattr(import_module(f".{module}", __package__), function)
-    with warnings_as_notes(path if isinstance(path, Path) else _shown_path(path)) as warned:
-        recording = read(path, options)
+    source = Path(path).expanduser() if is_path(path) else path
+    reader = _file_reader(source) if is_path(path) else _object_reader(source)
+    read = resolve_name(f"{__package__}.{reader}")
+    with warnings_as_notes(source if is_path(path) else _shown_path(source)) as warned:
+        recording = read(source, options)
         recording.used = options.used
         recording.trigger_rules = ",".join(filter(None, [recording.trigger_rules, triggers]))
-        recording = recording if module == "formats.raw" else with_triggers(recording)
+        if recording.raw is None:  # a Raw's channels have their types
+            recording = with_triggers(recording)
     recording.notes += warned
     return recording
 
 
-def _file_reader(path: Path) -> tuple[str, str]:
+def _file_reader(path: Path) -> str:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     if path.is_file() and not path.stat().st_size:
@@ -143,12 +132,12 @@ def _file_reader(path: Path) -> tuple[str, str]:
             "out `stimulus` to use its triggers, or save the events as the recording's annotations."
         )
     if is_scanner_folder(path):
-        return "formats.scanner", "read_scanner_folder"
+        return "formats.scanner:read_scanner_folder"
     readers = (reader for suffixes, reader in _READERS.items() if name.endswith(suffixes))
-    return next(readers, ("formats.raw", "read_raw"))
+    return next(readers, "formats.raw:read_raw")
 
 
-def _object_reader(value: object) -> tuple[str, str]:
+def _object_reader(value: object) -> str:
     bases = {f"{own.__module__.partition('.')[0]}.{own.__name__}" for own in type(value).__mro__}
     for classes, reader in _OBJECT_READERS.items():
         if bases.intersection(classes):
@@ -160,7 +149,7 @@ def _object_reader(value: object) -> tuple[str, str]:
     )
 
 
-def _of_source(source: Source | Events, options: ReadOptions) -> Recording:
+def from_source(source: Source | Events, options: ReadOptions) -> Recording:
     """A signal is copied, without its samples, since pairing changes its timing and its types."""
     source = EventList.named("events", source) if isinstance(source, Events) else copy(source)
     if isinstance(source, EventList):
@@ -170,10 +159,7 @@ def _of_source(source: Source | Events, options: ReadOptions) -> Recording:
             raise ValueError("Each of the events needs a finite onset, a duration and a label.")
         source = replace(source, events=events.take(np.argsort(events.onsets, kind="stable")))
     name = source.stream.name
-    roles = {"response": name, "stimulus": name}
-    return Recording(
-        {name: [source]}, roles=roles, trigger_rules=options.triggers or "", used=options.used
-    )
+    return Recording({name: [source]}, roles={"response": name, "stimulus": name})
 
 
 def unused_options(

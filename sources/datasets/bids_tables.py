@@ -54,6 +54,7 @@ def apply_channels(raw: Any, path: Path, encoding: str | None = None) -> list[st
 
 def read_continuous(path: Path, options: ReadOptions) -> Recording:
     """A _stim or _physio table, whose sidecar gives its rate, start and columns."""
+    options.used.add("encoding")
     table, sidecar = read_table(path, decimal=".", encoding=options.encoding), read_sidecar(path)
     sfreq = settled_rate(sidecar.get("SamplingFrequency"), options.sfreq, str(path))
     names = sidecar.get("Columns", table.names)

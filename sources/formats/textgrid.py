@@ -29,6 +29,7 @@ def read_textgrid(path: Path, options: ReadOptions) -> Recording:
     with path.open("rb") as file:  # Praat marks the files that it writes as UTF-16
         wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     what, encoding = "a Praat TextGrid in text form", "utf-16" if wide else options.encoding
+    options.used.add("encoding")
     with open_text(path, what, encoding, MOST_TEXTGRID_BYTES) as file:
         text = plain_text(file.read()) + "\n"
     with reading(path, what):

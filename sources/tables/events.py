@@ -66,6 +66,7 @@ def read_events(path: Tabular, **options: Any) -> Events:
 
 
 def open_table(path: Tabular, read: ReadOptions, *, of_events: bool = False) -> Table:
+    read.used.update(("decimal", "encoding"))
     table = read_table(path, decimal=read.decimal, encoding=read.encoding, is_heading=is_onset)
     return declared(table) if table.has_header else name_bare_columns(table, of_events)
 
