@@ -204,7 +204,11 @@ class Recording:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The options of `open_recording`. A reader adds to `used` the names of those it needs."""
+    """The options of `open_recording`, and what comes of reading one file with them.
+
+    A reader adds to `used` the names of those that it needs, and to `notes` what the user should
+    know. The recording shares both, so that a stream which is opened later can add to them.
+    """
 
     sfreq: float | None = None
     time_unit: str | None = None
@@ -213,6 +217,7 @@ class ReadOptions:
     triggers: str | None = None
     allow_maxshield: bool = False
     used: set[str] = field(default_factory=set, compare=False)
+    notes: list[str] = field(default_factory=list, compare=False)
 
 
 class MissingRateError(ValueError):

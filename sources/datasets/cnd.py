@@ -34,7 +34,6 @@ def is_cnd(value: Any) -> bool:
 
 def read_cnd(path: Path, structs: Mapping[str, Struct], options: ReadOptions) -> Recording:
     openers: dict[str, Callable[[], Sequence[Source]]] = {}
-    notes: list[str] = []
     responses = []
     for name, struct in structs.items():
         where = f"{name!r} in {path}"
@@ -46,12 +45,12 @@ def read_cnd(path: Path, structs: Mapping[str, Struct], options: ReadOptions) ->
             if len(features) > 1 or len(structs) > 1:
                 openers["stimulus"] = partial(_stimulus, "stimulus", features, sfreq, path)
         else:
-            openers[name] = partial(_response, name, struct, sfreq, where, notes)
+            openers[name] = partial(_response, name, struct, sfreq, where, options.notes)
             responses.append(name)
     roles = {"response": responses[0]} if len(responses) == 1 else {}
     if "stimulus" in openers:
         roles["stimulus"] = "stimulus"
-    return Recording(LazyStreams(openers), notes, roles)
+    return Recording(LazyStreams(openers), options.notes, roles)
 
 
 def _features(struct: Struct, where: str) -> dict[str, list[Any]]:

@@ -113,9 +113,8 @@ def read_npz(path: Path, options: ReadOptions) -> Recording:
         for name, (shape, dtype) in headers.items()
         if holds_samples(shape, dtype) and name.lower() not in (*RATE_NAMES, "ch_names")
     }
-    recording = from_entries(path, entries, options)
-    recording.notes += [f"{name!r} in {path.name} is pickled and is not read." for name in pickled]
-    return recording
+    options.notes.extend(f"{own!r} in {path.name} is pickled and is not read." for own in pickled)
+    return from_entries(path, entries, options)
 
 
 def npz_headers(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
@@ -155,7 +154,6 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
             f"{path} holds no array of real numbers with one to three axes. Pickled objects, such "
             "as lists of unequal trials, are never read: save one file per trial."
         )
-    notes: list[str] = []
     trials = [entry.shape[:2] for entry in entries.values() if len(entry.shape) == 3]
 
     def signals(name: str) -> list[ArraySignal]:
@@ -166,14 +164,15 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
         sfreq = settled_rate(entry.sfreq, options.sfreq, where)
         if options.sfreq not in (None, sfreq):
             options.used.add("sfreq")  # so that it is not remarked on twice
-            notes.append(f"{name!r} in {path.name} keeps the {sfreq:g} Hz that the file states.")
+            note = f"{name!r} in {path.name} keeps the {sfreq:g} Hz that the file states."
+            options.notes.append(note)
         stream = describe(name, shape, sfreq, entry, where)
         array = entry.load()
         if len(shape) < 3:
             return [ArraySignal(array, stream)]
         return [ArraySignal(array, stream, trial=i) for i in range(shape[0])]
 
-    return Recording(LazyStreams({name: partial(signals, name) for name in entries}), notes)
+    return Recording(LazyStreams({name: partial(signals, name) for name in entries}), options.notes)
 
 
 def settled_rate(stated: Any, given: float | None, where: str) -> float:

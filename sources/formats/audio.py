@@ -27,7 +27,7 @@ class _Decoder(soundfile.SoundFile):
 
 def read_audio(path: Path, options: ReadOptions) -> Recording:
     """The stream "audio" is the mean of the channels; "left" and "right", or numbers, are one."""
-    notes: list[str] = []
+    notes = options.notes
     with reading(path, "a sound"):
         info = soundfile.info(path)
         n_times, content = info.frames, None

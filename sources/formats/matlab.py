@@ -39,20 +39,15 @@ def read_matlab(path: Path, options: ReadOptions) -> Recording:
         content = {k: v for k, v in sorted(read_mat(path).items()) if k[0] not in "_#"}
     if structs := {name: value for name, value in content.items() if is_cnd(value)}:
         return read_cnd(path, structs, options)
-    notes: list[str] = []
-    found = {name: rest for name, *rest in _variables(content)}
-    if not found:
+    if not (found := list(_variables(content))):
         raise ValueError(
             f"{path} holds no matrix of real numbers, cell of matrices or struct with either. "
             "Tables and other objects cannot be read: save their numbers."
         )
-    openers = {
-        name: partial(_signals, name, value, scope, path, options, notes)
-        for name, (value, scope) in found.items()
-    }
-    labelled = [name for name, (_, scope) in found.items() if "trial" in scope]
+    openers = {name: partial(_signals, name, *rest, path, options) for name, *rest in found}
+    labelled = [name for name, _, scope in found if "trial" in scope]
     roles = {"response": labelled[0]} if len(labelled) == 1 else {}
-    return Recording(LazyStreams(openers), notes, roles)
+    return Recording(LazyStreams(openers), options.notes, roles)
 
 
 def check_mat(path: Path) -> None:
@@ -122,12 +117,7 @@ def _labels(scope: Mapping[str, Any]) -> list[str]:
 
 
 def _signals(
-    name: str,
-    value: Any,
-    scope: Mapping[str, Any],
-    path: Path,
-    options: ReadOptions,
-    notes: list[str],
+    name: str, value: Any, scope: Mapping[str, Any], path: Path, options: ReadOptions
 ) -> list[ArraySignal]:
     where, labels, times = f"{name!r} in {path}", _labels(scope), items(scope.get("time"))
     stated, fieldtrip = scope["sfreq"], bool(labels and {"trial", "avg", "dimord"} & {*scope})
@@ -140,10 +130,10 @@ def _signals(
         trials = _as_stated(trials[0], axes, where)
     elif trials[0].ndim == 3:
         trials = _unstacked(trials[0], len(labels), where)
-        notes.append(f"{name!r} in {path.name} is read as {len(trials):,} trials.")
+        options.notes.append(f"{name!r} in {path.name} is read as {len(trials):,} trials.")
     elif _channels_first(trials, len(labels), sfreq, fieldtrip):
         if not fieldtrip and len(labels) != len(trials[0]):
-            notes.append(f"{name!r} in {path.name} is read as channels by samples.")
+            options.notes.append(f"{name!r} in {path.name} is read as channels by samples.")
         trials = [trial.T for trial in trials]
     if len(widths := sorted({trial.shape[1] for trial in trials})) > 1:
         raise ValueError(f"The trials of {where} have {listed(widths)} channels; they must agree.")

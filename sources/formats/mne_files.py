@@ -36,7 +36,7 @@ def is_kit(path: Path) -> bool:
 
 def _fif(path: Path, options: ReadOptions, notes: list[str]) -> Any:
     try:
-        raw: Any = mne.io.read_raw_fif(path, allow_maxshield="yes")
+        return mne.io.read_raw_fif(path, allow_maxshield="yes")
     except ValueError as error:
         if "No raw data" not in str(error):
             raise
@@ -45,7 +45,6 @@ def _fif(path: Path, options: ReadOptions, notes: list[str]) -> Any:
         if kind == "unknown":
             raise
         raise RefusalError(f"{path} is MNE's {kind} file. Give a recording, or epochs.") from None
-    return raw
 
 
 def shielding_notes(raw: Any, path: Path, options: ReadOptions) -> list[str]:

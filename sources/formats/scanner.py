@@ -38,7 +38,7 @@ def read_scanner_folder(path: Path, options: ReadOptions) -> Recording:
     """A stream for each series of several volumes, named by its number."""
     if is_bids(path):
         raise ValueError(f"{path} is a BIDS folder. `neurill info` lists its runs; name one.")
-    folder, notes = _finished(path), []
+    folder, notes = _finished(path), options.notes
     if folder.n_unreadable:
         notes.append(f"{folder.n_unreadable:,} files are incomplete or no volumes; left out.")
     scans = [series for series in folder.series if len(series.volumes) > 1] or folder.series

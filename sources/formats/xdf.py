@@ -24,7 +24,7 @@ def read_xdf(path: Path, options: ReadOptions) -> Recording:
     import pyxdf
 
     check_file(path)
-    notes = []
+    notes = options.notes
     with reading(path, "an XDF file"), _WholeChunks(path) as file:
         raw, _ = pyxdf.load_xdf(
             io.BufferedReader(file), synchronize_clocks=False, dejitter_timestamps=False

@@ -94,7 +94,7 @@ def _read_foreign(path: Path, root: Any, options: ReadOptions) -> Recording:
 
     def load(name: str) -> Any:
         with reading(path, "a zarr store"):
-            return without_absent(arrays[name], f"{name!r} in {path.name}", recording.notes)
+            return without_absent(arrays[name], f"{name!r} in {path.name}", options.notes)
 
     for name, array in sorted(arrays.items()):
         if holds_samples(array.shape, array.dtype) and name not in shared:
@@ -104,8 +104,7 @@ def _read_foreign(path: Path, root: Any, options: ReadOptions) -> Recording:
             entries[name] = Entry(
                 array.shape, partial(load, name), sfreq, ch_names, named=array is not root
             )
-    recording = from_entries(path, entries, options)
-    return recording
+    return from_entries(path, entries, options)
 
 
 def _read_stream(path: Path, group: Any) -> list[Source]:

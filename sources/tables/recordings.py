@@ -24,7 +24,7 @@ _RATE = re.compile(r"(?im)^\W*sampl(?:e|ing)[ _](?:rate|frequency)[ :=,;\t]+([1-
 
 
 def read_tabular(source: Tabular, options: ReadOptions) -> Recording:
-    table, notes = open_table(source, options), list[str]()
+    table, notes = open_table(source, options), options.notes
     path = table.path
 
     def events(name: str, chosen: str = "") -> Sequence[Source]:
@@ -60,7 +60,7 @@ def read_tabular(source: Tabular, options: ReadOptions) -> Recording:
         notes.append(f"In {path.name}, {listed(worded)} holds no samples, and is left out.")
     data = table.matrix(channels)
     entry = Entry(data.shape, lambda: data, sfreq, channels if table.has_header else ())
-    return replace(from_entries(path, {"data": entry}, options), notes=notes)
+    return from_entries(path, {"data": entry}, options)
 
 
 def _sampling(table: Table, clock: str, options: ReadOptions) -> Sampling | None:

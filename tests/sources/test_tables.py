@@ -229,3 +229,11 @@ def test_a_table_is_freed_without_the_collector(saved):
     finally:
         tracemalloc.stop()
         gc.enable()
+
+
+def test_a_rate_in_the_title_outranks_sfreq_and_says_so(tmp_path):
+    rows = "".join(f"{i % 7},{i % 5},{i % 3}\n" for i in range(50))
+    (path := tmp_path / "a.csv").write_text(f"Sample Rate = 250 Hz\nCz,Pz,Oz\n{rows}")
+    recording = open_recording(path, sfreq=100)
+    assert recording.streams["data"][0].stream.sfreq == 250
+    assert recording.notes == ["'data' in a.csv keeps the 250 Hz that the file states."]
