@@ -11,14 +11,7 @@ from ..engine.fmri import Volume
 from ..engine.fmri.mask import region_labels
 from ..engine.streams import Array, Stream, listed
 from .base import ReadOptions, Recording, Signal, reading
-from .datasets.sidecars import (
-    header_tr,
-    image_grid,
-    image_path,
-    read_sidecar,
-    settle_rate,
-    start_time,
-)
+from .datasets.sidecars import bold_stream, header_tr, image_grid, image_path, read_sidecar
 from .limits import MOST_VOXELS, check_count
 from .opening import Spec, is_path, spec_name, split_spec
 
@@ -51,17 +44,14 @@ def read_nifti(source: Any, options: ReadOptions) -> Recording:
             "time. For one file per volume, give their folder."
         )
     check_count(path, math.prod(image.shape[:3]), MOST_VOXELS, "voxels")
-    notes: list[str] = []
-    sidecar = read_sidecar(path)
-    sfreq = settle_rate(path.name, header_tr(image), sidecar, options.sfreq, notes)
-    grid, start = image_grid(image, sidecar), start_time(sidecar, notes)
     with reading(path, "NIfTI"):
         blank = ~np.isfinite(image.dataobj[:, :, :, 0]).ravel(order="F")
-    names = grid.names()
-    bads = () if blank.all() else tuple(names[i] for i in np.flatnonzero(blank))
-    stream = Stream("bold", sfreq, names, bads=bads, grid=grid, start_time=start)
+    blank &= not blank.all()  # a first volume that is missing says nothing of the voxels
+    grid = image_grid(image, sidecar := read_sidecar(path))
+    stream = bold_stream(path.name, grid, header_tr(image), sidecar, blank, options)
     on_disk = getattr(image.dataobj, "file_like", None) == str(path)
-    return Recording({"bold": [NiftiSignal(path if on_disk else source, image, stream)]}, notes)
+    signal = NiftiSignal(path if on_disk else source, image, stream)
+    return Recording({"bold": [signal]}, options.notes)
 
 
 def read_volume(path: Spec) -> Volume:

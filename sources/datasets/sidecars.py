@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...engine.geometry import Grid
-from ..base import MissingRateError, reading
+from ...engine.streams import Array, Stream
+from ..base import MissingRateError, ReadOptions, reading
+
+Sidecar = dict[str, Any]
 
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 _TRS = (0.02, 60.0)  # seconds that a repetition time can be
@@ -20,7 +23,7 @@ def image_path(image: Any) -> Path:
     return image if isinstance(image, Path) else Path(image.get_filename() or type(image).__name__)
 
 
-def read_sidecar(path: Path) -> dict[str, Any]:
+def read_sidecar(path: Path) -> Sidecar:
     """The image's JSON settings, with those that it inherits from further up its data set."""
     if not path.suffix:
         return {}
@@ -38,7 +41,7 @@ def read_sidecar(path: Path) -> dict[str, Any]:
     return settings
 
 
-def _checked(settings: dict[str, Any]) -> dict[str, Any]:
+def _checked(settings: Sidecar) -> Sidecar:
     numbers = {k: float(settings[k]) for k in ("RepetitionTime", "StartTime") if k in settings}
     if not all(map(math.isfinite, numbers.values())):
         raise ValueError(f"its times must be finite, not {numbers}")
@@ -59,7 +62,7 @@ def header_tr(image: Any) -> float | None:
     return step * _SECONDS.get(unit, 1.0)
 
 
-def image_grid(image: Any, sidecar: dict[str, Any], *, raw: bool = False) -> Grid:
+def image_grid(image: Any, sidecar: Sidecar, *, raw: bool = False) -> Grid:
     direction = str(sidecar.get("SliceEncodingDirection", "k"))
     times = () if sidecar.get("SliceTimingCorrected") else sidecar.get("SliceTiming", ())
     codes = [int(image.header[key]) for key in ("sform_code", "qform_code") if key in image.header]
@@ -73,8 +76,18 @@ def image_grid(image: Any, sidecar: dict[str, Any], *, raw: bool = False) -> Gri
     )
 
 
+def bold_stream(
+    name: str, grid: Grid, tr: float | None, sidecar: Sidecar, blank: Array, options: ReadOptions
+) -> Stream:
+    """A run of volumes or surfaces, whose `blank` places are bad. `tr` is that of its header."""
+    sfreq = settle_rate(name, tr, sidecar, options.sfreq, options.notes)
+    names, start = grid.names(), start_time(sidecar, options.notes)
+    bads = tuple(names[i] for i in np.flatnonzero(blank))
+    return Stream("bold", sfreq, names, bads=bads, grid=grid, start_time=start)
+
+
 def settle_rate(
-    name: str, header: float | None, sidecar: dict[str, Any], given: float | None, notes: list[str]
+    name: str, header: float | None, sidecar: Sidecar, given: float | None, notes: list[str]
 ) -> float:
     """Volumes per second: as `given`, or as the header's TR in seconds and the sidecar agree."""
     stated = {"header": header, "sidecar": sidecar.get("RepetitionTime")}
@@ -112,7 +125,7 @@ def _even_step(name: str, onsets: list[float], *, lenient: bool) -> float:
     return step
 
 
-def start_time(sidecar: dict[str, Any], notes: list[str]) -> float:
+def start_time(sidecar: Sidecar, notes: list[str]) -> float:
     """Seconds from the start of the scan to the moment that its first volume stands for."""
     parts = {"VolumeTiming": (sidecar.get("VolumeTiming") or [0.0])[0]}
     parts["StartTime"] = sidecar.get("StartTime", 0.0)

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...engine.geometry import Grid
-from ...engine.streams import Stream
 from ..base import ReadOptions, Recording, reading
-from ..datasets.sidecars import image_path, read_sidecar, settle_rate, start_time
+from ..datasets.sidecars import bold_stream, image_path, read_sidecar
 from .arrays import ArraySignal
 
 _STRUCTURE = "AnatomicalStructurePrimary"
@@ -27,12 +26,8 @@ def read_gifti(source: Any, options: ReadOptions) -> Recording:
         step = float(meta.get("TimeStep", 0))
     if len(data) < 2:
         raise ValueError(f"{path} holds one map, not a time series.")
-    notes: list[str] = []
-    sidecar, grid = read_sidecar(path), Grid(data.shape[1:], structure=meta.get(_STRUCTURE, ""))
+    grid = Grid(data.shape[1:], structure=meta.get(_STRUCTURE, ""))
     # TimeStep has no unit. FreeSurfer writes milliseconds, and others seconds.
-    sfreq = settle_rate(path.name, step / 1e3 if step > 60 else step, sidecar, options.sfreq, notes)
-    names = grid.names()
-    bads = tuple(names[i] for i in np.flatnonzero(~np.isfinite(data).any(axis=0)))
-    start = start_time(sidecar, notes)
-    stream = Stream("bold", sfreq, names, bads=bads, grid=grid, start_time=start)
-    return Recording({"bold": [ArraySignal(data, stream, timed=True)]}, notes)
+    tr, blank = step / 1e3 if step > 60 else step, ~np.isfinite(data).any(axis=0)
+    stream = bold_stream(path.name, grid, tr, read_sidecar(path), blank, options)
+    return Recording({"bold": [ArraySignal(data, stream, timed=True)]}, options.notes)
