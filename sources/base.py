@@ -232,6 +232,12 @@ class RefusalError(ValueError):
     """A file is sound, but cannot be used as it is. The message says why, and what to do."""
 
 
+def existing(path: Path | str) -> Path:
+    if not (path := Path(path).expanduser()).exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    return path
+
+
 @contextmanager
 def reading(path: Path | str, what: str) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into one paragraph that names the file."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..engine.fmri import Volume
 from ..engine.fmri.mask import region_labels
 from ..engine.streams import Array, Stream, listed
-from .base import ReadOptions, Recording, Signal, reading
+from .base import ReadOptions, Recording, Signal, existing, reading
 from .datasets.sidecars import bold_stream, header_tr, image_grid, image_path, read_sidecar
 from .limits import MOST_VOXELS, check_count
 from .opening import Spec, is_path, spec_name, split_spec
@@ -69,9 +68,7 @@ def read_volume(path: Spec) -> Volume:
     if isinstance(path, Volume):
         return path
     if is_path(path):
-        if not (path := Path(path).expanduser()).exists():
-            raise FileNotFoundError(f"{path} does not exist.")
-        if path.is_dir():
+        if (path := existing(path)).is_dir():
             from .formats.scanner import first_volume
 
             return first_volume(path)

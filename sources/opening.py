@@ -14,7 +14,7 @@ import numpy as np
 
 from ..engine import layout
 from ..engine.streams import Events, listed
-from .base import EventList, ReadOptions, Recording, Signal, Source
+from .base import EventList, ReadOptions, Recording, Signal, Source, existing
 from .formats.arrays import RESPONSE_NAMES, STIMULUS_NAMES
 from .libraries import warnings_as_notes
 from .trigger_channels import (
@@ -107,7 +107,7 @@ def open_recording(
     if sfreq is not None and not 0 < sfreq < float("inf"):
         raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
     options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
-    source = Path(path).expanduser() if is_path(path) else path
+    source = existing(path) if is_path(path) else path
     reader = _file_reader(source) if is_path(path) else _object_reader(source)
     read = resolve_name(f"{__package__}.{reader}")
     with warnings_as_notes(source if is_path(path) else _shown_path(source)) as warned:
@@ -121,8 +121,6 @@ def open_recording(
 
 
 def _file_reader(path: Path) -> str:
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
     name = ".zarr" if is_zarr(path) else path.name.lower()

@@ -15,7 +15,7 @@ from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.stages.sinc import Sinc
 from ..engine.streams import Array, Chunk, Events, Stream, listed
 from .base import EventList, Recording, Signal, Source
-from .opening import AUDIO_SUFFIXES, Spec, is_path, select, split_spec
+from .opening import AUDIO_SUFFIXES, Spec, select, split_spec
 
 _CODES = ("trigger", "code", "marker", "event", "label", "value", "id")
 _FORMATTED = re.compile(r"\d+[.,]0+|\d([.,]\d+)?E\+\d\d")  # whole numbers, out of a spreadsheet
@@ -148,7 +148,7 @@ def read_sounds(source: Spec, **options: Any) -> SoundTable:
     from .tables.reader import read_table
 
     table = read_table(
-        Path(source).expanduser() if is_path(source) else source,
+        source,
         encoding=options.get("encoding"),
         is_heading=lambda name: _code_rank(name) < len(_CODES),
         is_datum=_is_file,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...engine.streams import Array, listed
 from ...engine.words.trials import WordTrials
-from ..base import reading
+from ..base import existing, reading
 from ..formats.arrays import RESPONSE_NAMES, open_npz
 from ..formats.matlab import check_mat
 from ..opening import is_path
@@ -39,9 +39,7 @@ def read_word_trials(path: Path | str | WordTrials) -> WordTrials:
         return path
     if not is_path(path):
         raise ValueError(f"Patterns of words are a path or WordTrials, not {type(path).__name__}.")
-    path = Path(path).expanduser()
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
+    path = existing(path)
     if (read := {".mat": _read_mat, ".npz": _read_npz}.get(path.suffix.lower())) is None:
         raise ValueError(f"{path} must be a .mat or an .npz file of patterns and their words.")
     with reading(path, "patterns of words"):

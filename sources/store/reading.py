@@ -9,7 +9,7 @@ import zarr
 
 from ...engine import layout
 from ...engine.streams import Array, Events, Stream, listed
-from ..base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, reading
+from ..base import EventList, LazyStreams, ReadOptions, Recording, Signal, Source, existing, reading
 from ..formats.arrays import RATE_NAMES, Entry, from_entries, holds_samples
 from ..formats.stamped import Log
 from ..opening import is_zarr
@@ -18,7 +18,7 @@ from .chunk_files import complete, without_absent
 
 def open_store(path: Path | str) -> zarr.Group:
     """Open a neurill store for reading, unless its format is newer than this version knows."""
-    if (path := Path(path)).exists() and not is_zarr(path):
+    if not is_zarr(path := existing(path)):
         inner = [str(own) for own in sorted(path.glob("*.zarr"))]
         remedy = f"Name one of {listed(inner, 3)}" if inner else "`neurill fit --out` makes one"
         raise ValueError(f"{path} is no neurill store. {remedy}.")
@@ -35,8 +35,6 @@ def open_store(path: Path | str) -> zarr.Group:
 
 
 def _open(path: Path) -> Any:
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
     with reading(path, "a zarr store"):
         return zarr.open(path, mode="r")
 

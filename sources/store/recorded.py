@@ -10,7 +10,7 @@ from ...engine.run import Delivery
 from ...engine.streams import Array, Stream
 from ...engine.timing.batches import Batch
 from ...engine.timing.timeline import Timeline
-from ..base import reading
+from ..base import existing, reading
 from ..formats.stamped import Log
 from ..pairing import open_runs, own_stimuli
 from ..runs import Run
@@ -48,7 +48,7 @@ class LiveRecording:
     """
 
     def __init__(self, path: Path | str) -> None:
-        self._path = Path(path)
+        self._path = existing(path)
         root: Any = open_store(path)
         if layout.ROLES not in root.attrs:
             raise ValueError(f"{path} is not a live recording. Give it as `response` instead.")

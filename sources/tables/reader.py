@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ...engine.streams import Array
-from ..base import reading
+from ..base import existing, reading
 from ..limits import MOST_CELLS, MOST_COLUMNS, MOST_TABLE_BYTES, check_count, check_zip
 from ..text import open_text, plain_text
 from .cells import MISSING, NOT_A_NUMBER, NUMBER, Table, evident_decimal
@@ -53,8 +53,7 @@ def read_table(
         return _without_total(_from_frame(pd.DataFrame(path), decimal))
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"A table is a path or a pandas DataFrame, not {type(path).__name__}.")
-    if not (path := Path(path)).exists():
-        raise FileNotFoundError(f"{path} does not exist.")
+    path = existing(path)
     workbook = path.suffix.lower() == ".xlsx"
     text = _workbook_text(path) if workbook else _text(path, encoding)
     check_count(path, text.count("\n"), MOST_CELLS, "lines")

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...engine.features.words import find_word, spellings
 from ...engine.streams import Array, listed
-from ..base import reading
+from ..base import existing, reading
 from ..formats.arrays import open_npz
 from ..opening import Spec, is_path, spec_name, split_spec
 
@@ -83,9 +83,7 @@ def read_embeddings(
 def _rows(
     path: Path, name: str | None, needs: Needs, decimal: str | None, encoding: str | None
 ) -> Rows:
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
-    suffix = path.suffix.lower()
+    suffix = (path := existing(path)).suffix.lower()
     if suffix == ".npz":
         yield from _archive_rows(path, name)
         return
