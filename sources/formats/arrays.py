@@ -14,6 +14,8 @@ from ...engine.streams import Array, Stream
 from ..base import LazyStreams, MissingRateError, ReadOptions, Recording, Signal, reading
 from ..limits import MOST_CHANNELS, check_bytes, check_count, check_zip
 
+Shape = tuple[int, ...]
+
 RATE_NAMES = (
     "sfreq",
     "fs",
@@ -73,7 +75,7 @@ class Entry:
     and so must not name its channels.
     """
 
-    shape: tuple[int, ...]
+    shape: Shape
     load: Callable[[], Any]
     sfreq: Any = None
     ch_names: Sequence[str] = ()
@@ -117,7 +119,7 @@ def read_npz(path: Path, options: ReadOptions) -> Recording:
     return from_entries(path, entries, options)
 
 
-def npz_headers(path: Path) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
+def npz_headers(path: Path) -> dict[str, tuple[Shape, np.dtype]]:
     """Each array's shape and type. An archive that is too large once unpacked is refused."""
     check_zip(path)
     with zipfile.ZipFile(path) as archive:
@@ -134,7 +136,7 @@ def open_npz(path: Path) -> Any:
     return np.load(path, allow_pickle=False)
 
 
-def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype]:
+def _header(archive: zipfile.ZipFile, name: str) -> tuple[Shape, np.dtype]:
     with archive.open(name) as file:
         first = np.lib.format.read_magic(file) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
@@ -166,7 +168,7 @@ def from_entries(path: Path, entries: Mapping[str, Entry], options: ReadOptions)
             options.used.add("sfreq")  # so that it is not remarked on twice
             note = f"{name!r} in {path.name} keeps the {sfreq:g} Hz that the file states."
             options.notes.append(note)
-        stream = describe(name, shape, sfreq, entry, where)
+        stream = describe(name, shape, sfreq, entry.ch_names, where, "" if entry.named else "ch")
         array = entry.load()
         if len(shape) < 3:
             return [ArraySignal(array, stream)]
@@ -186,8 +188,10 @@ def settled_rate(stated: Any, given: float | None, where: str) -> float:
     return float(rate[0])
 
 
-def describe(name: str, shape: tuple[int, ...], sfreq: float, entry: Entry, where: str) -> Stream:
-    ch_names, prefix = entry.ch_names, name if entry.named else "ch"
+def describe(
+    name: str, shape: Shape, sfreq: float, ch_names: Sequence[str], where: str, prefix: str = ""
+) -> Stream:
+    """Unless `ch_names` fit, the channels are numbered after the `prefix`, or else the name."""
     n_times, n = (*shape, 1) if len(shape) == 1 else shape[-2:]
     named = len(ch_names) == n and name.lower() not in STIMULUS_NAMES
     if not named and n > n_times and (sfreq >= FAST_SFREQ or n_times in (1, len(ch_names))):
@@ -199,6 +203,7 @@ def describe(name: str, shape: tuple[int, ...], sfreq: float, entry: Entry, wher
     if named and len(set(ch_names)) < n:
         raise ValueError(f"The ch_names of {where} repeat a name. Give each channel its own.")
     if not named:
+        prefix = prefix or name
         ch_names = [prefix] if n == 1 else [f"{prefix}{i}" for i in range(n)]
     return Stream(
         name, sfreq, tuple(ch_names), (CH_TYPES.get(name.lower().rpartition(".")[2], "misc"),) * n

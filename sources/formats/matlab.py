@@ -14,15 +14,7 @@ from ...engine.streams import Array, listed
 from ..base import LazyStreams, ReadOptions, Recording, reading
 from ..datasets.cnd import is_cnd, read_cnd
 from ..limits import check_bytes, check_file
-from .arrays import (
-    FAST_SFREQ,
-    RATE_NAMES,
-    ArraySignal,
-    Entry,
-    describe,
-    holds_samples,
-    settled_rate,
-)
+from .arrays import FAST_SFREQ, RATE_NAMES, ArraySignal, describe, holds_samples, settled_rate
 from .matlab_values import items, matrices, numbers, texts
 
 _LABELS = ("ch_names", "label", "labels", "channels", "channel_names")
@@ -139,8 +131,7 @@ def _signals(
         raise ValueError(f"The trials of {where} have {listed(widths)} channels; they must agree.")
     if not labels and "pnts" in scope:  # so that a short epoch is not taken to be transposed
         labels = [f"{name}{i}" for i in range(widths[0])]
-    entry = Entry(trials[0].shape, list, ch_names=labels)
-    stream = describe(name, entry.shape, sfreq, entry, where)
+    stream = describe(name, trials[0].shape, sfreq, labels, where)
     start = (numbers(scope.get("xmin")) if clock is None else clock).min()
     # Trials count their time from their events. One stretch may count it from anywhere before.
     if start < 0 or (start > 0 and len(trials) > 1 and not isinstance(value, list)):
