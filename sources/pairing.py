@@ -89,10 +89,8 @@ def open_runs(
     for i, (response, start, end) in enumerate(each):
         origin = _origin(response)
         table, own_delay = (None, 0.0) if named else _live_playback(origin)
-        table, own_delay = (
-            table if sounds is None else sounds,
-            own_delay if delay is None else delay,
-        )
+        table = table if sounds is None else sounds
+        own_delay = own_delay if delay is None else delay
         check_delay(own_delay)
         if (key := table if is_path(table) else None) not in tables and table is not None:
             from .sounds import read_sounds
@@ -226,6 +224,7 @@ class _Pairing:
     def __post_init__(self) -> None:
         options: dict[str, Any] = self.options | {"sfreq": self.rate} if self.rate else self.options
         self.trials, self.recording = select(self.response, role="response", **options)
+        self._stream = self.trials[0].stream
         self.name, self.recordings = spec_name(self.response), [self.recording]
 
     def runs(self, specs: Mapping[str, Spec]) -> Iterator[Run]:
@@ -248,10 +247,6 @@ class _Pairing:
             numbers = listed([i + 1 for i in empty])
             self.recording.notes.append(f"Left out the empty trials of {self.name}: {numbers}.")
         return (self._run(i, stimuli, shared) for i in range(len(self.trials)) if i not in empty)
-
-    @property
-    def _stream(self) -> Stream:
-        return self.trials[0].stream
 
     def _open(self, role: str, spec: Spec) -> _Stimulus:
         name, one, other = spec_name(spec), _origin(self.response), _origin(spec)

@@ -135,16 +135,13 @@ class Placer:
                 )
         return [self.origin + seconds]
 
-    def _event_lists(self) -> list[EventList]:
-        trials = [s[self.trial] for s in self.recording.streams.values() if self.trial < len(s)]
-        return [source for source in trials if isinstance(source, EventList)]
-
     def _triggers(self) -> dict[str, list[float]]:
         """Each label's onsets, in the first stream that has it."""
         found: dict[str, list[float]] = {}
-        for source in reversed(self._event_lists()):
+        sources = [s[self.trial] for s in self.recording.streams.values() if self.trial < len(s)]
+        for events in (s.events for s in reversed(sources) if isinstance(s, EventList)):
             own: dict[str, list[float]] = {}
-            for label, onset in zip(source.events.labels, source.events.onsets, strict=True):
+            for label, onset in zip(events.labels, events.onsets, strict=True):
                 own.setdefault(label, []).append(float(onset))
             found |= own
         return found

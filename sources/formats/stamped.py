@@ -56,11 +56,7 @@ class Log:
         if self.stream.kind == "events":
             events = marker_events(list(self.batches(2**12)), origin)
             return [EventList.named(self.stream.name, events)]
-        if not self.n_times:
-            return []
-        signal = StampedSignal(self, origin)
-        notes += signal.notes
-        return [signal]
+        return [StampedSignal(self, origin, notes)] if self.n_times else []
 
 
 class StampedSignal(Signal):
@@ -70,14 +66,13 @@ class StampedSignal(Signal):
     Changing `offset` moves the times, and changing `rate` stretches them.
     """
 
-    def __init__(self, log: Log, origin: float) -> None:
+    def __init__(self, log: Log, origin: float, notes: list[str]) -> None:
         super().__init__(log.stream, log.n_times)
         self.log, self._origin = log, origin
         self.offset = self._first = log.start - origin
         # The stamps alone give the length and the faults.
-        self.notes: list[str] = []
         bare = replace(log, data=lambda start, stop: np.empty((stop - start, 0)))
-        end = max(chunk.times[-1] for chunk in self._timed(bare, 2**18, self.notes))
+        end = max(chunk.times[-1] for chunk in self._timed(bare, 2**18, notes))
         self._length = float(end) - self._first + 1 / self.rate
 
     @property
