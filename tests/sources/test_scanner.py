@@ -171,6 +171,26 @@ def test_the_trigger_puts_volumes_and_markers_on_one_clock(tmp_path):
     assert live.streams["response"].grid.slice_times == (0, 1)
 
 
+def test_the_markers_beside_a_scan_may_have_a_role_of_their_own(tmp_path):
+    outlet = Outlet(lsl, Stream(name := uuid.uuid4().hex, 0, (), kind="events"))
+
+    def scan():
+        until(lambda: outlet.has_consumers)
+        time.sleep(1)
+        outlet.mark(["5", "word"], lsl.local_clock() + np.array([0, 3.5]))
+        time.sleep(0.3)
+        export(nifti_volumes(BOLD, [Chunk.regular(ROWS, 0.5)], 1), tmp_path, 2, speed=50)
+
+    (scanner := threading.Thread(target=scan)).start()
+    with ScannerAcquisition(tmp_path, markers=name, role="words", timeout=20) as live:
+        got = [d for d in live.deliveries(live.streams, duration=12) if d]
+        assert [*live.streams] == [*live.status()] == ["response", "words"]
+    scanner.join()
+    [(role, events)] = [(r, piece) for r, piece in got if isinstance(piece, Events) and len(piece)]
+    assert (role, events.labels) == ("words", ["word"])
+    assert events.onsets == pytest.approx([2.5], abs=0.01)
+
+
 @pytest.mark.parametrize(("dummies", "seconds"), [(0, [1, 3, 5, 7, 9, 11]), (4, [5, 7, 9, 11])])
 def test_a_stimulus_file_is_sampled_when_each_volume_was(tmp_path, dummies, seconds):
     export(nifti_volumes(BOLD, [Chunk.regular(ROWS, 0.5)], 1), tmp_path, 0)
