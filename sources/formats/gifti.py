@@ -28,6 +28,6 @@ def read_gifti(source: Any, options: ReadOptions) -> Recording:
         raise ValueError(f"{path} holds one map, not a time series.")
     grid = Grid(data.shape[1:], structure=meta.get(_STRUCTURE, ""))
     # TimeStep has no unit. FreeSurfer writes milliseconds, and others seconds.
-    tr, blank = step / 1e3 if step > 60 else step, ~np.isfinite(data).any(axis=0)
+    tr, blank = step / 1e3 if step > 60 else step, np.all(~np.isfinite(data), axis=0)
     stream = bold_stream(path.name, grid, tr, read_sidecar(path), blank, options)
     return Recording({"bold": [ArraySignal(data, stream, timed=True)]}, options.notes)
