@@ -62,7 +62,6 @@ _OBJECT_READERS = {
     ("nibabel.SpatialImage",): "nifti:read_nifti",
     ("nibabel.GiftiImage",): "formats.gifti:read_gifti",
     ("numpy.ndarray",): "formats.arrays:read_npy",
-    ("neurill.Signal", "neurill.EventList", "neurill.Events"): "opening:from_source",
     ("pandas.DataFrame", "pandas.Series"): "tables.recordings:read_tabular",
 }
 # Why an option may have changed nothing.
@@ -107,6 +106,8 @@ def open_recording(
     if sfreq is not None and not 0 < sfreq < float("inf"):
         raise ValueError(f"`sfreq={sfreq}` must be a positive rate in Hz.")
     options = ReadOptions(sfreq, time_unit, decimal, encoding, triggers, allow_maxshield)
+    if isinstance(path, Signal | EventList | Events):
+        return with_triggers(_of_source(path, options))
     source = existing(path) if is_path(path) else path
     reader = _file_reader(source) if is_path(path) else _object_reader(source)
     read = resolve_name(f"{__package__}.{reader}")
@@ -147,7 +148,7 @@ def _object_reader(value: object) -> str:
     )
 
 
-def from_source(source: Source | Events, options: ReadOptions) -> Recording:
+def _of_source(source: Source | Events, options: ReadOptions) -> Recording:
     """A signal is copied, without its samples, since pairing changes its timing and its types."""
     source = EventList.named("events", source) if isinstance(source, Events) else copy(source)
     if isinstance(source, EventList):
@@ -157,7 +158,8 @@ def from_source(source: Source | Events, options: ReadOptions) -> Recording:
             raise ValueError("Each of the events needs a finite onset, a duration and a label.")
         source = replace(source, events=events.take(np.argsort(events.onsets, kind="stable")))
     name = source.stream.name
-    return Recording({name: [source]}, roles={"response": name, "stimulus": name})
+    roles, rules = {"response": name, "stimulus": name}, options.triggers or ""
+    return Recording({name: [source]}, roles=roles, trigger_rules=rules, used=options.used)
 
 
 def unused_options(
