@@ -134,11 +134,11 @@ class DSS(Calibrated):
 
     Example:
         >>> import numpy as np
-        >>> from neurill import sources, workflows
+        >>> from neurill import calibrated, sources
         >>> from neurill.engine import Stream, denoising
         >>> x, meg = np.random.default_rng(0).random((2000, 2)), Stream("meg", 100, ("a", "b"))
         >>> runs = [sources.Run({"response": sources.ArraySignal(x, meg)})]
-        >>> workflows.calibrated([denoising.DSS(starts=(0, 10), duration=10)], runs)
+        >>> calibrated([denoising.DSS(starts=(0, 10), duration=10)], runs)
         [VirtualSensors(...), Withhold(spans=(((-1.0, 4.0), (9.0, 14.0)),))]
     """
 
