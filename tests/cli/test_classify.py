@@ -3,6 +3,7 @@
 import math
 import threading
 
+import mne
 import nibabel
 import numpy as np
 import pytest
@@ -103,6 +104,21 @@ def test_a_scan_is_learned_live_and_then_viewed_reported_and_reused(neurill, sca
     assert load_classifier(out).classes == tuple(sorted(WORDS))
     assert main(["report", str(out)]) == 0
     assert "Confusion" in (scan / "live.html").read_text("utf-8")
+
+
+def test_trials_take_the_preparation_of_categories():
+    """Only the eyes tell the classes apart, so regressing them out leaves chance."""
+    rng, info = np.random.default_rng(0), mne.create_info(3, 100, ["eeg", "eeg", "eog"])
+    labels = rng.integers(0, 2, 80)
+    eyes = np.append(np.outer(2 * labels - 1, np.hanning(100)), np.zeros(100))
+    data = np.outer([2, -1, 1], eyes) + rng.normal(size=(3, 8100)) * [[1], [1], [0.001]]
+    raw = mne.io.RawArray(1e-6 * data, info, verbose="error")
+    raw.set_annotations(mne.Annotations(np.arange(80), 0, labels.astype(str)))
+    options = {"classify": True, "speed": "max", "no_gui": True, "verbose": False, "notch": 40}
+    plain, cleaned = (replay_trials(raw, nuisance=own, **options) for own in (None, "eog"))
+    assert plain.board.summary()["accuracy"] > 0.9 and cleaned.board.summary()["accuracy"] < 0.7
+    with pytest.raises(ValueError, match="DSS"):
+        replay_trials(raw, denoise="dss", **options)
 
 
 def test_lsl_streams_are_decoded_and_published(neurill, tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ from ...sources.live.pacing import Pacer
 from ...sources.runs import Run, common_streams
 from ...sources.store.categories import load_classifier, load_word_decoder
 from ...sources.store.results import trial_groups
-from ..decoding.settings import Estimation
+from ..decoding.settings import Estimation, TrialPreparation
 from ..decoding.trials import described, recipe_for
 from ..settings import LiveSettings, Output, SessionSettings
 from .session import Session
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from ...sinks.live.journal import Journal
     from .capture import Capture
 
-_RECIPE = ("tmin", "tmax", "channels", "exclude", "reference", "resample", "band")
+_RECIPE = ("tmin", "tmax", *TrialPreparation.meanings)
 _ALWAYS = ("model", "freeze", "classify", "labels", "outlet", "no_gui", "sinks", *Output.meanings)
 
 
@@ -51,7 +51,7 @@ class TrialAnalysis:
         has_words = saved and layout.WORD_DECODER in trial_groups(saved)
         self._words = load_word_decoder(saved) if saved and has_words else None
         self._saved = load_classifier(saved) if saved and not has_words else None
-        allowed = _ALWAYS if self._saved else (*_ALWAYS, *_RECIPE, "mask")
+        allowed = _ALWAYS if self._saved else (*_ALWAYS, *_RECIPE)
         if others := [f"`{key}`" for key in settings.given(SessionSettings) if key not in allowed]:
             own = "A saved classifier brings its own recipe, and"
             raise ValueError(
@@ -118,7 +118,7 @@ class TrialAnalysis:
             return SavedClasses(self._saved, response, labels=labels)
         given = {key: value for key, value in settings.given().items() if key in _RECIPE}
         windowed = is_fmri(response) and given.keys() & {"tmin", "tmax"}
-        options = Estimation(**given, mask=settings.mask, method="average" if windowed else None)
+        options = Estimation(**given, method="average" if windowed else None)
         recipe = recipe_for(streams, options)
         if self._words:
             (decoder, places), recipe = self._words, replace(recipe, shifts=(0.0,))
