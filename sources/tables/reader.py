@@ -237,7 +237,9 @@ def _blank_comments(lines: list[str], separator: str, is_heading: Recogniser) ->
 def _separator(lines: list[str]) -> str:
     """The first candidate that splits most lines. One column gets a tab, which splits none."""
     tail = [line[:1000] for line in lines[len(lines) // 2 :]]
-    if "," not in lines[0] and all(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line) for line in tail):
+    single = [bool(re.fullmatch(r"\s*-?\d+(,\d+)?\s*", line)) for line in lines]
+    header = lines[max(single.index(True) - 1, 0)] if any(single) else lines[0]
+    if "," not in header and all(single[len(lines) // 2 :]):  # a column with decimal commas
         return "\t"
     number = rf"{NUMBER.pattern}(?<!,)"  # between spaced numbers, commas are decimal ones
     spaced = all(re.fullmatch(rf"\s*{number}(\s+{number})+\s*", line) for line in tail)

@@ -237,3 +237,10 @@ def test_a_rate_in_the_title_outranks_sfreq_and_says_so(tmp_path):
     recording = open_recording(path, sfreq=100)
     assert recording.streams["data"][0].stream.sfreq == 250
     assert recording.notes == ["'data' in a.csv keeps the 250 Hz that the file states."]
+
+
+def test_only_the_header_tells_two_columns_of_integers_from_decimal_commas(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Session one\nonset,value\n1,1\n3,2\n5,1\n8,2\n")
+    assert read_events(path).onsets.tolist() == [1, 3, 5, 8]
+    path.write_text("Session one, eyes open\nonset\n1,1\n3,2\n5,1\n8,2\n")
+    assert read_events(path).onsets.tolist() == [1.1, 3.2, 5.1, 8.2]
