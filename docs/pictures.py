@@ -62,14 +62,14 @@ def follow(name, n_blocks=1):
     return variables
 
 
-def session(name, seconds):
+def session(name, seconds, speed=4):
     """The viewer, this many seconds into the session that a page starts."""
     [arguments] = commands(re.sub(r" --speed \w+", "", blocks(name)[0][1]))
     messages = []
     pipe = mock.Mock(wraps=pickle, UnpicklingError=pickle.UnpicklingError)
     pipe.dump = lambda message, *_, **__: messages.append(deepcopy(message))
     with mock.patch("neurill.gui.viewer.pickle", pipe):
-        run([*arguments, "--speed", "4"])
+        run([*arguments, "--speed", str(speed)])
     start_qt(offscreen=True)
     window = Window(remember=False)
     for message in messages:
@@ -118,7 +118,7 @@ def words(name):
 
 
 PICTURES = {
-    "viewer": lambda name: session(name, 60),
+    "viewer": lambda name: session(name, 60, speed=2),
     "first-fit": lambda name: view(name, "envelope.zarr", n_blocks=3),
     "first-live-session": lambda name: session(name, 30),
     "notebook": lambda name: follow(name)["result"].plot(),
