@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike, fspath
+from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
@@ -92,12 +93,17 @@ def _speed(value: Any) -> float:
     return math.inf if value in ("max", math.inf) else POSITIVE.convert(value)
 
 
+def _path(value: Any) -> Path:
+    """No shell has expanded the ~ in a keyword. `Path.expanduser` would fail on ~draft.zarr."""
+    return Path(expanduser(value))  # noqa: PTH111
+
+
 def _saved(value: Any) -> Any:
-    return value if hasattr(value, "fit") and hasattr(value, "scores") else Path(value)
+    return value if hasattr(value, "fit") and hasattr(value, "scores") else _path(value)
 
 
 def _pipeline(value: Any) -> Any:
-    return value if hasattr(value, "features") else Path(value)
+    return value if hasattr(value, "features") else _path(value)
 
 
 def _functions(value: Any) -> tuple[Any, ...]:
@@ -110,7 +116,7 @@ _TABLE = Kind("a file's name or a table", lambda v: _each(v)[0], str, paths=True
 _MOMENT = Kind("seconds or a trigger", _moment, str)
 _SAVED = Kind("a saved result", _saved, Path, paths=True)
 _TRIGGERS = "auto, or any of idle=255,mask=0xFF,settle=2,held=yes,inverted=no"
-PATH = Kind("a path", Path, Path, paths=True)
+PATH = Kind("a path", _path, Path, paths=True)
 ANYTHING = Kind("anything", lambda value: value, None)
 
 if TYPE_CHECKING:  # text is taken too, and becomes a Path
