@@ -40,7 +40,7 @@ def takes(
             if isinstance(getattr(given, "pipeline", None), Path):
                 from .pipeline_files import with_pipeline_file
 
-                given = with_pipeline_file(given)
+                given = with_pipeline_file(given, (k for k, v in keywords.items() if v is False))
             with speaking(verbose=getattr(given, "verbose", True)):
                 return run(given)
 

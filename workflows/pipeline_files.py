@@ -3,9 +3,9 @@
 import re
 import tomllib
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,14 @@ import numpy as np
 from ..engine.choices import Choices
 from ..engine.layout import ARRAYS
 from ..engine.pipeline import Pipeline
-from ..engine.pipeline.description import NONE, TYPE, Mistake, build_pipeline, describe
+from ..engine.pipeline.description import NONE, TYPE, Mistake, build_pipeline, describe, suggest
 from ..engine.references import TEXT, arrays_in, is_array_name, with_arrays
 from .settings import Inputs, Own, located
 
 Keys = Sequence[str | int]
+
+_SETTINGS = {*Inputs.meanings, *Choices.meanings}
+_PARTS = {part.name for part in fields(Pipeline)}
 
 
 def check_pipeline_file(path: Path, overwrite: bool) -> None:
@@ -77,15 +80,20 @@ def _without_nulls(value: Any) -> Any:
     return NONE if value is None else value
 
 
-def with_pipeline_file(settings: Own) -> Own:
-    """The settings, joined by those in the pipeline file that they name."""
+def with_pipeline_file(settings: Own, turned_off: Iterable[str]) -> Own:
+    """The settings, joined by those in the pipeline file that they name.
+
+    Args:
+        turned_off: Those that the caller set to False, which may also be their default.
+    """
     if not isinstance(path := getattr(settings, "pipeline", None), Path):
         return settings
     read_pipeline(path)
     values = {key: value for key, value in _read(path)[1].items() if _is_setting(key, value)}
     for name in values.keys() - type(settings).meanings.keys():
         raise ValueError(f"{path} sets {name}, for which this command has no use.")
-    for name in values.keys() & settings.given().keys():
+    given = {"response" if name == "recording" else name for name in settings.given()}
+    for name in values.keys() & {*given, *turned_off}:
         raise ValueError(f"`{name}` is also set in {path}. Keep one.")
     try:
         own = located(type(settings)(**values), path.parent)
@@ -98,7 +106,7 @@ def _is_setting(key: str, value: Any) -> bool:
     """A file says what is read and fitted, and never where anything is written or sent."""
     of_tables = isinstance(value, list) and all(isinstance(item, dict) for item in value)
     is_part = key == "reject" or (key in ("response", "features", "nuisance") and of_tables)
-    return key in {**Inputs.meanings, **Choices.meanings} and not is_part
+    return key in _SETTINGS and not is_part
 
 
 def _read(path: Path) -> tuple[str, dict[str, Any]]:
@@ -115,8 +123,10 @@ def read_pipeline(path: Path) -> dict[str, Any]:
     try:
         build_pipeline({"model": {TYPE: "Encoder"}} | table)
     except Mistake as mistake:
-        line = _line(text, _nearest(table, mistake.place))
-        raise ValueError(f"{path}{f', line {line}' if line else ''}: {mistake}") from None
+        line, problem = _line(text, _nearest(table, key := mistake.place)), mistake
+        if key in table.keys() - _PARTS:
+            problem = f"{key} is no setting of Pipeline. {suggest(key, _PARTS | _SETTINGS)}"
+        raise ValueError(f"{path}{f', line {line}' if line else ''}: {problem}") from None
     return table
 
 

@@ -8,7 +8,7 @@ from ...engine.results.result import Result
 from ...engine.results.study import StudySummary
 from ...sinks.terminal import say
 from ..compiling import announce_compiling
-from ..outputs import deliver, print_json
+from ..outputs import check_apart, deliver, print_json
 from ..pipeline_files import check_pipeline_file
 from ..settings import FitSettings, Fitting, located
 from .cluster import spread
@@ -57,6 +57,7 @@ def rehearse(settings: FitSettings, pipeline_file: Path | None) -> None:
     """The pipeline file is the first subject's."""
     execution, subjects = Execution.of(settings), find_subjects(settings)
     if pipeline_file:
+        check_apart([settings.pipeline], {"write_pipeline": pipeline_file})
         check_pipeline_file(pipeline_file, settings.overwrite)
     if is_single(settings):
         return print_json(Job(subjects[0], execution).rehearse(pipeline_file), settings)
