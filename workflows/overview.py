@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..engine.pipeline import RESPONSE
+from ..engine.pipeline import RESPONSE, STIMULUS
 from ..engine.pipeline.description import describe
 from ..engine.run import Engine
 from ..sinks.terminal import say
@@ -80,13 +80,14 @@ def _memory(engine: Engine, seconds: float) -> dict[str, int]:
 def _run_lines(runs: Sequence[Mapping[str, Any]], most: int = 6) -> list[tuple[str, str]]:
     lines = []
     for number, run in enumerate(runs[:most], 1):
-        for i, s in enumerate(run["streams"].values()):
+        for i, (role, s) in enumerate(run["streams"].items()):
             size = (
                 f"{s['n_events']:,} events with {_count(s['n_labels'], 'label')}"
                 if s["kind"] == "events"
                 else f"{_count(s['n_channels'], 'channel')} at {s['sfreq']:g} Hz"
             )
-            text = f"{s['name']}: {size}, from {s['start']:,.2f} to {s['stop']:,.2f} s"
+            name = s["name"] if role in (RESPONSE, STIMULUS) else f"{role}={s['name']}"
+            text = f"{name}: {size}, from {s['start']:,.2f} to {s['stop']:,.2f} s"
             lines.append(("" if i else f"run {number}", text))
             if s["kind"] == "events":
                 lines.append(("", counted(s["counts"])))

@@ -22,7 +22,7 @@ from ..sources.runs import Run
 from .outputs import check_maps
 from .pipeline_files import read_pipeline
 from .settings import Analysis, ModelOutput
-from .unused import check_analysis, check_streams, unread_notes
+from .unused import check_analysis, check_streams, feature_notes, unread_notes
 
 Own = TypeVar("Own", bound=Choices)
 
@@ -60,8 +60,9 @@ def make_pipeline(
     check_analysis(analysis, pipeline)
     check_streams(pipeline, streams)
     check_maps_of(pipeline, streams, analysis)
-    for text in unread_notes(analysis, pipeline, streams):
-        note(text)
+    for notes in (unread_notes, feature_notes):
+        for text in notes(analysis, pipeline, streams):
+            note(text)
     return pipeline
 
 

@@ -1,6 +1,6 @@
 """Refusing the options that would change nothing in the pipeline or the run that they are for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ..engine.pipeline import Pipeline
 from ..engine.pipeline.named_features import stimuli_of
 from ..engine.streams import Stream, listed
 from .settings import Analysis, LiveSettings, Online, SessionSettings
+
+_SOUND_SFREQ = 8000.0
 
 
 def check_analysis(analysis: Analysis, pipeline: Pipeline) -> None:
@@ -57,6 +59,22 @@ def unread_notes(
     if not unread or getattr(analysis, "talkers", ()):
         return []
     return [f"No feature is taken from {listed(unread)}. `features` names them as STREAM:WHAT."]
+
+
+def feature_notes(
+    analysis: Analysis, pipeline: Pipeline, streams: Mapping[str, Stream]
+) -> Iterator[str]:
+    """Where a feature may not be the one that was meant."""
+    for feature in (own for own in pipeline.features if own.stream in streams):
+        stream, what = streams[feature.stream], feature.name.rpartition(":")[2]
+        weighed = any(what in getattr(stage, "weights", ()) for stage in feature.stages[:1])
+        if feature.name in analysis.features and what in stream.columns and not weighed:
+            yield f"{feature.name!r} is the built-in feature. To use the column, rename that."
+        if stream.kind == "signal" and stream.sfreq >= _SOUND_SFREQ and not feature.stages:
+            yield (
+                f"{feature.name!r}, at {stream.sfreq:g} Hz, is taken as it is. If it is a sound, "
+                "choose one of its `features`, such as envelope."
+            )
 
 
 def check_online(settings: SessionSettings) -> None:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from ..mosaic import has_slices
@@ -20,7 +21,13 @@ def plot_overview(result: ScoredFit, ax: Ax = None) -> Figure:
     # One predictor with many features would otherwise hide the others.
     strongest = {owner[i]: i for i in reversed(ranked)}.values()
     ranked.sort(key=lambda i: i not in strongest)
-    kernels = [partial(plot_kernels, features=[i]) for i in ranked[:_MOST_KERNELS]]
+    # The channel that is best overall may not follow every predictor.
+    shares = result.scores.shares if len(result.predictors) > 1 and not result.backward else {}
+    best = {name: int(np.nan_to_num(own, nan=-np.inf).argmax()) for name, own in shares.items()}
+    kernels = [
+        partial(plot_kernels, features=[i], channel=best.get(owner[i]))
+        for i in ranked[:_MOST_KERNELS]
+    ]
     if has_slices(result.brain):
         rows = [plot_slices], [kernels[0], plot_scores]
     elif result.backward and result.trace is not None:

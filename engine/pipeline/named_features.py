@@ -71,7 +71,8 @@ def _resolve(
         raise ValueError(f"Several stimuli have the feature {text!r}. Write one of {choices}.")
     if text in stimuli:
         return text, next(iter(available[text]))
-    name, _, what = text.partition(":")
+    name = next((own for own in stimuli if text.startswith(f"{own}:")), text.partition(":")[0])
+    what = text[len(name) + 1 :]
     role = STIMULUS if STIMULUS in stimuli and name == stimuli[STIMULUS].name else name
     if role in stimuli and what in available[role]:
         return role, what

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 
 import neurill as nr
 from neurill import cli
-from neurill.cli.main import app
+from neurill.cli.main import app, main
 from neurill.cli.options import command_of
 from neurill.engine import Encoder, Pipeline
 from neurill.engine.settings import Positive
@@ -133,6 +133,58 @@ def test_a_pipeline_file_cannot_write_anything():
     Path("a.toml").write_text('out = "x.zarr"')
     with pytest.raises(ValueError, match="line 1: out is no setting"):
         nr.fit(np.zeros(9), np.zeros(9), pipeline="a.toml")
+
+
+def test_a_misspelt_setting_in_a_pipeline_file_gets_a_guess():
+    Path("a.toml").write_text("tmax = 1\nnbands = 8")
+    with pytest.raises(ValueError, match=r"line 2: nbands .* Did you mean 'n_bands'"):
+        nr.fit(np.zeros(9), np.zeros(9), pipeline="a.toml")
+
+
+def test_a_pipeline_file_neither_adds_to_a_call_nor_overrules_it(neurill):
+    sound = np.random.default_rng(0).normal(size=3000)
+    np.save("x.npy", sound), np.save("y.npy", np.roll(sound, 5))
+    text = 'response = "y.npy"\nstimulus = "x.npy"\nsfreq = 100\nbackward = true'
+    Path("a.toml").write_text(text)
+    assert nr.fit(pipeline="a.toml", backward=None).backward
+    with pytest.raises(ValueError, match="`backward` is also set in"):
+        nr.fit(pipeline="a.toml", backward=False)
+    with pytest.raises(ValueError, match="`response` is also set in"):
+        nr.replay(sound, pipeline="a.toml", speed="max", no_gui=True)
+    again = "--pipeline", "a.toml", "--write-pipeline", "a.toml", "--overwrite"
+    assert "a.toml is an input" in neurill("fit", *again, fails=True)
+    assert Path("a.toml").read_text() == text
+
+
+def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    home.mkdir(), (home / "a.toml").write_text("tmax = 0.2")
+    sound, noise = np.random.default_rng(0).normal(size=(2, 3000))
+    options = {"sfreq": 100, "pipeline": "~/a.toml"}
+    nr.fit(np.roll(sound, 5), sound, out="~/a.zarr", **options)
+    assert (home / "a.zarr").is_dir() and not Path("~").exists()
+    assert "a.zarr" in nr.fit(np.roll(noise, 5), noise, earlier="~/a.zarr", **options).notes[-1]
+
+
+def test_a_feature_that_may_not_be_the_one_meant_gets_a_note():
+    raw, words = listener()
+    stimuli = {"w": words.assign(rate=words.surprisal), "a": soundfile.read("story.wav")[0]}
+    options = {"stimulus_start": START, "sfreq": 8000}
+    notes = " ".join(nr.fit(raw, stimuli, features=["w:rate", "a"], **options).notes)
+    assert "'w:rate' is the built-in feature" in notes and "'a', at 8000 Hz, is taken as" in notes
+    notes = " ".join(nr.fit(raw, stimuli, features=["w:surprisal", "a:envelope"], **options).notes)
+    assert "built-in" not in notes and "taken as" not in notes
+
+
+def test_each_predictor_is_shown_by_name_and_at_the_channel_that_follows_it(capsys):
+    raw, words = listener()
+    stimuli = {"audio": "story.wav", "story:words": words}
+    features = ["audio:envelope", "story:words:surprisal"]
+    figure = nr.fit(raw, stimuli, stimulus_start=START, features=features).plot()
+    shown = {ax.get_title("left"): ax.get_legend().texts[0].get_text() for ax in figure.axes[:2]}
+    assert shown == {f"EEG: {features[0]}": "Cz", f"EEG: {features[1]}": "Pz"}
+    main(["fit", "--response", "s_raw.fif", "--stimulus", "lexical=words.tsv", "--dry-run"])
+    assert "lexical=words.tsv: 140 events" in capsys.readouterr().err
 
 
 def test_a_file_with_an_equals_sign_is_no_named_stimulus(neurill):
