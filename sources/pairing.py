@@ -286,6 +286,11 @@ class _Pairing:
                 lead = _epoch_lead(trial.stream, source) if self.start is None else 0.0
             else:  # a live run's markers were put on its clock as they came
                 lead = 0.0 if own and self.recording.roles else scan_lead(trial.stream, source)
+            if own and seconds != origin and not all(other.own for other in stimuli.values()):
+                notes.append(
+                    f"`stimulus_start` also moves {titles[1]}, which is on the recording's clock "
+                    f"already, by {seconds - origin:g} s. To start only the others, use `sounds`."
+                )
             source = moved(source, seconds + (self.delay - lead - own * origin), stretch)
             trial, placed[role] = _without_bad_rows(trial, source, titles[1], notes)
             _check_overlap(trial, placed[role], *titles)
