@@ -36,14 +36,14 @@ def fit(settings: FitSettings) -> "Result":
 def fit_study(settings: FitSettings) -> "StudySummary":
     """Fit a model to each subject of a study, and test their kernels as a group.
 
-    The response is a BIDS folder, a CND folder, or a file's name with {subject} in it.
+    The response is a BIDS folder, a CND folder, a file's name with {subject} in it, or a
+    dictionary of each subject's recordings.
 
     Example:
         >>> import neurill, numpy as np
         >>> sound = np.random.default_rng(0).normal(size=3000)
-        >>> np.save("sub1.npy", np.roll(sound, 10)), np.save("sub2.npy", np.roll(sound, 20))
-        (None, None)
-        >>> list(neurill.fit_study("sub{subject}.npy", sound, sfreq=100, verbose=False)["subjects"])
+        >>> brains = {"1": np.roll(sound, 10), "2": np.roll(sound, 20)}
+        >>> list(neurill.fit_study(brains, sound, sfreq=100, verbose=False)["subjects"])
         ['1', '2']
     """
     from .fitting.request import fit_subjects

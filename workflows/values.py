@@ -125,7 +125,7 @@ else:
     Place = Annotated[Path | str | None, PATH]
 Files = Annotated[Sequence[Path | Any], several(PATH)]
 SpeltOut = Annotated[Path | Any | None, Kind("a path", _pipeline, Path, paths=True)]
-Recordings = Annotated[OneOrEach, _DATA]
+Recordings = Annotated[OneOrEach | Mapping[str, Any], _DATA]
 Stimuli = Annotated[OneOrEach | Mapping[str, OneOrEach], _STIMULI]
 Table = Annotated[File | ArrayLike | None, _TABLE]
 Moments = Annotated[float | str | Sequence[float | str], several(_MOMENT)]

@@ -95,6 +95,29 @@ def test_each_name_is_filled_in_for_each_subject_and_run(neurill):
     assert study["subjects"]["b"]["r"] == alone["r"] and min(alone["r"]) > 0.5
 
 
+def test_a_study_may_be_a_dictionary_of_objects_and_files():
+    raw, _ = listener(0, "a")
+    listener(1, "b")
+    options = {"stimulus": "words{subject}.tsv", "stimulus_start": START, "features": "surprisal"}
+    study = nr.fit_study({"a": raw, "b": ["sb_raw.fif"]}, out="all", **options)
+    assert study["subjects"] == {
+        label: own | {"notes": study["subjects"][label]["notes"]}
+        for label, own in nr.fit_study("s{subject}_raw.fif", **options)["subjects"].items()
+    }
+    assert_allclose(nr.load("all/sub-b.zarr").peak_latency[1], 0.3)
+    assert [*nr.fit_study({"a": raw, "b": None}, subject="a", **options)["subjects"]] == ["a"]
+    for labels in [("1", "sub-1"), ("a", "../b")]:
+        with pytest.raises(ValueError, match="distinct names that suit files"):
+            nr.fit_study(dict.fromkeys(labels, raw), **options)
+
+
+def test_moving_the_recordings_own_events_with_a_sound_gets_a_note():
+    raw, _ = listener()
+    for start, noted in [("go", True), (0, False)]:
+        (run,) = nr.sources.open_runs(raw, {"audio": "story.wav", "cues": raw}, starts=start)
+        assert any("also moves 'cues' (Raw)" in n and "by 2 s" in n for n in run.notes) == noted
+
+
 def test_every_named_stimulus_gives_a_feature_unless_some_are_chosen():
     raw, words = listener()
     stimuli = {"audio": "story.wav", "words": words, "noise": np.zeros(6000)}

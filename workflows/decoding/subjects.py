@@ -9,7 +9,7 @@ from typing import Any
 
 from ...engine.streams import listed
 from ...sources.opening import is_path, spec_name, split_spec
-from ..fitting.subjects import SUBJECT, Subject, find_subjects
+from ..fitting.subjects import SUBJECT, Subject, by_subject, find_subjects
 from .settings import CategorySettings
 
 _LONE = "subject"
@@ -22,7 +22,7 @@ def subjects_of(settings: CategorySettings) -> dict[str, CategorySettings]:
     paths = [spec for spec in settings.responses if isinstance(spec, str)]
     folder = Path(paths[0]).expanduser() if len(paths) == len(settings.responses) == 1 else None
     is_study = folder and folder.is_dir() and not (folder / "zarr.json").exists()
-    chooses = is_study or any(SUBJECT in path for path in paths)
+    chooses = is_study or by_subject(settings) or any(SUBJECT in path for path in paths)
     found = find_subjects(settings if chooses else replace(settings, subject=()))
     if found[0].label:
         subjects = {subject.name: _with_events(subject).settings() for subject in found}

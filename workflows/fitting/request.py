@@ -46,7 +46,12 @@ def fit_subjects(settings: FitSettings) -> StudySummary:
     client, settings = settings.client, replace(settings, client=None)
     settings = located(settings) if client else settings  # workers have another working directory
     if not (subjects := find_subjects(settings))[0].label:
-        raise ValueError("The response names no subjects. Call fit, or write {subject} in it.")
+        raise ValueError(
+            "The response names no subjects. Call fit, write {subject} in it, or give a "
+            "dictionary of each subject's recordings."
+        )
+    if client:  # a dictionary may hold files too
+        subjects = [replace(own, given=located(own.given)) for own in subjects]
     with Execution.of(settings) as execution:
         jobs = study_jobs(subjects, settings, execution)
         each = partial(spread, client) if client else map

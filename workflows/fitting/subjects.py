@@ -1,8 +1,8 @@
-"""Which files are whose: a BIDS folder, a CND folder, or names with {subject} and {run}."""
+"""Which files are whose: a BIDS folder, a CND folder, a dictionary, or names with {subject}."""
 
 import glob
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -75,6 +75,13 @@ def find_subjects(settings: Own) -> list[Subject[Own]]:
         return _bids_subjects(folder, settings)
     for name in settings.given().keys() & {"task", "session", "entity"}:
         raise ValueError(f"`{name}` is for a BIDS folder. Name one with `response`.")
+    if each := by_subject(settings):
+        subjects = [Subject(str(k), replace(settings, response=own)) for k, own in each.items()]
+        if len(
+            {subject.name for subject in subjects if re.fullmatch(r"\w[\w .-]*", subject.label)}
+        ) < len(each):
+            raise ValueError(f"The subjects {listed([*each])} need distinct names that suit files.")
+        return _chosen(subjects, settings.subject)
     homes = [folder, folder / "dataCND"] if folder else []
     if home := next((home for home in homes if any(home.glob("dataSub*.mat"))), None):
         return _chosen(_cnd_subjects(home, settings), settings.subject)
@@ -83,6 +90,14 @@ def find_subjects(settings: Own) -> list[Subject[Own]]:
     if settings.subject:
         raise ValueError(f"`subject` needs a BIDS or CND folder, or {SUBJECT} in `response`.")
     return [Subject("", settings)]
+
+
+def by_subject(settings: Subjects) -> Mapping[Any, Any]:
+    """The response, if it is a dictionary of each subject's recordings."""
+    match settings.responses:
+        case [Mapping() as each]:
+            return each
+    return {}
 
 
 def _bids_subjects(root: Path, settings: Own) -> list[Subject[Own]]:
