@@ -1,6 +1,7 @@
 """From settings and pipeline files to a pipeline."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -80,7 +81,10 @@ def with_files_read(
             read[name] = read_mask(image, note, advice=advice) if is_mask else read_volume(image)
     if given.embeddings is not None:
         encoding = getattr(given, "encoding", None)
-        read["embeddings"] = _vectors(given.embeddings, stimuli_of(streams), encoding)
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
+            read["embeddings"] = _vectors(given.embeddings, stimuli_of(streams), encoding)
+        for warning in warned:
+            note(str(warning.message))
     return replace(given, **read)
 
 

@@ -1,9 +1,11 @@
 """Classifiers without elimination: scikit-learn's two linear SVMs, and penalised LDA."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from ..streams import Array, listed
@@ -16,6 +18,8 @@ _PENALTIES = (0.0, 0.5, 1.0, 2.0, 3.0, 4.5, 7.0)
 
 class LinearSVM(LinearClassifier):
     """scikit-learn's L2-regularised hinge-loss SVM on standardised features.
+
+    It stops after 10,000 iterations.
 
     Args:
         C: The cost of a margin error. Every class weighs the same in total.
@@ -38,11 +42,13 @@ class LinearSVM(LinearClassifier):
         svm: Any = LinearSVC(loss="hinge", C=self.C, multi_class=kind, tol=0.01, random_state=0)
         svm.set_params(class_weight="balanced", max_iter=10_000)
         z = self._standardize(data)
-        if z.shape[1] > len(z):  # only the trials' inner products matter, so rotate them
-            root = np.linalg.cholesky(z @ z.T + 1e-10 * z.shape[1] * np.eye(len(z)))
-            coef = solve_triangular(root, svm.fit(root, codes).coef_.T, lower=True, trans=1).T @ z
-        else:
-            coef = svm.fit(z, codes).coef_
+        rotated = z.shape[1] > len(z)  # only the trials' inner products matter
+        x = np.linalg.cholesky(z @ z.T + 1e-10 * z.shape[1] * np.eye(len(z))) if rotated else z
+        # Overlapping classes can use up the iterations. The weights are then scored as they are.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            coef = svm.fit(x, codes).coef_
+        if rotated:
+            coef = solve_triangular(x, coef.T, lower=True, trans=1).T @ z
         signs = np.array([-1.0, 1.0] if len(coef) == 1 else [1.0])
         self.weights_, self.biases_ = signs[:, None] * coef, signs * svm.intercept_
 

@@ -232,6 +232,18 @@ def test_images_and_vectors_are_objects_and_false_turns_a_step_off():
     assert (result.brain.n_channels, result.stimulus.n_channels) == (9, 3)
 
 
+@pytest.mark.filterwarnings("error")
+def test_nothing_warns_in_silence(capfd):
+    raw, words = listener()
+    words["word"] = ["cat", "dog", "sun", "sea"] * 35
+    Path("rated.csv").write_text("word,size,heat\ncat,1,2\ndog,2,\nsun,9,9\nsea,7,1\n")
+    result = nr.fit(raw, words, stimulus_start=START, embeddings="rated.csv", verbose=False)
+    assert "1 blanks in rated.csv take their column's mean." in result.notes
+    rng = np.random.default_rng(0)
+    nr.engine.decoding.LinearSVM(C=1e6).fit(rng.normal(size=(60, 5)), np.arange(60) % 2)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_results_serve_as_saved_models():
     sound, noise = np.random.default_rng(0).normal(size=(2, 3000))
     first = nr.fit(np.roll(sound, 5) + noise, sound, sfreq=100)
