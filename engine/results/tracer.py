@@ -233,7 +233,9 @@ class Tracer:
             yield _Piece(first.page, first.trial, first.start, *map(np.concatenate, columns))
 
     def _events_during(self, start: float, stop: float) -> Events:
-        kept = sorted(e for e in self._events if start <= e[0] + e[1] and e[0] <= stop)
+        during = sorted(e for e in self._events if start <= e[0] + e[1] and e[0] <= stop)
+        # A transcript and a table of its words hold the same events.
+        kept = [*{(round(e[0], 3), e[2]): e for e in during}.values()]
         onsets, durations = (np.array([e[i] for e in kept], dtype=float) for i in (0, 1))
         return Events(onsets, durations, [str(e[2]) for e in kept])
 

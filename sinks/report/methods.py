@@ -8,6 +8,7 @@ import numpy as np
 
 from ...engine.fmri import is_fmri
 from ...engine.models.solvers.adaptive import AdaptiveRidge
+from ...engine.pipeline import RESPONSE, STIMULUS
 from ...engine.pipeline.description import describe
 from ...engine.results.result import FDR, Result
 from ..terminal.summary import call
@@ -153,7 +154,9 @@ def _features(result: Result) -> list[str]:
         if steps := _steps(feature["stages"]):
             named = f"For the feature “{feature['name']}”, the"
             opening = named if len(description["features"]) > 1 else "The"
-            sentences.append(f"{opening} {feature['stream']} was {steps}.")
+            role = feature["stream"]
+            source = role if role in (STIMULUS, RESPONSE, "audio") else f"stimulus “{role}”"
+            sentences.append(f"{opening} {source} was {steps}.")
     if steps := _steps(description["filters"]):
         sentences.append(f"Brain signals and stimulus features were both {steps}.")
     if n := result.fit.nuisance_coef.shape[1]:

@@ -19,6 +19,7 @@ from neurill import cli
 from neurill.cli.main import app, main
 from neurill.cli.options import command_of
 from neurill.engine import Encoder, Pipeline
+from neurill.engine.decoding import LinearSVM
 from neurill.engine.settings import Positive
 from neurill.workflows.keywords import takes
 from neurill.workflows.settings import FitSettings
@@ -210,6 +211,16 @@ def test_each_predictor_is_shown_by_name_and_at_the_channel_that_follows_it(caps
     assert "lexical=words.tsv: 140 events" in capsys.readouterr().err
 
 
+def test_a_report_tells_the_story_once_and_names_its_stimuli():
+    raw, words = listener()
+    words["word"] = ["cat", "dog", "sun", "sea"] * 35
+    stimuli = {"words": words[["onset", "word"]], "lexical": words}
+    result = nr.fit(raw, stimuli, stimulus_start=START, features=["words:rate", "surprisal"])
+    nr.sinks.write_report(result, "a.html")
+    text = Path("a.html").read_text(encoding="utf-8")
+    assert "cat dog sun sea cat" in text and "the stimulus “lexical” was coded" in text
+
+
 def test_a_file_with_an_equals_sign_is_no_named_stimulus(neurill):
     sound = np.random.default_rng(0).normal(size=3000)
     np.save("a=b.npy", sound), np.save("y.npy", np.roll(sound, 5))
@@ -240,7 +251,7 @@ def test_nothing_warns_in_silence(capfd):
     result = nr.fit(raw, words, stimulus_start=START, embeddings="rated.csv", verbose=False)
     assert "1 blanks in rated.csv take their column's mean." in result.notes
     rng = np.random.default_rng(0)
-    nr.engine.decoding.LinearSVM(C=1e6).fit(rng.normal(size=(60, 5)), np.arange(60) % 2)
+    LinearSVM(C=1e6).fit(rng.normal(size=(60, 5)), np.arange(60) % 2)
     assert capfd.readouterr() == ("", "")
 
 
