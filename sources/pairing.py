@@ -282,6 +282,8 @@ class _Pairing:
             if self.start is None:
                 notes += _length_notes(trial, source, *titles)
                 notes += _start_notes(self.recording, trial, source, *titles)
+            else:
+                notes += _rate_notes(trial, source, *titles)
             if not trial.stream.grid:
                 lead = _epoch_lead(trial.stream, source) if self.start is None else 0.0
             else:  # a live run's markers were put on its clock as they came
@@ -370,6 +372,18 @@ def _length_notes(response: Signal, stimulus: Source, name: str, title: str) -> 
         raise ValueError(f"{error} To use their overlap, give `stimulus_start`.") from None
     extra = max(lengths) - min(lengths)
     return [f"Response and stimulus differ in length; {extra} samples were trimmed."] * (extra > 0)
+
+
+def _rate_notes(response: Signal, stimulus: Source, name: str, title: str) -> list[str]:
+    """A start spares a bare array the test of its length, which would show a wrong rate."""
+    if isinstance(stimulus, EventList) or stimulus.timed:
+        return []
+    if (seconds := stimulus.n_times / stimulus.rate) < 4 * response.n_times / response.rate:
+        return []
+    return [
+        f"At {stimulus.rate:g} Hz, {title} lasts {seconds:,.0f} s, far longer than {name}. "
+        "`sfreq` is the rate of every array, so give a sound at another rate as a file."
+    ]
 
 
 def _start_notes(

@@ -119,6 +119,12 @@ def test_moving_the_recordings_own_events_with_a_sound_gets_a_note():
         assert any("also moves 'cues' (Raw)" in n and "by 2 s" in n for n in run.notes) == noted
 
 
+def test_a_sound_that_takes_the_rate_of_the_response_gets_a_note():
+    for n_times, noted in [(80_000, True), (1200, False)]:
+        (run,) = nr.sources.open_runs(np.zeros(1000), np.ones(n_times), sfreq=100, starts=1)
+        assert any("far longer than" in note for note in run.notes) == noted
+
+
 def test_every_named_stimulus_gives_a_feature_unless_some_are_chosen():
     raw, words = listener()
     stimuli = {"audio": "story.wav", "words": words, "noise": np.zeros(6000)}
