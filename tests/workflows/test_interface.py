@@ -94,6 +94,9 @@ def test_each_name_is_filled_in_for_each_subject_and_run(neurill):
     responses = "--response", "sb-1_raw.fif", "sb-2_raw.fif"
     alone = neurill("fit", *responses, "--stimulus", *listed, *given[3:])
     assert study["subjects"]["b"]["r"] == alone["r"] and min(alone["r"]) > 0.5
+    given = [str(word).replace("{subject}", "b") for word in given]
+    replayed = neurill("replay", "sb-{run}_raw.fif", *given, "--speed", "max", "--no-gui")
+    assert_allclose(replayed["r"], alone["r"], atol=1e-6)
 
 
 def test_a_study_may_be_a_dictionary_of_objects_and_files():

@@ -11,9 +11,10 @@ from ...gui.viewer import Viewer
 from ...sources.live.pacing import rewindable
 from ...sources.opening import spec_name
 from ...sources.runs import Run
+from ..fitting.subjects import RUN, find_subjects
 from ..inputs import open_inputs
 from ..outputs import check_out, check_paths
-from ..settings import LiveSettings, ModelOutput, ReplaySettings, SessionSettings
+from ..settings import LiveSettings, ModelOutput, ReplaySettings, SessionSettings, Subjects
 from ..unused import check_live
 from .attachments import attachments
 from .session import Attachment, Session
@@ -67,7 +68,7 @@ def analysis_for(settings: SessionSettings) -> SessionAnalysis:
 def run_replay(settings: ReplaySettings, viewer: Viewer) -> Any:
     """It repeats a live run exactly, unless a setting asks for something else."""
     repeated = _repetition(settings)
-    settings = with_talkers(settings.with_recording())
+    settings = with_talkers(_with_runs(settings.with_recording()))
     analysis = analysis_for(settings)
     check_paths(settings, settings.data)
     viewer.title = ", ".join(map(spec_name, settings.responses))
@@ -75,6 +76,16 @@ def run_replay(settings: ReplaySettings, viewer: Viewer) -> Any:
     outcome = replay_opened(analysis, runs, settings, viewer, settings.speed or 1.0, replay)
     viewer.finish(outcome, wait=not settings.json)
     return outcome
+
+
+def _with_runs(settings: ReplaySettings) -> ReplaySettings:
+    """Fill in {run}, as a fit does."""
+    if not any(isinstance(spec, str) and RUN in spec for spec in settings.responses):
+        return settings
+    subject, *others = find_subjects(Subjects.of(settings))
+    if others:
+        raise ValueError("A replay takes one subject. Write their name in place of {subject}.")
+    return replace(settings, **subject.named().given())
 
 
 def replay_opened(
