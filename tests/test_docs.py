@@ -31,8 +31,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 PAGES = [page for page in PAGES if page.parent.name != "generated"]
 # The first commands of the other tasks need a device or a scheduler.
 TASKS = [page for page in sorted(DOCS.glob("tasks/*.md")) if page.stem not in ("cluster", "lab")]
-# The demos have tests of their own, so here they are only parsed.
-SHORTCUTS = {"demo": "--help", "replay": "--no-gui", "words": "--permutations 9"}
+SHORTCUTS = {"demo": "--no-gui --duration 25", "replay": "--no-gui", "words": "--permutations 9"}
 COMMANDS = [name for name in app if not name.startswith("-")]
 OPTION = r"--[a-z][a-z-]*"
 
