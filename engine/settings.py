@@ -57,7 +57,7 @@ class Settings:
             meanings[name] = title, text
         cls.meanings = meanings
         cls.__doc__ = f"{summary}\n\nAttributes:\n{cls.listing()}{heading}{example}"
-        dataclass(frozen=True, kw_only=True, eq=False)(cls)
+        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -67,6 +67,9 @@ class Settings:
             else:
                 value = _checked(setting.name, kind_of(setting), value)
             object.__setattr__(self, setting.name, value)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.given().items())})"
 
     @classmethod
     def listing(cls) -> str:

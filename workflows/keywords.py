@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, get_args
 
@@ -59,6 +59,7 @@ def takes(
     return decorate
 
 
+@cache
 def _brief(hint: Any) -> str:
     """A type as `help` should show it."""
     text = inspect.formatannotation(hint).replace(inspect.formatannotation(Data), "Data")
