@@ -176,6 +176,7 @@ def plot_scores(fitted: Fitted, *, ax: Ax = None) -> Figure:
         axes.legend([f"q < {FDR}", "others"], **ABOVE)
         counted = "features" if result.backward else sites(result.brain)
         axes.set(xlabel="Held-out r", ylabel=counted.capitalize())
+        axes.locator_params(axis="y", integer=True)
     else:
         _bars(axes, names, r, "Held-out r", np.where(responds, BLUE, GREY))
     title(axes, "Scores")
