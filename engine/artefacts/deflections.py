@@ -71,6 +71,9 @@ SQUARES, FILLED, SCALE, LOWEST, BEFORE, ENDS, JOINED, TOP, BUSY, EPISODES = rang
 FIRST, LEVEL, SHIFT, EASE, WAS = range(10, 15)
 N_VALUES = 15
 
+# Only `advance` is called from Python. Sparing the others their wrappers shortens the first fit.
+_inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
 
 class Judge(NamedTuple):
     """The settings and the state of the kernels, for n channels and some features.
@@ -185,7 +188,7 @@ def advance(
     return done, any_masked
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _measure(judge: Judge, rows: Array, fresh: bool, faults: Array) -> None:
     """Sums are of differences, so that a flat channel has a deflection of exactly 0."""
     hop, n = judge.counts[MEASURED], len(faults)
@@ -215,7 +218,7 @@ def _measure(judge: Judge, rows: Array, fresh: bool, faults: Array) -> None:
         _rescale(judge)
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _rescale(judge: Judge) -> None:
     """Close a block. Blocks in which a channel was flat or dropped out say nothing of its scale."""
     values, n = judge.values, len(judge.types)
@@ -250,7 +253,7 @@ def _rescale(judge: Judge) -> None:
         values[SCALE, c] = min(values[SCALE, c], _GROWTH * max(values[LOWEST, c], usual))
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _judge(judge: Judge, watching: bool) -> None:
     """Mask the channels that are beyond their limits, and all channels if several are.
 
@@ -297,7 +300,7 @@ def _judge(judge: Judge, watching: bool) -> None:
             _mask(judge, hop - MARGIN, hop + 4 * MARGIN, c)
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _mask_around(judge: Judge, hop: int, c: int) -> None:
     """From where the channel left its level, with a hop to spare on either side.
 
@@ -314,20 +317,20 @@ def _mask_around(judge: Judge, hop: int, c: int) -> None:
             _mask(judge, first, last, other)
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _is_astray(judge: Judge, hop: int, c: int) -> bool:
     """Whether a hop near an artefact is still away from the level before it."""
     away = abs(judge.means[hop % RECENT, c] - judge.values[BEFORE, c])
     return away > _ASTRAY * judge.values[SCALE, c]
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _mask(judge: Judge, first: int, last: int, c: int) -> None:
     for hop in range(max(first, judge.counts[RELEASED]), last + 1):
         judge.masks[hop % RECENT, c] = True
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _spread(judge: Judge, hop: int, beyond: Array, over: Array, doubtful: Array) -> None:
     """If several channels show an artefact, have others follow the mask of the one that leads.
 
@@ -367,7 +370,7 @@ def _spread(judge: Judge, hop: int, beyond: Array, over: Array, doubtful: Array)
             values[JOINED, c] = hop + MARGIN
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _count_shared(judge: Judge, hop: int) -> None:
     """Add what the stimulus did before a shared artefact, in SD of what it usually does."""
     n_hops, n = len(judge.history), min(judge.counts[MEASURED], _USUAL_HOPS, len(judge.history))
@@ -389,7 +392,7 @@ def _count_shared(judge: Judge, hop: int) -> None:
     judge.counts[LOCKED] = count <= _PRESUMED or strongest > _LOCKED * math.sqrt(count)
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _broad_height(judge: Judge, hop: int, c: int) -> float:
     """The height of a wave as broad as a blink, if this is its top; otherwise 0."""
     if judge.ages[hop % RECENT] < MARGIN or hop + AHEAD >= judge.counts[MEASURED]:
@@ -401,7 +404,7 @@ def _broad_height(judge: Judge, hop: int, c: int) -> float:
     return abs(top) * (min(early * top, late * top) > _BROAD * top**2)
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _excuse(
     judge: Judge, hop: int, blink: bool, suspect: bool, limits: Array, over: Array, doubtful: Array
 ) -> None:
@@ -413,7 +416,11 @@ def _excuse(
     """
     n_hops, size, scale = len(judge.history), judge.sizes[hop % RECENT], judge.values[SCALE]
     ends, ratios = np.empty(_MOST_COMPARED, np.int64), np.empty(_MOST_COMPARED)
-    strongest = int(np.argmax(over * size[: len(over)] / np.maximum(scale, 1e-300)))
+    strongest, highest = 0, 0.0
+    for c in range(len(over)):
+        z = over[c] * size[c] / max(scale[c], 1e-300)
+        if z > highest:
+            strongest, highest = c, z
     for drives in judge.drives:
         drive = 0.0
         for h in range(max(hop - judge.window - 2 * MARGIN, 0), hop + AHEAD + 1):
@@ -446,18 +453,21 @@ def _excuse(
             return
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _are_alike(judge: Judge, c: int, ends: Array) -> bool:
     """Whether, at the lag of their peak, earlier responses differ by little more than noise."""
     highest = spread = 0.0
     for back in range(judge.window * (len(ends) > 0)):
-        sizes = judge.history[np.maximum(ends - back, 0) % len(judge.history), c]
-        if sizes.mean() > highest:
-            highest, spread = sizes.mean(), sizes.std()
+        mean = power = 0.0
+        for end in ends:
+            size = float(judge.history[max(end - back, 0) % len(judge.history), c])
+            mean, power = mean + size / len(ends), power + size**2 / len(ends)
+        if mean > highest:
+            highest, spread = mean, math.sqrt(max(power - mean**2, 0))
     return spread <= math.hypot(_ALIKE * highest, _NOISE_ALIKE * judge.values[SCALE, c])
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _compare(
     judge: Judge, hop: int, drives: Array, drive: float, ends: Array, ratios: Array
 ) -> tuple[int, int]:
@@ -482,7 +492,7 @@ def _compare(
     return n, span
 
 
-@njit(cache=True, nogil=True)
+@_inner
 def _release(judge: Judge, rows: Array, masked: Array) -> int:
     """Hold masked channels at their level, and join them up again without a step.
 
