@@ -29,11 +29,12 @@ def fit(options: FitOptions) -> None:
     from ..workflows.fitting.cluster import connected
 
     settings = FitSettings.of(options)
+    subjects = request.subjects_of(settings)
     if options.dry_run or options.write_pipeline:
-        return request.rehearse(settings, options.write_pipeline)
-    work = request.fit_subject if request.is_single(settings) else request.fit_subjects
+        return request.rehearse(settings, subjects, options.write_pipeline)
+    work = request.fit_subject if request.is_single(settings, subjects) else request.fit_subjects
     with connected(options.scheduler) as client:
-        work(FitSettings(**settings.given(), client=client))
+        work(FitSettings(**settings.given(), client=client), subjects)
 
 
 @takes(ReplaySettings)

@@ -27,9 +27,9 @@ def fit(settings: FitSettings) -> "Result":
         >>> result.headline, result.peak_latency
         ('Response found', array([0.1]))
     """
-    from .fitting.request import fit_subject
+    from .fitting.request import fit_subject, subjects_of
 
-    return fit_subject(settings)
+    return fit_subject(settings, subjects_of(settings))
 
 
 @takes(FitSettings)
@@ -46,9 +46,9 @@ def fit_study(settings: FitSettings) -> "StudySummary":
         >>> list(neurill.fit_study(brains, sound, sfreq=100, verbose=False)["subjects"])
         ['1', '2']
     """
-    from .fitting.request import fit_subjects
+    from .fitting.request import fit_subjects, subjects_of
 
-    return fit_subjects(settings)
+    return fit_subjects(settings, subjects_of(settings))
 
 
 @takes(ReplaySettings)

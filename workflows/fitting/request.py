@@ -1,5 +1,6 @@
 """From the settings of a fit to one model, one for each subject, or a dry run."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,19 +15,26 @@ from ..settings import FitSettings, Fitting, located
 from .cluster import spread
 from .execution import Execution
 from .jobs import Job
-from .subjects import find_subjects
+from .subjects import Subject, find_subjects
+
+Found = Sequence[Subject[FitSettings]]
 
 
-def is_single(settings: FitSettings) -> bool:
+def subjects_of(settings: FitSettings) -> Found:
+    """Without the client, since they may travel to its workers."""
+    return find_subjects(replace(settings, client=None))
+
+
+def is_single(settings: FitSettings, subjects: Found) -> bool:
     """Whether `out` is the result itself, rather than a folder of results."""
-    first, *others = find_subjects(settings)
+    first, *others = subjects
     named = settings.out.suffix == ".zarr" if settings.out else bool(settings.subject)
     return not others and (named or not first.label)
 
 
-def fit_subject(settings: FitSettings) -> Result:
+def fit_subject(settings: FitSettings, subjects: Found) -> Result:
     announce_compiling()
-    subject, *others = find_subjects(replace(settings, client=None))
+    subject, *others = subjects
     if others:
         raise ValueError(
             f"There are {len(others) + 1} subjects. Choose one subject, or call fit_study."
@@ -39,32 +47,32 @@ def fit_subject(settings: FitSettings) -> Result:
     return result
 
 
-def fit_subjects(settings: FitSettings) -> StudySummary:
+def fit_subjects(settings: FitSettings, subjects: Found) -> StudySummary:
     from .study import run_study, study_jobs
 
     announce_compiling()
     client, settings = settings.client, replace(settings, client=None)
-    settings = located(settings) if client else settings  # workers have another working directory
-    if not (subjects := find_subjects(settings))[0].label:
+    if not subjects[0].label:
         raise ValueError(
             "The response names no subjects. Call fit, write {subject} in it, or give a "
             "dictionary of each subject's recordings."
         )
-    if client:  # a dictionary may hold files too
-        subjects = [replace(own, given=located(own.given)) for own in subjects]
+    if client:  # workers have another working directory, and a dictionary may hold files too
+        settings = located(settings)
+        subjects = [replace(own, given=located(own.given)) for own in find_subjects(settings)]
     with Execution.of(settings) as execution:
         jobs = study_jobs(subjects, settings, execution)
         each = partial(spread, client) if client else map
         return StudySummary(run_study(jobs, settings, map_jobs=each))
 
 
-def rehearse(settings: FitSettings, pipeline_file: Path | None) -> None:
+def rehearse(settings: FitSettings, subjects: Found, pipeline_file: Path | None) -> None:
     """The pipeline file is the first subject's."""
-    execution, subjects = Execution.of(settings), find_subjects(settings)
+    execution = Execution.of(settings)
     if pipeline_file:
         check_apart([settings.pipeline], {"write_pipeline": pipeline_file})
         check_pipeline_file(pipeline_file, settings.overwrite)
-    if is_single(settings):
+    if is_single(settings, subjects):
         return print_json(Job(subjects[0], execution).rehearse(pipeline_file), settings)
     from .study import rehearse_subjects, study_jobs
 
