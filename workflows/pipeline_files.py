@@ -88,8 +88,9 @@ def with_pipeline_file(settings: Own, turned_off: Iterable[str]) -> Own:
     """
     if not isinstance(path := getattr(settings, "pipeline", None), Path):
         return settings
-    read_pipeline(path)
-    values = {key: value for key, value in _read(path)[1].items() if _is_setting(key, value)}
+    text, table = _read(path)
+    _parts(path, text, table)  # a mistake shows before any data are opened
+    values = {key: value for key, value in table.items() if _is_setting(key, value)}
     for name in values.keys() - type(settings).meanings.keys():
         raise ValueError(f"{path} sets {name}, for which this command has no use.")
     given = {"response" if name == "recording" else name for name in settings.given()}
@@ -117,8 +118,12 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def read_pipeline(path: Path) -> dict[str, Any]:
-    """The file's parts. Each is built once, so that a mistake shows before any data are opened."""
-    text, table = _read(path)
+    """The file's parts."""
+    return _parts(path, *_read(path))
+
+
+def _parts(path: Path, text: str, table: dict[str, Any]) -> dict[str, Any]:
+    """Each is built once, so that a mistake is reported with its line."""
     table = _with_its_arrays({k: v for k, v in table.items() if not _is_setting(k, v)}, path)
     try:
         build_pipeline({"model": {TYPE: "Encoder"}} | table)
