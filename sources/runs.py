@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..engine.fmri import CONFOUNDS
 from ..engine.pipeline import RESPONSE, STIMULUS
+from ..engine.pipeline.named_features import stimuli_of
 from ..engine.run import Delivery
 from ..engine.streams import Chunk, Events, Stream, listed
 from .base import EventList, Signal, SignalView, Source
@@ -56,7 +56,7 @@ class Run:
 
     @property
     def stimuli(self) -> dict[str, Source]:
-        return {r: source for r, source in self.sources.items() if r not in (RESPONSE, CONFOUNDS)}
+        return stimuli_of(self.sources)
 
     @property
     def duration(self) -> float:

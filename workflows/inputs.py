@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from ..engine.fmri import is_fmri
-from ..engine.pipeline import RESPONSE, STIMULUS
+from ..engine.pipeline import RESPONSE
 from ..sources.pairing import open_runs
 from ..sources.runs import Run
 from .settings import Inputs
@@ -18,7 +18,7 @@ def open_inputs(inputs: Inputs) -> list[Run]:
     given: Any = inputs
     runs = open_runs(
         inputs.responses,
-        inputs.stimuli[STIMULUS] if [*inputs.stimuli] == [STIMULUS] else inputs.stimuli,
+        inputs.stimuli,
         starts=inputs.stimulus_start,
         ends=inputs.stimulus_end,
         sounds=given.sounds,

@@ -31,9 +31,9 @@ def check_paths(settings: Analysis, inputs: Iterable[object] = ()) -> None:
 
 def check_apart(inputs: Iterable[object], outputs: Mapping[str, Path | None]) -> None:
     """Refuse outputs, by setting, that would replace an input or each other."""
-    from ..sources.opening import split_spec
+    from ..sources.opening import is_path, split_spec
 
-    files = (split_spec(spec)[0] for spec in inputs if isinstance(spec, Path | str))
+    files = (split_spec(spec)[0] for spec in inputs if is_path(spec))
     taken = {file.resolve(): "an input" for file in files}
     for name, path in ((f"`{name}`", path) for name, path in outputs.items() if path):
         place = path.resolve()

@@ -1,6 +1,7 @@
 """The features that a stimulus has by name, and the default among them."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 from ..choices import Choices
 from ..features import Decibels, Envelope, Filterbank, Gammatone, Onsets, PowerLaw, Smooth, Tones
@@ -12,6 +13,8 @@ from ..stages import Boxcars, FIRFilter, Impulses, Pick, Stage
 from ..stages.events import MOST_LABELS
 from ..streams import Stream, listed, not_among
 from . import RESPONSE, STIMULUS, Feature
+
+Item = TypeVar("Item")
 
 RATE, MEANING = "rate", "meaning"
 _SLOWEST_SOUND = 500.0
@@ -25,8 +28,8 @@ def has_words(features: Stream) -> bool:
     return any(name.rpartition(":")[2] in (RATE, MEANING) for name in predictors)
 
 
-def stimuli_of(streams: Mapping[str, Stream]) -> dict[str, Stream]:
-    return {role: stream for role, stream in streams.items() if role not in (RESPONSE, CONFOUNDS)}
+def stimuli_of(by_role: Mapping[str, Item]) -> dict[str, Item]:
+    return {role: item for role, item in by_role.items() if role not in (RESPONSE, CONFOUNDS)}
 
 
 def stimulus_features(
